@@ -1,0 +1,103 @@
+//! The workloads of `peers/workloads.py`, through our public models and the trainer's own step.
+
+use std::hint::black_box;
+
+use dgm::adversarial::GanConfig;
+use dgm::ar::MadeConfig;
+use dgm::core::ndarray::Array2;
+use dgm::core::train::{Optimiser, TrainState};
+use dgm::core::{Context, Result};
+use dgm::energy::RbmConfig;
+use dgm::flow::RealNvpConfig;
+use dgm::latent::VaeConfig;
+use dgm::prelude::*;
+
+/// As in the peers, steps cycle through this many batches.
+const BATCHES: usize = 16;
+
+/// One step that can be repeated, and the number of parameters behind it.
+pub struct Workload {
+    pub params: usize,
+    pub step: Box<dyn FnMut() + Send>,
+}
+
+type Builder = fn(&mut Rng) -> Result<Workload>;
+
+/// The workloads that are training steps.
+pub const TRAINING: &[(&str, Builder)] = &[
+    ("rbm-pcd", |rng| {
+        let sgd = TrainSettings::new().optimiser(Optimiser::Sgd).momentum(0.0).learning_rate(0.01);
+        Ok(training(RbmConfig::new(784).build(rng)?, sgd, bits(100, 784, rng)))
+    }),
+    ("vae", |rng| {
+        let config = VaeConfig::new(784, Support::BINARY).hidden(vec![200, 200]).latents(50);
+        Ok(training(config.activation(Activation::Tanh).build(rng)?, adam(), bits(100, 784, rng)))
+    }),
+    ("wgan-gp", |rng| {
+        let config =
+            GanConfig::new(784, Support::Unit).hidden(vec![256, 256]).latents(64).critic_steps(1);
+        Ok(training(config.build(rng)?, adam(), uniform(64, 784, rng)))
+    }),
+    ("realnvp", |rng| {
+        let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]).shuffle(false);
+        Ok(training(config.build(rng)?, adam(), uniform(256, 16, rng) * 2.0 - 1.0))
+    }),
+    ("made", |rng| Ok(training(made().build(rng)?, adam(), bits(100, 784, rng)))),
+];
+
+/// The workloads that evaluate or sample.
+pub const INFERENCE: &[(&str, Builder)] = &[
+    ("rbm-ais", |rng| {
+        Ok(inference(RbmConfig::new(784).build(rng)?, |rbm, rng| {
+            rbm.annealed_log_z(100, 100, rng.seed())
+        }))
+    }),
+    ("made-sample", |rng| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
+];
+
+fn made() -> MadeConfig {
+    MadeConfig::new(784, Support::BINARY).hidden(vec![1000])
+}
+
+fn adam() -> TrainSettings {
+    TrainSettings::new().learning_rate(1e-4)
+}
+
+fn uniform(batch: usize, width: usize, rng: &mut Rng) -> Array2<f32> {
+    Context::new(BATCHES * batch, rng).uniform(width).to_matrix()
+}
+
+fn bits(batch: usize, width: usize, rng: &mut Rng) -> Array2<f32> {
+    uniform(batch, width, rng).mapv(|u| f32::from(u < 0.3))
+}
+
+/// The peers keep no average of the weights, so neither does this.
+fn training(
+    mut model: impl Trainable<f32> + 'static,
+    settings: TrainSettings,
+    data: Array2<f32>,
+) -> Workload {
+    let (params, batch) = (model.parameter_count(), data.nrows() / BATCHES);
+    let (rows, mut state) =
+        (Vec::from_iter(0..data.nrows()), TrainState::new(settings.average(0.0), 0));
+    let mut starts = (0..rows.len()).step_by(batch).cycle();
+    let step = move || {
+        let rows = &rows[starts.next().expect("an endless cycle")..][..batch];
+        assert!(
+            state.step(&mut model, &data, rows, 1.0).expect("a sound workload"),
+            "the loss is not finite"
+        );
+    };
+    Workload { params, step: Box::new(step) }
+}
+
+fn inference<M: Module<f32> + 'static, R: 'static>(
+    model: M,
+    run: fn(&M, &mut Rng) -> Result<R>,
+) -> Workload {
+    let (params, mut rng) = (model.parameter_count(), Rng::seeded(0));
+    Workload {
+        params,
+        step: Box::new(move || drop(black_box(run(&model, &mut rng).expect("a sound workload")))),
+    }
+}

@@ -1,0 +1,153 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use dgm::data::ImageShape;
+
+const DATA_HELP: &str = "DATA is a CSV, TSV, .npy or IDX file, gzipped or not; `-` for standard input; \
+    or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
+
+/// Deep generative models: fit, evaluate, score and sample.
+#[derive(Parser)]
+#[command(name = "dgm", version, after_help = DATA_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Print one JSON value and nothing else; rows then need -o
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Fix all randomness [default: a fresh seed, which is reported]
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Threads to use; results do not depend on it [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Show no progress or notes
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train one model of each family on built-in digits; print a table and draw samples
+    #[command(after_help = "Example: dgm demo -o pictures")]
+    Demo {
+        /// The folder for the pictures
+        #[arg(short, long, value_name = "DIR", default_value = "dgm-demo")]
+        output: PathBuf,
+    },
+    /// List the models, or one model's settings and their defaults
+    #[command(after_help = "Example: dgm models vae")]
+    Models {
+        /// The model to describe
+        name: Option<String>,
+    },
+    /// Train a model
+    #[command(after_help = format!("{DATA_HELP}\n\nExample: dgm fit wine.csv -m realnvp --time 30 -o wine.safetensors"))]
+    Fit(FitArgs),
+    /// Show what a model file holds
+    #[command(after_help = "Example: dgm info wine.safetensors")]
+    Info {
+        /// A model file
+        file: PathBuf,
+    },
+    /// Give the mean negative log-likelihood of some rows, with its standard error
+    #[command(after_help = "Example: dgm eval wine.safetensors test.csv")]
+    Eval(ScoreArgs),
+    /// Give the log-probability of each row
+    #[command(after_help = "Example: dgm score wine.safetensors test.csv -o scores.csv")]
+    Score {
+        #[command(flatten)]
+        rows: ScoreArgs,
+        /// A .csv, .tsv or .npy file [default: CSV on standard output]
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+    },
+    /// Make new rows or images
+    #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
+    Sample(SampleArgs),
+}
+
+#[derive(Args)]
+pub struct FitArgs {
+    /// The rows to learn from
+    pub data: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// A name from `dgm models` [default: one that suits the data]
+    #[arg(short, long)]
+    pub model: Option<String>,
+    /// Rows for early stopping [default: a random tenth of DATA]
+    #[arg(long, value_name = "DATA")]
+    pub valid: Option<PathBuf>,
+    /// Train for exactly this many epochs in all
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub epochs: Option<u64>,
+    /// A budget for the whole command
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time: Option<Duration>,
+    /// One setting of the model or the trainer, from `dgm models NAME`; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub set: Vec<(String, String)>,
+    /// Settings from a file; --set overrules it
+    #[arg(long, value_name = "FILE.toml")]
+    pub config: Option<PathBuf>,
+    /// Go on from the model file, with the same data
+    #[arg(long)]
+    pub resume: bool,
+    /// Take flat rows as images of this shape
+    #[arg(long, value_name = "HxWxC")]
+    pub shape: Option<ImageShape>,
+    /// Treat grey levels as probabilities, and draw fresh bits each epoch
+    #[arg(long)]
+    pub binarize: bool,
+}
+
+#[derive(Args)]
+pub struct ScoreArgs {
+    /// A model file
+    pub file: PathBuf,
+    /// The rows; their columns are matched by name
+    pub data: PathBuf,
+    /// Importance samples or annealing chains behind an estimate
+    #[arg(long, value_name = "K")]
+    pub samples: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub struct SampleArgs {
+    /// A model file
+    pub file: PathBuf,
+    /// How many
+    #[arg(short = 'n', value_name = "N", default_value_t = 100)]
+    pub count: usize,
+    /// A .csv, .tsv, .npy or .png file [default: CSV on standard output]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// Take the rows as images of this shape; a square needs no flag
+    #[arg(long, value_name = "HxWxC")]
+    pub shape: Option<ImageShape>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (1e-3..=1e9).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "give a number of seconds from 0.001 to 1e9".into())
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as hidden=500")?;
+    Ok((key.into(), value.into()))
+}

@@ -1,0 +1,33 @@
+//! `dgm models`.
+
+use anyhow::Result;
+use dgm::{Setting, catalogue};
+use serde_json::{Map, Value, json};
+
+use crate::console::{Console, plain, table};
+
+pub fn list(console: Console) -> Result<()> {
+    const COLUMNS: [&str; 5] = ["name", "family", "data", "likelihood", "about"];
+    let entries = catalogue::all();
+    let rows = entries.iter().map(|entry| COLUMNS.map(|key| plain(&json!(entry)[key])));
+    console.result(&json!(entries), &table([COLUMNS.map(String::from)].into_iter().chain(rows)))
+}
+
+pub fn describe(console: Console, name: &str) -> Result<()> {
+    let entry = catalogue::find(name)?;
+    let [own, trainer] = entry.settings()?;
+    let mut json = json!(entry);
+    let defaults =
+        own.iter().chain(&trainer).map(|setting| (setting.name.into(), setting.value.clone()));
+    json["settings"] = defaults.collect::<Map<String, Value>>().into();
+    let rows = |settings: &[Setting]| {
+        table(settings.iter().map(|s| [format!("  {}", s.name), plain(&s.value), s.help.into()]))
+    };
+    let text = format!(
+        "{name}: {}\n\nModel\n{}\nTrainer\n{}\nThese defaults are for 50,000 rows of 784 columns; they adapt to the data and to --time.\n",
+        entry.about,
+        rows(&own),
+        rows(&trainer),
+    );
+    console.result(&json, &text)
+}

@@ -1,0 +1,112 @@
+//! `dgm fit` and `dgm info`.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use dgm::core::train::{History, Outcome};
+use dgm::{Data, Fit, Fitted, Info, Overrides};
+use serde_json::json;
+
+use crate::args::FitArgs;
+use crate::console::{Console, plain, table};
+use crate::progress::Meter;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
+    let started = Instant::now();
+    // What can be checked before the data is read is checked first.
+    args.model.as_deref().map(dgm::catalogue::find).transpose()?;
+    let inputs: Vec<&Path> = [&args.data]
+        .into_iter()
+        .chain(&args.valid)
+        .chain(&args.config)
+        .map(|path| &**path)
+        .collect();
+    dgm::check_output(&args.output, &inputs)?;
+    let from_file = args.config.as_ref().map(Overrides::read).transpose()?.unwrap_or_default();
+    let overrides =
+        args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
+    let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
+    let read = |path: &Path| {
+        Data::read(path).and_then(|data| args.shape.into_iter().try_fold(data, Data::with_shape))
+    };
+    let (data, valid) = (read(&args.data)?, args.valid.as_deref().map(read).transpose()?);
+
+    // A second Ctrl-C does not wait; the file is whole at every moment anyway.
+    ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(1);
+        }
+    })?;
+    let (mut meter, mut validation_name) = (Meter::new(console), "loss");
+    let fit = Fit::new(&data)
+        .valid(valid.as_ref())
+        .model(args.model.as_deref())
+        .settings(overrides)
+        .binarize(args.binarize);
+    let fit = fit
+        .seed(seed)
+        .epochs(args.epochs)
+        .time(args.time.map(|time| time.saturating_sub(started.elapsed())));
+    let fit = fit.output(&args.output).resume(resumed).observe(|progress| {
+        validation_name = progress.validation_name;
+        meter.show(args.model.as_deref().unwrap_or("fit"), progress);
+        if INTERRUPTED.load(Ordering::Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    let (fitted, history) = fit.run()?;
+    drop(meter);
+    if history.outcome == Outcome::Interrupted {
+        bail!(
+            "interrupted after {} epochs; {} is saved, and --resume goes on from it",
+            history.epochs,
+            args.output.display()
+        );
+    }
+    report(console, &fitted.info(), &history, validation_name)
+}
+
+fn report(console: Console, info: &Info, history: &History, validation_name: &str) -> Result<()> {
+    let History { best, train_rows, valid_rows, recoveries, outcome, .. } = *history;
+    if recoveries > 0 {
+        console.note(format_args!("training diverged {recoveries} times, and went on from its best weights with smaller steps"));
+    }
+    if history.validations.first().is_some_and(|untrained| untrained.loss <= best) {
+        console.note("training did not improve on the starting weights; try longer, or another `learning_rate`");
+    }
+    let mut json = json!(info);
+    let more = json!({"outcome": outcome, "train_rows": train_rows, "valid_rows": valid_rows, "validation_loss": best});
+    json.as_object_mut().expect("an object").extend(more.as_object().cloned().expect("an object"));
+    let mut lines = summary(info);
+    lines.push(["rows".into(), format!("{train_rows} to train, {valid_rows} to validate")]);
+    lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
+    console.result(&json, &table(lines))
+}
+
+pub fn info(console: Console, file: &Path) -> Result<()> {
+    let info = Fitted::load(file)?.info();
+    let mut lines = summary(&info);
+    let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
+    lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
+    lines.push(["resumable".into(), if info.resumable { "yes" } else { "no" }.into()]);
+    let settings =
+        table(info.settings.iter().map(|(name, value)| [format!("  {name}"), plain(value)]));
+    console.result(&json!(info), &format!("{}settings\n{settings}", table(lines)))
+}
+
+fn summary(info: &Info) -> Vec<[String; 2]> {
+    vec![
+        ["model".into(), info.model.into()],
+        ["parameters".into(), info.parameters.to_string()],
+        ["epochs".into(), info.epochs.to_string()],
+        ["seconds".into(), format!("{:.1}", info.seconds)],
+        ["seed".into(), info.seed.to_string()],
+    ]
+}

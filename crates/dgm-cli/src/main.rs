@@ -1,0 +1,65 @@
+//! The `dgm` command: a thin layer over the `dgm` crate.
+
+mod args;
+mod catalogue;
+mod console;
+mod demo;
+mod fit;
+mod progress;
+mod rows;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command, SampleArgs};
+use console::Console;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.global.json
+        && matches!(
+            cli.command,
+            Command::Score { output: None, .. } | Command::Sample(SampleArgs { output: None, .. })
+        )
+    {
+        let message =
+            "with --json, standard output holds only the summary, so the rows need -o OUT";
+        Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
+    }
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { command, global }: Cli) -> Result<()> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(global.threads.map_or(0, usize::from))
+        .build_global()?;
+    let console = Console { json: global.json, quiet: global.quiet };
+    match command {
+        Command::Demo { output } => demo::run(console, &output, global.seed),
+        Command::Models { name: None } => catalogue::list(console),
+        Command::Models { name: Some(name) } => catalogue::describe(console, &name),
+        Command::Fit(args) => fit::run(console, &args, global.seed),
+        Command::Info { file } => fit::info(console, &file),
+        Command::Eval(args) => rows::eval(console, &args),
+        Command::Score { rows, output } => rows::score(console, &rows, output.as_deref()),
+        Command::Sample(args) => rows::sample(console, &args, global.seed),
+    }
+}

@@ -1,0 +1,54 @@
+//! Showing how training goes: a bar on a terminal, and an occasional line elsewhere.
+
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use dgm::core::train::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::console::Console;
+
+const TICKS: f64 = 1000.0;
+
+pub struct Meter {
+    console: Console,
+    bar: Option<ProgressBar>,
+    shown: Instant,
+}
+
+impl Meter {
+    pub fn new(console: Console) -> Self {
+        let bar =
+            (!console.quiet && io::stderr().is_terminal()).then(|| ProgressBar::new(TICKS as u64));
+        Self { console, bar, shown: Instant::now() }
+    }
+
+    pub fn show(&mut self, label: &str, progress: &Progress) {
+        if self.shown.elapsed()
+            < Duration::from_millis(if self.bar.is_some() { 100 } else { 10_000 })
+        {
+            return;
+        }
+        self.shown = Instant::now();
+        let latest = progress.validations.last().map_or(f64::NAN, |validation| validation.loss);
+        let text = format!(
+            "{label}: epoch {:.1}, validation {} {latest:.4}",
+            progress.epochs, progress.validation_name
+        );
+        let Some(bar) = &self.bar else { return self.console.note(text) };
+        let template = if progress.fraction.is_some() {
+            "{bar:24} {percent:>3}% {wide_msg}"
+        } else {
+            "{spinner} {elapsed} {wide_msg}"
+        };
+        bar.set_style(ProgressStyle::with_template(template).expect("a sound template"));
+        bar.set_position((progress.fraction.unwrap_or(0.0) * TICKS) as u64);
+        bar.set_message(text);
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

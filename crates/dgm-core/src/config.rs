@@ -1,0 +1,133 @@
+//! Settings, and the models that are built from them.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Init, ModelFile, Module, Real, Result, Rng};
+
+/// A struct of settings that can describe itself. Declare one with [`settings!`](crate::settings).
+pub trait Settings: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The name and description of each setting that a user may change.
+    const HELP: &[(&str, &str)];
+}
+
+/// The settings of a model, from which it can be built again.
+pub trait Config: Settings {
+    /// What it builds.
+    type Model<T: Real>: Module<T>;
+    /// The tag of this config in model files.
+    const NAME: &str;
+
+    /// Checks the settings and builds the model with weights from `init`.
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<Self::Model<T>>;
+
+    /// The model in `f32`, with random weights.
+    fn build(&self, rng: &mut Rng) -> Result<Self::Model<f32>> {
+        self.build_as(rng)
+    }
+
+    /// The model in either precision, with random weights.
+    fn build_as<T: Real>(&self, rng: &mut Rng) -> Result<Self::Model<T>> {
+        self.assemble(&mut Init::new(rng))
+    }
+}
+
+/// A model that can be saved whole and loaded by its type.
+///
+/// A model with a user's own parts has no config. Save it with [`ModelFile::of_weights`]; to load
+/// it, build it again and call [`ModelFile::load_into`].
+pub trait Persist<T: Real>: Module<T> + Sized {
+    /// The settings that describe it.
+    type Config: Config<Model<T> = Self>;
+
+    /// The settings that it was built from, unless it was put together from parts.
+    fn config(&self) -> Option<&Self::Config>;
+
+    /// The model as a file in memory.
+    fn to_file(&self) -> Result<ModelFile<T>> {
+        let advice = "a model built from parts has no config; save it with `ModelFile::of_weights`";
+        let config = self.config().ok_or_else(|| Error::Unsupported(advice.into()))?;
+        Ok(ModelFile::new(config, self.weights()))
+    }
+
+    /// Writes the model, whole or not at all.
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.to_file()?.write(path)
+    }
+
+    /// Reads a model of this type.
+    fn load(path: impl AsRef<Path>) -> Result<Self> {
+        ModelFile::<T>::read(path)?.build::<Self::Config>()
+    }
+
+    /// Reads a model of this type from the bytes of a file.
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        ModelFile::<T>::from_bytes(bytes)?.build::<Self::Config>()
+    }
+}
+
+/// Declares a struct of [`Settings`]: public fields, their defaults, a builder method for each, and
+/// the help that `dgm models` prints. Fields in the parentheses are facts about the data; they are
+/// the arguments of `new`. The crate must depend on `serde`.
+///
+/// A setting that a file lacks takes its default, so a new setting's default must be the behaviour
+/// from before it existed.
+///
+/// ```
+/// dgm_core::settings! {
+///     /// A ladder.
+///     pub struct LadderConfig(
+///         /// Columns of the data.
+///         width: usize
+///     ) {
+///         /// How many rungs.
+///         rungs: usize = 3,
+///     }
+/// }
+/// assert_eq!(LadderConfig::new(8).rungs(5).rungs, 5);
+/// ```
+#[macro_export]
+macro_rules! settings {
+    (
+        $(#[$meta:meta])*
+        pub struct $type:ident($($(#[$given_meta:meta])* $given:ident: $given_type:ty),* $(,)?) {
+            $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr,)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, ::serde::Serialize, ::serde::Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $type {
+            $($(#[$given_meta])* pub $given: $given_type,)*
+            $($(#[doc = $doc])+ pub $field: $field_type,)*
+        }
+
+        impl $type {
+            /// The default settings.
+            pub fn new($($given: $given_type),*) -> Self {
+                Self { $($given,)* $($field: $default,)* }
+            }
+
+            $(
+                $(#[doc = $doc])+
+                #[must_use]
+                pub fn $field(self, $field: $field_type) -> Self {
+                    Self { $field, ..self }
+                }
+            )*
+        }
+
+        impl Default for $type {
+            fn default() -> Self {
+                Self::new($(<$given_type>::default()),*)
+            }
+        }
+
+        impl $crate::Settings for $type {
+            const HELP: &[(&str, &str)] = &[$((stringify!($field), concat!($($doc),+))),*];
+        }
+    };
+}

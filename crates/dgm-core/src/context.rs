@@ -1,0 +1,126 @@
+//! What travels with a batch through a model.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::kernels::elementwise::Unary;
+use crate::kernels::random::derive;
+use crate::{Real, Rng, Var};
+
+/// The noise and the condition of each row of a batch.
+///
+/// Every row has its own random key, and a draw depends only on that key, on how many draws came
+/// before and on the column. So a row gets the same noise however a batch is divided.
+#[derive(Clone, Debug)]
+pub struct Context<T: Real = f32> {
+    keys: Keys,
+    draws: u32,
+    condition: Option<Var<T>>,
+    training: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Keys {
+    Positions { seed: u64, rows: Range<usize> },
+    Listed(Arc<[u64]>),
+}
+
+impl<T: Real> Context<T> {
+    /// A context for `rows` rows, with fresh noise.
+    pub fn new(rows: usize, rng: &mut Rng) -> Self {
+        Self::at(rng.seed(), 0..rows)
+    }
+
+    /// A context for the positions `rows` of the endless batch that `seed` defines.
+    pub fn at(seed: u64, rows: Range<usize>) -> Self {
+        Self { keys: Keys::Positions { seed, rows }, draws: 0, condition: None, training: false }
+    }
+
+    /// Keys the noise by `seed` and the content of each row of `x`, so that a row's estimated
+    /// score depends neither on its position nor on its neighbours.
+    pub fn key_by_content(&mut self, seed: u64, x: &Var<T>) {
+        // Adding zero makes −0 and 0 the same.
+        let mix = |hash: u64, value: &T| {
+            (hash ^ (value.widen() + 0.0).to_bits())
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29)
+        };
+        let x = x.flatten_rows();
+        let keys = x.matrix().into_outer_iter().map(|row| derive(seed, row.iter().fold(0, mix)));
+        (self.keys, self.draws) = (Keys::Listed(keys.collect()), 0);
+    }
+
+    /// A context with `times` adjacent rows for each of this one's, as [`Var::repeat_rows`] makes.
+    /// Each has its row's condition and noise of its own.
+    pub fn repeated(&mut self, times: usize) -> Self {
+        let draw = u64::from(self.next_draw()) << 32;
+        let copies = |key: u64| (0..times as u64).map(move |copy| derive(!key, draw | copy));
+        let keys = (0..self.rows()).map(|row| self.key(row)).flat_map(copies).collect();
+        let condition = self.condition.as_ref().map(|condition| condition.repeat_rows(times));
+        Self { keys: Keys::Listed(keys), draws: 0, condition, training: self.training }
+    }
+
+    /// How many rows the batch has.
+    pub fn rows(&self) -> usize {
+        match &self.keys {
+            Keys::Positions { rows, .. } => rows.len(),
+            Keys::Listed(keys) => keys.len(),
+        }
+    }
+
+    /// What each row is conditioned on, `[rows, c]`.
+    pub fn condition(&self) -> Option<&Var<T>> {
+        self.condition.as_ref()
+    }
+
+    /// Sets the condition of each row.
+    pub fn set_condition(&mut self, condition: Option<Var<T>>) {
+        let rows = condition.as_ref().map_or(self.rows(), Var::rows);
+        assert!(rows == self.rows(), "set_condition: {rows} conditions for {} rows", self.rows());
+        self.condition = condition;
+    }
+
+    /// Whether this pass is part of a training step.
+    pub fn is_training(&self) -> bool {
+        self.training
+    }
+
+    pub(crate) fn for_training(self) -> Self {
+        Self { training: true, ..self }
+    }
+
+    /// `[rows, columns]` draws from the open interval (0, 1).
+    pub fn uniform(&mut self, columns: usize) -> Var<T> {
+        let draw = self.next_draw();
+        Var::filled_in_pieces([self.rows(), columns], [columns, columns.max(64)], |first, out| {
+            for (row, out) in (first..).zip(out.chunks_exact_mut(columns)) {
+                T::kernels().uniform(self.key(row), draw, out);
+            }
+        })
+    }
+
+    /// `[rows, columns]` standard normal draws.
+    pub fn normal(&mut self, columns: usize) -> Var<T> {
+        self.uniform(columns).map(Unary::NormalQuantile)
+    }
+
+    /// Ones with the given probabilities, `[rows, columns]`, and zeros otherwise.
+    pub fn bernoulli(&mut self, probabilities: &Var<T>) -> Var<T> {
+        self.uniform(probabilities.columns()).below(probabilities)
+    }
+
+    fn key(&self, row: usize) -> u64 {
+        match &self.keys {
+            // Distinct keys are all that the block cipher needs.
+            Keys::Positions { seed, rows } => {
+                seed.wrapping_add(((rows.start + row) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+            }
+            Keys::Listed(keys) => keys[row],
+        }
+    }
+
+    fn next_draw(&mut self) -> u32 {
+        self.draws += 1;
+        self.draws
+    }
+}

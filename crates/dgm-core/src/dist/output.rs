@@ -1,0 +1,142 @@
+//! The distribution of a cell, given a network's output.
+
+use serde::{Deserialize, Serialize};
+
+use super::mixture::{Mixture, choose};
+use crate::{Context, Error, Real, Result, Support, Var};
+
+/// The setting that picks an [`Output`] for cells with more than two levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OutputKind {
+    /// Gaussians for real values, and discretised logistics for levels.
+    Mixture,
+    /// A free probability for each level.
+    Categorical,
+}
+
+/// A family of distributions over one cell. A network gives [`parameters`](Self::parameters)
+/// adjacent numbers for each cell of a row: `[n, d · p]` for rows of `[n, d]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Output {
+    /// 0 or 1, from a logit.
+    Bernoulli,
+    /// A level, from a logit for each.
+    Categorical {
+        /// How many levels.
+        levels: usize,
+    },
+    /// A real number, from a mixture of Gaussians with σ between e⁻⁷ and e⁷.
+    Gaussian {
+        /// How many Gaussians.
+        components: usize,
+    },
+    /// A level, from a mixture of discretised logistics (Salimans and others, "PixelCNN++", 2017).
+    Logistic {
+        /// How many levels.
+        levels: usize,
+        /// How many logistics.
+        components: usize,
+    },
+}
+
+impl Output {
+    /// The distribution of `kind` over `support`. Two levels are always Bernoulli.
+    pub fn new(support: Support, kind: OutputKind, components: usize) -> Result<Self> {
+        Error::require_count("components", components)?;
+        let Support::Levels(levels) = support else {
+            Error::require(
+                kind == OutputKind::Mixture,
+                "output",
+                "categorical",
+                "`mixture` for real values",
+            )?;
+            return Ok(Self::Gaussian { components });
+        };
+        Error::require((2..=1 << 16).contains(&levels), "levels", levels, "from 2 to 65536")?;
+        Ok(match kind {
+            _ if levels == 2 => Self::Bernoulli,
+            OutputKind::Categorical => Self::Categorical { levels },
+            OutputKind::Mixture => Self::Logistic { levels, components },
+        })
+    }
+
+    /// The values that it gives.
+    pub fn support(self) -> Support {
+        match self {
+            Self::Bernoulli => Support::BINARY,
+            Self::Categorical { levels } | Self::Logistic { levels, .. } => Support::Levels(levels),
+            Self::Gaussian { .. } => Support::Real,
+        }
+    }
+
+    /// p, the numbers that it needs for each cell.
+    pub fn parameters(self) -> usize {
+        match self {
+            Self::Bernoulli => 1,
+            Self::Categorical { levels } => levels,
+            Self::Gaussian { components } | Self::Logistic { components, .. } => {
+                Mixture::<f32>::parameters(components)
+            }
+        }
+    }
+
+    /// Cells as a network should see them: several levels are spread over [−1, 1].
+    pub fn as_input<T: Real>(self, x: &Var<T>) -> Var<T> {
+        match self.support() {
+            Support::Levels(levels @ 3..) => x.affine(2.0 / (levels - 1) as f64, -1.0),
+            _ => x.clone(),
+        }
+    }
+
+    /// Σᵢ ln p(xᵢ | parametersᵢ) for each row: `[n]`.
+    pub fn log_prob<T: Real>(self, parameters: &Var<T>, x: &Var<T>) -> Var<T> {
+        let cells = || x.reshape([1, x.shape().size()]);
+        let each = match self {
+            Self::Bernoulli => return parameters.bernoulli_log_prob(x),
+            Self::Categorical { levels } => {
+                let place = |(cell, level): (usize, &T)| cell * levels + level.widen() as usize;
+                let places = x.values().iter().enumerate().map(place).collect();
+                let chosen = parameters.reshape([parameters.shape().size()]).select(0, &places);
+                chosen - self.by_cell(parameters).log_sum_exp(1)
+            }
+            Self::Gaussian { components } => {
+                self.mixture(parameters, components).gaussian_log_prob(&cells())
+            }
+            Self::Logistic { levels, components } => {
+                self.mixture(parameters, components).logistic_log_prob(&cells(), levels)
+            }
+        };
+        each.reshape(x.shape()).sum_each_row()
+    }
+
+    /// A draw for each cell: `[n, d]`, not traced.
+    pub fn draw<T: Real>(self, parameters: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let parameters = &parameters.detach();
+        let (rows, width) = (parameters.rows(), parameters.columns() / self.parameters());
+        let mut uniform = || context.uniform(width).reshape([1, rows * width]);
+        let cells = match self {
+            Self::Bernoulli => return context.bernoulli(&parameters.sigmoid()),
+            Self::Categorical { .. } => {
+                let levels = choose(&self.by_cell(parameters).transpose(), &uniform());
+                Var::from_fn([levels.len()], |cell| levels[cell] as f64)
+            }
+            Self::Gaussian { components } => {
+                self.mixture(parameters, components).draw_gaussian(&uniform(), &uniform())
+            }
+            Self::Logistic { levels, components } => {
+                self.mixture(parameters, components).draw_level(&uniform(), &uniform(), levels)
+            }
+        };
+        cells.reshape([rows, width])
+    }
+
+    fn by_cell<T: Real>(self, parameters: &Var<T>) -> Var<T> {
+        parameters.reshape([parameters.shape().size() / self.parameters(), self.parameters()])
+    }
+
+    fn mixture<T: Real>(self, parameters: &Var<T>, components: usize) -> Mixture<T> {
+        Mixture::new(&self.by_cell(parameters), components)
+    }
+}

@@ -1,0 +1,113 @@
+//! What can go wrong through a user's data, files or settings.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+/// The result of anything that a user's input can make fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in data, settings or a model file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting has a value that cannot work.
+    #[error("setting `{name}` is {value}, but must be {expected}")]
+    Setting {
+        /// The setting.
+        name: &'static str,
+        /// Its value.
+        value: String,
+        /// What would work.
+        expected: String,
+    },
+    /// The settings describe too large a model.
+    #[error("the settings ask for more than {0} weights; choose smaller layers")]
+    TooLarge(usize),
+    /// There are no rows.
+    #[error("the data has no rows")]
+    NoRows,
+    /// Rows have another length than the model's.
+    #[error("the rows have {found} columns, but the model takes {expected}")]
+    Width {
+        /// The model's width.
+        expected: usize,
+        /// The data's.
+        found: usize,
+    },
+    /// The conditions have another length than the model's; 0 stands for none.
+    #[error("the rows come with {found} conditions, but the model takes {expected}")]
+    Condition {
+        /// How many the model takes.
+        expected: usize,
+        /// How many came.
+        found: usize,
+    },
+    /// A cell holds a value that the model cannot take.
+    #[error("row {}, column {} is {value}, but the model takes {expected}", row + 1, column + 1)]
+    Cell {
+        /// The row, counted from zero.
+        row: usize,
+        /// The column, counted from zero.
+        column: usize,
+        /// What the cell holds.
+        value: f64,
+        /// What the model takes.
+        expected: crate::Support,
+    },
+    /// Training kept blowing up.
+    #[error(
+        "training diverged {0} times, though each retry took smaller steps; lower `learning_rate`, or rescale the data"
+    )]
+    Diverged(usize),
+    /// The request is sound, but this model cannot meet it.
+    #[error("{0}")]
+    Unsupported(String),
+    /// A model file cannot be used.
+    #[error("{0}")]
+    ModelFile(String),
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The operating system's reason.
+        cause: std::io::Error,
+    },
+}
+
+impl Error {
+    /// Fails with [`Error::Setting`] unless `holds`. State the valid range, not the invalid one,
+    /// so that NaN fails.
+    pub fn require(
+        holds: bool,
+        name: &'static str,
+        value: impl Display,
+        expected: impl Display,
+    ) -> Result<()> {
+        if holds {
+            return Ok(());
+        }
+        Err(Self::Setting { name, value: value.to_string(), expected: expected.to_string() })
+    }
+
+    /// Requires a count to be at least 1, and small enough that products of counts cannot overflow.
+    pub fn require_count(name: &'static str, value: usize) -> Result<()> {
+        const MAX: usize = 1 << 24;
+        Self::require((1..=MAX).contains(&value), name, value, format_args!("from 1 to {MAX}"))
+    }
+
+    /// Requires a number to be finite and above zero.
+    pub fn require_positive(name: &'static str, value: f64) -> Result<()> {
+        Self::require(value > 0.0 && value.is_finite(), name, value, "above 0")
+    }
+
+    /// Requires a number to be finite and not negative.
+    pub fn require_not_negative(name: &'static str, value: f64) -> Result<()> {
+        Self::require(value >= 0.0 && value.is_finite(), name, value, "0 or more")
+    }
+
+    /// Requires a number to lie in [0, 1).
+    pub fn require_fraction(name: &'static str, value: f64) -> Result<()> {
+        Self::require((0.0..1.0).contains(&value), name, value, "at least 0 and below 1")
+    }
+}

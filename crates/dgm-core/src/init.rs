@@ -1,0 +1,54 @@
+//! Where a new model's weights come from.
+
+use crate::{Context, Error, Param, Real, Result, Rng, Shape, State, Var};
+
+/// The most weights that a model may have: with its optimiser, some 10 GB.
+pub const MAX_WEIGHTS: usize = 1 << 28;
+
+/// Makes a model's arrays, and refuses before allocating more than its allowance.
+pub struct Init {
+    /// `None` when the values are about to be replaced by a file's.
+    rng: Option<Rng>,
+    allowance: usize,
+    used: usize,
+}
+
+impl Init {
+    /// Random weights, up to [`MAX_WEIGHTS`] of them.
+    pub fn new(rng: &mut Rng) -> Self {
+        Self { rng: Some(Rng::seeded(rng.seed())), allowance: MAX_WEIGHTS, used: 0 }
+    }
+
+    /// Placeholders for the `allowance` numbers that a file holds.
+    pub(crate) fn placeholders(allowance: usize) -> Self {
+        Self { rng: None, allowance, used: 0 }
+    }
+
+    /// A parameter drawn uniformly from ±`bound`.
+    pub fn uniform<T: Real>(&mut self, shape: impl Into<Shape>, bound: f64) -> Result<Param<T>> {
+        let shape = self.admit(shape.into())?;
+        Ok(Param(match &mut self.rng {
+            Some(rng) => Context::new(1, rng)
+                .uniform(shape.size())
+                .affine(2.0 * bound, -bound)
+                .reshape(shape),
+            None => Var::scratch(shape),
+        }))
+    }
+
+    /// A parameter of zeros.
+    pub fn zeros<T: Real>(&mut self, shape: impl Into<Shape>) -> Result<Param<T>> {
+        Ok(Param(self.state(shape, 0.0)?.0))
+    }
+
+    /// An untrained array with `value` everywhere.
+    pub fn state<T: Real>(&mut self, shape: impl Into<Shape>, value: f64) -> Result<State<T>> {
+        Ok(State(Var::full(self.admit(shape.into())?, value)))
+    }
+
+    fn admit(&mut self, shape: Shape) -> Result<Shape> {
+        let size = shape.iter().fold(1_usize, |size, &length| size.saturating_mul(length));
+        self.used = self.used.saturating_add(size);
+        if self.used > self.allowance { Err(Error::TooLarge(self.allowance)) } else { Ok(shape) }
+    }
+}

@@ -1,0 +1,166 @@
+//! Matrix products: what to compute, and how it divides among threads.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+
+use super::Staircase;
+use crate::{Activation, Real};
+
+/// A product is split until its parts have at most this many multiply-adds.
+const GRAIN: usize = 3 << 19;
+/// Columns are split at multiples of the widest panel, and rows at multiples of the tile height.
+const COLUMN_UNIT: usize = 64;
+pub(super) const TILE_ROWS: usize = 6;
+/// Each part packs its own copy of `b`, which is worth it only for this many rows or more.
+const MIN_ROWS: usize = 96;
+
+/// Which matrix of a product C = A·B is masked. Masked entries are never read, and come out zero.
+#[derive(Clone, Copy, Debug)]
+pub enum Masked<'a> {
+    /// B has the mask's shape.
+    B(&'a Staircase),
+    /// B has the transpose of the mask's shape.
+    BTransposed(&'a Staircase),
+    /// C has the mask's shape.
+    C(&'a Staircase),
+}
+
+/// The product C = activation(A·B + bias), on `ndarray` views of any strides.
+///
+/// ```
+/// use dgm_core::{kernels::Gemm, ndarray::{Array2, array}};
+///
+/// let (a, mut c) = (array![[1.0_f32, 2.0], [3.0, 4.0]], Array2::zeros((2, 2)));
+/// Gemm::new(a.view(), a.t()).bias(&[0.5, 0.0][..]).write(c.view_mut());
+/// assert_eq!(c, array![[5.5, 11.0], [11.5, 25.0]]);
+/// ```
+#[derive(Clone, Copy)]
+pub struct Gemm<'a, T> {
+    pub(super) a: ArrayView2<'a, T>,
+    pub(super) b: ArrayView2<'a, T>,
+    pub(super) bias: Option<&'a [T]>,
+    pub(super) accumulate: bool,
+    activation: Activation,
+    mask: Option<Masked<'a>>,
+    /// Where this part's first row and column lie in the whole product.
+    origin: [usize; 2],
+}
+
+impl<'a, T: Real> Gemm<'a, T> {
+    /// A·B, for A of shape `[m, k]` and B of shape `[k, n]`.
+    pub fn new<'x: 'a, 'y: 'a>(a: ArrayView2<'x, T>, b: ArrayView2<'y, T>) -> Self {
+        assert!(a.ncols() == b.nrows(), "matmul: shapes {:?} and {:?}", a.shape(), b.shape());
+        let (a, b, activation) = (a.reborrow(), b.reborrow(), Activation::Identity);
+        Self { a, b, bias: None, accumulate: false, activation, mask: None, origin: [0, 0] }
+    }
+
+    /// Adds `bias`, of length n, to every row.
+    pub fn bias(self, bias: impl Into<Option<&'a [T]>>) -> Self {
+        Self { bias: bias.into(), ..self }
+    }
+
+    /// Applies `activation` to each part of the result while it is in cache.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Skips the entries that `mask` hides.
+    pub fn masked(self, mask: impl Into<Option<Masked<'a>>>) -> Self {
+        Self { mask: mask.into(), ..self }
+    }
+
+    /// Writes the result over `c`, of shape `[m, n]`, whose rows must be contiguous.
+    pub fn write(self, c: ArrayViewMut2<T>) {
+        let (m, k, n) = (self.a.nrows(), self.a.ncols(), self.b.ncols());
+        assert!(c.dim() == (m, n), "matmul: a result of [{m}, {n}] into {:?}", c.shape());
+        assert!(self.bias.is_none_or(|bias| bias.len() == n), "matmul: the bias is not [{n}]");
+        let mask_fits = self.mask.is_none_or(|mask| match mask {
+            Masked::B(stairs) => stairs.shape() == [k, n],
+            Masked::BTransposed(stairs) => stairs.shape() == [n, k],
+            Masked::C(stairs) => stairs.shape() == [m, n],
+        });
+        assert!(mask_fits, "matmul: the mask does not fit [{m}, {k}] by [{k}, {n}]");
+        if !c.is_empty() {
+            self.divide(c);
+        }
+    }
+
+    /// Like [`write`](Self::write), with what `c` holds in place of the bias.
+    pub fn add_to(self, c: ArrayViewMut2<T>) {
+        assert!(self.bias.is_none(), "matmul: a product that accumulates takes no bias");
+        Self { accumulate: true, ..self }.write(c);
+    }
+
+    /// Halves the result until the parts are small. The sum over k is never split, so each element
+    /// is added up in one order.
+    fn divide(self, mut c: ArrayViewMut2<T>) {
+        let (m, n) = c.dim();
+        let large = m * n * self.a.ncols() > GRAIN;
+        if large && m >= 2 * MIN_ROWS && (n <= COLUMN_UNIT || m > 4 * n.max(MIN_ROWS)) {
+            let at = (m / 2).next_multiple_of(TILE_ROWS);
+            let ((a0, a1), (c0, c1)) = (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
+            let upper = Self { a: a0, ..self };
+            let lower = Self { a: a1, origin: [self.origin[0] + at, self.origin[1]], ..self };
+            rayon::join(|| upper.divide(c0), || lower.divide(c1));
+        } else if large && n > COLUMN_UNIT {
+            let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;
+            let ((b0, b1), (c0, c1)) = (self.b.split_at(Axis(1), at), c.split_at(Axis(1), at));
+            let left = Self { b: b0, bias: self.bias.map(|bias| &bias[..at]), ..self };
+            let origin = [self.origin[0], self.origin[1] + at];
+            let right = Self { b: b1, bias: self.bias.map(|bias| &bias[at..]), origin, ..self };
+            rayon::join(|| left.divide(c0), || right.divide(c1));
+        } else {
+            T::kernels().multiply(&self, c.view_mut());
+            self.clear_masked(c.view_mut());
+            T::kernels().activate(self.activation, c);
+        }
+    }
+
+    fn clear_masked(&self, mut c: ArrayViewMut2<T>) {
+        let Some(Masked::C(stairs)) = self.mask else { return };
+        for (row, first) in c.outer_iter_mut().zip(&stairs.first_reader()[self.origin[0]..]) {
+            let hidden = first.saturating_sub(self.origin[1]).min(row.len());
+            row.into_slice().expect("contiguous rows")[..hidden].fill(T::zero());
+        }
+    }
+
+    pub(super) fn masks_b(&self) -> bool {
+        matches!(self.mask, Some(Masked::B(_) | Masked::BTransposed(_)))
+    }
+
+    /// The rows of B that are live in any of `columns`.
+    pub(super) fn live_depth(&self, columns: &Range<usize>) -> Range<usize> {
+        match self.mask {
+            Some(Masked::B(stairs)) => 0..stairs.seen()[self.origin[1] + columns.end - 1],
+            Some(Masked::BTransposed(stairs)) => {
+                stairs.first_reader()[self.origin[1] + columns.start]..self.b.nrows()
+            }
+            _ => 0..self.b.nrows(),
+        }
+    }
+
+    /// How many rows of C are live in any of `columns`.
+    pub(super) fn live_rows(&self, columns: &Range<usize>) -> usize {
+        let Some(Masked::C(stairs)) = self.mask else { return self.a.nrows() };
+        let seen = stairs.seen()[self.origin[1] + columns.end - 1];
+        seen.saturating_sub(self.origin[0]).min(self.a.nrows())
+    }
+
+    /// Zeroes the masked entries of `panel`, a copy of B from row `top` and column `left` on.
+    pub(super) fn mask_panel(&self, panel: &mut [T], width: usize, [top, left]: [usize; 2]) {
+        let edge = |column: &usize| column.saturating_sub(self.origin[1] + left).min(width);
+        let rows = panel.chunks_exact_mut(width);
+        match self.mask {
+            Some(Masked::B(stairs)) => rows
+                .zip(stairs.first_reader()[top..].iter().map(edge))
+                .filter(|(_, edge)| *edge > 0)
+                .for_each(|(row, edge)| row[..edge].fill(T::zero())),
+            Some(Masked::BTransposed(stairs)) => rows
+                .zip(stairs.seen()[top..].iter().map(edge))
+                .take_while(|(_, edge)| *edge < width)
+                .for_each(|(row, edge)| row[edge..].fill(T::zero())),
+            _ => {}
+        }
+    }
+}

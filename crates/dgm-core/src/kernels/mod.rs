@@ -1,0 +1,33 @@
+//! Loops over numbers, written once against a vector trait and compiled for each instruction set.
+//!
+//! The widest set that the processor has is chosen on first use. The environment variable
+//! `DGM_KERNELS` (`avx512`, `avx2` or `portable`) asks for a narrower one.
+
+pub(crate) mod elementwise;
+mod gemm;
+mod math;
+mod portable;
+pub(crate) mod random;
+pub(crate) mod rows;
+#[allow(unsafe_code)]
+pub(crate) mod simd;
+mod staircase;
+#[cfg(test)]
+mod tests;
+pub(crate) mod update;
+mod vector;
+
+pub use gemm::{Gemm, Masked};
+pub(crate) use simd::Kernels;
+pub use staircase::Staircase;
+
+/// The instruction set in use for `f32`: `avx512`, `avx2` or `portable`.
+pub fn instruction_set() -> &'static str {
+    simd::chosen().name()
+}
+
+/// Runs `rounds` rounds of independent vector multiply-adds, and returns how many floating-point
+/// operations that was. Timed, it gives the peak that matrix products are measured against.
+pub fn multiply_add_loop(rounds: usize) -> f64 {
+    simd::chosen().multiply_add_loop(rounds)
+}

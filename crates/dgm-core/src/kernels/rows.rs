@@ -1,0 +1,176 @@
+//! Kernels that reduce or move the rows of a matrix. Widths are never zero.
+
+use super::math;
+use super::vector::{Vector, for_each_span};
+use crate::Real;
+
+/// `out[r] = Σ x[r, :]`.
+#[inline(always)]
+pub fn sum_each_row<T: Real, V: Vector<T>>(x: &[T], width: usize, out: &mut [T]) {
+    for (row, out) in x.chunks_exact(width).zip(out) {
+        // Long rows are summed in pieces, so that rounding error does not grow with their length.
+        let mut total = 0.0;
+        for piece in row.chunks(64 * V::LANES) {
+            let mut sum = V::of(0.0);
+            for_each_span(
+                piece.len(),
+                V::LANES,
+                #[inline(always)]
+                |start, end| {
+                    sum = sum + V::load(&piece[start..end]);
+                },
+            );
+            total += sum.sum().widen();
+        }
+        *out = T::of(total);
+    }
+}
+
+/// `out = Σ x[r, :]` over the rows r.
+#[inline(always)]
+pub fn add_rows<T: Real, V: Vector<T>>(x: &[T], out: &mut [T]) {
+    fold_rows(
+        x,
+        out,
+        #[inline(always)]
+        |sum: V, value| sum + value,
+    );
+}
+
+/// `out = max x[r, :]` over the rows r.
+#[inline(always)]
+pub fn max_rows<T: Real, V: Vector<T>>(x: &[T], out: &mut [T]) {
+    fold_rows(
+        x,
+        out,
+        #[inline(always)]
+        |largest: V, value| largest.at_least(value),
+    );
+}
+
+#[inline(always)]
+fn fold_rows<T: Real, V: Vector<T>>(x: &[T], out: &mut [T], fold: impl Fn(V, V) -> V) {
+    let width = out.len();
+    out.copy_from_slice(&x[..width]);
+    // A band of rows is folded in a register, and is small enough to stay in cache.
+    for band in x[width..].chunks(16 * width) {
+        for_each_span(
+            width,
+            V::LANES,
+            #[inline(always)]
+            |start, end| {
+                let mut value = V::load(&out[start..end]);
+                let mut row = 0;
+                while row < band.len() {
+                    value = fold(value, V::load(&band[row + start..row + end]));
+                    row += width;
+                }
+                value.store(&mut out[start..end]);
+            },
+        );
+    }
+}
+
+/// Copies a block of `[rows, columns]` between matrices whose rows are the given strides apart.
+#[inline(always)]
+pub fn copy_block<T: Real, V: Vector<T>>(
+    from: &[T],
+    from_stride: usize,
+    to: &mut [T],
+    to_stride: usize,
+    size: [usize; 2],
+) {
+    let [rows, columns] = size;
+    for row in 0..rows {
+        let from = &from[row * from_stride..][..columns];
+        let to = &mut to[row * to_stride..][..columns];
+        for_each_span(
+            columns,
+            V::LANES,
+            #[inline(always)]
+            |start, end| {
+                V::load(&from[start..end]).store(&mut to[start..end]);
+            },
+        );
+    }
+}
+
+/// Like [`copy_block`], but `to` receives the transpose.
+#[inline(always)]
+pub fn transpose_block<T: Real, V: Vector<T>>(
+    from: &[T],
+    from_stride: usize,
+    to: &mut [T],
+    to_stride: usize,
+    size: [usize; 2],
+) {
+    let [rows, columns] = size;
+    for top in (0..rows).step_by(V::LANES) {
+        for left in (0..columns).step_by(V::LANES) {
+            let (height, width) = (V::LANES.min(rows - top), V::LANES.min(columns - left));
+            V::transpose(
+                #[inline(always)]
+                |row| match row < height {
+                    true => V::load(&from[(top + row) * from_stride + left..][..width]),
+                    false => V::of(0.0),
+                },
+                #[inline(always)]
+                |column, vector| {
+                    if column < width {
+                        vector.store(&mut to[(left + column) * to_stride + top..][..height]);
+                    }
+                },
+            );
+        }
+    }
+}
+
+/// `out[r] = Σ x·l − softplus(l)` over row r of the logits l.
+#[inline(always)]
+pub fn bernoulli_log_prob<T: Real, V: Vector<T>>(
+    logits: &[T],
+    x: &[T],
+    width: usize,
+    out: &mut [T],
+) {
+    let (zero, ones) = (V::of(0.0), [T::one(); 16]);
+    for ((logits, x), out) in logits.chunks_exact(width).zip(x.chunks_exact(width)).zip(out) {
+        let mut sum = zero;
+        for_each_span(
+            width,
+            V::LANES,
+            #[inline(always)]
+            |start, end| {
+                let (logit, x) = (V::load(&logits[start..end]), V::load(&x[start..end]));
+                // Grouped so that the large terms cancel exactly when the prediction is right.
+                let term = (x * logit - logit.at_least(zero)) - (zero - logit.abs()).exp().ln_1p();
+                sum = term.mul_add(V::load(&ones[..end - start]), sum);
+            },
+        );
+        *out = sum.sum();
+    }
+}
+
+/// `out[r, :] = weights[r] · (x[r, :] − σ(logits[r, :]))`.
+#[inline(always)]
+pub fn bernoulli_residual<T: Real, V: Vector<T>>(
+    logits: &[T],
+    x: &[T],
+    weights: &[T],
+    out: &mut [T],
+) {
+    let width = out.len() / weights.len();
+    let inputs = logits.chunks_exact(width).zip(x.chunks_exact(width)).zip(weights);
+    for (((logits, x), &weight), out) in inputs.zip(out.chunks_exact_mut(width)) {
+        for_each_span(
+            width,
+            V::LANES,
+            #[inline(always)]
+            |start, end| {
+                // Beyond −40 the probability is lost in any sum, and its products would be subnormal.
+                let mean = math::sigmoid(V::load(&logits[start..end]).at_least(V::of(-40.0)));
+                ((V::load(&x[start..end]) - mean) * V::splat(weight)).store(&mut out[start..end]);
+            },
+        );
+    }
+}

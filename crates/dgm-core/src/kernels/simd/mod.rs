@@ -1,0 +1,123 @@
+//! All of the workspace's `unsafe` code: vector instructions, and the choice among them.
+//!
+//! The vector types of `x86` are private to this module, and are named only by kernel sets that
+//! [`available`] hands out after asking the processor. That is what makes their methods safe.
+
+mod reference;
+#[cfg(target_arch = "x86_64")]
+mod tiled;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::OnceLock;
+
+use ndarray::ArrayViewMut2;
+
+use super::elementwise::{self, Binary, Unary};
+use super::portable::Portable;
+use super::update::{self, Stretch, Update};
+use super::{Gemm, random, rows};
+use crate::Activation;
+
+/// Declares [`Kernels`] with one method for each generic kernel, and implements it for each
+/// instruction set.
+macro_rules! kernels {
+    ($($module:ident::$name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)?;)+) => {
+        /// The kernels of one instruction set.
+        pub trait Kernels<T>: Sync {
+            fn name(&self) -> &'static str;
+            fn multiply(&self, product: &Gemm<T>, c: ArrayViewMut2<T>);
+            $(fn $name(&self, $($arg: $type),*) $(-> $result)?;)+
+        }
+
+        macro_rules! implement {
+            ($set:ty, $label:literal, $real:ty, $vector:ty, $multiply:path, #[$features:meta]) => {
+                const _: () = {
+                    type T = $real;
+                    impl Kernels<T> for $set {
+                        fn name(&self) -> &'static str {
+                            $label
+                        }
+
+                        fn multiply(&self, product: &Gemm<T>, c: ArrayViewMut2<T>) {
+                            #[$features]
+                            unsafe fn run(product: &Gemm<T>, c: ArrayViewMut2<T>) {
+                                $multiply(product, c)
+                            }
+                            // SAFETY: see the module's comment.
+                            unsafe { run(product, c) }
+                        }
+
+                        $(fn $name(&self, $($arg: $type),*) $(-> $result)? {
+                            #[$features]
+                            unsafe fn run($($arg: $type),*) $(-> $result)? {
+                                $module::$name::<T, $vector>($($arg),*)
+                            }
+                            // SAFETY: see the module's comment.
+                            unsafe { run($($arg),*) }
+                        })+
+                    }
+                };
+            };
+        }
+    };
+}
+
+kernels! {
+    elementwise::unary(op: Unary, input: &[T], out: &mut [T]);
+    elementwise::binary(op: Binary, left: &[T], right: &[T], out: &mut [T]);
+    elementwise::activate(activation: Activation, block: ArrayViewMut2<T>);
+    elementwise::multiply_add_loop(rounds: usize) -> f64;
+    rows::sum_each_row(x: &[T], width: usize, out: &mut [T]);
+    rows::add_rows(x: &[T], out: &mut [T]);
+    rows::max_rows(x: &[T], out: &mut [T]);
+    rows::copy_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
+    rows::transpose_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
+    rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
+    rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
+    random::uniform(key: u64, draw: u32, out: &mut [T]);
+    update::update(update: Update, stretch: Stretch<T>);
+    update::squared_norm(shards: &[&[T]], start: usize, end: usize) -> f64;
+}
+
+pub struct PortableKernels;
+implement!(PortableKernels, "portable", f32, Portable<f32>, reference::multiply_f32, #[inline]);
+implement!(PortableKernels, "portable", f64, Portable<f64>, reference::multiply_f64, #[inline]);
+
+#[cfg(target_arch = "x86_64")]
+fn accelerated() -> Vec<&'static dyn Kernels<f32>> {
+    use tiled::multiply;
+    use x86::{Avx2, Avx512};
+
+    struct Avx2Kernels;
+    struct Avx512Kernels;
+    implement!(Avx2Kernels, "avx2", f32, Avx2, multiply::<Avx2>, #[target_feature(enable = "avx2,fma")]);
+    implement!(Avx512Kernels, "avx512", f32, Avx512, multiply::<Avx512>, #[target_feature(enable = "avx512f")]);
+
+    let mut sets: Vec<&'static dyn Kernels<f32>> = Vec::new();
+    if is_x86_feature_detected!("avx512f") {
+        sets.push(&Avx512Kernels);
+    }
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        sets.push(&Avx2Kernels);
+    }
+    sets
+}
+
+/// The kernel sets that this processor can run, widest first.
+pub fn available() -> Vec<&'static dyn Kernels<f32>> {
+    let portable: &'static dyn Kernels<f32> = &PortableKernels;
+    #[cfg(target_arch = "x86_64")]
+    return [accelerated(), vec![portable]].concat();
+    #[cfg(not(target_arch = "x86_64"))]
+    return vec![portable];
+}
+
+/// The set that `DGM_KERNELS` names if it is available, or else the widest.
+pub fn chosen() -> &'static dyn Kernels<f32> {
+    static CHOSEN: OnceLock<&'static dyn Kernels<f32>> = OnceLock::new();
+    *CHOSEN.get_or_init(|| {
+        let (sets, wanted) = (available(), std::env::var("DGM_KERNELS").unwrap_or_default());
+        *sets.iter().find(|set| set.name() == wanted).unwrap_or(&sets[0])
+    })
+}

@@ -1,0 +1,256 @@
+//! AVX-512 and AVX2 vectors.
+//!
+//! SAFETY, throughout: the instructions exist (see the parent module), and memory is touched only
+//! within the slices passed in, through a lane mask where they are short.
+
+use std::arch::x86_64::*;
+use std::ops::{Add, Div, Mul, Sub};
+
+use super::tiled::Tiled;
+use crate::kernels::math::{Single, single_precision_functions};
+use crate::kernels::vector::Vector;
+
+#[derive(Clone, Copy)]
+pub struct Avx512(__m512);
+
+#[derive(Clone, Copy)]
+pub struct Avx2(__m256);
+
+macro_rules! operators {
+    ($vector:ident: $($trait:ident $method:ident $instruction:ident),+) => {$(
+        impl $trait for $vector {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(unsafe { $instruction(self.0, other.0) })
+            }
+        }
+    )+};
+}
+
+operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
+operators!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
+
+impl Vector<f32> for Avx512 {
+    const LANES: usize = 16;
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self(unsafe { _mm512_set1_ps(value) })
+    }
+
+    #[inline(always)]
+    fn load(values: &[f32]) -> Self {
+        Self(match values.len() {
+            16.. => unsafe { _mm512_loadu_ps(values.as_ptr()) },
+            len => unsafe { _mm512_maskz_loadu_ps((1 << len) - 1, values.as_ptr()) },
+        })
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut [f32]) {
+        match out.len() {
+            16.. => unsafe { _mm512_storeu_ps(out.as_mut_ptr(), self.0) },
+            len => unsafe { _mm512_mask_storeu_ps(out.as_mut_ptr(), (1 << len) - 1, self.0) },
+        }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(unsafe { _mm512_fmadd_ps(self.0, factor.0, term.0) })
+    }
+
+    #[inline(always)]
+    fn if_below(self, bound: Self, then: Self, otherwise: Self) -> Self {
+        let below = unsafe { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, bound.0) };
+        Self(unsafe { _mm512_mask_blend_ps(below, otherwise.0, then.0) })
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        Self(unsafe { _mm512_abs_ps(self.0) })
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        Self(unsafe { _mm512_sqrt_ps(self.0) })
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        unsafe { _mm512_reduce_add_ps(self.0) }
+    }
+
+    #[inline(always)]
+    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self)) {
+        transpose::<Self, 16>(read, write);
+    }
+
+    single_precision_functions!();
+}
+
+impl Single for Avx512 {
+    #[inline(always)]
+    fn power_of_two(self) -> Self {
+        unsafe {
+            let biased = _mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(127));
+            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(biased)))
+        }
+    }
+
+    #[inline(always)]
+    fn split(self) -> (Self, Self) {
+        let mantissa =
+            unsafe { _mm512_getmant_ps::<_MM_MANT_NORM_1_2, _MM_MANT_SIGN_ZERO>(self.0) };
+        (Self(mantissa), Self(unsafe { _mm512_getexp_ps(self.0) }))
+    }
+}
+
+impl Tiled for Avx512 {
+    const TILE_VECTORS: usize = 4;
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> (Self, Self) {
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            let (a, b) = (self.0, other.0);
+            (Self(_mm512_permutex2var_ps(a, low, b)), Self(_mm512_permutex2var_ps(a, high, b)))
+        }
+    }
+}
+
+impl Avx2 {
+    #[inline(always)]
+    fn first_lanes(len: usize) -> __m256i {
+        unsafe {
+            _mm256_cmpgt_epi32(
+                _mm256_set1_epi32(len as i32),
+                _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+            )
+        }
+    }
+}
+
+impl Vector<f32> for Avx2 {
+    const LANES: usize = 8;
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self(unsafe { _mm256_set1_ps(value) })
+    }
+
+    #[inline(always)]
+    fn load(values: &[f32]) -> Self {
+        Self(match values.len() {
+            8.. => unsafe { _mm256_loadu_ps(values.as_ptr()) },
+            len => unsafe { _mm256_maskload_ps(values.as_ptr(), Self::first_lanes(len)) },
+        })
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut [f32]) {
+        match out.len() {
+            8.. => unsafe { _mm256_storeu_ps(out.as_mut_ptr(), self.0) },
+            len => unsafe { _mm256_maskstore_ps(out.as_mut_ptr(), Self::first_lanes(len), self.0) },
+        }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(unsafe { _mm256_fmadd_ps(self.0, factor.0, term.0) })
+    }
+
+    #[inline(always)]
+    fn if_below(self, bound: Self, then: Self, otherwise: Self) -> Self {
+        let below = unsafe { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, bound.0) };
+        Self(unsafe { _mm256_blendv_ps(otherwise.0, then.0, below) })
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        Self(unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), self.0) })
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        Self(unsafe { _mm256_sqrt_ps(self.0) })
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        unsafe {
+            let four =
+                _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+    }
+
+    #[inline(always)]
+    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self)) {
+        transpose::<Self, 8>(read, write);
+    }
+
+    single_precision_functions!();
+}
+
+impl Single for Avx2 {
+    #[inline(always)]
+    fn power_of_two(self) -> Self {
+        unsafe {
+            let biased = _mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_set1_epi32(127));
+            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased)))
+        }
+    }
+
+    #[inline(always)]
+    fn split(self) -> (Self, Self) {
+        unsafe {
+            let bits = _mm256_castps_si256(self.0);
+            let fraction =
+                _mm256_castsi256_ps(_mm256_and_si256(bits, _mm256_set1_epi32(0x007f_ffff)));
+            let exponent = _mm256_sub_epi32(_mm256_srli_epi32::<23>(bits), _mm256_set1_epi32(127));
+            (Self(_mm256_or_ps(fraction, _mm256_set1_ps(1.0))), Self(_mm256_cvtepi32_ps(exponent)))
+        }
+    }
+}
+
+impl Tiled for Avx2 {
+    const TILE_VECTORS: usize = 2;
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> (Self, Self) {
+        unsafe {
+            let (a, b) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
+            (Self(_mm256_permute2f128_ps::<0x20>(a, b)), Self(_mm256_permute2f128_ps::<0x31>(a, b)))
+        }
+    }
+}
+
+/// Interleaving the upper half of the rows with the lower half, log₂ N times, transposes them.
+#[inline(always)]
+fn transpose<V: Tiled, const N: usize>(read: impl Fn(usize) -> V, mut write: impl FnMut(usize, V)) {
+    // Unrolled by hand, so that the block is sure to stay in registers.
+    macro_rules! unrolled {
+        ($i:ident < $end:expr => $body:expr) => {
+            unrolled!($i, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+        };
+        ($i:ident, $end:expr, $body:expr, $($index:literal)+) => {{$(
+            let $i = $index % N;
+            if $index < $end {
+                $body;
+            }
+        )+}};
+    }
+    let mut block = [V::of(0.0); N];
+    unrolled!(row < N => block[row] = read(row));
+    for _ in 0..N.ilog2() {
+        let before = block;
+        for i in 0..N / 2 {
+            (block[2 * i], block[2 * i + 1]) = before[i].interleave(before[i + N / 2]);
+        }
+    }
+    unrolled!(column < N => write(column, block[column]));
+}

@@ -1,0 +1,137 @@
+//! Laws about derivatives.
+
+use ndarray::{Array2, Array3, s};
+
+use super::{Verdict, Violation, agree, normal};
+use crate::{Bijection, Context, Module, Rng, Var};
+
+const STEP: f64 = 1e-6;
+const TOLERANCE: f64 = 1e-5;
+
+type Function<'a> = &'a dyn Fn(&[Var<f64>]) -> Var<f64>;
+
+/// The derivatives of `f` at `inputs`, up to `order`, agree with central differences.
+pub fn derivatives(f: Function, inputs: &[Var<f64>], order: usize) -> Verdict {
+    if order == 0 {
+        return Ok(());
+    }
+    let direction = normal(f(inputs).shape(), &mut Rng::seeded(order as u64));
+    let traced: Vec<_> = inputs.iter().map(Var::traced).collect();
+    let gradients = (f(&traced) * &direction).gradients(&traced.iter().collect::<Vec<_>>());
+    for (index, gradient) in gradients.iter().enumerate() {
+        let expected = differences(&inputs[index], |moved| {
+            let mut inputs = inputs.to_vec();
+            inputs[index] = moved;
+            (f(&inputs) * &direction).sum().item()
+        });
+        let what = format!("gradient of input {index}, with {} orders to go", order - 1);
+        agree(&what, gradient.values(), &expected, TOLERANCE)?;
+    }
+    // The gradient is in turn a function, of the inputs and of the direction.
+    let gradient = |all: &[Var<f64>]| {
+        let (direction, inputs) = all.split_last().expect("the direction");
+        let inputs: Vec<_> =
+            inputs.iter().map(|x| if x.is_traced() { x.clone() } else { x.traced() }).collect();
+        let projected = f(&inputs) * direction;
+        let flat: Vec<_> = inputs
+            .iter()
+            .map(|x| projected.traced_gradient(x).reshape([x.shape().size()]))
+            .collect();
+        Var::concat(&flat.iter().collect::<Vec<_>>(), 0)
+    };
+    derivatives(&gradient, &[inputs, &[direction]].concat(), order - 1)
+}
+
+/// The gradient of the sum of `loss` in every parameter agrees with central differences. The loss
+/// must use the same noise on each call.
+pub fn parameter_gradients<M: Module<f64> + ?Sized>(
+    module: &mut M,
+    loss: impl Fn(&M) -> Var<f64>,
+) -> Verdict {
+    module.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.traced());
+    let gradients = loss(module).gradients(&module.parameters());
+    module.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.detach());
+    for (index, gradient) in gradients.iter().enumerate() {
+        let original = module.parameters()[index].clone();
+        let expected = differences(&original, |moved| {
+            *module.parameters_mut()[index] = moved;
+            loss(module).sum().item()
+        });
+        *module.parameters_mut()[index] = original;
+        agree(&format!("gradient of parameter {index}"), gradient.values(), &expected, TOLERANCE)?;
+    }
+    Ok(())
+}
+
+fn differences(x: &Var<f64>, mut f: impl FnMut(Var<f64>) -> f64) -> Vec<f64> {
+    let mut at = |index: usize, change: f64| {
+        let mut moved = x.detach();
+        moved.values_mut()[index] += change;
+        f(moved)
+    };
+    (0..x.shape().size()).map(|index| (at(index, STEP) - at(index, -STEP)) / (2.0 * STEP)).collect()
+}
+
+/// ∂f(x)ᵢ/∂xⱼ for each row of `x`, by autodiff: `[n, outputs, inputs]`.
+pub fn jacobians(f: impl FnOnce(&Var<f64>) -> Var<f64>, x: &Var<f64>) -> Array3<f64> {
+    let x = x.traced();
+    let y = f(&x);
+    let mut jacobians = Array3::zeros((x.rows(), y.columns(), x.columns()));
+    for output in 0..y.columns() {
+        let gradient = y.slice(1, output..output + 1).gradients(&[&x]).remove(0);
+        jacobians.slice_mut(s![.., output, ..]).assign(&gradient.matrix());
+    }
+    jacobians
+}
+
+/// At the rows of `x`, the inverse undoes the forward map, and each direction's log-determinant is
+/// that of its autodiff Jacobian.
+pub fn bijection(
+    map: &(impl Bijection<f64> + ?Sized),
+    x: &Var<f64>,
+    context: &Context<f64>,
+) -> Verdict {
+    let (y, log_det) = map.forward(x, &mut context.clone());
+    let (back, inverse_log_det) = map.inverse(&y, &mut context.clone());
+    agree("inverse after forward", back.values(), x.values(), TOLERANCE)?;
+    let jacobians = jacobians(|x| map.forward(x, &mut context.clone()).0, x);
+    let expected: Vec<_> =
+        jacobians.outer_iter().map(|jacobian| log_abs_det(jacobian.to_owned())).collect();
+    agree("log-determinant", log_det.values(), &expected, TOLERANCE)?;
+    agree("inverse log-determinant", (-inverse_log_det).values(), &expected, TOLERANCE)
+}
+
+/// By Gaussian elimination with partial pivoting.
+fn log_abs_det(mut matrix: Array2<f64>) -> f64 {
+    let (size, mut log_det) = (matrix.nrows(), 0.0);
+    for column in 0..size {
+        let larger = |&a: &usize, &b: &usize| {
+            matrix[[a, column]].abs().total_cmp(&matrix[[b, column]].abs())
+        };
+        let pivot = (column..size).max_by(larger).expect("a row is left");
+        (0..size).for_each(|j| matrix.swap([pivot, j], [column, j]));
+        let top = matrix.row(column).to_owned();
+        for mut row in matrix.slice_mut(s![column + 1.., ..]).outer_iter_mut() {
+            let factor = row[column] / top[column];
+            row.scaled_add(-factor, &top);
+        }
+        log_det += top[column].abs().ln();
+    }
+    log_det
+}
+
+/// The outputs that `f` gives for input i, which are adjacent, have zero gradient to the inputs
+/// from i on.
+pub fn autoregressive(f: impl FnOnce(&Var<f64>) -> Var<f64>, x: &Var<f64>) -> Verdict {
+    let jacobians = jacobians(f, x);
+    let per_input = jacobians.dim().1 / x.columns();
+    match jacobians
+        .indexed_iter()
+        .find(|&((_, output, input), &slope)| input >= output / per_input && slope != 0.0)
+    {
+        Some(((_, output, input), _)) => {
+            Err(Violation(format!("output {output} sees input {input}")))
+        }
+        None => Ok(()),
+    }
+}

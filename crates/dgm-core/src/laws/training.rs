@@ -1,0 +1,102 @@
+//! Laws about training and saving.
+
+use std::ops::ControlFlow;
+
+use super::{Verdict, Violation, agree};
+use crate::train::{Optimiser, TrainState, Trainable, Trainer};
+use crate::{Dataset, ModelFile, Persist, Real, Result, Rng, Sample, Weights};
+
+fn same_weights<T: Real>(
+    what: &str,
+    found: &Weights<T>,
+    expected: &Weights<T>,
+    tolerance: f64,
+) -> Verdict {
+    crate::module::same_layout(expected, found)?;
+    expected.iter().try_for_each(|(name, var)| {
+        agree(&format!("`{name}` {what}"), found[name].values(), var.values(), tolerance)
+    })
+}
+
+/// Saved and loaded, a model has the same weights and gives the same samples, bit for bit.
+pub fn persistence<T: Real, M: Persist<T> + Sample<T>>(model: &M) -> Verdict {
+    let loaded = M::from_bytes(&model.to_file()?.to_bytes()?)?;
+    same_weights("after loading", &loaded.weights(), &model.weights(), 0.0)?;
+    let sample = |model: &M| {
+        Ok::<_, Violation>(model.sample(5, &mut Rng::seeded(0))?.into_iter().collect::<Vec<_>>())
+    };
+    agree("samples after loading", &sample(&loaded)?, &sample(model)?, 0.0)
+}
+
+/// A step on all of `data` in three shards has the gradient of the step in one piece. `build` must
+/// give the same model each time.
+pub fn sharding<M: Trainable<f64>>(
+    build: impl Fn() -> Result<M>,
+    data: &dyn Dataset<f64>,
+) -> Verdict {
+    let stepped = |shards| {
+        let mut model = build()?;
+        let settings =
+            model.train_settings().optimiser(Optimiser::Sgd).learning_rate(0.1).shards(shards);
+        TrainState::new(settings, 0).step(
+            &mut model,
+            data,
+            &(0..data.rows()).collect::<Vec<_>>(),
+            1.0,
+        )?;
+        Ok::<_, Violation>(model.weights())
+    };
+    let whole = stepped(1)?;
+    if same_weights("", &whole, &build()?.weights(), 0.0).is_ok() {
+        return Err(Violation("a step changed nothing".into()));
+    }
+    same_weights("after a sharded step", &stepped(3)?, &whole, 1e-10)
+}
+
+/// Training for `epochs` gives the same bits on 1, 2 and 7 threads, and when it is stopped every few
+/// steps, saved, loaded and resumed. `build` must give the same model each time.
+pub fn reproducible<T: Real, M: Trainable<T>>(
+    build: impl Fn() -> Result<M> + Sync,
+    data: &dyn Dataset<T>,
+    epochs: u64,
+) -> Verdict {
+    let train = |steps_at_a_time: u64| {
+        let mut state =
+            TrainState::new(build()?.train_settings().validate_every(4).average(0.9), 1);
+        loop {
+            let mut model = build()?;
+            let stop = |steps: u64| {
+                if steps.is_multiple_of(steps_at_a_time) {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            };
+            let trainer = Trainer::new().epochs(epochs).observe(|progress| stop(progress.steps));
+            let history = trainer.resume(&mut model, data, &mut state)?;
+            if history.epochs == epochs {
+                return Ok::<_, Violation>([model.weights(), state.to_arrays(&Weights::new())]);
+            }
+            let mut file = ModelFile::of_weights(model.weights());
+            file.training = Some(state);
+            state =
+                ModelFile::from_bytes(&file.to_bytes()?)?.training.expect("the state just saved");
+        }
+    };
+    let on = |threads, steps_at_a_time| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.map_err(|error| Violation(error.to_string()))?.install(|| train(steps_at_a_time))
+    };
+    let expected = on(1, u64::MAX)?;
+    for (what, found) in [
+        ("on 2 threads", on(2, u64::MAX)?),
+        ("on 7 threads", on(7, u64::MAX)?),
+        ("when resumed", on(2, 5)?),
+    ] {
+        found
+            .iter()
+            .zip(&expected)
+            .try_for_each(|(found, expected)| same_weights(what, found, expected, 0.0))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! The ground that every dgm model stands on.
+//!
+//! - [`Var`] is an array with derivatives of any order; [`tape`] says how. Its ops run on
+//!   [`kernels`] chosen for the processor at run time.
+//! - A [`Module`] owns named weights. [`nn`] has layers, and [`dist`] distributions.
+//! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
+//!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`]).
+//!   A [`Context`] brings each row its noise and its condition.
+//! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
+//! - [`laws`] checks that all of these, and your own, do what they claim.
+//!
+//! A whole model, from nothing:
+//!
+//! ```
+//! use dgm_core::ndarray::Array2;
+//! use dgm_core::prelude::*;
+//! use dgm_core::train::Step;
+//! use dgm_core::{Context, Domain, Param, Result, Var, module};
+//!
+//! /// Independent coins.
+//! struct Coins {
+//!     logits: Param,
+//! }
+//! module!(Coins<f32> { logits: "logits" });
+//!
+//! impl Model<f32> for Coins {
+//!     fn domain(&self) -> Domain {
+//!         Domain::new(self.logits.columns(), Support::BINARY)
+//!     }
+//! }
+//!
+//! impl Density<f32> for Coins {
+//!     fn log_density(&self, x: &Var, _: &mut Context) -> Var {
+//!         self.logits.broadcast_to(x.shape()).bernoulli_log_prob(x)
+//!     }
+//! }
+//!
+//! impl Trainable<f32> for Coins {
+//!     fn step(&mut self, step: &mut Step<f32>) -> Result<()> {
+//!         step.maximise_likelihood(self, 1)
+//!     }
+//!
+//!     fn validation_loss(&self, data: &dyn Dataset<f32>, _seed: u64) -> Result<f64> {
+//!         self.nll(data)
+//!     }
+//! }
+//!
+//! let rows = Array2::from_shape_fn((400, 1), |(row, _)| f32::from(row % 4 == 0));
+//! let mut coins = Coins { logits: Param(Var::zeros([1])) };
+//! Trainer::new().valid(&rows).fit(&mut coins, &rows, &mut Rng::seeded(7))?;
+//! assert!((coins.logits.sigmoid().item() - 0.25).abs() < 0.01);
+//! # Ok::<(), dgm_core::Error>(())
+//! ```
+
+mod config;
+mod context;
+mod data;
+pub mod dist;
+mod error;
+mod file;
+mod init;
+pub mod kernels;
+pub mod laws;
+mod likelihood;
+mod mmd;
+mod module;
+pub mod nn;
+mod ops;
+mod real;
+mod rng;
+pub mod tape;
+pub mod train;
+mod traits;
+
+pub use config::{Config, Persist, Settings};
+pub use context::Context;
+pub use data::{Dataset, Domain, Given, Subset, Support, map_ranges};
+pub use error::{Error, Result};
+pub use file::{FORMAT, ModelFile, check_writable, is_model_file, write_atomically};
+pub use init::{Init, MAX_WEIGHTS};
+pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
+pub use mmd::Mmd;
+pub use module::{Module, Name, Param, Role, State, Weights};
+pub use ops::Activation;
+pub use real::Real;
+pub use rng::Rng;
+pub use tape::{Shape, Var};
+pub use train::{TrainSettings, Trainable, Trainer};
+pub use traits::{
+    Bijection, Density, Distribution, Encode, EstimatedDensity, Model, Network, Sample,
+};
+pub use {ndarray, ndarray_rand};
+
+/// What it takes to build, train, use and save a model.
+pub mod prelude {
+    pub use crate::{
+        Activation, Config, Dataset, Density, Effort, Encode, EstimatedDensity, Model, Module,
+        Persist, Rng, Sample, Support, TrainSettings, Trainable, Trainer, ndarray,
+    };
+}

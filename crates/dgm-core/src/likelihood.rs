@@ -1,0 +1,101 @@
+//! Log-likelihoods that say what they mean.
+
+use std::fmt;
+
+use ndarray::Array1;
+use serde::{Deserialize, Serialize};
+
+use crate::Support;
+
+/// How far a likelihood can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// The model's own, to rounding.
+    Exact,
+    /// In expectation the true likelihood is no lower.
+    Bound,
+    /// It may err either way.
+    Estimate,
+}
+
+/// What a likelihood is a likelihood of. A mass and a density cannot be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    /// The probability of discrete values.
+    Mass,
+    /// The density at real values.
+    Density,
+    /// A mass in some columns and a density in the others.
+    Mixed,
+}
+
+impl From<Support> for Measure {
+    fn from(support: Support) -> Self {
+        if matches!(support, Support::Levels(_)) { Self::Mass } else { Self::Density }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The log-likelihood of some rows, in nats.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Likelihood {
+    /// Each row's.
+    pub log_prob: Array1<f64>,
+    /// How far it can be trusted.
+    pub kind: Kind,
+    /// Mass or density.
+    pub measure: Measure,
+    /// How it was computed, in words.
+    pub method: String,
+    /// The standard error of a term that all rows share, such as an estimated log Z.
+    pub shared_error: f64,
+}
+
+impl Likelihood {
+    /// The mean negative log-likelihood.
+    pub fn nll(&self) -> f64 {
+        -self.log_prob.sum() / self.log_prob.len() as f64
+    }
+
+    /// The standard error of [`nll`](Self::nll), from the choice of rows and from the shared term.
+    pub fn stderr(&self) -> f64 {
+        let rows = self.log_prob.len() as f64;
+        let of_rows = if rows > 1.0 { self.log_prob.var(1.0) / rows } else { 0.0 };
+        (of_rows + self.shared_error.powi(2)).sqrt()
+    }
+}
+
+/// How an estimate is made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effort {
+    /// Importance samples or annealing chains; `None` leaves it to the model.
+    pub samples: Option<usize>,
+    /// With a row's content, this fixes the noise in its score.
+    pub seed: u64,
+}
+
+impl Effort {
+    /// An estimate from this many samples.
+    pub fn samples(samples: usize) -> Self {
+        Self { samples: Some(samples), seed: 0 }
+    }
+}
+
+/// ln(eᵃ + eᵇ).
+pub fn log_add_exp(a: f64, b: f64) -> f64 {
+    let (high, low) = if a < b { (b, a) } else { (a, b) };
+    if low == f64::NEG_INFINITY { high } else { high + (low - high).exp().ln_1p() }
+}

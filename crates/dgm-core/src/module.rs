@@ -1,0 +1,242 @@
+//! Things that own named weights.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+
+use crate::{Error, Real, Result, Var};
+
+/// Arrays by name.
+pub type Weights<T> = BTreeMap<String, Var<T>>;
+
+/// Anything that owns weights. Implement it with [`module!`](crate::module).
+pub trait Module<T: Real>: Send + Sync {
+    /// Calls `visitor` on each array, always in the same order.
+    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>));
+
+    /// Like [`visit`](Self::visit), to change the arrays.
+    fn visit_mut<'a>(&'a mut self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>));
+
+    /// The trainable arrays.
+    fn parameters(&self) -> Vec<&Var<T>> {
+        let mut found = Vec::new();
+        self.visit(Name::ROOT, &mut |_, role, var| {
+            found.extend((role == Role::Param).then_some(var))
+        });
+        found
+    }
+
+    /// The trainable arrays, to change.
+    fn parameters_mut(&mut self) -> Vec<&mut Var<T>> {
+        let mut found = Vec::new();
+        self.visit_mut(Name::ROOT, &mut |_, role, var| {
+            found.extend((role == Role::Param).then_some(var))
+        });
+        found
+    }
+
+    /// How many trainable numbers there are, masked ones included.
+    fn parameter_count(&self) -> usize {
+        self.parameters().iter().map(|var| var.shape().size()).sum()
+    }
+
+    /// A snapshot of every array. Values are copied only when the module next changes them.
+    fn weights(&self) -> Weights<T> {
+        let mut weights = Weights::new();
+        self.visit(Name::ROOT, &mut |name, _, var| {
+            let twin = weights.insert(name.to_string(), var.detach());
+            assert!(twin.is_none(), "two arrays are named `{name}`");
+        });
+        weights
+    }
+
+    /// Replaces every array. Nothing changes unless names and shapes all agree.
+    fn set_weights(&mut self, weights: &Weights<T>) -> Result<()> {
+        same_layout(&self.weights(), weights)?;
+        self.visit_mut(Name::ROOT, &mut |name, _, var| *var = weights[&name.to_string()].clone());
+        Ok(())
+    }
+}
+
+/// Fails unless `found` has the names and shapes of `wanted`.
+pub(crate) fn same_layout<T: Real>(wanted: &Weights<T>, found: &Weights<T>) -> Result<()> {
+    let fault = |text| Err(Error::ModelFile(text));
+    for (name, var) in wanted {
+        match found.get(name).map(Var::shape) {
+            None => return fault(format!("tensor `{name}` is missing")),
+            Some(shape) if shape != var.shape() => {
+                return fault(format!(
+                    "tensor `{name}` has shape {shape:?}, but the model needs {:?}",
+                    var.shape()
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    match found.keys().find(|name| !wanted.contains_key(*name)) {
+        Some(name) => fault(format!("tensor `{name}` is no part of the model")),
+        None => Ok(()),
+    }
+}
+
+/// Implements [`Module`] for a struct by listing the fields that hold weights, each with its name
+/// in model files. The names are explicit so that renaming a field cannot change the format.
+///
+/// ```
+/// use dgm_core::{Param, Real, module, nn::Mlp};
+///
+/// struct Gated<T: Real> {
+///     body: Mlp<T>,
+///     gate: Param<T>,
+/// }
+/// module!(Gated { body: "body", gate: "gate" });
+/// ```
+///
+/// Write `module!(Plain: {})` for a struct that has no type parameter and no weights, and
+/// `module!(Mine<f32> { … })` for one that has weights of one number type.
+#[macro_export]
+macro_rules! module {
+    ($type:ident { $($fields:tt)* }) => {
+        $crate::module!(@impl [T: $crate::Real] T, $type<T>, $($fields)*);
+    };
+    ($type:ident: {}) => {
+        $crate::module!(@impl [T: $crate::Real] T, $type,);
+    };
+    ($type:ident<$real:ty> { $($fields:tt)* }) => {
+        $crate::module!(@impl [] $real, $type, $($fields)*);
+    };
+    (@impl [$($generics:tt)*] $real:ty, $type:ty, $($field:ident: $label:literal),* $(,)?) => {
+        impl<$($generics)*> $crate::Module<$real> for $type {
+            fn visit<'a>(
+                &'a self,
+                _name: $crate::Name,
+                _visitor: &mut dyn FnMut($crate::Name, $crate::Role, &'a $crate::Var<$real>),
+            ) {
+                $($crate::Module::visit(&self.$field, _name.child(&$label), _visitor);)*
+            }
+
+            fn visit_mut<'a>(
+                &'a mut self,
+                _name: $crate::Name,
+                _visitor: &mut dyn FnMut($crate::Name, $crate::Role, &'a mut $crate::Var<$real>),
+            ) {
+                $($crate::Module::visit_mut(&mut self.$field, _name.child(&$label), _visitor);)*
+            }
+        }
+    };
+}
+
+/// The place of an array in a model, such as `encoder.0.weight`. It is spelt out only on demand.
+#[derive(Clone, Copy)]
+pub struct Name<'a>(Option<(&'a Name<'a>, &'a dyn fmt::Display)>);
+
+impl<'a> Name<'a> {
+    /// The empty name of a whole model.
+    pub const ROOT: Name<'static> = Name(None);
+
+    /// The name of a part of this one. An empty `label` leaves the name as it is.
+    pub fn child(&'a self, label: &'a dyn fmt::Display) -> Self {
+        Self(Some((self, label)))
+    }
+}
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some((parent, label)) = self.0 else { return Ok(()) };
+        let (parent, label) = (parent.to_string(), label.to_string());
+        let dot = if parent.is_empty() || label.is_empty() { "" } else { "." };
+        write!(f, "{parent}{dot}{label}")
+    }
+}
+
+/// Whether an array is trained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// An optimiser changes it.
+    Param,
+    /// The model keeps it up to date itself.
+    State,
+}
+
+/// An array that is trained and saved.
+#[derive(Clone, Debug)]
+pub struct Param<T: Real = f32>(pub Var<T>);
+
+/// An array that is saved but not trained, such as a running mean.
+#[derive(Clone, Debug)]
+pub struct State<T: Real = f32>(pub Var<T>);
+
+macro_rules! leaf {
+    ($type:ident) => {
+        impl<T: Real> Deref for $type<T> {
+            type Target = Var<T>;
+
+            fn deref(&self) -> &Var<T> {
+                &self.0
+            }
+        }
+
+        impl<T: Real> Module<T> for $type<T> {
+            fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+                visitor(name, Role::$type, &self.0);
+            }
+
+            fn visit_mut<'a>(
+                &'a mut self,
+                name: Name,
+                visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+            ) {
+                visitor(name, Role::$type, &mut self.0);
+            }
+        }
+    };
+}
+
+leaf!(Param);
+leaf!(State);
+
+impl<T: Real, M: Module<T> + ?Sized> Module<T> for Box<M> {
+    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+        (**self).visit(name, visitor);
+    }
+
+    fn visit_mut<'a>(
+        &'a mut self,
+        name: Name,
+        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+    ) {
+        (**self).visit_mut(name, visitor);
+    }
+}
+
+impl<T: Real, M: Module<T>> Module<T> for Option<M> {
+    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+        self.iter().for_each(|module| module.visit(name, visitor));
+    }
+
+    fn visit_mut<'a>(
+        &'a mut self,
+        name: Name,
+        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+    ) {
+        self.iter_mut().for_each(|module| module.visit_mut(name, visitor));
+    }
+}
+
+impl<T: Real, M: Module<T>> Module<T> for Vec<M> {
+    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+        for (index, module) in self.iter().enumerate() {
+            module.visit(name.child(&index), visitor);
+        }
+    }
+
+    fn visit_mut<'a>(
+        &'a mut self,
+        name: Name,
+        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+    ) {
+        for (index, module) in self.iter_mut().enumerate() {
+            module.visit_mut(name.child(&index), visitor);
+        }
+    }
+}

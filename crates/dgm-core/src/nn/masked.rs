@@ -1,0 +1,157 @@
+//! The masked network of Germain and others, "MADE: masked autoencoder for distribution
+//! estimation" (2015).
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::{Dense, Mlp};
+use crate::kernels::{Gemm, Staircase};
+use crate::{Activation, Context, Init, Network, Real, Result, Var, module};
+
+/// A network from `[n, d]` to `[n, d · p]` whose outputs `i·p..(i + 1)·p` depend only on the inputs
+/// before i.
+///
+/// Input i has degree i + 1 and its outputs degree i; hidden degrees are spread evenly from 1 to
+/// d − 1. A unit sees the units below whose degree is at most its own.
+#[derive(Clone, Debug)]
+pub struct MaskedMlp<T: Real = f32> {
+    body: Mlp<T>,
+    direct: Option<Dense<T>>,
+    per_input: usize,
+}
+
+module!(MaskedMlp { body: "", direct: "direct" });
+
+impl<T: Real> MaskedMlp<T> {
+    /// A network over `width` inputs with `per_input` outputs for each. With `direct`, the outputs
+    /// also have linear connections from the earlier inputs.
+    pub fn new(
+        width: usize,
+        hidden: &[usize],
+        per_input: usize,
+        activation: Activation,
+        direct: bool,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let outputs = width.saturating_mul(per_input);
+        let mut body = Mlp::new(width, hidden, outputs, activation, init)?;
+        let direct = direct.then(|| Dense::new(width, outputs, Activation::Identity, init));
+        let mut direct = direct.transpose()?;
+
+        let spread =
+            |&units| (0..units).map(|unit| 1 + unit * width.saturating_sub(1) / units).collect();
+        let mut degrees: Vec<Vec<usize>> = vec![(1..=width).collect()];
+        degrees.extend(hidden.iter().map(spread));
+        degrees.push((0..outputs).map(|output| output / per_input).collect());
+        for (layer, pair) in body.layers.iter_mut().zip(degrees.windows(2)) {
+            layer.mask = Some(Arc::new(Staircase::new(&pair[0], &pair[1])));
+        }
+        if let Some(direct) = &mut direct {
+            direct.weight.0.values_mut().fill(T::zero());
+            direct.mask = Some(Arc::new(Staircase::new(&degrees[0], &degrees[hidden.len() + 1])));
+        }
+        Ok(Self { body, direct, per_input })
+    }
+
+    /// The last layer, to give it other starting weights.
+    pub fn output_layer(&mut self) -> &mut Dense<T> {
+        self.body.output_layer()
+    }
+
+    /// The network's output.
+    pub fn apply(&self, x: &Var<T>) -> Var<T> {
+        let output = self.body.apply(x);
+        match &self.direct {
+            Some(direct) => output + direct.apply(x),
+            None => output,
+        }
+    }
+
+    /// Starts a pass over `rows` rows whose inputs become known one at a time.
+    pub fn cursor(&self, rows: usize) -> Cursor<'_, T> {
+        let below =
+            |layer: &Dense<T>| Level { units: Var::scratch([layer.weight.rows(), rows]), known: 0 };
+        Cursor { network: self, levels: self.body.layers.iter().map(below).collect() }
+    }
+}
+
+impl<T: Real> Network<T> for MaskedMlp<T> {
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.apply(x)
+    }
+}
+
+/// A pass through a [`MaskedMlp`] one input at a time, for sampling. Each unit is computed once, as
+/// soon as all that it sees is known, so the whole costs one forward pass. Nothing is traced.
+pub struct Cursor<'a, T: Real> {
+    network: &'a MaskedMlp<T>,
+    /// The inputs, then each hidden layer.
+    levels: Vec<Level<T>>,
+}
+
+struct Level<T: Real> {
+    /// `[units, rows]`: a few units at a time then fill whole vectors.
+    units: Var<T>,
+    known: usize,
+}
+
+impl<T: Real> Cursor<'_, T> {
+    /// The outputs for the next input, `[rows, p]`.
+    pub fn outputs(&self) -> Var<T> {
+        let (inputs, top) = (&self.levels[0], self.levels.len() - 1);
+        let count = self.network.per_input;
+        let of = |layer: &Dense<T>, level: &Level<T>| {
+            let mut out = Var::scratch([count, inputs.units.columns()]);
+            let units = inputs.known * count..(inputs.known + 1) * count;
+            compute(layer, units, level.units.matrix(), out.matrix_mut());
+            out
+        };
+        let outputs = of(&self.network.body.layers[top], &self.levels[top]);
+        match &self.network.direct {
+            Some(direct) => outputs + of(direct, inputs),
+            None => outputs,
+        }
+        .transpose()
+    }
+
+    /// Gives the next input its value in each row.
+    pub fn push(&mut self, values: &Var<T>) {
+        let inputs = &mut self.levels[0];
+        inputs.units.matrix_mut().row_mut(inputs.known).assign(&ArrayView1::from(values.values()));
+        inputs.known += 1;
+        for (index, layer) in self.network.body.layers[..self.levels.len() - 1].iter().enumerate() {
+            let [below, level] =
+                self.levels.get_disjoint_mut([index, index + 1]).expect("two levels");
+            let ready = level.known..seen(layer).partition_point(|&seen| seen <= below.known);
+            level.known = ready.end;
+            let out = level.units.matrix_mut().slice_move(s![ready.clone(), ..]);
+            compute(layer, ready, below.units.matrix(), out);
+        }
+    }
+}
+
+fn seen<T: Real>(layer: &Dense<T>) -> &[usize] {
+    layer.mask.as_ref().expect("every layer is masked").seen()
+}
+
+/// Writes some `units` of a layer, `[units, rows]`, from the level below it.
+fn compute<T: Real>(
+    layer: &Dense<T>,
+    units: Range<usize>,
+    below: ArrayView2<T>,
+    mut out: ArrayViewMut2<T>,
+) {
+    let mut start = units.start;
+    for alike in seen(layer)[units.clone()].chunk_by(|a, b| a == b) {
+        let (seen, end) = (alike[0], start + alike.len());
+        let mut out = out.slice_mut(s![start - units.start..end - units.start, ..]);
+        out.assign(&ArrayView1::from(&layer.bias.values()[start..end]).insert_axis(Axis(1)));
+        let weights = layer.weight.matrix().slice_move(s![..seen, start..end]);
+        Gemm::new(weights.t(), below.slice(s![..seen, ..]))
+            .activation(layer.activation)
+            .add_to(out);
+        start = end;
+    }
+}

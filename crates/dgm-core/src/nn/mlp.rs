@@ -1,0 +1,48 @@
+//! The multilayer perceptron.
+
+use super::Dense;
+use crate::{Activation, Context, Error, Init, Network, Real, Result, Var, module};
+
+/// Dense layers in sequence, from `[n, inputs]` to `[n, outputs]`.
+#[derive(Clone, Debug)]
+pub struct Mlp<T: Real = f32> {
+    pub(super) layers: Vec<Dense<T>>,
+}
+
+module!(Mlp { layers: "" });
+
+impl<T: Real> Mlp<T> {
+    /// A network with `activation` after each hidden layer, and a linear output.
+    pub fn new(
+        inputs: usize,
+        hidden: &[usize],
+        outputs: usize,
+        activation: Activation,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let (mut layers, mut width) = (Vec::new(), inputs);
+        for &units in hidden {
+            Error::require_count("hidden", units)?;
+            layers.push(Dense::new(width, units, activation, init)?);
+            width = units;
+        }
+        layers.push(Dense::new(width, outputs, Activation::Identity, init)?);
+        Ok(Self { layers })
+    }
+
+    /// The last layer, to give it an activation or other starting weights.
+    pub fn output_layer(&mut self) -> &mut Dense<T> {
+        self.layers.last_mut().expect("there is always an output layer")
+    }
+
+    /// The network's output.
+    pub fn apply(&self, x: &Var<T>) -> Var<T> {
+        self.layers.iter().fold(x.clone(), |h, layer| layer.apply(&h))
+    }
+}
+
+impl<T: Real> Network<T> for Mlp<T> {
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.apply(x)
+    }
+}

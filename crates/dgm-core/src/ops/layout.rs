@@ -1,0 +1,143 @@
+//! Ops that move elements without changing them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Real, Shape, Var};
+
+impl<T: Real> Var<T> {
+    /// The same elements in another shape. Nothing is copied.
+    pub fn reshape(&self, shape: impl Into<Shape>) -> Self {
+        let (from, to) = (self.shape(), shape.into());
+        assert!(from.size() == to.size(), "reshape: shapes {from:?} and {to:?}");
+        if from == to {
+            return self.clone();
+        }
+        self.window(0, to).with_rule(&[self], move |back, _| back.gradient.reshape(from))
+    }
+
+    /// `[n, …]` as a matrix `[n, d]`.
+    pub fn flatten_rows(&self) -> Self {
+        let [_, rows, inner] = self.shape().around(0);
+        self.reshape([rows, inner])
+    }
+
+    /// The transpose of a matrix.
+    pub fn transpose(&self) -> Self {
+        let [rows, columns] = *self.shape() else { panic!("transpose: shape {:?}", self.shape()) };
+        if rows == 1 || columns == 1 {
+            return self.reshape([columns, rows]);
+        }
+        let flipped = Self::filled_by([columns, rows], |out| {
+            T::kernels().transpose_block(self.values(), columns, out, rows, [rows, columns]);
+        });
+        flipped.with_rule(&[self], |back, _| back.gradient.transpose())
+    }
+
+    /// The positions `range` of `axis`. Along the first axis, nothing is copied.
+    pub fn slice(&self, axis: usize, range: Range<usize>) -> Self {
+        let [outer, length, inner] = self.shape().around(axis);
+        let Range { start, end } = range;
+        assert!(
+            start <= end && end <= length,
+            "slice: {range:?} on axis {axis} of {:?}",
+            self.shape()
+        );
+        let (shape, width) = (self.shape().with(axis, end - start), (end - start) * inner);
+        let part = match outer {
+            1 => self.window(start * inner, shape),
+            _ => Self::filled_in_pieces(shape, [width, width / 4], |row, out| {
+                let from = &self.values()[(row * length + start) * inner..];
+                T::kernels().copy_block(
+                    from,
+                    length * inner,
+                    out,
+                    width,
+                    [out.len() / width, width],
+                );
+            }),
+        };
+        part.with_rule(&[self], move |back, _| back.gradient.pad(axis, start, length - end))
+    }
+
+    /// The positions before `at` on the last axis, and the rest.
+    pub fn split_columns(&self, at: usize) -> (Self, Self) {
+        let axis = self.shape().len() - 1;
+        (self.slice(axis, 0..at), self.slice(axis, at..self.columns()))
+    }
+
+    /// Adds zeros before and after along `axis`.
+    pub fn pad(&self, axis: usize, before: usize, after: usize) -> Self {
+        let length = self.shape().around(axis)[1];
+        let mut padded = Self::zeros(self.shape().with(axis, before + length + after));
+        padded.place(self, axis, before);
+        padded.with_rule(&[self], move |back, _| back.gradient.slice(axis, before..before + length))
+    }
+
+    /// Joins arrays along `axis`, on which alone their shapes may differ.
+    pub fn concat(parts: &[&Self], axis: usize) -> Self {
+        let first = parts.first().expect("concat: no arrays").shape();
+        let length = |part: &Self| part.shape().around(axis)[1];
+        let mut joined =
+            Self::scratch(first.with(axis, parts.iter().map(|part| length(part)).sum()));
+        let mut start = 0;
+        for part in parts {
+            let shape = part.shape();
+            assert!(
+                shape.with(axis, 0) == first.with(axis, 0),
+                "concat: shapes {first:?} and {shape:?}"
+            );
+            joined.place(part, axis, start);
+            start += length(part);
+        }
+        joined.with_rule(parts, move |back, input| {
+            let start = (0..input).map(|before| back.input_shape(before)[axis]).sum();
+            back.gradient.slice(axis, start..start + back.input_shape(input)[axis])
+        })
+    }
+
+    /// Overwrites the positions from `start` on of `axis`.
+    fn place(&mut self, part: &Self, axis: usize, start: usize) {
+        let ([outer, length, inner], from) = (self.shape().around(axis), part.values());
+        if !from.is_empty() {
+            let (width, to) = (from.len() / outer, &mut self.values_mut()[start * inner..]);
+            T::kernels().copy_block(from, width, to, length * inner, [outer, width]);
+        }
+    }
+
+    /// The array whose position i on `axis` is this one's position `indices[i]`: a permutation, a
+    /// selection or, along the first axis, an embedding.
+    pub fn select(&self, axis: usize, indices: &Arc<[usize]>) -> Self {
+        let ([_, length, inner], x) = (self.shape().around(axis), self.values());
+        assert!(indices.iter().all(|&i| i < length), "select: an index is past {length}");
+        let (shape, block) = (self.shape().with(axis, indices.len()), indices.len() * inner);
+        let chosen = Self::filled_in_pieces(shape, [block, block], |start, out| {
+            let blocks = x.chunks_exact(length * inner).skip(start);
+            for (x, out) in blocks.zip(out.chunks_exact_mut(block)) {
+                match inner {
+                    1 => out.iter_mut().zip(indices.iter()).for_each(|(out, &i)| *out = x[i]),
+                    _ => (out.chunks_exact_mut(inner).zip(indices.iter()))
+                        .for_each(|(out, &i)| out.copy_from_slice(&x[i * inner..][..inner])),
+                }
+            }
+        });
+        let indices = indices.clone();
+        chosen.with_rule(&[self], move |back, _| back.gradient.scatter(axis, &indices, length))
+    }
+
+    /// The adjoint of [`select`](Self::select): adds position i into position `indices[i]`.
+    fn scatter(&self, axis: usize, indices: &Arc<[usize]>, length: usize) -> Self {
+        let ([_, count, inner], x) = (self.shape().around(axis), self.values());
+        let (shape, block) = (self.shape().with(axis, length), length * inner);
+        let sums = Self::filled_in_pieces(shape, [block, block], |start, out| {
+            out.fill(T::zero());
+            for (outer, out) in (start..).zip(out.chunks_exact_mut(block)) {
+                for (x, &i) in x[outer * count * inner..].chunks_exact(inner).zip(indices.iter()) {
+                    out[i * inner..].iter_mut().zip(x).for_each(|(sum, x)| *sum += *x);
+                }
+            }
+        });
+        let indices = indices.clone();
+        sums.with_rule(&[self], move |back, _| back.gradient.select(axis, &indices))
+    }
+}

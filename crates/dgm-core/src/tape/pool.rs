@@ -1,0 +1,142 @@
+//! Shared, cache-aligned buffers that are recycled instead of freed.
+//!
+//! Each thread takes from a pool of its own. A buffer goes back to the pool that it came from,
+//! whichever thread drops it, so a steady computation soon stops allocating arrays.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ndarray::Array1;
+
+use crate::Real;
+
+const POOLS: usize = 128;
+const CACHE_LINE: usize = 64;
+/// A pool that must allocate first frees its idle buffers if they have more bytes than this.
+const MAX_IDLE_BYTES: usize = 32 << 20;
+/// Buffers above this size are too rare to be worth keeping.
+const MAX_POOLED_BYTES: usize = 64 << 20;
+
+pub struct Pools<T>([Slot<T>; POOLS]);
+
+#[repr(align(128))]
+struct Slot<T>(Mutex<Pool<T>>);
+
+struct Pool<T> {
+    idle_by_class: Vec<Vec<Arc<Storage<T>>>>,
+    idle_bytes: usize,
+}
+
+struct Storage<T> {
+    array: Array1<T>,
+    first_aligned: usize,
+    class: usize,
+    home: usize,
+}
+
+impl<T> Pools<T> {
+    pub(crate) const fn new() -> Self {
+        Self([const { Slot(Mutex::new(Pool { idle_by_class: Vec::new(), idle_bytes: 0 })) }; POOLS])
+    }
+
+    fn lock(&self, index: usize) -> MutexGuard<'_, Pool<T>> {
+        self.0[index].0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> Storage<T> {
+    fn bytes(&self) -> usize {
+        self.array.len() * size_of::<T>()
+    }
+}
+
+/// The size class of `len`, and its capacity. There are four classes to an octave.
+fn size_class(len: usize) -> (usize, usize) {
+    let len = len.max(64) - 1;
+    let shift = len.ilog2() as usize - 2;
+    (4 * shift + (len >> shift), ((len >> shift) + 1) << shift)
+}
+
+fn own_pool() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static INDEX: usize = THREADS.fetch_add(1, Ordering::Relaxed) % POOLS);
+    INDEX.with(|index| *index)
+}
+
+/// A shared buffer. It is `None` only while it is dropped.
+#[derive(Clone)]
+pub struct Buffer<T: Real>(Option<Arc<Storage<T>>>);
+
+impl<T: Real> Buffer<T> {
+    /// Room for at least `len` values, holding whatever was left there.
+    pub fn new(len: usize) -> Self {
+        let ((class, capacity), home) = (size_class(len), own_pool());
+        let mut pool = T::pools().lock(home);
+        if let Some(storage) = pool.idle_by_class.get_mut(class).and_then(Vec::pop) {
+            pool.idle_bytes -= storage.bytes();
+            return Self(Some(storage));
+        }
+        if pool.idle_bytes > MAX_IDLE_BYTES {
+            pool.idle_by_class.iter_mut().for_each(Vec::clear);
+            pool.idle_bytes = 0;
+        }
+        drop(pool);
+        let array = Array1::<T>::zeros(capacity + CACHE_LINE / size_of::<T>());
+        let first_aligned = array.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        Self(Some(Arc::new(Storage { array, first_aligned, class, home })))
+    }
+
+    pub fn values(&self) -> &[T] {
+        let storage = self.0.as_ref().expect("a live buffer");
+        &storage.array.as_slice().expect("a contiguous array")[storage.first_aligned..]
+    }
+
+    /// `None` if the buffer is shared.
+    pub fn values_mut(&mut self) -> Option<&mut [T]> {
+        let storage = Arc::get_mut(self.0.as_mut()?)?;
+        Some(&mut storage.array.as_slice_mut()?[storage.first_aligned..])
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.as_ref().is_some_and(|storage| Arc::strong_count(storage) > 1)
+    }
+}
+
+impl<T: Real> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        if self.is_shared() {
+            return;
+        }
+        let Some(storage) = self.0.take().filter(|s| s.bytes() <= MAX_POOLED_BYTES) else { return };
+        let mut pool = T::pools().lock(storage.home);
+        if pool.idle_by_class.len() <= storage.class {
+            pool.idle_by_class.resize_with(storage.class + 1, Vec::new);
+        }
+        pool.idle_bytes += storage.bytes();
+        pool.idle_by_class[storage.class].push(storage);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_has_one_capacity_which_wastes_at_most_a_quarter() {
+        for len in 64..5000 {
+            let (class, capacity) = size_class(len);
+            assert!(len <= capacity && capacity <= len + len / 4 + 1, "{len} in {capacity}");
+            assert_eq!(size_class(capacity), (class, capacity));
+            assert_eq!(size_class(capacity + 1).0, class + 1);
+        }
+    }
+
+    #[test]
+    fn a_buffer_is_aligned_and_comes_home_from_another_thread() {
+        let buffer = Buffer::<f32>::new(12_345);
+        let address = buffer.values().as_ptr().addr();
+        assert_eq!(address % CACHE_LINE, 0);
+        std::thread::spawn(move || drop(buffer)).join().unwrap();
+        assert_eq!(Buffer::<f32>::new(12_345).values().as_ptr().addr(), address);
+    }
+}

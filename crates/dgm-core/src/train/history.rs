@@ -1,0 +1,72 @@
+//! What a run reports.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// One measurement on the validation rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    /// Epochs finished by then.
+    pub epoch: u64,
+    /// Steps taken by then.
+    pub step: u64,
+    /// The model's validation loss.
+    pub loss: f64,
+    /// The mean of each training loss and its parts since the validation before.
+    pub training: BTreeMap<String, f64>,
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// Validation stopped improving.
+    Converged,
+    /// It did the epochs asked for.
+    Epochs,
+    /// Its time ran out.
+    Time,
+    /// The observer stopped it.
+    Interrupted,
+}
+
+/// The story of a run, with any earlier runs that it resumed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct History {
+    /// Each validation, the first being of the untrained model.
+    pub validations: Vec<Validation>,
+    /// The validation loss of the weights that were kept.
+    pub best: f64,
+    /// Whole epochs.
+    pub epochs: u64,
+    /// Steps.
+    pub steps: u64,
+    /// Time taken.
+    pub seconds: f64,
+    /// How often training diverged, and went back to the best weights with smaller steps.
+    pub recoveries: usize,
+    /// Rows trained on.
+    pub train_rows: usize,
+    /// Rows validated on.
+    pub valid_rows: usize,
+    /// Why it ended.
+    pub outcome: Outcome,
+}
+
+/// Where a run stands after a step.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// Epochs done, with the fraction of the present one.
+    pub epochs: f64,
+    /// Steps taken.
+    pub steps: u64,
+    /// How much of the epochs or the time is used, if there is a limit.
+    pub fraction: Option<f64>,
+    /// What the validation loss is.
+    pub validation_name: &'static str,
+    /// The validations so far; never empty.
+    pub validations: &'a [Validation],
+}

@@ -1,0 +1,56 @@
+//! One trainer for every family.
+//!
+//! A model says what a [`Step`] is, by implementing [`Trainable`]. The [`Trainer`] does the rest:
+//! epochs, validation, early stopping, schedules, weight averaging, time budgets, checkpoints and
+//! recovery from divergence. All that a run has to remember is its [`TrainState`].
+
+mod history;
+mod optimiser;
+mod run;
+mod settings;
+mod state;
+mod step;
+mod trainer;
+
+use std::time::Instant;
+
+pub use history::{History, Outcome, Progress, Validation};
+pub use settings::{Optimiser, Schedule, TrainSettings};
+pub(crate) use state::Record;
+pub use state::TrainState;
+pub use step::{Loss, Phase, Step};
+pub use trainer::Trainer;
+
+use crate::{Dataset, Model, Real, Result};
+
+/// A model that the [`Trainer`] can fit.
+pub trait Trainable<T: Real>: Model<T> {
+    /// Learns from one batch.
+    fn step(&mut self, step: &mut Step<T>) -> Result<()>;
+
+    /// How badly the model fits `data`; lower is better. Any noise must come from `seed`.
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64>;
+
+    /// What [`validation_loss`](Self::validation_loss) is, in a word or two.
+    fn validation_name(&self) -> &'static str {
+        "NLL"
+    }
+
+    /// The settings that suit this model.
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new()
+    }
+
+    /// Sets starting weights from the data, once, before the first step of a run.
+    fn prepare(&mut self, _data: &dyn Dataset<T>, _seed: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does what is left once the weights are final, by `deadline` if there is one.
+    fn finish(&mut self, _seed: u64, _deadline: Option<Instant>) {}
+
+    /// The share of a time budget to keep back for [`finish`](Self::finish).
+    fn finishing_share(&self) -> f64 {
+        0.0
+    }
+}

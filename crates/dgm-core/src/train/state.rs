@@ -1,0 +1,192 @@
+//! All that a run must remember to go on exactly as if it had not stopped.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Step, TrainSettings, Trainable, Validation};
+use crate::kernels::elementwise::Binary;
+use crate::{Dataset, Module, Real, Result, Rng, Var, Weights};
+
+/// The average is brought up to date once in this many steps, which makes it almost free.
+const AVERAGE_EVERY: u64 = 8;
+const AVERAGE: &str = "average";
+
+/// The uses of a run's seed. Each is addressed by position, so no generator has to be saved.
+#[derive(Clone, Copy)]
+pub(super) enum Stream {
+    Split,
+    Prepare,
+    Order,
+    Step,
+    Validate,
+    Finish,
+}
+
+/// The part of the state that is not arrays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(super) settings: TrainSettings,
+    pub(super) seed: u64,
+    /// The totals at which the run is to end.
+    pub(super) last_epoch: Option<u64>,
+    pub(super) last_second: Option<f64>,
+    pub(super) epochs: u64,
+    /// Rows done in the present epoch.
+    pub(super) position: usize,
+    pub(super) steps: u64,
+    pub(super) seconds: f64,
+    /// Updates made by each phase's optimiser.
+    pub(super) updates: BTreeMap<String, u64>,
+    /// The sum and count of each reported value since the last validation.
+    pub(super) running: BTreeMap<String, (f64, u64)>,
+    pub(super) validations: Vec<Validation>,
+    /// The validation loss to beat, and how many validations in a row have failed to.
+    pub(super) benchmark: f64,
+    pub(super) stale: u64,
+    pub(super) stalls: u32,
+    pub(super) recoveries: usize,
+}
+
+/// The optimisers, chains, averages, position and history of a run.
+#[derive(Clone, Debug)]
+pub struct TrainState<T: Real = f32> {
+    pub(crate) record: Record,
+    /// The weights with the lowest validation loss.
+    pub(super) best: Weights<T>,
+    /// The weights being optimised; empty while the model has them.
+    pub(super) current: Weights<T>,
+    pub(super) arrays: BTreeMap<String, Vec<Var<T>>>,
+}
+
+impl<T: Real> TrainState<T> {
+    /// The state before the first step.
+    pub fn new(settings: TrainSettings, seed: u64) -> Self {
+        let record = Record { settings, seed, ..Record::default() };
+        Self { record, best: Weights::new(), current: Weights::new(), arrays: BTreeMap::new() }
+    }
+
+    /// The run's settings.
+    pub fn settings(&self) -> &TrainSettings {
+        &self.record.settings
+    }
+
+    /// Whole epochs so far.
+    pub fn epochs(&self) -> u64 {
+        self.record.epochs
+    }
+
+    /// Seconds of training so far.
+    pub fn seconds(&self) -> f64 {
+        self.record.seconds
+    }
+
+    /// The validations so far.
+    pub fn validations(&self) -> &[Validation] {
+        &self.record.validations
+    }
+
+    /// The best validated weights, which are what a checkpoint should offer as the model.
+    pub fn best_weights(&self) -> &Weights<T> {
+        &self.best
+    }
+
+    /// Takes the trainer's own step on `rows` of `data`, for a loop of your own, with the learning
+    /// rate times `schedule`. Returns whether the losses were finite. Nothing is checked: the rows
+    /// must suit the model.
+    pub fn step(
+        &mut self,
+        model: &mut (impl Trainable<T> + ?Sized),
+        data: &dyn Dataset<T>,
+        rows: &[usize],
+        schedule: f64,
+    ) -> Result<bool> {
+        let rng = self.stream(Stream::Step).stream(self.record.steps);
+        let rate = self.record.settings.learning_rate * schedule;
+        let mut step = Step { state: self, data, rows, rng, rate, finite: true };
+        model.step(&mut step)?;
+        let finite = step.finite;
+        self.record.steps += 1;
+        if self.record.settings.average > 0.0 && self.record.steps.is_multiple_of(AVERAGE_EVERY) {
+            self.update_average(model.parameters());
+        }
+        Ok(finite)
+    }
+
+    pub(super) fn stream(&self, stream: Stream) -> Rng {
+        Rng::seeded(self.record.seed).stream(stream as u64)
+    }
+
+    /// The window grows with the run (Shamir and Zhang, 2013), so one setting suits any length.
+    fn update_average(&mut self, parameters: Vec<&Var<T>>) {
+        let window = self.record.settings.average * self.record.steps as f64;
+        let weight = AVERAGE_EVERY as f64 / window;
+        if weight >= 1.0 {
+            return;
+        }
+        match self.arrays.get_mut(AVERAGE).filter(|average| fits(average, &parameters)) {
+            Some(average) => (average.iter_mut().zip(parameters))
+                .for_each(|(mean, parameter)| *mean = mean.zip(Binary::Lerp(weight), parameter)),
+            None => {
+                drop(self.arrays.insert(AVERAGE.into(), parameters.into_iter().cloned().collect()))
+            }
+        }
+    }
+
+    /// Puts the averaged parameters into the model, if there are any yet.
+    pub(super) fn load_average(&self, model: &mut (impl Module<T> + ?Sized)) {
+        let Some(average) = self.arrays.get(AVERAGE) else { return };
+        if self.record.settings.average > 0.0 && fits(average, &model.parameters()) {
+            model
+                .parameters_mut()
+                .into_iter()
+                .zip(average)
+                .for_each(|(parameter, mean)| *parameter = mean.clone());
+        }
+    }
+
+    /// The arrays to save beside the model's `weights`, leaving out copies of those.
+    pub(crate) fn to_arrays(&self, weights: &Weights<T>) -> Weights<T> {
+        let mut arrays = Weights::new();
+        for (group, snapshot) in [("best", &self.best), ("current", &self.current)] {
+            let differs = |(name, var): &(&String, &Var<T>)| {
+                weights.get(*name).is_none_or(|saved| saved.values() != var.values())
+            };
+            arrays.extend(
+                snapshot
+                    .iter()
+                    .filter(differs)
+                    .map(|(name, var)| (format!("{group}/{name}"), var.clone())),
+            );
+        }
+        for (group, list) in &self.arrays {
+            arrays.extend(
+                list.iter()
+                    .enumerate()
+                    .map(|(index, var)| (format!("{group}/{index:06}"), var.clone())),
+            );
+        }
+        arrays
+    }
+
+    pub(crate) fn from_arrays(record: Record, arrays: Weights<T>, weights: &Weights<T>) -> Self {
+        let mut state = Self {
+            record,
+            best: weights.clone(),
+            current: weights.clone(),
+            arrays: BTreeMap::new(),
+        };
+        for (name, var) in arrays {
+            match name.split_once('/').unwrap_or((&name, "")) {
+                ("best", name) => drop(state.best.insert(name.into(), var)),
+                ("current", name) => drop(state.current.insert(name.into(), var)),
+                (group, _) => state.arrays.entry(group.into()).or_default().push(var),
+            }
+        }
+        state
+    }
+}
+
+fn fits<T: Real>(average: &[Var<T>], parameters: &[&Var<T>]) -> bool {
+    average.iter().map(Var::shape).eq(parameters.iter().map(|parameter| parameter.shape()))
+}

@@ -1,0 +1,204 @@
+//! What a model can do with one batch.
+
+use std::ops::Range;
+
+use super::TrainState;
+use super::optimiser::{self, ShardGradients};
+use crate::data::map_ranges;
+use crate::{Context, Dataset, Density, Module, Real, Result, Rng, Var};
+
+/// A shard packs every weight matrix for itself, which pays only over this many rows.
+const MIN_SHARD_ROWS: usize = 32;
+/// Each shard also writes a whole gradient. Past this many numbers in all, that costs more than
+/// dividing each product among the threads does.
+const MAX_SHARDED_NUMBERS: usize = 3 << 19;
+
+/// One update within a step, with an optimiser of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Phase {
+    name: &'static str,
+    rate: f64,
+    passes_per_row: Option<usize>,
+}
+
+impl Phase {
+    /// A phase whose loss may couple the rows of a batch. `name` labels its loss, and its optimiser
+    /// in model files.
+    pub fn new(name: &'static str) -> Self {
+        Self { name, rate: 1.0, passes_per_row: None }
+    }
+
+    /// Declares the loss a mean over independent rows, so that the batch may be sharded among
+    /// threads. Each row goes `passes_per_row` times through the weights: once in a dense network,
+    /// or once for each importance sample, pixel or time step.
+    pub fn independent_rows(self, passes_per_row: usize) -> Self {
+        Self { passes_per_row: Some(passes_per_row), ..self }
+    }
+
+    /// Multiplies the learning rate in this phase.
+    pub fn rate(self, rate: f64) -> Self {
+        Self { rate, ..self }
+    }
+
+    fn shards(self, rows: usize, parameters: usize, setting: usize) -> usize {
+        let Some(passes) = self.passes_per_row else { return 1 };
+        let affordable =
+            (rows * passes / MIN_SHARD_ROWS).min(MAX_SHARDED_NUMBERS * passes / parameters.max(1));
+        let wanted = if setting > 0 { setting } else { 1 << affordable.clamp(1, 64).ilog2() };
+        wanted.min(rows)
+    }
+}
+
+/// A quantity to minimise, with named parts to report.
+pub struct Loss<T: Real> {
+    mean: Var<T>,
+    parts: Vec<(&'static str, f64)>,
+}
+
+impl<T: Real> Loss<T> {
+    /// The mean of `losses`, which is usually one number for each row.
+    pub fn mean(losses: &Var<T>) -> Self {
+        Self { mean: losses.mean(), parts: Vec::new() }
+    }
+
+    /// Reports the mean of `values` too.
+    pub fn with(mut self, name: &'static str, values: &Var<T>) -> Self {
+        self.parts.push((name, values.detach().mean().item()));
+        self
+    }
+}
+
+/// One batch, and the means to learn from it.
+pub struct Step<'a, T: Real> {
+    pub(super) state: &'a mut TrainState<T>,
+    pub(super) data: &'a dyn Dataset<T>,
+    pub(super) rows: &'a [usize],
+    pub(super) rng: Rng,
+    pub(super) rate: f64,
+    pub(super) finite: bool,
+}
+
+impl<T: Real> Step<'_, T> {
+    /// How many steps came before this one.
+    pub fn number(&self) -> u64 {
+        self.state.record.steps
+    }
+
+    /// The whole batch, with fresh noise.
+    pub fn batch(&mut self) -> (Var<T>, Context<T>) {
+        let seed = self.rng.seed();
+        self.shard(seed, 0..self.rows.len())
+    }
+
+    /// Fresh noise for `rows` rows that are not the batch's.
+    pub fn context(&mut self, rows: usize) -> Context<T> {
+        Context::new(rows, &mut self.rng).for_training()
+    }
+
+    /// Arrays that last from step to step and are saved with the training state, such as persistent
+    /// chains. The list is empty at first, and again after a divergence.
+    pub fn carried(&mut self, name: &str) -> &mut Vec<Var<T>> {
+        self.state.arrays.entry(format!("carried.{name}")).or_default()
+    }
+
+    /// Takes one optimiser step on the parameters of `part` of `model`, down the gradient of `loss`.
+    /// Only those parameters are traced.
+    pub fn minimise<M: Sync + ?Sized, P: Module<T> + ?Sized>(
+        &mut self,
+        phase: Phase,
+        model: &mut M,
+        part: impl Fn(&mut M) -> &mut P,
+        loss: impl Fn(&M, &Var<T>, &mut Context<T>) -> Loss<T> + Sync,
+    ) -> Result<()> {
+        let trace = |parameter: &mut Var<T>| {
+            *parameter = parameter.traced();
+            parameter.clone()
+        };
+        let traced: Vec<_> = part(model).parameters_mut().into_iter().map(trace).collect();
+        let variables: Vec<_> = traced.iter().collect();
+        let size = traced.iter().map(|parameter| parameter.shape().size()).sum();
+        let (rows, seed) = (self.rows.len(), self.rng.seed());
+        let shards = phase.shards(rows, size, self.state.record.settings.shards);
+        let results = map_ranges(rows, rows.div_ceil(shards), |range| {
+            let share = range.len() as f64 / rows as f64;
+            let (x, mut context) = self.shard(seed, range);
+            let Loss { mean, mut parts } = loss(model, &x, &mut context);
+            parts.insert(0, (phase.name, mean.item()));
+            parts.iter_mut().for_each(|(_, value)| *value *= share);
+            ((mean * share).gradients(&variables), parts)
+        });
+        drop(traced);
+        part(model)
+            .parameters_mut()
+            .into_iter()
+            .for_each(|parameter| *parameter = parameter.detach());
+
+        let (gradients, parts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        for (index, &(name, _)) in parts[0].iter().enumerate() {
+            self.report(name, parts.iter().map(|shard| shard[index].1).sum());
+        }
+        self.update(phase, part(model), &gradients)
+    }
+
+    /// The step of a model with an exact likelihood, whose rows are independent and each make
+    /// `passes_per_row` passes, as in [`Phase::independent_rows`].
+    pub fn maximise_likelihood<M: Density<T>>(
+        &mut self,
+        model: &mut M,
+        passes_per_row: usize,
+    ) -> Result<()> {
+        let loss = |model: &M, x: &Var<T>, context: &mut Context<T>| {
+            Loss::mean(&-model.log_density(x, context))
+        };
+        self.minimise(Phase::new("nll").independent_rows(passes_per_row), model, |all| all, loss)
+    }
+
+    /// Takes one optimiser step down a gradient that the model has worked out for itself: one array
+    /// for each of [`Module::parameters`].
+    pub fn descend(
+        &mut self,
+        phase: Phase,
+        part: &mut (impl Module<T> + ?Sized),
+        gradient: Vec<Var<T>>,
+    ) -> Result<()> {
+        let shapes = gradient.iter().map(Var::shape);
+        assert!(
+            shapes.eq(part.parameters().iter().map(|p| p.shape())),
+            "descend: the shapes differ"
+        );
+        self.update(phase, part, &[gradient])
+    }
+
+    /// Adds `value` to the running mean called `name`. One that is not finite is a divergence.
+    pub fn report(&mut self, name: &str, value: f64) {
+        self.finite &= value.is_finite();
+        if self.finite {
+            let (sum, count) = self.state.record.running.entry(name.into()).or_default();
+            (*sum, *count) = (*sum + value, *count + 1);
+        }
+    }
+
+    fn shard(&self, seed: u64, range: Range<usize>) -> (Var<T>, Context<T>) {
+        let mut context = Context::at(seed, range.clone()).for_training();
+        (self.data.batch(&self.rows[range], &mut context), context)
+    }
+
+    fn update(
+        &mut self,
+        phase: Phase,
+        part: &mut (impl Module<T> + ?Sized),
+        gradients: &ShardGradients<T>,
+    ) -> Result<()> {
+        let TrainState { record, arrays, .. } = &mut *self.state;
+        let count = record.updates.entry(phase.name.into()).or_default();
+        *count += 1;
+        let moments = arrays.entry(format!("moments.{}", phase.name)).or_default();
+        optimiser::apply(
+            &record.settings,
+            (self.rate * phase.rate, *count),
+            part.parameters_mut(),
+            moments,
+            gradients,
+        )
+    }
+}

@@ -1,0 +1,142 @@
+//! The trainer's options.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use super::run::Run;
+use super::state::Stream;
+use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
+use crate::{Dataset, Error, Real, Result, Rng, Subset};
+
+type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
+type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
+
+/// Fits a model, and leaves it with its best validated weights.
+///
+/// With neither [`epochs`](Self::epochs) nor [`time`](Self::time), it stops when validation no
+/// longer improves. It works in the current rayon pool, and one seed gives the same weights on any
+/// number of threads, unless a time budget steers the schedule.
+#[derive(Default)]
+#[must_use]
+pub struct Trainer<'a, T: Real = f32> {
+    valid: Option<&'a dyn Dataset<T>>,
+    settings: Option<TrainSettings>,
+    epochs: Option<u64>,
+    pub(super) time: Option<Duration>,
+    pub(super) observer: Option<Observer<'a>>,
+    pub(super) checkpoints: Option<(Duration, Saver<'a, T>)>,
+}
+
+impl<'a, T: Real> Trainer<'a, T> {
+    /// A trainer with the model's own settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Validates on these rows. Otherwise a random tenth of the training rows is held out.
+    pub fn valid(self, valid: &'a dyn Dataset<T>) -> Self {
+        Self { valid: Some(valid), ..self }
+    }
+
+    /// Uses these settings in place of [`Trainable::train_settings`], or of a resumed run's.
+    pub fn settings(self, settings: TrainSettings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Trains for this many epochs in all, with no early stop.
+    pub fn epochs(self, epochs: impl Into<Option<u64>>) -> Self {
+        Self { epochs: epochs.into(), ..self }
+    }
+
+    /// Returns within about this long, with the schedule fitted to it.
+    pub fn time(self, time: impl Into<Option<Duration>>) -> Self {
+        Self { time: time.into(), ..self }
+    }
+
+    /// Calls `observer` after each step. It can interrupt the run.
+    pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+
+    /// Hands the state to `save` at intervals.
+    pub fn checkpoint(
+        self,
+        every: Duration,
+        save: impl FnMut(&TrainState<T>) -> Result<()> + Send + 'a,
+    ) -> Self {
+        Self { checkpoints: Some((every, Box::new(save))), ..self }
+    }
+
+    /// Starts a run.
+    pub fn fit(
+        self,
+        model: &mut (impl Trainable<T> + ?Sized),
+        train: &dyn Dataset<T>,
+        rng: &mut Rng,
+    ) -> Result<History> {
+        let mut state = TrainState::new(model.train_settings(), rng.seed());
+        self.resume(model, train, &mut state)
+    }
+
+    /// Goes on from `state`, on the data that it began with, and leaves it ready to go on again.
+    /// With neither epochs nor time given, the run keeps the limits that it had.
+    pub fn resume(
+        mut self,
+        model: &mut (impl Trainable<T> + ?Sized),
+        train: &dyn Dataset<T>,
+        state: &mut TrainState<T>,
+    ) -> Result<History> {
+        let started = Instant::now();
+        self.plan(state, model.finishing_share())?;
+        let given = self.valid;
+        for data in [Some(train), given].into_iter().flatten() {
+            if data.rows() == 0 {
+                return Err(Error::NoRows);
+            }
+            model.domain().map_batches(data, model.batch_rows(), 0, |_, _| ())?;
+        }
+        let order;
+        let (rest, held_out);
+        let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match given {
+            Some(valid) => (train, valid),
+            None if train.rows() == 1 => (train, train),
+            None => {
+                order = state.stream(Stream::Split).permutation(train.rows());
+                let (valid, kept) = order.split_at(train.rows().div_ceil(10));
+                (rest, held_out) =
+                    (Subset { of: train, indices: kept }, Subset { of: train, indices: valid });
+                (&rest, &held_out)
+            }
+        };
+        // On a thread of the pool, handing work to the others needs no system call.
+        rayon::scope(|_| Run::new(self, model, [train, valid], state, started).complete())
+    }
+
+    fn plan(&mut self, state: &mut TrainState<T>, finishing_share: f64) -> Result<()> {
+        let record = &mut state.record;
+        record.settings = self.settings.take().unwrap_or_else(|| record.settings.clone());
+        record.settings.check()?;
+        if let Some(epochs) = self.epochs {
+            let done = record.epochs + u64::from(record.position > 0);
+            Error::require(
+                epochs >= done,
+                "epochs",
+                epochs,
+                format_args!("at least the {done} already begun"),
+            )?;
+        }
+        if self.epochs.is_some() || self.time.is_some() {
+            record.last_epoch = self.epochs;
+            record.last_second =
+                self.time.map(|time| record.seconds + time.as_secs_f64() * (1.0 - finishing_share));
+        }
+        let ends = record.last_epoch.is_some() || record.last_second.is_some();
+        let needs_end = record.settings.schedule == Schedule::Cosine;
+        Error::require(
+            ends || !needs_end,
+            "schedule",
+            "cosine",
+            "another, unless epochs or a time are given",
+        )
+    }
+}

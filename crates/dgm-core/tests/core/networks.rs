@@ -1,0 +1,63 @@
+use dgm_core::laws::{self, normal};
+use dgm_core::nn::{MaskedMlp, Mlp};
+use dgm_core::{Activation, Error, Init, Module, Rng, Var};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+proptest! {
+    #![proptest_config(crate::seeded(30))]
+
+    #[test]
+    fn a_masked_network_is_autoregressive_and_its_cursor_agrees(
+        width in 1..8_usize, hidden in vec(1..20_usize, 0..3), per_input in 1..4_usize, direct: bool, seed: u64,
+    ) {
+        let rng = &mut Rng::seeded(seed);
+        let mut net = MaskedMlp::<f64>::new(width, &hidden, per_input, Activation::Tanh, direct, &mut Init::new(rng))?;
+        laws::randomise(&mut net, 0.7, rng);
+        let x = normal([3, width], rng);
+        laws::autoregressive(|x| net.apply(x), &x)?;
+        let (whole, mut cursor) = (net.apply(&x), net.cursor(3));
+        for i in 0..width {
+            let expected = whole.slice(1, i * per_input..(i + 1) * per_input);
+            laws::agree("cursor", cursor.outputs().values(), expected.values(), 1e-12)?;
+            cursor.push(&x.slice(1, i..i + 1));
+        }
+    }
+}
+
+#[test]
+fn a_masked_network_sees_every_earlier_input() {
+    let rng = &mut Rng::seeded(0);
+    let net =
+        MaskedMlp::<f64>::new(6, &[5, 9], 1, Activation::Tanh, false, &mut Init::new(rng)).unwrap();
+    let jacobians = laws::jacobians(|x| net.apply(x), &normal([1, 6], rng));
+    assert!(
+        jacobians
+            .indexed_iter()
+            .all(|((_, output, input), &slope)| (slope != 0.0) == (input < output))
+    );
+    assert!(laws::autoregressive(|x: &Var<f64>| net.apply(x) + x, &normal([1, 6], rng)).is_err());
+}
+
+#[test]
+fn weights_have_stable_names() {
+    let net =
+        Mlp::<f32>::new(2, &[3], 1, Activation::Relu, &mut Init::new(&mut Rng::seeded(0))).unwrap();
+    assert_eq!(
+        net.weights().keys().collect::<Vec<_>>(),
+        ["0.bias", "0.weight", "1.bias", "1.weight"]
+    );
+    assert_eq!(net.parameter_count(), 13);
+}
+
+#[test]
+fn a_huge_network_is_refused_before_it_is_allocated() {
+    let net = Mlp::<f32>::new(
+        1 << 20,
+        &[1 << 20],
+        1,
+        Activation::Relu,
+        &mut Init::new(&mut Rng::seeded(0)),
+    );
+    assert!(matches!(net, Err(Error::TooLarge(_))));
+}

@@ -1,0 +1,242 @@
+//! Rows of numbers in memory.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use dgm_core::ndarray::{Array2, Axis};
+
+use crate::{Decimals, Error, ImageShape, Result, Schema};
+
+/// A matrix of finite numbers, stored as compactly as they allow.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    /// Whole numbers from 0 to 255.
+    Bytes(Array2<u8>),
+    /// Any others.
+    Reals(Array2<f64>),
+}
+
+impl Values {
+    /// `[rows, columns]`.
+    pub fn shape(&self) -> [usize; 2] {
+        match self {
+            Self::Bytes(bytes) => bytes.dim().into(),
+            Self::Reals(reals) => reals.dim().into(),
+        }
+    }
+
+    fn select(&self, axis: Axis, indices: &[usize]) -> Self {
+        match self {
+            Self::Bytes(bytes) => {
+                Self::Bytes(bytes.select(axis, indices).as_standard_layout().into_owned())
+            }
+            Self::Reals(reals) => {
+                Self::Reals(reals.select(axis, indices).as_standard_layout().into_owned())
+            }
+        }
+    }
+}
+
+pub(crate) fn is_byte(value: f64) -> bool {
+    f64::from(value as u8) == value
+}
+
+/// Rows of numbers, with how they were written and where they came from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Data {
+    pub(crate) source: String,
+    pub(crate) schema: Schema,
+    pub(crate) values: Values,
+}
+
+impl Data {
+    /// Unnamed columns. `source` is what messages call them.
+    pub fn from_array(source: &str, values: Array2<f64>) -> Result<Self> {
+        let style = |whole| if whole { Decimals::Exactly(0) } else { Decimals::Any };
+        let mut whole = vec![true; values.ncols()];
+        for row in values.outer_iter() {
+            whole.iter_mut().zip(row).for_each(|(whole, value)| *whole &= value.fract() == 0.0);
+        }
+        let schema = Schema {
+            decimals: whole.into_iter().map(style).collect(),
+            ..Schema::plain(0, Decimals::Any)
+        };
+        Self::new(source, schema, values)
+    }
+
+    /// Rows under a schema of the same width. Every value must be finite.
+    pub fn new(source: &str, schema: Schema, values: Array2<f64>) -> Result<Self> {
+        if values.ncols() != schema.width() {
+            return Err(Error::new(
+                source,
+                format!("{} columns do not fit a schema of {}", values.ncols(), schema.width()),
+            ));
+        }
+        if let Some(((row, column), value)) =
+            values.indexed_iter().find(|(_, value)| !value.is_finite())
+        {
+            let column = schema.describe_column(column);
+            return Err(Error::new(
+                source,
+                format!("row {}, {column} is {value}; every cell must be a finite number", row + 1),
+            ));
+        }
+        let values = match values.iter().all(|&value| is_byte(value)) {
+            true => Values::Bytes(values.mapv(|value| value as u8)),
+            false => Values::Reals(values),
+        };
+        Ok(Self { source: source.into(), schema, values })
+    }
+
+    /// The file's name, or whatever else messages should call these rows.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The columns, and how they were written.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The values as they are stored.
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    /// How many rows there are.
+    pub fn rows(&self) -> usize {
+        self.values.shape()[0]
+    }
+
+    /// How many columns there are.
+    pub fn width(&self) -> usize {
+        self.schema.width()
+    }
+
+    /// Copies row `index` into `out`.
+    pub fn copy_row(&self, index: usize, out: &mut [f64]) {
+        let mut out = dgm_core::ndarray::ArrayViewMut1::from(out);
+        match &self.values {
+            Values::Bytes(bytes) => {
+                out.zip_mut_with(&bytes.row(index), |out, &byte| *out = byte.into())
+            }
+            Values::Reals(reals) => out.assign(&reals.row(index)),
+        }
+    }
+
+    /// A copy of column `index`.
+    pub fn column(&self, index: usize) -> Vec<f64> {
+        match &self.values {
+            Values::Bytes(bytes) => bytes.column(index).iter().map(|&byte| byte.into()).collect(),
+            Values::Reals(reals) => reals.column(index).to_vec(),
+        }
+    }
+
+    /// The smallest and the largest value.
+    pub fn range(&self) -> [f64; 2] {
+        match &self.values {
+            Values::Bytes(bytes) => {
+                bytes.fold([u8::MAX, 0], |[low, high], &x| [low.min(x), high.max(x)]).map(f64::from)
+            }
+            Values::Reals(reals) => {
+                reals.fold([f64::MAX, f64::MIN], |[low, high], &x| [low.min(x), high.max(x)])
+            }
+        }
+    }
+
+    /// How many grey levels the values have, if they are bytes. Values that stay below 64 are taken
+    /// to be a short scale that ends at their largest; any others, the full 256.
+    pub fn grey_levels(&self) -> Option<usize> {
+        let largest = matches!(self.values, Values::Bytes(_)).then(|| self.range()[1] as usize)?;
+        Some(if largest < 64 { largest.max(1) + 1 } else { 256 })
+    }
+
+    /// A copy of all the values.
+    pub fn to_array(&self) -> Array2<f64> {
+        match &self.values {
+            Values::Bytes(bytes) => bytes.mapv(f64::from),
+            Values::Reals(reals) => reals.clone(),
+        }
+    }
+
+    /// The rows at `indices`.
+    #[must_use]
+    pub fn select_rows(&self, indices: &[usize]) -> Self {
+        Self {
+            source: self.source.clone(),
+            schema: self.schema.clone(),
+            values: self.values.select(Axis(0), indices),
+        }
+    }
+
+    /// The same rows, taken as images of `shape`.
+    pub fn with_shape(mut self, shape: ImageShape) -> Result<Self> {
+        if shape.cells() != self.width() {
+            let (cells, width) = (shape.cells(), self.width());
+            return Err(self.error(format!(
+                "an image of shape {shape} has {cells} values, but the rows have {width} columns"
+            )));
+        }
+        self.schema.image = Some(shape);
+        Ok(self)
+    }
+
+    /// The rows with the columns of `schema`, in its order. Where both have a header, columns are
+    /// matched by name, ignoring case and surrounding spaces, and any others are left out.
+    pub fn matching(&self, schema: &Schema) -> Result<Cow<'_, Self>> {
+        if let Some((found, wanted)) =
+            self.schema.image.zip(schema.image).filter(|(found, wanted)| found != wanted)
+        {
+            return Err(self.error(format!("its images are {found}, but the model takes {wanted}")));
+        }
+        let (found, wanted) = match (&self.schema.names, &schema.names) {
+            (Some(found), Some(wanted)) if found != wanted => (found, wanted),
+            _ if self.width() == schema.width() => return Ok(Cow::Borrowed(self)),
+            _ => {
+                return Err(self.error(format!(
+                    "it has {} columns, but the model takes {}",
+                    self.width(),
+                    schema.width()
+                )));
+            }
+        };
+        let key = |name: &str| name.trim().to_lowercase();
+        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+        found
+            .iter()
+            .enumerate()
+            .for_each(|(place, name)| places.entry(key(name)).or_default().push(place));
+        let place =
+            |name: &String| {
+                let alike = places.get(&key(name)).map_or(&[][..], Vec::as_slice);
+                let exact: Vec<usize> =
+                    alike.iter().copied().filter(|&place| found[place] == *name).collect();
+                match (alike, &exact[..]) {
+                    (&[place], _) | (_, &[place]) => Ok(place),
+                    ([], _) => Err(self.error(format!(
+                        "it has no column `{name}`; the model takes {} columns, matched by name",
+                        wanted.len()
+                    ))),
+                    _ => Err(self
+                        .error(format!("several columns are named `{name}`; rename all but one"))),
+                }
+            };
+        let order = wanted.iter().map(place).collect::<Result<Vec<_>>>()?;
+        if order.iter().collect::<std::collections::HashSet<_>>().len() < order.len() {
+            return Err(self.error("the model has columns of one name, so the header must be just as it was in training"));
+        }
+        let decimals = order.iter().map(|&place| self.schema.decimals[place]).collect();
+        let schema =
+            Schema { names: Some(wanted.clone()), decimals, image: schema.image, ..self.schema };
+        Ok(Cow::Owned(Self {
+            source: self.source.clone(),
+            schema,
+            values: self.values.select(Axis(1), &order),
+        }))
+    }
+
+    /// `problem`, found in these rows.
+    pub fn error(&self, problem: impl std::fmt::Display) -> Error {
+        Error::new(&self.source, problem)
+    }
+}

@@ -1,0 +1,78 @@
+//! Rows as a grid of images.
+
+use std::io::{self, Write};
+
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+
+use crate::{Data, ImageShape};
+
+/// Small images are enlarged, pixel by pixel, to about this size.
+const TILE_SIDE: usize = 56;
+const GAP: usize = 2;
+const GAP_SHADE: u8 = 96;
+const MAX_BYTES: usize = 1 << 28;
+
+pub struct Grid {
+    pixels: Vec<u8>,
+    shape: ImageShape,
+}
+
+impl Grid {
+    /// Bytes are shown on the scale of [`Data::grey_levels`]; other values from their smallest, as
+    /// black, to their largest.
+    pub fn of(data: &Data) -> Result<Self, String> {
+        let unknown = || {
+            format!(
+                "rows of {} columns are not square images; give their shape with --shape HxWxC",
+                data.width()
+            )
+        };
+        let image = data.schema.image.or(ImageShape::square(data.width())).ok_or_else(unknown)?;
+        let ImageShape { height, width, channels } = image;
+        if channels > 4 {
+            return Err(format!("a picture has at most 4 channels, not {channels}"));
+        }
+        let zoom = (TILE_SIDE / height.max(width)).max(1);
+        let across = ((data.rows() as f64).sqrt().ceil() as usize).max(1);
+        let (tile_height, tile_width) = (height * zoom + GAP, width * zoom + GAP);
+        let shape = ImageShape {
+            height: data.rows().div_ceil(across) * tile_height + GAP,
+            width: across * tile_width + GAP,
+            channels,
+        };
+        if shape.cells() > MAX_BYTES {
+            return Err(format!(
+                "{} images are too many for one picture; write .npy, or ask for fewer",
+                data.rows()
+            ));
+        }
+        let [black, white] =
+            data.grey_levels().map_or(data.range(), |levels| [0.0, (levels - 1) as f64]);
+        let (mut pixels, mut row) = (vec![GAP_SHADE; shape.cells()], vec![0.0; data.width()]);
+        for index in 0..data.rows() {
+            data.copy_row(index, &mut row);
+            let (top, left) =
+                (index / across * tile_height + GAP, index % across * tile_width + GAP);
+            for y in 0..height * zoom {
+                let line = &mut pixels[((top + y) * shape.width + left) * channels..]
+                    [..width * zoom * channels];
+                for (at, shade) in line.iter_mut().enumerate() {
+                    let value =
+                        row[(y / zoom * width + at / channels / zoom) * channels + at % channels];
+                    *shade = (255.0 * (value - black) / (white - black)).round() as u8;
+                }
+            }
+        }
+        Ok(Self { pixels, shape })
+    }
+
+    pub fn write_png(&self, out: impl Write) -> io::Result<()> {
+        use ExtendedColorType::{L8, La8, Rgb8, Rgba8};
+        let ImageShape { height, width, channels } = self.shape;
+        let colour = [L8, La8, Rgb8, Rgba8][channels - 1];
+        PngEncoder::new(out)
+            .write_image(&self.pixels, width as u32, height as u32, colour)
+            .map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,144 @@
+//! What rows look like, apart from their values.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The size of an image, whose cells run by row, then column, then channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageShape {
+    /// Rows of pixels.
+    pub height: usize,
+    /// Columns of pixels.
+    pub width: usize,
+    /// Values in a pixel.
+    pub channels: usize,
+}
+
+impl ImageShape {
+    /// The square grey image of `cells` pixels, if there is one.
+    pub fn square(cells: usize) -> Option<Self> {
+        let side = cells.isqrt();
+        (side * side == cells).then_some(Self { height: side, width: side, channels: 1 })
+    }
+
+    /// How many values an image has.
+    pub fn cells(self) -> usize {
+        self.height.saturating_mul(self.width).saturating_mul(self.channels)
+    }
+}
+
+impl FromStr for ImageShape {
+    type Err = String;
+
+    /// `HxWxC`, or `HxW` for one channel.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lengths: Option<Vec<usize>> = text
+            .split(['x', 'X', '×'])
+            .map(|part| part.trim().parse().ok().filter(|&n| n > 0))
+            .collect();
+        match lengths.as_deref() {
+            Some(&[height, width]) => Ok(Self { height, width, channels: 1 }),
+            Some(&[height, width, channels]) => Ok(Self { height, width, channels }),
+            _ => Err("write it as height x width x channels, such as 28x28x1".into()),
+        }
+    }
+}
+
+impl fmt::Display for ImageShape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}x{}x{}", self.height, self.width, self.channels)
+    }
+}
+
+/// How a column's numbers are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decimals {
+    /// Always with this many decimal places.
+    Exactly(u8),
+    /// With at most this many, and no trailing zeros.
+    UpTo(u8),
+    /// With as many as the number needs.
+    Any,
+}
+
+impl Decimals {
+    /// The style that covers both.
+    pub(crate) fn merge(self, other: Self) -> Self {
+        match (self.places(), other.places()) {
+            _ if self == other => self,
+            (Some(a), Some(b)) => Self::UpTo(a.max(b)),
+            _ => Self::Any,
+        }
+    }
+
+    /// The most decimal places, if there is a limit.
+    pub fn places(self) -> Option<u8> {
+        match self {
+            Self::Exactly(places) | Self::UpTo(places) => Some(places),
+            Self::Any => None,
+        }
+    }
+
+    /// The nearest number that this style can write.
+    pub fn round(self, value: f64) -> f64 {
+        let Some(places) = self.places() else { return value };
+        let scale = 10_f64.powi(places.into());
+        // Adding zero turns −0 into 0.
+        Some((value * scale).round() / scale + 0.0)
+            .filter(|rounded| rounded.is_finite())
+            .unwrap_or(value)
+    }
+}
+
+/// The columns of some rows, and how they were written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Schema {
+    /// The header, if there was one.
+    pub names: Option<Vec<String>>,
+    /// One for each column.
+    pub decimals: Vec<Decimals>,
+    /// What separates cells in text.
+    pub separator: char,
+    /// Whether text has a comma for the decimal point.
+    pub decimal_comma: bool,
+    /// The shape of the image that each row is, if it is one.
+    pub image: Option<ImageShape>,
+}
+
+impl Schema {
+    /// `width` unnamed columns in one style, separated by commas.
+    pub fn plain(width: usize, decimals: Decimals) -> Self {
+        Self {
+            names: None,
+            decimals: vec![decimals; width],
+            separator: ',',
+            decimal_comma: false,
+            image: None,
+        }
+    }
+
+    /// The same, with a header.
+    #[must_use]
+    pub fn named(self, names: &[&str]) -> Self {
+        assert_eq!(names.len(), self.width(), "a name for each column");
+        Self { names: Some(names.iter().map(|&name| name.into()).collect()), ..self }
+    }
+
+    /// How many columns there are.
+    pub fn width(&self) -> usize {
+        self.decimals.len()
+    }
+
+    /// How a message refers to the column at `index`.
+    pub fn describe_column(&self, index: usize) -> String {
+        match self.names.as_ref().and_then(|names| names.get(index)).filter(|name| !name.is_empty())
+        {
+            Some(name) => format!("column `{name}`"),
+            None => format!("column {}", index + 1),
+        }
+    }
+}

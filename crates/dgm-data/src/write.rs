@@ -1,0 +1,112 @@
+//! Writing rows.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use dgm_core::write_atomically;
+use ndarray_npy::WriteNpyExt;
+
+use crate::picture::Grid;
+use crate::{Data, Decimals, Error, Result, Schema, Values};
+
+/// A format that rows can be written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Text, with the separator and decimals that the rows came with.
+    Csv,
+    /// Text, with tabs.
+    Tsv,
+    /// A NumPy array: `uint8` for images of bytes, and `float64` otherwise.
+    Npy,
+    /// A grid of images.
+    Png,
+}
+
+impl Format {
+    /// The format that the extension of `path` names.
+    pub fn of(path: &Path) -> Result<Self> {
+        match path
+            .extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase())
+            .as_deref()
+        {
+            Some("csv") => Ok(Self::Csv),
+            Some("tsv") => Ok(Self::Tsv),
+            Some("npy") => Ok(Self::Npy),
+            Some("png") => Ok(Self::Png),
+            _ => Err(Error::new(
+                path.display(),
+                "the name of an output must end in .csv, .tsv, .npy or .png",
+            )),
+        }
+    }
+}
+
+impl Data {
+    /// Writes the rows, whole or not at all, in the format that the extension names.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let written = match Format::of(path)? {
+            Format::Csv => write_atomically(path, |out| self.write_csv(out)),
+            Format::Tsv => write_atomically(path, |out| self.write_text(out, b'\t')),
+            Format::Npy => write_atomically(path, |out| self.write_npy(out)),
+            Format::Png => {
+                let grid = Grid::of(self).map_err(|problem| Error::new(path.display(), problem))?;
+                write_atomically(path, |out| grid.write_png(out))
+            }
+        };
+        written.map_err(|error| match error {
+            dgm_core::Error::Io { cause, .. } => Error::new(path.display(), cause),
+            other => Error::new(path.display(), other),
+        })
+    }
+
+    /// Writes the rows as they came: same header or none, separator and decimals.
+    pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
+        self.write_text(out, u8::try_from(self.schema.separator).unwrap_or(b','))
+    }
+
+    fn write_text(&self, out: impl Write, separator: u8) -> io::Result<()> {
+        let unwrapped = |error: csv::Error| match error.into_kind() {
+            csv::ErrorKind::Io(cause) => cause,
+            other => io::Error::other(format!("{other:?}")),
+        };
+        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
+        if let Some(names) = &self.schema.names {
+            writer.write_record(names).map_err(unwrapped)?;
+        }
+        let mut row = vec![0.0; self.width()];
+        for index in 0..self.rows() {
+            self.copy_row(index, &mut row);
+            let cells =
+                row.iter().enumerate().map(|(column, &value)| spell(value, &self.schema, column));
+            writer.write_record(cells).map_err(unwrapped)?;
+        }
+        writer.flush()
+    }
+
+    fn write_npy(&self, out: impl Write) -> io::Result<()> {
+        let shape = match self.schema.image {
+            Some(image) if image.channels == 1 => vec![self.rows(), image.height, image.width],
+            Some(image) => vec![self.rows(), image.height, image.width, image.channels],
+            None => vec![self.rows(), self.width()],
+        };
+        match (&self.values, self.schema.image) {
+            (Values::Bytes(bytes), Some(_)) => {
+                bytes.to_shape(shape).map_err(io::Error::other)?.write_npy(out)
+            }
+            _ => self.to_array().to_shape(shape).map_err(io::Error::other)?.write_npy(out),
+        }
+        .map_err(io::Error::other)
+    }
+}
+
+fn spell(value: f64, schema: &Schema, column: usize) -> String {
+    let text = match schema.decimals[column] {
+        Decimals::Exactly(places @ 1..) => format!("{value:.*}", places.into()),
+        _ if value.abs() >= 1e16 || (value != 0.0 && value.abs() < 1e-9) => format!("{value:e}"),
+        style => style.round(value).to_string(),
+    };
+    if schema.decimal_comma { text.replace('.', ",") } else { text }
+}

@@ -1,0 +1,213 @@
+//! From data to a trained model.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use dgm_core::train::{History, Progress, TrainState};
+use dgm_core::{Rng, Trainer};
+use dgm_data::Data;
+
+use crate::catalogue::{self, Facts};
+use crate::fitted::Manifest;
+use crate::output::ModelOutput;
+use crate::pipeline::{Pipeline, Purpose};
+use crate::{Error, Fitted, Overrides, Result};
+
+const DEFAULT_MODEL: &str = "made";
+/// A cautious guess at the time to save a parameter, with its optimiser state.
+const SAVE_SECONDS_PER_PARAMETER: f64 = 1.5e-7;
+
+type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
+
+/// The options of `dgm fit`.
+#[must_use]
+pub struct Fit<'a> {
+    data: &'a Data,
+    valid: Option<&'a Data>,
+    model: Option<&'a str>,
+    overrides: Overrides,
+    binarize: bool,
+    seed: Option<u64>,
+    epochs: Option<u64>,
+    time: Option<Duration>,
+    output: Option<&'a Path>,
+    resumed: Option<Fitted>,
+    observer: Observer<'a>,
+}
+
+impl<'a> Fit<'a> {
+    /// Fits the default model to `data`, until validation stops improving.
+    pub fn new(data: &'a Data) -> Self {
+        Self {
+            data,
+            valid: None,
+            model: None,
+            overrides: Overrides::default(),
+            binarize: false,
+            seed: None,
+            epochs: None,
+            time: None,
+            output: None,
+            resumed: None,
+            observer: Box::new(|_| ControlFlow::Continue(())),
+        }
+    }
+
+    /// Fits this model of the [`catalogue`].
+    pub fn model(self, name: impl Into<Option<&'a str>>) -> Self {
+        Self { model: name.into(), ..self }
+    }
+
+    /// Validates on these rows, and not on a random tenth of the data.
+    pub fn valid(self, valid: impl Into<Option<&'a Data>>) -> Self {
+        Self { valid: valid.into(), ..self }
+    }
+
+    /// Changes settings of the model and of the trainer.
+    pub fn settings(self, overrides: Overrides) -> Self {
+        Self { overrides, ..self }
+    }
+
+    /// Treats grey levels as probabilities, and draws fresh bits each epoch.
+    pub fn binarize(self, binarize: bool) -> Self {
+        Self { binarize, ..self }
+    }
+
+    /// Fixes all randomness. Otherwise a fresh seed is drawn, and recorded in the model.
+    pub fn seed(self, seed: impl Into<Option<u64>>) -> Self {
+        Self { seed: seed.into(), ..self }
+    }
+
+    /// Trains for this many epochs in all, with no early stop.
+    pub fn epochs(self, epochs: impl Into<Option<u64>>) -> Self {
+        Self { epochs: epochs.into(), ..self }
+    }
+
+    /// Returns within about this long, saving included. Sizes and the schedule adapt to it.
+    pub fn time(self, time: impl Into<Option<Duration>>) -> Self {
+        Self { time: time.into(), ..self }
+    }
+
+    /// Saves the model here: at intervals, when interrupted, and at the end. A file that is not a
+    /// model is never overwritten, and a run that fails leaves an existing one as it was.
+    pub fn output(self, path: &'a Path) -> Self {
+        Self { output: Some(path), ..self }
+    }
+
+    /// Goes on training `fitted`, on the same data.
+    pub fn resume(self, fitted: impl Into<Option<Fitted>>) -> Self {
+        Self { resumed: fitted.into(), ..self }
+    }
+
+    /// Calls `observer` after each step. It can interrupt the run.
+    pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Trains.
+    pub fn run(mut self) -> Result<(Fitted, History)> {
+        let started = Instant::now();
+        let output = self.output.map(ModelOutput::claim).transpose()?;
+        let mut fitted = match self.resumed.take() {
+            Some(fitted) => self.check_resumable(fitted)?,
+            None => self.untrained()?,
+        };
+        let (path, mut has_saved) = (self.output, false);
+        let history = self.train(&mut fitted, started, &mut has_saved);
+        let history = history
+            .and_then(|history| path.map_or(Ok(()), |path| fitted.save(path)).map(|()| history));
+        if let Some(output) = output.filter(|_| history.is_err() && has_saved) {
+            output.restore()?;
+        }
+        Ok((fitted, history?))
+    }
+
+    fn untrained(&self) -> Result<Fitted> {
+        let entry = catalogue::find(self.model.unwrap_or(DEFAULT_MODEL))?;
+        self.overrides.check_names(entry.recipe.setting_names())?;
+        if self.data.rows() == 0 {
+            return Err(dgm_core::Error::NoRows.into());
+        }
+        let pipeline = Pipeline::learn(self.data, entry, self.binarize)?;
+        let (domain, seconds) = (pipeline.domain(), self.time.map(|time| time.as_secs_f64()));
+        let facts =
+            Facts { width: domain.width, support: domain.support, rows: self.data.rows(), seconds };
+        let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
+        let rng = &mut Rng::seeded(seed);
+        let built = entry.recipe.build(&facts, &self.overrides, rng)?;
+        if built.model.domain() != domain {
+            let (takes, has) = (built.model.domain().support, domain.support);
+            return Err(Error::Request(format!(
+                "with these settings `{}` takes {takes}, but the data reaches it as {has}",
+                entry.name
+            )));
+        }
+        let manifest = Manifest {
+            name: entry.name.into(),
+            seed,
+            epochs: 0,
+            seconds: 0.0,
+            fingerprints: Vec::new(),
+            pipeline,
+        };
+        let training = Some(TrainState::new(built.training, rng.seed()));
+        Ok(Fitted { entry, model: built.model, config: built.config, manifest, training })
+    }
+
+    fn check_resumable(&self, fitted: Fitted) -> Result<Fitted> {
+        let (entry, seed) = (fitted.entry, fitted.manifest.seed);
+        self.overrides.check_names(entry.recipe.setting_names())?;
+        let obstacle = if fitted.training.is_none() {
+            "the model was saved without its training state".into()
+        } else if self.model.is_some_and(|name| name != entry.name) {
+            format!("the model is a `{}`", entry.name)
+        } else if self.seed.is_some_and(|given| given != seed) {
+            format!("the run has seed {seed}")
+        } else if !entry.recipe.agrees(&fitted.config, &self.overrides)? {
+            "the model's own settings cannot change, only the trainer's".into()
+        } else {
+            return Ok(fitted);
+        };
+        Err(Error::Request(format!("cannot resume: {obstacle}")))
+    }
+
+    fn train(self, fitted: &mut Fitted, started: Instant, has_saved: &mut bool) -> Result<History> {
+        let Fitted { entry, model, config, manifest, training } = fitted;
+        let state = training.as_mut().expect("a new or resumable model has a state");
+        let pipeline = manifest.pipeline.clone();
+        let train = pipeline.encode(self.data, Purpose::Training)?;
+        let valid =
+            self.valid.map(|valid| pipeline.encode(valid, Purpose::Training)).transpose()?;
+        let fingerprints: Vec<u32> =
+            [&train].into_iter().chain(&valid).map(|rows| rows.fingerprint()).collect();
+        if !manifest.fingerprints.is_empty() && manifest.fingerprints != fingerprints {
+            return Err(Error::Request(
+                "cannot resume: the data and --valid must be those that the run began with".into(),
+            ));
+        }
+        manifest.fingerprints = fingerprints;
+
+        let saving = Duration::from_secs_f64(
+            0.02 + SAVE_SECONDS_PER_PARAMETER * model.parameter_count() as f64,
+        );
+        let time =
+            self.time.map(|time| time.mul_f64(0.99).saturating_sub(started.elapsed() + saving));
+        let mut trainer = Trainer::new().settings(self.overrides.apply(state.settings().clone())?);
+        trainer = trainer.epochs(self.epochs).time(time).observe(self.observer);
+        if let Some(valid) = &valid {
+            trainer = trainer.valid(valid);
+        }
+        if let Some(path) = self.output {
+            // Often enough to lose little, and seldom enough to cost a fiftieth of the time.
+            let (entry, config, manifest) = (*entry, &*config, &*manifest);
+            trainer = trainer.checkpoint(50 * saving, move |state| {
+                *has_saved = true;
+                manifest.file(entry, config, state.best_weights().clone(), Some(state)).write(path)
+            });
+        }
+        let history = trainer.resume(&mut **model, &train, state)?;
+        (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
+        Ok(history)
+    }
+}

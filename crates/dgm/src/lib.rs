@@ -1,0 +1,44 @@
+//! Deep generative models in pure Rust: five families behind one pipeline.
+//!
+//! This crate does from Rust whatever the `dgm` command does. [`Fit`] takes [`Data`] as it is in a
+//! file, chooses a model from the [`catalogue`] and settings to suit, and gives a [`Fitted`] model
+//! whose likelihoods and samples are in the data's own units.
+//!
+//! ```
+//! use dgm::{Data, Fit, Fitted};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("moons.safetensors");
+//! let data = Data::read("@moons")?;
+//! let (fitted, _history) = Fit::new(&data).model("realnvp").epochs(20).seed(7).run()?;
+//! fitted.save(&path)?;
+//!
+//! let fitted = Fitted::load(&path)?;
+//! assert!(fitted.score(&data, None)?.nll() < 1.5);
+//! let new_rows = fitted.sample(100, 7)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! To work with a model directly, on arrays, use its family: [`energy`], [`ar`], [`flow`],
+//! [`latent`] or [`adversarial`]. Each is also a crate of its own.
+
+pub mod catalogue;
+pub mod demo;
+mod error;
+mod fit;
+mod fitted;
+mod output;
+mod pipeline;
+mod settings;
+
+pub use dgm_core::{self as core, prelude};
+pub use dgm_data::Data;
+pub use error::{Error, Result};
+pub use fit::Fit;
+pub use fitted::{Evaluation, Fitted, Info};
+pub use output::check_output;
+pub use settings::{Overrides, Setting};
+pub use {
+    dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_energy as energy,
+    dgm_eval as eval, dgm_flow as flow, dgm_latent as latent,
+};
