@@ -4,6 +4,7 @@ mod bench;
 #[path = "../../benches/gemm.rs"]
 mod gemm;
 mod peers;
+mod reproduce;
 #[path = "../../benches/workloads.rs"]
 mod workloads;
 
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     BenchAll(bench::Args),
+    Reproduce(reproduce::Args),
 }
 
 /// The top folder of the repository.
@@ -25,5 +27,6 @@ fn root() -> &'static Path {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::BenchAll(args) => bench::run(&args),
+        Task::Reproduce(args) => reproduce::run(&args),
     }
 }

@@ -49,7 +49,7 @@ impl Config for MadeConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Made<T>> {
         Error::require_count("width", self.width)?;
         let output = Output::new(self.support, self.output, self.components)?;
-        let network = MaskedMlp::new(
+        let mut network = MaskedMlp::new(
             self.width,
             &self.hidden,
             output.parameters(),
@@ -57,6 +57,7 @@ impl Config for MadeConfig {
             self.direct,
             init,
         )?;
+        network.output_layer().weight.0.values_mut().fill(T::zero());
         Ok(Made { config: self.clone(), network, output })
     }
 }
@@ -105,6 +106,11 @@ impl<T: Real> Trainable<T> for Made<T> {
 
     fn validation_loss(&self, data: &dyn Dataset<T>, _: u64) -> Result<f64> {
         self.nll(data)
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        self.network.output_layer().bias.0 = self.output.marginals(self.domain(), data, seed)?;
+        Ok(())
     }
 
     fn train_settings(&self) -> TrainSettings {

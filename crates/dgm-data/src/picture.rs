@@ -8,9 +8,10 @@ use image::{ExtendedColorType, ImageEncoder};
 use crate::{Data, ImageShape};
 
 /// Small images are enlarged, pixel by pixel, to about this size.
-const TILE_SIDE: usize = 56;
-const GAP: usize = 2;
-const GAP_SHADE: u8 = 96;
+const TILE_SIDE: usize = 32;
+/// Without a wide margin, images that fill their frame run into each other.
+const GAP: usize = 10;
+const GAP_SHADE: u8 = 24;
 const MAX_BYTES: usize = 1 << 28;
 
 pub struct Grid {

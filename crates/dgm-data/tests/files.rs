@@ -186,10 +186,10 @@ fn images_are_written_as_arrays_and_as_a_grid() {
         ArrayD::<u8>::read_npy(std::fs::File::open(folder.path().join("a.npy")).unwrap()).unwrap();
     assert_eq!((array.shape(), array[[1, 1, 2]]), (&[2, 2, 3][..], 2));
     data.write(folder.path().join("a.png")).unwrap();
-    // Each pixel is 18 wide, and each image starts 2 further in.
+    // Each pixel is 10 wide, and so is the margin around each image.
     let picture = image::open(folder.path().join("a.png")).unwrap().into_luma8();
     assert_eq!(
-        [(5, 5), (25, 5), (25, 25), (100, 25)].map(|(x, y)| picture.get_pixel(x, y)[0]),
+        [(15, 15), (25, 15), (25, 25), (75, 25)].map(|(x, y)| picture.get_pixel(x, y)[0]),
         [0, 255, 0, 128]
     );
 }

@@ -102,6 +102,6 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().batch(128).weight_decay(0.05).clip(100.0)
+        TrainSettings::new().batch(128).weight_decay(0.1).clip(100.0)
     }
 }

@@ -10,7 +10,7 @@ use dgm_core::{
     Support, TrainSettings, Trainable, Var, log_add_exp, module, settings,
 };
 
-const DEFAULT_SAMPLES: usize = 1000;
+const DEFAULT_SAMPLES: usize = 256;
 /// Importance samples go through the decoder about this many at a time, which bounds memory.
 const SAMPLES_AT_ONCE: usize = 128;
 

@@ -14,7 +14,7 @@ use crate::{Error, Fit, Result};
 
 /// Each form of the digits, with the models that learn it and their epochs.
 const PLAN: [(Pixels, &[(&str, u64)]); 2] = [
-    (Pixels::Grey, &[("made", 60), ("realnvp", 80), ("vae", 150), ("wgan-gp", 1000)]),
+    (Pixels::Grey, &[("made", 150), ("realnvp", 250), ("vae", 250), ("wgan-gp", 800)]),
     (Pixels::Binary, &[("rbm", 1500)]),
 ];
 const TEST_ROWS: usize = 297;

@@ -79,6 +79,15 @@ impl<T: Real> Mixture<T> {
     }
 }
 
+/// Parameter number `index` of a mixture whose components are spread evenly around `mean`.
+pub(super) fn starting_value(index: usize, components: usize, mean: f64, scale: f64) -> f64 {
+    match index / components {
+        0 => mean + scale * ((2 * index + 1) as f64 / components as f64 - 1.0),
+        1 => scale.ln(),
+        _ => 0.0,
+    }
+}
+
 /// Inverts the cumulative distribution of each column of `logits`, `[choices, m]`, at `uniform`.
 pub(super) fn choose<T: Real>(logits: &Var<T>, uniform: &Var<T>) -> Vec<usize> {
     let (mut left, mut chosen) = (uniform.values().to_vec(), vec![0; logits.columns()]);

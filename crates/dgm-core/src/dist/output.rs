@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::mixture::{Mixture, choose};
-use crate::{Context, Error, Real, Result, Support, Var};
+use super::mixture::{Mixture, choose, starting_value};
+use crate::{Context, Dataset, Domain, Error, Real, Result, Support, Var};
 
 /// The setting that picks an [`Output`] for cells with more than two levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +130,39 @@ impl Output {
             }
         };
         cells.reshape([rows, width])
+    }
+
+    /// Parameters, `[width · p]`, under which each cell is roughly as it is in `data`. As the bias of
+    /// a network's last layer, they save it from spending its first epochs on the marginals.
+    pub fn marginals<T: Real>(
+        self,
+        domain: Domain,
+        data: &dyn Dataset<T>,
+        seed: u64,
+    ) -> Result<Var<T>> {
+        let sums = domain.map_batches(data, 256, seed, |x, _| {
+            let x = self.as_input(x);
+            Var::concat(&[&x, &x.square()], 1).sum_axis(0)
+        })?;
+        let sums = sums.iter().fold(Var::zeros([2 * domain.width]), |total, sum| total + sum);
+        let (count, rows) = (self.parameters(), data.rows() as f64);
+        Ok(Var::from_fn([domain.width * count], |index| {
+            let [sum, squares] =
+                [0, domain.width].map(|offset| sums.values()[offset + index / count].widen());
+            let (mean, variance) = (sum / rows, squares / rows - (sum / rows).powi(2));
+            match self {
+                Self::Bernoulli => ((sum + 1.0) / (rows - sum + 1.0)).ln(),
+                Self::Categorical { .. } => 0.0,
+                Self::Gaussian { components } => {
+                    starting_value(index % count, components, mean, variance.max(1e-4).sqrt())
+                }
+                Self::Logistic { levels, components } => {
+                    // A logistic's deviation is 1.8 times its scale.
+                    let scale = (variance.max(0.0).sqrt() / 1.8).max(0.2 / levels as f64);
+                    starting_value(index % count, components, mean, scale)
+                }
+            }
+        }))
     }
 
     fn by_cell<T: Real>(self, parameters: &Var<T>) -> Var<T> {

@@ -9,6 +9,8 @@ use crate::{Context, Dataset, Density, Module, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
+/// Beyond two, a shard needs this many multiply-adds to outweigh the cost of its own tape.
+const MIN_SHARD_WORK: usize = 3 << 20;
 /// Each shard also writes a whole gradient. Past this many numbers in all, that costs more than
 /// dividing each product among the threads does.
 const MAX_SHARDED_NUMBERS: usize = 3 << 19;
@@ -42,9 +44,15 @@ impl Phase {
 
     fn shards(self, rows: usize, parameters: usize, setting: usize) -> usize {
         let Some(passes) = self.passes_per_row else { return 1 };
+        let (passes_in_all, parameters) = (rows * passes, parameters.max(1));
+        let worthwhile = (passes_in_all * parameters / MIN_SHARD_WORK).max(2);
         let affordable =
-            (rows * passes / MIN_SHARD_ROWS).min(MAX_SHARDED_NUMBERS * passes / parameters.max(1));
-        let wanted = if setting > 0 { setting } else { 1 << affordable.clamp(1, 64).ilog2() };
+            (passes_in_all / MIN_SHARD_ROWS).min(MAX_SHARDED_NUMBERS * passes / parameters);
+        let wanted = if setting > 0 {
+            setting
+        } else {
+            1 << worthwhile.min(affordable).clamp(1, 64).ilog2()
+        };
         wanted.min(rows)
     }
 }

@@ -79,11 +79,16 @@ impl Facts {
     }
 }
 
-/// Fewer rows need more weight decay, and more frequent looks at the validation rows.
+/// Fewer rows call for more weight decay, larger steps, and more frequent validation.
 fn regularised(facts: &Facts, settings: TrainSettings) -> TrainSettings {
     let scarcity = (50_000.0 / facts.rows as f64).sqrt().clamp(0.2, 10.0);
     let weight_decay = (settings.weight_decay * scarcity * 1000.0).round() / 1000.0;
-    settings.weight_decay(weight_decay).validate_every(if facts.rows < 1000 { 30 } else { 100 })
+    let rate = settings.learning_rate * if facts.rows < 5000 { 2.5 } else { 1.0 };
+    settings.weight_decay(weight_decay).learning_rate(rate).validate_every(if facts.rows < 1000 {
+        30
+    } else {
+        100
+    })
 }
 
 fn rbm(facts: &Facts) -> RbmConfig {
@@ -93,6 +98,7 @@ fn rbm(facts: &Facts) -> RbmConfig {
 fn made(facts: &Facts) -> MadeConfig {
     let hidden = match facts.support {
         Support::BINARY => vec![facts.units(8, 128, 2048)],
+        _ if facts.rows < 5000 => vec![facts.units(4, 128, 512)],
         _ => vec![facts.units(8, 128, 512); 2],
     };
     MadeConfig::new(facts.width, facts.support).hidden(hidden)
@@ -100,13 +106,17 @@ fn made(facts: &Facts) -> MadeConfig {
 
 fn realnvp(facts: &Facts) -> RealNvpConfig {
     let logit = if facts.support == Support::Unit { 1e-6 } else { 0.0 };
-    RealNvpConfig::new(facts.width).hidden(vec![facts.units(2, 64, 256); 2]).logit(logit)
+    let depth = if facts.rows < 100 * facts.width { 1 } else { 2 };
+    RealNvpConfig::new(facts.width)
+        .layers(12)
+        .hidden(vec![facts.units(2, 64, 256); depth])
+        .logit(logit)
 }
 
 fn vae(facts: &Facts) -> VaeConfig {
     VaeConfig::new(facts.width, facts.support)
         .hidden(vec![facts.units(4, 128, 512); 2])
-        .latents(facts.width.min(48))
+        .latents((facts.width / 4).clamp(facts.width.min(12), 48))
 }
 
 fn wgan_gp(facts: &Facts) -> GanConfig {

@@ -8,8 +8,8 @@ use crate::Result;
 
 /// A column with at most this many distinct values, each often repeated, is sampled among them.
 const MAX_LISTED: usize = 32;
-/// Standardised values are held within this, so that no network overflows.
-const MAX_STANDARD: f64 = 1e6;
+/// Standardised values are held within this: a network says nothing sensible so far from its data.
+const MAX_STANDARD: f64 = 1e3;
 /// The log-probability that a constant column ever differs.
 const LOG_SURPRISE: f64 = -50.0;
 

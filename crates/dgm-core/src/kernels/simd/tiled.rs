@@ -3,6 +3,7 @@
 //! A panel of B, a few vectors wide, is packed so that it streams from cache. A tile of C, six rows
 //! of that panel, stays in registers while elements of A are broadcast from where they lie.
 
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -15,6 +16,9 @@ use crate::kernels::vector::{Vector, for_each_span};
 
 /// The most rows of B in one packed panel.
 const MAX_DEPTH: usize = 400;
+
+/// Values in a cache line.
+const LINE: isize = 16;
 
 pub trait Tiled: Vector<f32> {
     /// The width of a tile, in vectors: as many as the registers allow.
@@ -55,6 +59,9 @@ struct Panel {
     c_stride: isize,
     /// Contiguous rows: C itself, or a bias with a row stride of zero.
     start: Option<Strided>,
+    /// Cache lines that the next panel will be packed from: each of the first tiles fetches a
+    /// column of these while it computes. They need not be readable.
+    upcoming: Strided,
     depth: usize,
     width: usize,
 }
@@ -81,6 +88,15 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
         for pass in 0..passes {
             let top = live.start + pass * pass_depth;
             let depth = pass_depth.min(live.end.saturating_sub(top));
+            let next = if pass + 1 < passes {
+                b.from(top + depth, left)
+            } else {
+                b.from(live.start, left + full_width)
+            };
+            let upcoming = match b.column {
+                1 => Strided { column: LINE, ..next },
+                _ => Strided { row: LINE, column: LINE * depth as isize, ..next },
+            };
             let in_place = b.column == 1
                 && width == padded
                 && !product.masks_b()
@@ -99,7 +115,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
             } else {
                 product.bias.map(|bias| Strided { first: bias[left..].as_ptr(), row: 0, column: 1 })
             };
-            let panel = Panel { a: a.from(0, top), b, c, c_stride, start, depth, width };
+            let panel = Panel { a: a.from(0, top), b, c, c_stride, start, upcoming, depth, width };
             // SAFETY: the panel lies within the views checked above, and `b` is as its field says.
             unsafe {
                 match padded / V::LANES {
@@ -220,7 +236,12 @@ impl Panel {
             }
         }
         let (mut a, mut b) = (self.a.from(top, 0), self.b);
+        let mut upcoming = self
+            .upcoming
+            .from(0, (top / TILE_ROWS).min(V::TILE_VECTORS * V::LANES / LINE as usize - 1));
         for _ in 0..self.depth {
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(upcoming.first.cast()) };
+            upcoming = upcoming.from(1, 0);
             let mut row = [V::of(0.0); W];
             for j in 0..W {
                 row[j] = V::load(unsafe { from_raw_parts(b.first.add(j * V::LANES), V::LANES) });

@@ -1,0 +1,279 @@
+//! The command, as a user runs it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use assert_cmd::assert::OutputAssertExt;
+use dgm::Fitted;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A folder with `table.csv` and `bits.csv` in it.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        let table: String = (0..200)
+            .map(|i| format!("{},{:02};{}\n", i % 17, i * 7 % 100, i % 17 + i % 5))
+            .collect();
+        folder.write("table.csv", format!("price;count\n{table}"));
+        folder.write(
+            "bits.csv",
+            (0..300)
+                .map(|i| format!("{},{},{},{}\n", i % 2, i % 2, i / 2 % 2, i % 3 / 2))
+                .collect::<String>(),
+        );
+        folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_dgm"));
+        command.current_dir(self.0.path()).args(line.split_whitespace());
+        command
+    }
+
+    fn run(&self, line: &str) -> String {
+        String::from_utf8(self.command(line).assert().success().get_output().stdout.clone())
+            .unwrap()
+    }
+
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
+    }
+
+    fn fails(&self, line: &str, status: i32, expected: &str) {
+        let output = self.command(line).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(status) && message.contains(expected),
+            "{line}: {message}"
+        );
+        assert!(output.stdout.is_empty(), "{line}");
+    }
+
+    fn weights(&self, name: &str) -> Vec<f32> {
+        let file = Fitted::load(self.path(name)).unwrap().to_file();
+        file.weights.values().flat_map(|var| var.values().to_vec()).collect()
+    }
+}
+
+#[test]
+fn the_json_has_its_documented_keys() {
+    let folder = Folder::new();
+    let models = folder.json("models");
+    let gan = models.as_array().unwrap().iter().find(|model| model["name"] == "wgan-gp").unwrap();
+    assert_eq!((&gan["family"], &gan["likelihood"]), (&json!("adversarial"), &json!("none")));
+    assert!(
+        gan["data"].as_array().unwrap().contains(&json!("real"))
+            && gan["can"].as_array().unwrap().contains(&json!("sample"))
+    );
+    assert_eq!(folder.json("models rbm")["settings"]["train"], "pcd");
+
+    let fit = folder.json("fit bits.csv -m rbm --set hidden=3 --epochs 2 --seed 5 -o m");
+    let info = folder.json("info m");
+    assert_eq!(
+        [&info["model"], &info["parameters"], &info["epochs"], &info["seed"]],
+        [&json!("rbm"), &json!(19), &json!(2), &json!(5)]
+    );
+    assert!(
+        ["model", "parameters", "epochs", "seconds", "seed"]
+            .iter()
+            .all(|key| fit[key] == info[key] && !fit[key].is_null())
+    );
+    let eval = folder.json("eval m bits.csv");
+    assert_eq!(
+        [&eval["rows"], &eval["kind"], &eval["measure"]],
+        [&json!(300), &json!("exact"), &json!("mass")]
+    );
+    assert!(eval["stderr"].as_f64().unwrap() > 0.0 && eval["method"].is_string());
+
+    let scores = folder.run("score m bits.csv");
+    let mut lines = scores.lines();
+    assert_eq!(lines.next(), Some("log_prob"));
+    let mean = lines.map(|line| line.parse::<f64>().unwrap()).sum::<f64>() / 300.0;
+    assert!((mean + eval["nll"].as_f64().unwrap()).abs() < 1e-5);
+
+    folder.run("fit bits.csv -m wgan-gp --epochs 1 -o g");
+    let eval = folder.json("eval g bits.csv");
+    assert!(eval["nll"].is_null() && eval["mmd"].is_number());
+}
+
+#[test]
+fn rows_come_back_as_they_came_in() {
+    let folder = Folder::new();
+    folder.run("fit table.csv --epochs 5 -o m");
+    let samples = folder.run("sample m -n 20 --seed 1");
+    assert_eq!((samples.lines().next(), samples.lines().count()), (Some("price;count"), 21));
+    for (price, count) in samples.lines().skip(1).map(|line| line.split_once(';').unwrap()) {
+        assert!(
+            price.split_once(',').unwrap().1.len() == 2 && count.parse::<u32>().is_ok(),
+            "{samples}"
+        );
+    }
+    folder.run("sample m -n 20 --seed 1 -o s.csv");
+    assert_eq!(folder.read("s.csv"), samples.as_bytes());
+
+    folder.write("a.csv", "price,count\n3.5,4\n");
+    folder.write("b.csv", "Count\tprice\n4\t3.5\n");
+    let from_input = folder
+        .command("score m - --seed 9")
+        .stdin(fs::File::open(folder.path("b.csv")).unwrap())
+        .output()
+        .unwrap();
+    assert_eq!(from_input.stdout, folder.run("score m a.csv").as_bytes());
+}
+
+#[test]
+fn a_seed_fixes_the_weights_on_any_number_of_threads() {
+    let folder = Folder::new();
+    let weights = |flags: &str| {
+        folder.run(&format!("fit @digits -m vae --epochs 2 -o m {flags}"));
+        folder.weights("m")
+    };
+    let expected = weights("--seed 1 --threads 1");
+    assert!(
+        weights("--seed 1 --threads 2") == expected && weights("--seed 1 --threads 7") == expected
+    );
+    assert!(weights("") != weights(""));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_or_killed_run_resumes_to_the_same_weights() {
+    let folder = Folder::new();
+    // Long enough to outlast the first checkpoint, which is what the signals wait for.
+    let probe = folder.json("fit @moons -m made --set batch=4 --set hidden=8 --epochs 2 -o probe");
+    let epochs = (8.0 / probe["seconds"].as_f64().unwrap()).ceil() as u64 + 1;
+    let fit = format!(
+        "fit @moons -m made --set batch=4 --set hidden=8 --seed 1 --threads 1 --epochs {epochs} -o"
+    );
+    folder.run(&format!("{fit} whole"));
+    for signal in ["INT", "KILL"] {
+        let child = folder
+            .command(&format!("{fit} {signal}"))
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        while !folder.path(signal).exists() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        Command::new("kill").args(["-s", signal, &child.id().to_string()]).status().unwrap();
+        let output = child.wait_with_output().unwrap();
+        // On a machine that sped up since the probe, the run may be over before the signal.
+        assert!(
+            output.status.success()
+                || signal == "KILL"
+                || String::from_utf8_lossy(&output.stderr).contains("--resume")
+        );
+        assert_eq!(
+            folder.json(&format!("fit @moons --resume --threads 1 -o {signal}"))["epochs"],
+            epochs
+        );
+        assert!(folder.weights(signal) == folder.weights("whole"), "{signal}");
+    }
+}
+
+#[test]
+fn settings_come_from_a_file_and_from_flags() {
+    let folder = Folder::new();
+    folder.write("settings.toml", "hidden = [7, 7]\nlearning_rate = 0.01\nactivation = \"tanh\"\n");
+    folder.run("fit bits.csv -m made --config settings.toml --set hidden=5,6 --set batch=32 --set clip=.5 --epochs 1 -o m");
+    let settings = &folder.json("info m")["settings"];
+    let found =
+        ["hidden", "learning_rate", "activation", "batch", "clip"].map(|key| settings[key].clone());
+    assert_eq!(found, [json!([5, 6]), json!(0.01), json!("tanh"), json!(32), json!(0.5)]);
+}
+
+#[test]
+fn each_mistake_gets_a_message_that_names_it() {
+    let folder = Folder::new();
+    folder.run("fit bits.csv -m made --epochs 2 --seed 1 -o m");
+    let model = folder.read("m");
+    let files: [(&str, &[u8]); 6] = [
+        ("empty.csv", b""),
+        ("ragged.csv", b"1,0\n1\n"),
+        ("words.csv", b"a,b\n1,x\n"),
+        ("narrow.csv", b"1,0\n"),
+        ("twos.csv", b"1,0,2,0\n"),
+        ("cut", &model[..model.len() / 2]),
+    ];
+    files.iter().for_each(|(name, content)| folder.write(name, content));
+    let failures = [
+        ("fit none.csv -o m", "none.csv: No such file"),
+        ("fit empty.csv -o m", "empty.csv: it is empty"),
+        ("fit ragged.csv -o m", "line 2 has 1 cells"),
+        ("fit words.csv -o m", "line 2, column `b` is `x`"),
+        ("fit bits.csv -m vea -o m", "did you mean `vae`?"),
+        (
+            "fit bits.csv -m made --set hiden=3 -o m",
+            "(did you mean `hidden`?); the settings are hidden, ",
+        ),
+        ("fit bits.csv -m made --set hidden=many -o m", "setting `hidden` cannot be \"many\""),
+        ("fit bits.csv -m made --set hidden=0 -o m", "setting `hidden` is 0"),
+        ("fit bits.csv -m made --set hidden=9000000,9000000 -o m", "smaller layers"),
+        ("fit bits.csv -m made --set activation=swish -o m", "`relu`"),
+        ("fit bits.csv --set learning_rate=-1 -o m", "`learning_rate` is -1"),
+        ("fit bits.csv --config none.toml -o m", "none.toml"),
+        ("fit bits.csv --shape 3x3 -o m", "has 9 values, but the rows have 4"),
+        ("fit bits.csv --valid narrow.csv -o m", "narrow.csv: it has 2 columns"),
+        (
+            "fit table.csv -m rbm -o m",
+            "table.csv: row 2, column `price` is 1.07, but `rbm` takes only 0 and 1; use --binarize",
+        ),
+        ("fit table.csv --binarize -o m", "--binarize takes numbers from 0 to 1"),
+        ("fit bits.csv -o bits.csv", "also an input"),
+        ("fit bits.csv -o table.csv", "not a model file"),
+        ("fit bits.csv -o none/m", "none/m: No such file"),
+        ("fit bits.csv --resume -o none", "none: No such file"),
+        ("fit twos.csv --resume -o m", "row 1, column 3 is 2"),
+        ("fit bits.csv --resume --valid bits.csv -o m", "those that the run began with"),
+        ("fit bits.csv --resume --set hidden=9 -o m", "cannot change"),
+        ("fit bits.csv --resume --epochs 1 -o m", "the 2 already begun"),
+        ("eval m narrow.csv", "it has 2 columns, but the model takes 4"),
+        ("eval m twos.csv", "twos.csv: row 1, column 3 is 2"),
+        ("eval cut bits.csv", "cut: it is cut short"),
+        ("info bits.csv", "not a model file"),
+        ("score m bits.csv -o bits.csv", "also an input"),
+        ("sample m -o out.doc", ".csv, .tsv, .npy or .png"),
+        ("sample m -n 99999999999999", "too many"),
+        ("models gann", "there is no model `gann`"),
+    ];
+    failures.iter().for_each(|(line, expected)| folder.fails(line, 1, expected));
+    let misuses = [
+        ("fit bits.csv", "--output"),
+        ("sample m --json", "-o OUT"),
+        ("fit bits.csv -o m --time nan", "seconds"),
+        ("fit bits.csv -o m --set k", "KEY=VALUE"),
+    ];
+    misuses.iter().for_each(|(line, expected)| folder.fails(line, 2, expected));
+    assert!(folder.read("m") == model, "a failed command changed its output");
+}
+
+#[test]
+fn a_closed_pipe_is_not_an_error() {
+    let folder = Folder::new();
+    folder.run("fit bits.csv --epochs 1 -o m");
+    let mut child = folder
+        .command("sample m -n 100000 --quiet")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    drop(child.stdout.take());
+    child.wait_with_output().unwrap().assert().success().stderr("");
+}

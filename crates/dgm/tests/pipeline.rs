@@ -1,0 +1,187 @@
+//! Likelihoods and samples in the data's own units.
+
+use approx::assert_abs_diff_eq;
+use dgm::core::ndarray::{Array2, Axis, array, concatenate};
+use dgm::core::{Context, Kind, Measure, Rng, laws};
+use dgm::data::builtin::{self, Modes};
+use dgm::{Data, Fit, Fitted, Overrides, catalogue};
+
+fn data(values: Array2<f64>) -> Data {
+    Data::from_array("rows", values).unwrap()
+}
+
+fn normal(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
+    laws::normal([rows, columns], &mut Rng::seeded(seed)).to_matrix()
+}
+
+fn levels(rows: usize, columns: usize, levels: f64, seed: u64) -> Array2<f64> {
+    (Context::<f64>::new(rows, &mut Rng::seeded(seed)).uniform(columns).to_matrix() * levels)
+        .floor()
+}
+
+fn fit(data: &Data, model: &str, epochs: u64) -> Fitted {
+    Fit::new(data).model(model).epochs(epochs).seed(1).run().unwrap().0
+}
+
+const REAL_LIKELIHOODS: [&str; 3] = ["made", "realnvp", "vae"];
+
+#[test]
+fn every_model_fits_saves_resumes_and_does_what_it_lists() {
+    let digits = builtin::digits().select_rows(&Vec::from_iter(0..120));
+    for entry in catalogue::all() {
+        let start =
+            |epochs| Fit::new(&digits).model(entry.name).binarize(true).seed(3).epochs(epochs);
+        let reload =
+            |fitted: Fitted| Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap();
+        let whole = start(4).run().unwrap().0;
+        let resumed =
+            Fit::new(&digits).resume(reload(start(2).run().unwrap().0)).epochs(4).run().unwrap().0;
+        let resumed = reload(resumed.without_training_state());
+        assert_eq!(resumed.sample(3, 0).unwrap(), whole.sample(3, 0).unwrap(), "{}", entry.name);
+        assert_eq!((resumed.info().epochs, resumed.info().resumable), (4, false));
+
+        let few = digits.select_rows(&[5, 6, 7]);
+        let evaluation = resumed.evaluate(&few, None).unwrap();
+        assert_eq!(evaluation.nll.is_some(), entry.can.contains(&"score"));
+        assert_eq!(evaluation.nll, whole.evaluate(&few, None).unwrap().nll);
+        match resumed.score(&few, None) {
+            Ok(scores) => {
+                let alone = resumed.score(&digits.select_rows(&[7]), None).unwrap();
+                assert_abs_diff_eq!(alone.log_prob[0], scores.log_prob[2], epsilon = 1e-4);
+            }
+            Err(error) => assert!(error.to_string().contains("made") && evaluation.mmd.is_some()),
+        }
+    }
+}
+
+#[test]
+fn a_column_times_a_thousand_lowers_every_log_density_by_its_logarithm() {
+    let rows = normal(300, 3, 0);
+    let (plain, scaled) = (data(rows.clone()), data(rows * array![1.0, 1000.0, 1.0]));
+    for model in ["made", "realnvp"] {
+        let [plain, scaled] =
+            [&plain, &scaled].map(|rows| fit(rows, model, 3).score(rows, None).unwrap());
+        assert_abs_diff_eq!(plain.log_prob - 6.908, scaled.log_prob, epsilon = 2e-3);
+    }
+}
+
+#[test]
+fn a_density_integrates_to_one_in_the_datas_units() {
+    let (rows, grid) = (
+        data(normal(300, 1, 0) * 40.0 + 1e9),
+        Array2::from_shape_fn((2000, 1), |(i, _)| 1e9 - 1000.0 + i as f64),
+    );
+    for model in REAL_LIKELIHOODS {
+        let likelihood = fit(&rows, model, 30).score(&data(grid.clone()), None).unwrap();
+        assert_abs_diff_eq!(likelihood.log_prob.exp().sum(), 1.0, epsilon = 0.03);
+        assert_eq!(likelihood.measure, Measure::Density);
+    }
+}
+
+#[test]
+fn the_default_model_finds_two_modes_in_one_column() {
+    let bimodal =
+        |seed| data(normal(2000, 1, seed) * 0.5 + levels(2000, 1, 2.0, seed + 10) * 6.0 - 3.0);
+    let fitted = Fit::new(&bimodal(0)).seed(0).run().unwrap().0;
+    assert!(fitted.score(&bimodal(1), None).unwrap().nll() < 1.5);
+    assert_eq!(fit(&bimodal(0), "wgan-gp", 1).sample(5, 0).unwrap().width(), 1);
+}
+
+#[test]
+fn random_bytes_cost_eight_bits_and_never_less() {
+    let images =
+        |seed| data(levels(1500, 6, 256.0, seed)).with_shape("1x2x3".parse().unwrap()).unwrap();
+    for model in REAL_LIKELIHOODS {
+        let evaluation = fit(&images(0), model, 25).evaluate(&images(1), Some(20)).unwrap();
+        assert!((8.0..8.25).contains(&evaluation.bits_per_dim.unwrap()), "{model}: {evaluation:?}");
+        assert_eq!(evaluation.kind, Some(if model == "made" { Kind::Exact } else { Kind::Bound }));
+    }
+}
+
+#[test]
+fn a_dequantised_flow_gives_masses_that_sum_to_one() {
+    let fitted = fit(&data(levels(500, 3, 1.3, 0)), "realnvp", 20);
+    let likelihood = fitted.score(&data(laws::all_rows(3, 2)), Some(3000)).unwrap();
+    assert_abs_diff_eq!(likelihood.log_prob.exp().sum(), 1.0, epsilon = 0.03);
+}
+
+#[test]
+fn tied_values_cannot_buy_an_unbounded_density() {
+    // Four equally likely values 10 apart: a density of 1/40 is the truth at that resolution.
+    let rows = data(concatenate![Axis(1), levels(3000, 1, 4.0, 0) * 10.0, normal(3000, 1, 1)]);
+    let fitted = fit(&rows, "made", 60);
+    assert_abs_diff_eq!(
+        fitted.score(&rows, None).unwrap().nll(),
+        40_f64.ln() + 1.419,
+        epsilon = 0.1
+    );
+    assert!(
+        fitted
+            .sample(200, 0)
+            .unwrap()
+            .column(0)
+            .iter()
+            .all(|value| [0.0, 10.0, 20.0, 30.0].contains(value))
+    );
+}
+
+#[test]
+fn constant_columns_stay_constant_and_wild_values_score_lower_the_further_out() {
+    let rows = data(concatenate![Axis(1), normal(200, 1, 0), Array2::from_elem((200, 1), 0.1)]);
+    for model in REAL_LIKELIHOODS {
+        let fitted = fit(&rows, model, 20);
+        assert_eq!(fitted.sample(4, 0).unwrap().column(1), [0.1; 4]);
+        for probes in [
+            array![[0.0, 0.1], [0.0, 0.2], [0.0, 1e308]],
+            array![[0.0, 0.1], [1e4, 0.1], [1e300, 0.1]],
+        ] {
+            let scores = fitted.score(&data(probes), None).unwrap();
+            let falling = scores.log_prob.to_vec().is_sorted_by(|a, b| a > b && b.is_finite());
+            assert!(falling && scores.measure == Measure::Mixed, "{model}: {scores:?}");
+        }
+    }
+}
+
+#[test]
+fn binarized_grey_levels_are_probabilities_and_bits_stay_bits() {
+    let grey = data(Array2::from_shape_fn((2000, 3), |(_, column)| [0.0, 51.0, 255.0][column]));
+    let fitted = Fit::new(&grey).binarize(true).epochs(60).seed(0).run().unwrap().0;
+    let samples = fitted.sample(4000, 0).unwrap().to_array();
+    assert_abs_diff_eq!(samples.mean_axis(Axis(0)).unwrap(), array![0.0, 0.2, 1.0], epsilon = 0.05);
+    assert_abs_diff_eq!(
+        fitted.score(&data(array![[0.0, 1.0, 1.0]]), None).unwrap().log_prob[0].exp(),
+        0.2,
+        epsilon = 0.04
+    );
+}
+
+#[test]
+fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
+    let rows = data(levels(600, 12, 1.4, 0));
+    for entry in catalogue::all() {
+        match Fit::new(&rows)
+            .model(entry.name)
+            .settings(Overrides::default().set("learning_rate", "10"))
+            .epochs(30)
+            .seed(0)
+            .run()
+        {
+            Ok((fitted, _)) => assert!(
+                fitted.to_file().weights.values().all(|var| var.is_finite())
+                    && fitted.sample(2, 0).is_ok()
+            ),
+            Err(error) => assert!(error.to_string().contains("learning_rate"), "{error}"),
+        }
+    }
+}
+
+#[test]
+fn the_gan_finds_the_modes_of_the_ring() {
+    let samples =
+        fit(&Data::read("@ring").unwrap(), "wgan-gp", 400).sample(2000, 0).unwrap().to_array();
+    let ring = Modes::ring();
+    assert_eq!(
+        dgm::eval::mode_coverage(samples.view(), ring.centres.view(), ring.sigma).unwrap().found,
+        8
+    );
+}
