@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use dgm::adversarial::GanConfig;
-use dgm::ar::MadeConfig;
+use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
 use dgm::core::ndarray::Array2;
 use dgm::core::train::{Optimiser, TrainState};
 use dgm::core::{Context, Result};
@@ -42,6 +42,14 @@ pub const TRAINING: &[(&str, Builder)] = &[
         let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]).shuffle(false);
         Ok(training(config.build(rng)?, adam(), uniform(256, 16, rng) * 2.0 - 1.0))
     }),
+    ("nade", |rng| {
+        Ok(training(
+            NadeConfig::new(784, Support::BINARY).hidden(500).build(rng)?,
+            adam(),
+            bits(100, 784, rng),
+        ))
+    }),
+    ("pixelcnn", |rng| Ok(training(pixelcnn().build(rng)?, adam(), bits(32, 784, rng)))),
     ("made", |rng| Ok(training(made().build(rng)?, adam(), bits(100, 784, rng)))),
 ];
 
@@ -52,11 +60,20 @@ pub const INFERENCE: &[(&str, Builder)] = &[
             rbm.annealed_log_z(100, 100, rng.seed())
         }))
     }),
+    ("pixelcnn-sample", |rng| {
+        Ok(inference(pixelcnn().build(rng)?, |cnn, rng| cnn.sample(16, rng)))
+    }),
     ("made-sample", |rng| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
 ];
 
 fn made() -> MadeConfig {
     MadeConfig::new(784, Support::BINARY).hidden(vec![1000])
+}
+
+fn pixelcnn() -> PixelCnnConfig {
+    let config =
+        PixelCnnConfig::new(ImageShape { height: 28, width: 28, channels: 1 }, Support::BINARY);
+    config.channels(32).dilations(vec![1; 5]).residual(false).positions(false).head(Vec::new())
 }
 
 fn adam() -> TrainSettings {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use dgm::core::write_atomically;
+use dgm::core::{Rng, write_atomically};
 use dgm::data::builtin::Modes;
 use dgm::{Data, Fit, Fitted};
 use serde::Deserialize;
@@ -65,6 +65,9 @@ struct Row {
     /// `None` to stop when validation does.
     epochs: Option<u64>,
     samples: Option<usize>,
+    /// Use only this many of the validation or the test rows, chosen at random.
+    valid_rows: Option<usize>,
+    test_rows: Option<usize>,
     #[serde(default)]
     settings: toml::Table,
 }
@@ -74,8 +77,11 @@ struct Row {
 enum Measure {
     #[default]
     Nll,
+    BitsPerDim,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
-    Modes { near: f64 },
+    Modes {
+        near: f64,
+    },
 }
 
 struct Figure {
@@ -146,6 +152,11 @@ fn with_line(page: &str, name: &str, new: &str) -> Result<String> {
         .collect())
 }
 
+fn some_rows(data: Data, count: Option<usize>) -> Data {
+    let Some(count) = count.filter(|&count| count < data.rows()) else { return data };
+    data.select_rows(&Rng::seeded(0).permutation(data.rows())[..count])
+}
+
 impl DataSet {
     fn read(&self, folder: &Path, pattern: &str, split: &str) -> Result<Data> {
         let name = pattern.replace("{}", split);
@@ -162,6 +173,7 @@ impl Row {
         let train = set.read(&args.data, &set.files, "train")?;
         let has_valid = set.test.is_none() && set.files.contains("{}");
         let valid = has_valid.then(|| set.read(&args.data, &set.files, "valid")).transpose()?;
+        let valid = valid.map(|valid| some_rows(valid, self.valid_rows));
         let mut shown = std::time::Instant::now();
         let fit = Fit::new(&train)
             .valid(valid.as_ref())
@@ -170,11 +182,13 @@ impl Row {
         let fit =
             fit.settings(self.settings.clone().into()).epochs(self.epochs).seed(seed).observe(
                 |progress| {
-                    if let Some(latest) =
-                        progress.validations.last().filter(|_| shown.elapsed().as_secs() >= 30)
-                    {
+                    if shown.elapsed().as_secs() >= 30 {
+                        let (training, latest) = (
+                            Vec::from_iter(progress.training()),
+                            &progress.validations[progress.validations.len() - 1],
+                        );
                         eprintln!(
-                            "{}: epoch {:.1}, validation {:.4}",
+                            "{}: epoch {:.1}, {training:.2?}, validation {:.2}",
                             self.name, progress.epochs, latest.loss
                         );
                         shown = std::time::Instant::now();
@@ -189,7 +203,7 @@ impl Row {
             fitted.save(folder.join(format!("{}.safetensors", self.name)))?;
         }
         let test = set.read(&args.data, set.test.as_ref().unwrap_or(&set.files), "test")?;
-        self.measure(&fitted, &test, history.seconds)
+        self.measure(&fitted, &some_rows(test, self.test_rows), history.seconds)
     }
 
     fn measure(&self, fitted: &Fitted, test: &Data, seconds: f64) -> Result<Figure> {
@@ -209,19 +223,24 @@ impl Row {
                 seconds,
             });
         }
-        let likelihood = fitted.score(test, self.samples)?;
-        let (nll, text) = (
-            likelihood.nll(),
-            format!("{:.2} ± {:.2}, {}", likelihood.nll(), likelihood.stderr(), likelihood.kind),
-        );
-        Ok(Figure { rank: nll, text, meets_floor: nll <= self.floor, seconds })
+        let evaluation = fitted.evaluate(test, self.samples)?;
+        let ((nll, stderr), kind) =
+            evaluation.nll.zip(evaluation.stderr).zip(evaluation.kind).context("no likelihood")?;
+        let (rank, text) = match (self.measure, evaluation.bits_per_dim) {
+            (Measure::BitsPerDim, Some(bits)) => (bits, format!("{bits:.3} bits, {kind}")),
+            (Measure::BitsPerDim, None) => {
+                bail!("{}: bits per dimension need images or sound", self.name)
+            }
+            _ => (nll, format!("{nll:.2} ± {stderr:.2}, {kind}")),
+        };
+        Ok(Figure { rank, text, meets_floor: rank <= self.floor, seconds })
     }
 
     fn line(&self, figure: &Figure) -> String {
         let published = self.published.map_or(String::new(), |published| published.to_string());
         let floor = match self.measure {
             Measure::Modes { near } => format!("{}, {:.0}%", self.floor, 100.0 * near),
-            Measure::Nll => self.floor.to_string(),
+            Measure::Nll | Measure::BitsPerDim => self.floor.to_string(),
         };
         let verdict = if figure.meets_floor { "yes" } else { "**no**" };
         let threads = rayon::current_num_threads();

@@ -1,7 +1,13 @@
-//! Autoregressive models: p(x) = Πᵢ p(xᵢ | x₁ … xᵢ₋₁).
+//! Autoregressive models: p(x) = Πᵢ p(xᵢ | x₁ … xᵢ₋₁). Their likelihoods are exact.
 //!
-//! Their likelihoods are exact, and their samplers cache activations, so a sample costs about one
-//! forward pass.
+//! - Rows in a fixed order: [`Made`] (with no hidden layer, the FVSBN) and [`Nade`] (with real
+//!   cells, RNADE).
+//! - Bits in any order, so that any cells can be filled in from any others: [`AnyOrder`], built by
+//!   [`OrderlessNadeConfig`] (with several passes, NADE-k) or [`ConvNadeConfig`].
+//! - Images and sound in reading order: [`Raster`], built by [`PixelCnnConfig`],
+//!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
+//!
+//! Those with a fixed order cache their activations, so a sample costs about one forward pass.
 //!
 //! ```
 //! use dgm_ar::{MadeConfig, prelude::*};
@@ -16,7 +22,17 @@
 //! # Ok::<(), dgm_core::Error>(())
 //! ```
 
+mod any_order;
 mod made;
+mod nade;
+mod raster;
+mod sampling;
 
+pub use any_order::{AnyOrder, ConvNade, ConvNadeConfig, OrderlessNade, OrderlessNadeConfig};
 pub use dgm_core::{self, prelude};
 pub use made::{Made, MadeConfig};
+pub use nade::{Nade, NadeConfig, Sharing};
+pub use raster::{
+    GatedPixelCnn, GatedPixelCnnConfig, PixelCnn, PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster,
+    Recurrence, WaveNet, WaveNetConfig,
+};

@@ -7,7 +7,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, value_parser};
 use dgm::data::ImageShape;
 
-const DATA_HELP: &str = "DATA is a CSV, TSV, .npy or IDX file, gzipped or not; `-` for standard input; \
+const DATA_HELP: &str = "DATA is a CSV, TSV, .npy or IDX file, gzipped or not; a folder of \
+    PNG, JPEG or WAV files, whose subfolders are labels; `-` for standard input; \
     or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
 
 /// Deep generative models: fit, evaluate, score and sample.
@@ -73,9 +74,12 @@ pub enum Command {
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
     },
-    /// Make new rows or images
+    /// Make new rows, images or sound
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
+    /// Fill in the empty cells
+    #[command(after_help = "Example: dgm impute survey.safetensors answers.csv -o filled.csv")]
+    Impute(ImputeArgs),
 }
 
 #[derive(Args)]
@@ -112,6 +116,38 @@ pub struct FitArgs {
     /// Treat grey levels as probabilities, and draw fresh bits each epoch
     #[arg(long)]
     pub binarize: bool,
+    #[command(flatten)]
+    pub labels: Labels,
+    /// The labels of the --valid rows
+    #[arg(long, value_name = "FILE", requires = "valid")]
+    pub valid_labels: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(id = "label-source", multiple = false)]
+pub struct Labels {
+    /// A label for each row: .npy, IDX, or text with one a line; an empty one means unlabelled
+    #[arg(long = "labels", value_name = "FILE")]
+    pub label_file: Option<PathBuf>,
+    /// The column that holds the labels
+    #[arg(long = "label", value_name = "COLUMN")]
+    pub column: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ImputeArgs {
+    /// A model file
+    pub file: PathBuf,
+    /// Rows with gaps: empty cells, `?`, `NA` and the like
+    pub data: PathBuf,
+    /// A .csv, .tsv, .npy or .png file [default: CSV on standard output]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// Draw this many completions, numbered in a first column, in place of the best guess
+    #[arg(long, value_name = "M")]
+    pub draws: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub labels: Labels,
 }
 
 #[derive(Args)]
@@ -123,6 +159,8 @@ pub struct ScoreArgs {
     /// Importance samples or annealing chains behind an estimate
     #[arg(long, value_name = "K")]
     pub samples: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub labels: Labels,
 }
 
 #[derive(Args)]
@@ -132,9 +170,12 @@ pub struct SampleArgs {
     /// How many
     #[arg(short = 'n', value_name = "N", default_value_t = 100)]
     pub count: usize,
-    /// A .csv, .tsv, .npy or .png file [default: CSV on standard output]
+    /// A .csv, .tsv, .npy, .png or .wav file [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
+    /// Condition on a label
+    #[arg(long, value_name = "label=K", value_parser = key_and_value)]
+    pub given: Option<(String, String)>,
     /// Take the rows as images of this shape; a square needs no flag
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,
@@ -148,6 +189,6 @@ fn seconds(text: &str) -> Result<Duration, String> {
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as hidden=500")?;
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use dgm::core::train::{History, Outcome};
-use dgm::{Data, Fit, Fitted, Info, Overrides};
+use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 
 use crate::args::FitArgs;
@@ -19,11 +19,13 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let started = Instant::now();
     // What can be checked before the data is read is checked first.
-    args.model.as_deref().map(dgm::catalogue::find).transpose()?;
+    args.model.as_deref().map(catalogue::find).transpose()?;
     let inputs: Vec<&Path> = [&args.data]
         .into_iter()
         .chain(&args.valid)
         .chain(&args.config)
+        .chain(&args.labels.label_file)
+        .chain(&args.valid_labels)
         .map(|path| &**path)
         .collect();
     dgm::check_output(&args.output, &inputs)?;
@@ -31,10 +33,26 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let overrides =
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
     let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
-    let read = |path: &Path| {
-        Data::read(path).and_then(|data| args.shape.into_iter().try_fold(data, Data::with_shape))
+    let shaped = |data| args.shape.into_iter().try_fold(data, Data::with_shape);
+    let data = shaped(args.labels.read(&args.data, resumed.as_ref())?)?;
+    let read_valid = |path| {
+        let valid = Data::read_with(path, args.labels.columns(resumed.as_ref()))?;
+        args.valid_labels.iter().try_fold(shaped(valid)?, Data::with_labels_from)
     };
-    let (data, valid) = (read(&args.data)?, args.valid.as_deref().map(read).transpose()?);
+    let valid = args.valid.as_deref().map(read_valid).transpose()?;
+    let name = resumed.as_ref().map(|fitted| fitted.info().model).or(args.model.as_deref());
+    let entry =
+        name.map_or_else(|| Ok(catalogue::default_for(&data, args.binarize)), catalogue::find)?;
+    if args.labels.are_given() && !entry.labels {
+        let able = Vec::from_iter(
+            catalogue::all().iter().filter(|entry| entry.labels).map(|entry| entry.name),
+        );
+        bail!(
+            "`{}` makes no use of labels; leave them out, or choose -m {}",
+            entry.name,
+            able.join(" or ")
+        );
+    }
 
     // A second Ctrl-C does not wait; the file is whole at every moment anyway.
     ctrlc::set_handler(|| {
@@ -54,7 +72,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .time(args.time.map(|time| time.saturating_sub(started.elapsed())));
     let fit = fit.output(&args.output).resume(resumed).observe(|progress| {
         validation_name = progress.validation_name;
-        meter.show(args.model.as_deref().unwrap_or("fit"), progress);
+        meter.show(entry.name, progress);
         if INTERRUPTED.load(Ordering::Relaxed) {
             ControlFlow::Break(())
         } else {
@@ -76,7 +94,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
 fn report(console: Console, info: &Info, history: &History, validation_name: &str) -> Result<()> {
     let History { best, train_rows, valid_rows, recoveries, outcome, .. } = *history;
     if recoveries > 0 {
-        console.note(format_args!("training diverged {recoveries} times, and went on from its best weights with smaller steps"));
+        console.note(format_args!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
     }
     if history.validations.first().is_some_and(|untrained| untrained.loss <= best) {
         console.note("training did not improve on the starting weights; try longer, or another `learning_rate`");
@@ -95,6 +113,7 @@ pub fn info(console: Console, file: &Path) -> Result<()> {
     let mut lines = summary(&info);
     let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
     lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
+    lines.extend((!info.labels.is_empty()).then(|| ["labels".into(), info.labels.join(", ")]));
     lines.push(["resumable".into(), if info.resumable { "yes" } else { "no" }.into()]);
     let settings =
         table(info.settings.iter().map(|(name, value)| [format!("  {name}"), plain(value)]));

@@ -5,6 +5,7 @@ mod catalogue;
 mod console;
 mod demo;
 mod fit;
+mod input;
 mod progress;
 mod rows;
 
@@ -15,7 +16,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command, SampleArgs};
+use args::{Cli, Command, ImputeArgs, SampleArgs};
 use console::Console;
 
 fn main() -> ExitCode {
@@ -23,7 +24,9 @@ fn main() -> ExitCode {
     if cli.global.json
         && matches!(
             cli.command,
-            Command::Score { output: None, .. } | Command::Sample(SampleArgs { output: None, .. })
+            Command::Score { output: None, .. }
+                | Command::Sample(SampleArgs { output: None, .. })
+                | Command::Impute(ImputeArgs { output: None, .. })
         )
     {
         let message =
@@ -60,6 +63,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Info { file } => fit::info(console, &file),
         Command::Eval(args) => rows::eval(console, &args),
         Command::Score { rows, output } => rows::score(console, &rows, output.as_deref()),
+        Command::Impute(args) => rows::impute(console, &args, global.seed),
         Command::Sample(args) => rows::sample(console, &args, global.seed),
     }
 }

@@ -30,11 +30,12 @@ impl Meter {
             return;
         }
         self.shown = Instant::now();
-        let latest = progress.validations.last().map_or(f64::NAN, |validation| validation.loss);
-        let text = format!(
-            "{label}: epoch {:.1}, validation {} {latest:.4}",
-            progress.epochs, progress.validation_name
-        );
+        let mut text = format!("{label}: epoch {:.1}", progress.epochs);
+        // The first validation is of the untrained model, which says nothing of how training goes.
+        if let [_, .., latest] = progress.validations {
+            text += &format!(", validation {} {:.4}", progress.validation_name, latest.loss);
+        }
+        text.extend(progress.training().map(|(name, mean)| format!(", {name} {mean:.3}")));
         let Some(bar) = &self.bar else { return self.console.note(text) };
         let template = if progress.fraction.is_some() {
             "{bar:24} {percent:>3}% {wide_msg}"

@@ -1,20 +1,21 @@
-//! `dgm eval`, `dgm score` and `dgm sample`.
+//! `dgm eval`, `dgm score`, `dgm sample` and `dgm impute`.
 
 use std::io;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use dgm::core::ndarray::Axis;
 use dgm::data::{Decimals, Format, Schema};
 use dgm::{Data, Fitted};
 use serde_json::{Value, json};
 
-use crate::args::{SampleArgs, ScoreArgs};
+use crate::args::{ImputeArgs, SampleArgs, ScoreArgs};
 use crate::console::{Console, table};
 
 pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
-    let evaluation = Fitted::load(&args.file)?
-        .evaluate(&Data::read(&args.data)?, args.samples.map(usize::from))?;
+    let fitted = Fitted::load(&args.file)?;
+    let evaluation = fitted
+        .evaluate(&args.labels.read(&args.data, Some(&fitted))?, args.samples.map(usize::from))?;
     let lines = [
         ("rows", Some(evaluation.rows.to_string())),
         (
@@ -38,9 +39,13 @@ pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
 
 pub fn score(console: Console, args: &ScoreArgs, output: Option<&Path>) -> Result<()> {
     let format = check(output, &[&args.file, &args.data])?;
-    ensure!(format != Format::Png, "scores are not images; write them to .csv, .tsv or .npy");
-    let likelihood =
-        Fitted::load(&args.file)?.score(&Data::read(&args.data)?, args.samples.map(usize::from))?;
+    ensure!(
+        !matches!(format, Format::Png | Format::Wav),
+        "scores are not images or sound; write them to .csv, .tsv or .npy"
+    );
+    let fitted = Fitted::load(&args.file)?;
+    let likelihood = fitted
+        .score(&args.labels.read(&args.data, Some(&fitted))?, args.samples.map(usize::from))?;
     let summary = json!({"kind": likelihood.kind, "measure": likelihood.measure, "method": likelihood.method});
     let schema = Schema::plain(1, Decimals::Exactly(6)).named(&["log_prob"]);
     emit(
@@ -55,9 +60,38 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     check(args.output.as_deref(), &[&args.file])?;
     let fitted = Fitted::load(&args.file)?;
     let seed = console.seed(seed);
-    let rows =
-        args.shape.into_iter().try_fold(fitted.sample(args.count, seed)?, Data::with_shape)?;
+    let label_column = fitted.schema().label_column.as_ref().map(|column| column.name.as_str());
+    let rows = match &args.given {
+        None => fitted.sample(args.count, seed)?,
+        Some((key, label)) if key == "label" || Some(key.as_str()) == label_column => {
+            fitted.sample_given(args.count, label.trim(), seed)?
+        }
+        Some((key, _)) => {
+            bail!("--given takes only a label, as in --given label=7, and `{key}` is not one")
+        }
+    };
+    let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
     emit(console, &rows, args.output.as_deref(), json!({"seed": seed}))
+}
+
+pub fn impute(console: Console, args: &ImputeArgs, seed: Option<u64>) -> Result<()> {
+    check(args.output.as_deref(), &[&args.file, &args.data])?;
+    let fitted = Fitted::load(&args.file)?;
+    let rows = args.labels.read_gapped(&args.data, &fitted)?;
+    let seed = args.draws.map(|_| console.seed(seed));
+    let filled = match args.draws.zip(seed) {
+        Some((draws, seed)) => fitted.impute_draws(&rows, draws.get(), seed)?,
+        None => fitted.impute(&rows)?,
+    };
+    let Some(path) = &args.output else { return Ok(filled.write_csv(io::stdout().lock())?) };
+    filled.write(path)?;
+    let gaps = rows.gaps_in(fitted.schema())?.iter().filter(|&&gap| gap).count();
+    report(
+        console,
+        rows.zeroed().rows() * args.draws.map_or(1, usize::from),
+        path,
+        json!({"gaps": gaps, "seed": seed}),
+    )
 }
 
 fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {
@@ -67,10 +101,14 @@ fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {
     Ok(format)
 }
 
-fn emit(console: Console, rows: &Data, output: Option<&Path>, mut summary: Value) -> Result<()> {
+fn emit(console: Console, rows: &Data, output: Option<&Path>, summary: Value) -> Result<()> {
     let Some(path) = output else { return Ok(rows.write_csv(io::stdout().lock())?) };
     rows.write(path)?;
-    console.note(format_args!("wrote {} rows to {}", rows.rows(), path.display()));
-    (summary["rows"], summary["output"]) = (rows.rows().into(), path.to_string_lossy().into());
+    report(console, rows.clips().map_or(rows.rows(), <[_]>::len), path, summary)
+}
+
+fn report(console: Console, rows: usize, path: &Path, mut summary: Value) -> Result<()> {
+    console.note(format_args!("wrote {rows} rows to {}", path.display()));
+    (summary["rows"], summary["output"]) = (rows.into(), path.to_string_lossy().into());
     console.result(&summary, "")
 }

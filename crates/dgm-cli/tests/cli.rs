@@ -249,8 +249,26 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("eval cut bits.csv", "cut: it is cut short"),
         ("info bits.csv", "not a model file"),
         ("score m bits.csv -o bits.csv", "also an input"),
-        ("sample m -o out.doc", ".csv, .tsv, .npy or .png"),
+        ("sample m -o out.doc", ".csv, .tsv, .npy, .png or .wav"),
         ("sample m -n 99999999999999", "too many"),
+        ("sample m -o out.wav", "not sound"),
+        ("sample m --given label=1", "knows no labels"),
+        ("impute m bits.csv", "these models can: orderless-nade"),
+        (
+            "fit table.csv -m nade -o m",
+            "table.csv: row 2, column `price` is 1.07, but `nade` takes only 0 and 1",
+        ),
+        (
+            "fit table.csv -m pixelcnn -o m",
+            "table.csv: `pixelcnn` takes images, and 2 columns are not a square; give --shape",
+        ),
+        ("fit table.csv -m pixelcnn --shape 1x2 -o m", "takes whole numbers from 0 to 255"),
+        ("fit bits.csv -m wavenet -o m", "bits.csv: `wavenet` takes WAV files"),
+        ("fit table.csv -m made --label count -o m", "choose -m gated-pixelcnn"),
+        (
+            "fit bits.csv -m gated-pixelcnn --labels narrow.csv -o m",
+            "300 rows need as many labels, not 1",
+        ),
         ("models gann", "there is no model `gann`"),
     ];
     failures.iter().for_each(|(line, expected)| folder.fails(line, 1, expected));
@@ -262,6 +280,32 @@ fn each_mistake_gets_a_message_that_names_it() {
     ];
     misuses.iter().for_each(|(line, expected)| folder.fails(line, 2, expected));
     assert!(folder.read("m") == model, "a failed command changed its output");
+}
+
+#[test]
+fn gaps_in_binary_rows_are_filled_from_the_other_cells() {
+    let folder = Folder::new();
+    folder.run("fit bits.csv -m orderless-nade --epochs 200 --seed 0 -o m");
+    // The first two columns are always equal.
+    folder.write("gaps.csv", "1,,0,1.0\nNA, 0 ,1,0\n");
+    assert_eq!(folder.run("impute m gaps.csv"), "1,1,0,1.0\n0, 0 ,1,0\n");
+    let draws = folder.run("impute m gaps.csv --draws 3 --seed 1");
+    assert!(draws.lines().count() == 6 && draws.ends_with("3,0, 0 ,1,0\n"), "{draws}");
+    assert_eq!(folder.json("impute m gaps.csv -o filled.csv")["gaps"], 2);
+}
+
+#[test]
+fn a_label_column_conditions_the_model_and_comes_back_in_samples() {
+    let folder = Folder::new();
+    folder
+        .write("images.csv", format!("a,b,kind,c,d\n{}", "1,1,on,1,1\n0,0,off,0,0\n".repeat(200)));
+    folder.run("fit images.csv -m gated-pixelcnn --label kind --epochs 40 --seed 0 -o m");
+    assert_eq!(
+        folder.run("sample m -n 2 --given label=on --seed 0"),
+        "a,b,kind,c,d\n1,1,on,1,1\n1,1,on,1,1\n"
+    );
+    assert!(folder.json("eval m images.csv")["nll"].as_f64().unwrap() < 0.1);
+    folder.fails("sample m --given label=7", 1, "the labels are off, on");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
-use crate::{Real, Rng, Var};
+use crate::{Real, Rng, State, Var};
 
 /// The noise and the condition of each row of a batch.
 ///
@@ -17,6 +17,8 @@ pub struct Context<T: Real = f32> {
     draws: u32,
     condition: Option<Var<T>>,
     training: bool,
+    /// New values for [`State`] arrays, each with the address of the array that it replaces.
+    updates: Vec<(usize, Var<T>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +35,13 @@ impl<T: Real> Context<T> {
 
     /// A context for the positions `rows` of the endless batch that `seed` defines.
     pub fn at(seed: u64, rows: Range<usize>) -> Self {
-        Self { keys: Keys::Positions { seed, rows }, draws: 0, condition: None, training: false }
+        Self {
+            keys: Keys::Positions { seed, rows },
+            draws: 0,
+            condition: None,
+            training: false,
+            updates: Vec::new(),
+        }
     }
 
     /// Keys the noise by `seed` and the content of each row of `x`, so that a row's estimated
@@ -57,7 +65,20 @@ impl<T: Real> Context<T> {
         let copies = |key: u64| (0..times as u64).map(move |copy| derive(!key, draw | copy));
         let keys = (0..self.rows()).map(|row| self.key(row)).flat_map(copies).collect();
         let condition = self.condition.as_ref().map(|condition| condition.repeat_rows(times));
-        Self { keys: Keys::Listed(keys), draws: 0, condition, training: self.training }
+        Self {
+            keys: Keys::Listed(keys),
+            draws: 0,
+            condition,
+            training: self.training,
+            updates: Vec::new(),
+        }
+    }
+
+    /// The context of some of the rows, with the noise that they would have had here.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let keys = Keys::Listed(rows.iter().map(|&row| self.key(row)).collect());
+        let condition = self.condition.as_ref().map(|condition| condition.select(0, &rows.into()));
+        Self { keys, condition, updates: Vec::new(), ..*self }
     }
 
     /// How many rows the batch has.
@@ -85,6 +106,16 @@ impl<T: Real> Context<T> {
         self.training
     }
 
+    /// Asks the trainer to give `state` this value once the step is over. It must be asked of the
+    /// step's own context, not of one derived from it.
+    pub fn update(&mut self, state: &State<T>, value: Var<T>) {
+        self.updates.push((state.values().as_ptr().addr(), value.detach()));
+    }
+
+    pub(crate) fn into_updates(self) -> Vec<(usize, Var<T>)> {
+        self.updates
+    }
+
     pub(crate) fn for_training(self) -> Self {
         Self { training: true, ..self }
     }
@@ -107,6 +138,16 @@ impl<T: Real> Context<T> {
     /// Ones with the given probabilities, `[rows, columns]`, and zeros otherwise.
     pub fn bernoulli(&mut self, probabilities: &Var<T>) -> Var<T> {
         self.uniform(probabilities.columns()).below(probabilities)
+    }
+
+    /// In training, `x` with a share `rate` of its values zeroed at random and the rest scaled up to
+    /// keep the mean (Srivastava and others, 2014). Otherwise `x` itself.
+    pub fn dropout(&mut self, x: &Var<T>, rate: f64) -> Var<T> {
+        if !self.training || rate == 0.0 {
+            return x.clone();
+        }
+        let kept = self.uniform(x.flatten_rows().columns()).map(Unary::Keep { rate });
+        x * kept.reshape(x.shape())
     }
 
     fn key(&self, row: usize) -> u64 {

@@ -1,13 +1,11 @@
 //! Where batches come from, and which rows a model can take.
 
 use std::fmt;
-use std::ops::Range;
 
 use ndarray::{ArrayBase, Data, Ix2};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Error, Real, Result, Var};
+use crate::{Context, Error, Real, Result, Var, map_ranges};
 
 /// Rows that can be fetched in any order. A matrix is one; so is anything that keeps its rows in a
 /// compact form and expands them on demand.
@@ -174,7 +172,12 @@ impl Domain {
         if expected == found { Ok(()) } else { Err(Error::Condition { expected, found }) }
     }
 
-    fn check<T: Real>(self, x: &Var<T>, context: &Context<T>, first_row: usize) -> Result<()> {
+    pub(crate) fn check<T: Real>(
+        self,
+        x: &Var<T>,
+        context: &Context<T>,
+        first_row: usize,
+    ) -> Result<()> {
         if x.columns() != self.width {
             return Err(Error::Width { expected: self.width, found: x.columns() });
         }
@@ -189,18 +192,4 @@ impl Domain {
         }
         self.check_condition(context)
     }
-}
-
-/// Applies `work`, in parallel, to consecutive ranges of at most `size` that cover `0..count`.
-pub fn map_ranges<R: Send>(
-    count: usize,
-    size: usize,
-    work: impl Fn(Range<usize>) -> R + Sync,
-) -> Vec<R> {
-    if (1..=size).contains(&count) {
-        // Without waking the pool, for the latency of a single row.
-        return vec![work(0..count)];
-    }
-    let parts = count.div_ceil(size.max(1));
-    (0..parts).into_par_iter().map(|i| work(i * count / parts..(i + 1) * count / parts)).collect()
 }

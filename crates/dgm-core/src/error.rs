@@ -56,7 +56,7 @@ pub enum Error {
     },
     /// Training kept blowing up.
     #[error(
-        "training diverged {0} times, though each retry took smaller steps; lower `learning_rate`, or rescale the data"
+        "training diverged, and had not recovered after {0} of its retries with smaller steps; lower `learning_rate`, or rescale the data"
     )]
     Diverged(usize),
     /// The request is sound, but this model cannot meet it.

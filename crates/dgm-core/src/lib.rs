@@ -4,7 +4,8 @@
 //!   [`kernels`] chosen for the processor at run time.
 //! - A [`Module`] owns named weights. [`nn`] has layers, and [`dist`] distributions.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
-//!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`]).
+//!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
+//!   [`Impute`]).
 //!   A [`Context`] brings each row its noise and its condition.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
 //! - [`laws`] checks that all of these, and your own, do what they claim.
@@ -58,6 +59,7 @@ mod data;
 pub mod dist;
 mod error;
 mod file;
+mod image;
 mod init;
 pub mod kernels;
 pub mod laws;
@@ -66,6 +68,7 @@ mod mmd;
 mod module;
 pub mod nn;
 mod ops;
+mod parallel;
 mod real;
 mod rng;
 pub mod tape;
@@ -74,27 +77,29 @@ mod traits;
 
 pub use config::{Config, Persist, Settings};
 pub use context::Context;
-pub use data::{Dataset, Domain, Given, Subset, Support, map_ranges};
+pub use data::{Dataset, Domain, Given, Subset, Support};
 pub use error::{Error, Result};
 pub use file::{FORMAT, ModelFile, check_writable, is_model_file, write_atomically};
+pub use image::ImageShape;
 pub use init::{Init, MAX_WEIGHTS};
 pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
 pub use mmd::Mmd;
 pub use module::{Module, Name, Param, Role, State, Weights};
-pub use ops::Activation;
+pub use ops::{Activation, Window};
+pub use parallel::map_ranges;
 pub use real::Real;
 pub use rng::Rng;
-pub use tape::{Shape, Var};
+pub use tape::{Adjoint, Shape, Var};
 pub use train::{TrainSettings, Trainable, Trainer};
 pub use traits::{
-    Bijection, Density, Distribution, Encode, EstimatedDensity, Model, Network, Sample,
+    Bijection, Density, Distribution, Encode, EstimatedDensity, Impute, Model, Network, Sample,
 };
 pub use {ndarray, ndarray_rand};
 
 /// What it takes to build, train, use and save a model.
 pub mod prelude {
     pub use crate::{
-        Activation, Config, Dataset, Density, Effort, Encode, EstimatedDensity, Model, Module,
-        Persist, Rng, Sample, Support, TrainSettings, Trainable, Trainer, ndarray,
+        Activation, Config, Dataset, Density, Effort, Encode, EstimatedDensity, ImageShape, Impute,
+        Model, Module, Persist, Rng, Sample, Support, TrainSettings, Trainable, Trainer, ndarray,
     };
 }

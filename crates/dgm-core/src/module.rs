@@ -92,12 +92,16 @@ pub(crate) fn same_layout<T: Real>(wanted: &Weights<T>, found: &Weights<T>) -> R
 /// module!(Gated { body: "body", gate: "gate" });
 /// ```
 ///
-/// Write `module!(Plain: {})` for a struct that has no type parameter and no weights, and
-/// `module!(Mine<f32> { … })` for one that has weights of one number type.
+/// Write `module!(Plain: {})` for a struct that has no type parameter and no weights,
+/// `module!(Mine<f32> { … })` for one that has weights of one number type, and `module!(Mine[C] { … })`
+/// for one with a second type parameter.
 #[macro_export]
 macro_rules! module {
     ($type:ident { $($fields:tt)* }) => {
         $crate::module!(@impl [T: $crate::Real] T, $type<T>, $($fields)*);
+    };
+    ($type:ident[$other:ident] { $($fields:tt)* }) => {
+        $crate::module!(@impl [T: $crate::Real, $other: Send + Sync] T, $type<T, $other>, $($fields)*);
     };
     ($type:ident: {}) => {
         $crate::module!(@impl [T: $crate::Real] T, $type,);

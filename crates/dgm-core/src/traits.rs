@@ -5,8 +5,10 @@
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 
-use crate::data::map_ranges;
-use crate::{Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Var};
+use crate::map_ranges;
+use crate::{
+    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Support, Var,
+};
 
 /// A function from rows to rows, with weights.
 pub trait Network<T: Real>: Module<T> {
@@ -62,9 +64,7 @@ fn sample_in_batches<T: Real>(
         model.domain().check_condition(&context)?;
         Ok(model.draw(&mut context).values().to_vec())
     });
-    let values = batches.into_iter().collect::<Result<Vec<_>>>()?.concat();
-    Ok(Array2::from_shape_vec((count, model.domain().width), values)
-        .expect("rows of the domain's width"))
+    join_batches(batches, model.domain().width)
 }
 
 /// A model whose likelihood is exact.
@@ -122,4 +122,73 @@ pub trait Encode<T: Real>: Model<T> {
         }
         Ok(Var::concat(&codes.iter().collect::<Vec<_>>(), 0).to_matrix())
     }
+}
+
+/// A model that can fill in the cells that a row lacks.
+pub trait Impute<T: Real>: Model<T> {
+    /// `x`, with a joint draw in the cells where `known` is 0. Both are `[n, d]`.
+    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T>;
+
+    /// `x`, with a best guess in those cells: by default the mean of some draws, to the nearest level.
+    fn guess(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        const DRAWS: usize = 15;
+        let draws = self.fill(
+            &x.repeat_rows(DRAWS),
+            &known.repeat_rows(DRAWS),
+            &mut context.repeated(DRAWS),
+        );
+        let mut mean = draws.reshape([x.rows(), DRAWS, x.columns()]).sum_axis(1) / DRAWS as f64;
+        if matches!(self.domain().support, Support::Levels(_)) {
+            mean.values_mut().iter_mut().for_each(|value| *value = value.round());
+        }
+        x * known + mean * (1.0 - known)
+    }
+
+    /// Fails if the model cannot fill this pattern of gaps, which is that of row number `row`.
+    fn check_gaps(&self, _row: usize, _known: &[bool]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The rows, with the best guess in place of each NaN.
+    fn impute(&self, rows: &dyn Dataset<T>) -> Result<Array2<T>> {
+        fill_gaps(self, rows, 0, |x, known, context| {
+            context.key_by_content(0, &(x + known));
+            self.guess(x, known, context)
+        })
+    }
+
+    /// The rows, with a joint draw in place of each row's NaNs.
+    fn impute_at_random(&self, rows: &dyn Dataset<T>, rng: &mut Rng) -> Result<Array2<T>> {
+        fill_gaps(self, rows, rng.seed(), |x, known, context| self.fill(x, known, context))
+    }
+}
+
+fn fill_gaps<T: Real>(
+    model: &(impl Impute<T> + ?Sized),
+    data: &dyn Dataset<T>,
+    seed: u64,
+    fill: impl Fn(&Var<T>, &Var<T>, &mut Context<T>) -> Var<T> + Sync,
+) -> Result<Array2<T>> {
+    let domain = model.domain();
+    let batches = map_ranges(data.rows(), model.batch_rows(), |rows| {
+        let mut context = Context::at(seed, rows.clone());
+        let gapped = data.batch(&Vec::from_iter(rows.clone()), &mut context);
+        let known: Vec<bool> = gapped.values().iter().map(|value| !value.is_nan()).collect();
+        let x =
+            Var::from_fn(
+                gapped.shape(),
+                |i| if known[i] { gapped.values()[i].widen() } else { 0.0 },
+            );
+        domain.check(&x, &context, rows.start)?;
+        rows.zip(known.chunks_exact(domain.width))
+            .try_for_each(|(row, known)| model.check_gaps(row, known))?;
+        Ok(fill(&x, &Var::from_fn(x.shape(), |i| known[i].into()), &mut context).values().to_vec())
+    });
+    join_batches(batches, domain.width)
+}
+
+fn join_batches<T: Real>(batches: Vec<Result<Vec<T>>>, width: usize) -> Result<Array2<T>> {
+    let values = batches.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    Ok(Array2::from_shape_vec((values.len() / width, width), values)
+        .expect("rows of the domain's width"))
 }

@@ -25,18 +25,19 @@ pub(crate) fn named(name: &str) -> Result<Data> {
     }
 }
 
-/// 1,797 handwritten digits of 8×8 pixels, with grey levels from 0 to 16.
+/// 1,797 handwritten digits of 8×8 pixels, with grey levels from 0 to 16, labelled `0` to `9`.
 ///
 /// From E. Alpaydin and C. Kaynak, "Optical Recognition of Handwritten Digits" (UCI Machine Learning
 /// Repository, 1998), under CC BY 4.0.
 pub fn digits() -> Data {
-    let table = Data::from_reader("@digits", &include_bytes!("../data/digits.csv.gz")[..]);
-    let pixels = table.and_then(|table| {
-        Data::from_array("@digits", table.to_array().select(Axis(1), &Vec::from_iter(0..64)))
-    });
-    pixels
-        .and_then(|data| data.with_shape(ImageShape { height: 8, width: 8, channels: 1 }))
-        .expect("the bundled file is sound")
+    let load = || {
+        let table = Data::from_reader("@digits", &include_bytes!("../data/digits.csv.gz")[..])?;
+        let pixels =
+            Data::from_array("@digits", table.to_array().select(Axis(1), &Vec::from_iter(0..64)))?;
+        let labels = table.column(64).iter().map(f64::to_string).collect();
+        pixels.with_shape(ImageShape { height: 8, width: 8, channels: 1 })?.with_labels(labels)
+    };
+    load().expect("the bundled file is sound")
 }
 
 /// Two interlocking half circles of radius 1, with noise of σ = 0.1.

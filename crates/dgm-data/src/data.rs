@@ -1,10 +1,11 @@
 //! Rows of numbers in memory.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use dgm_core::ndarray::{Array2, Axis};
 
+use crate::schema::same_name;
 use crate::{Decimals, Error, ImageShape, Result, Schema};
 
 /// A matrix of finite numbers, stored as compactly as they allow.
@@ -47,21 +48,30 @@ pub struct Data {
     pub(crate) source: String,
     pub(crate) schema: Schema,
     pub(crate) values: Values,
+    pub(crate) labels: Option<Vec<String>>,
+    pub(crate) clips: Option<Vec<usize>>,
 }
 
 impl Data {
     /// Unnamed columns. `source` is what messages call them.
     pub fn from_array(source: &str, values: Array2<f64>) -> Result<Self> {
+        Self::of_array(source, values).checked()
+    }
+
+    pub(crate) fn of_array(source: &str, values: Array2<f64>) -> Self {
         let style = |whole| if whole { Decimals::Exactly(0) } else { Decimals::Any };
         let mut whole = vec![true; values.ncols()];
         for row in values.outer_iter() {
-            whole.iter_mut().zip(row).for_each(|(whole, value)| *whole &= value.fract() == 0.0);
+            whole
+                .iter_mut()
+                .zip(row)
+                .for_each(|(whole, value)| *whole &= value.fract() == 0.0 || value.is_nan());
         }
         let schema = Schema {
             decimals: whole.into_iter().map(style).collect(),
             ..Schema::plain(0, Decimals::Any)
         };
-        Self::new(source, schema, values)
+        Self::unchecked(source, schema, Values::Reals(values))
     }
 
     /// Rows under a schema of the same width. Every value must be finite.
@@ -72,20 +82,59 @@ impl Data {
                 format!("{} columns do not fit a schema of {}", values.ncols(), schema.width()),
             ));
         }
+        Self::unchecked(source, schema, Values::Reals(values)).checked()
+    }
+
+    pub(crate) fn unchecked(source: &str, schema: Schema, values: Values) -> Self {
+        Self { source: source.into(), schema, values, labels: None, clips: None }
+    }
+
+    /// Makes sure that the values are finite, and stores them compactly.
+    pub(crate) fn checked(mut self) -> Result<Self> {
+        let Values::Reals(values) = &self.values else { return Ok(self) };
         if let Some(((row, column), value)) =
             values.indexed_iter().find(|(_, value)| !value.is_finite())
         {
-            let column = schema.describe_column(column);
-            return Err(Error::new(
-                source,
-                format!("row {}, {column} is {value}; every cell must be a finite number", row + 1),
-            ));
+            let column = self.schema.describe_column(column);
+            return Err(self.error(format!(
+                "row {}, {column} is {value}; every cell must be a finite number",
+                row + 1
+            )));
         }
-        let values = match values.iter().all(|&value| is_byte(value)) {
-            true => Values::Bytes(values.mapv(|value| value as u8)),
-            false => Values::Reals(values),
-        };
-        Ok(Self { source: source.into(), schema, values })
+        if values.iter().all(|&value| is_byte(value)) {
+            self.values = Values::Bytes(values.mapv(|value| value as u8));
+        }
+        Ok(self)
+    }
+
+    /// The same rows with a label each. An empty one means unlabelled.
+    pub fn with_labels(self, labels: Vec<String>) -> Result<Self> {
+        if labels.len() != self.rows() {
+            return Err(self.error(format!(
+                "{} rows need as many labels, not {}",
+                self.rows(),
+                labels.len()
+            )));
+        }
+        Ok(Self { labels: Some(labels), ..self })
+    }
+
+    /// The same samples of sound, as consecutive clips of these lengths.
+    pub fn with_clips(self, lengths: Vec<usize>) -> Result<Self> {
+        if lengths.iter().sum::<usize>() != self.rows() || self.width() != 1 {
+            return Err(self.error("the clips must add up to its one column"));
+        }
+        Ok(Self { clips: Some(lengths), ..self })
+    }
+
+    /// Each row's label, if there are any.
+    pub fn labels(&self) -> Option<&[String]> {
+        self.labels.as_deref()
+    }
+
+    /// For sound, the length of each clip.
+    pub fn clips(&self) -> Option<&[usize]> {
+        self.clips.as_deref()
     }
 
     /// The file's name, or whatever else messages should call these rows.
@@ -162,10 +211,19 @@ impl Data {
     /// The rows at `indices`.
     #[must_use]
     pub fn select_rows(&self, indices: &[usize]) -> Self {
+        let labels = self
+            .labels
+            .as_ref()
+            .map(|labels| indices.iter().map(|&row| labels[row].clone()).collect());
+        let clips = self.clips.as_ref().map(|_| vec![indices.len()]);
         Self {
-            source: self.source.clone(),
-            schema: self.schema.clone(),
-            values: self.values.select(Axis(0), indices),
+            labels,
+            clips,
+            ..Self::unchecked(
+                &self.source,
+                self.schema.clone(),
+                self.values.select(Axis(0), indices),
+            )
         }
     }
 
@@ -184,14 +242,25 @@ impl Data {
     /// The rows with the columns of `schema`, in its order. Where both have a header, columns are
     /// matched by name, ignoring case and surrounding spaces, and any others are left out.
     pub fn matching(&self, schema: &Schema) -> Result<Cow<'_, Self>> {
-        if let Some((found, wanted)) =
-            self.schema.image.zip(schema.image).filter(|(found, wanted)| found != wanted)
-        {
-            return Err(self.error(format!("its images are {found}, but the model takes {wanted}")));
+        let order = self.places_of(schema)?;
+        if order.iter().copied().eq(0..self.width()) {
+            return Ok(Cow::Borrowed(self));
         }
+        let decimals = order.iter().map(|&place| self.schema.decimals[place]).collect();
+        let (schema, values) =
+            (Schema { decimals, ..schema.clone() }, self.values.select(Axis(1), &order));
+        Ok(Cow::Owned(Self {
+            labels: self.labels.clone(),
+            ..Self::unchecked(&self.source, schema, values)
+        }))
+    }
+
+    /// For each column of `schema`, which of these it is.
+    pub(crate) fn places_of(&self, schema: &Schema) -> Result<Vec<usize>> {
+        self.check_medium(schema)?;
         let (found, wanted) = match (&self.schema.names, &schema.names) {
             (Some(found), Some(wanted)) if found != wanted => (found, wanted),
-            _ if self.width() == schema.width() => return Ok(Cow::Borrowed(self)),
+            _ if self.width() == schema.width() => return Ok((0..self.width()).collect()),
             _ => {
                 return Err(self.error(format!(
                     "it has {} columns, but the model takes {}",
@@ -200,39 +269,57 @@ impl Data {
                 )));
             }
         };
-        let key = |name: &str| name.trim().to_lowercase();
         let mut places: HashMap<String, Vec<usize>> = HashMap::new();
-        found
-            .iter()
-            .enumerate()
-            .for_each(|(place, name)| places.entry(key(name)).or_default().push(place));
-        let place =
-            |name: &String| {
-                let alike = places.get(&key(name)).map_or(&[][..], Vec::as_slice);
-                let exact: Vec<usize> =
-                    alike.iter().copied().filter(|&place| found[place] == *name).collect();
-                match (alike, &exact[..]) {
-                    (&[place], _) | (_, &[place]) => Ok(place),
-                    ([], _) => Err(self.error(format!(
-                        "it has no column `{name}`; the model takes {} columns, matched by name",
-                        wanted.len()
-                    ))),
-                    _ => Err(self
-                        .error(format!("several columns are named `{name}`; rename all but one"))),
-                }
-            };
-        let order = wanted.iter().map(place).collect::<Result<Vec<_>>>()?;
-        if order.iter().collect::<std::collections::HashSet<_>>().len() < order.len() {
-            return Err(self.error("the model has columns of one name, so the header must be just as it was in training"));
+        for (place, name) in found.iter().enumerate() {
+            places.entry(same_name(name)).or_default().push(place);
         }
-        let decimals = order.iter().map(|&place| self.schema.decimals[place]).collect();
-        let schema =
-            Schema { names: Some(wanted.clone()), decimals, image: schema.image, ..self.schema };
-        Ok(Cow::Owned(Self {
-            source: self.source.clone(),
-            schema,
-            values: self.values.select(Axis(1), &order),
-        }))
+        let place = |name: &String| {
+            let alike = places.get(&same_name(name)).map_or(&[][..], Vec::as_slice);
+            let exact =
+                Vec::from_iter(alike.iter().copied().filter(|&place| found[place] == *name));
+            let problem = match (alike, &exact[..]) {
+                (&[place], _) | (_, &[place]) => return Ok(place),
+                ([], _) => format!(
+                    "it has no column `{name}`; the model takes {} columns, matched by name",
+                    wanted.len()
+                ),
+                _ => format!("several columns are named `{name}`; rename all but one"),
+            };
+            Err(self.error(problem))
+        };
+        let order = wanted.iter().map(place).collect::<Result<Vec<_>>>()?;
+        if HashSet::<_>::from_iter(&order).len() < order.len() {
+            return Err(self
+                .error("the model has columns of one name, so the header must be as in training"));
+        }
+        Ok(order)
+    }
+
+    fn check_medium(&self, schema: &Schema) -> Result<()> {
+        let problem = match (
+            self.schema.sample_rate,
+            schema.sample_rate,
+            self.schema.image.zip(schema.image),
+        ) {
+            (Some(found), Some(wanted), _) if found != wanted => {
+                format!(
+                    "its sample rate is {found} Hz, but the model's is {wanted} Hz; resample it, or fit a `wavenet` on it"
+                )
+            }
+            (Some(_), None, _) => {
+                "it is sound, but the model takes rows; `wavenet` takes sound".into()
+            }
+            (None, Some(_), _) => {
+                "it is not sound, but the model takes WAV files; `made` takes any rows".into()
+            }
+            (_, _, Some((found, wanted))) if found != wanted => {
+                format!(
+                    "its images are {found}, but the model takes {wanted}; resize them, or fit a `pixelcnn` on them"
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(self.error(problem))
     }
 
     /// `problem`, found in these rows.

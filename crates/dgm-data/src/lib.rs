@@ -1,8 +1,8 @@
 //! Data files in and out, and the built-in data sets.
 //!
-//! [`Data::read`] turns a CSV, `.npy` or IDX file, gzipped or not, into rows of numbers and a
-//! [`Schema`] that remembers how they were written. [`Data::write`] writes rows back the same way,
-//! or as a grid of images.
+//! [`Data::read`] turns a CSV, `.npy` or IDX file, or a folder of images or sound, into rows of
+//! numbers and a [`Schema`] that remembers how they were written. [`Data::write`] writes rows back the
+//! same way, or as a grid of images. [`Gapped`] is for rows with empty cells.
 //!
 //! ```
 //! use dgm_data::Data;
@@ -19,13 +19,17 @@
 pub mod builtin;
 mod data;
 mod error;
+mod gapped;
 mod picture;
 mod read;
 mod schema;
+mod sound;
 mod write;
 
 pub use data::{Data, Values};
+pub use dgm_core::ImageShape;
 pub use error::{Error, Result};
-pub use read::MAX_CELLS;
-pub use schema::{Decimals, ImageShape, Schema};
+pub use gapped::{Filled, Gapped};
+pub use read::{Columns, Label, MAX_CELLS};
+pub use schema::{Decimals, LabelColumn, Schema};
 pub use write::Format;

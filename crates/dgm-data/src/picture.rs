@@ -23,6 +23,9 @@ impl Grid {
     /// Bytes are shown on the scale of [`Data::grey_levels`]; other values from their smallest, as
     /// black, to their largest.
     pub fn of(data: &Data) -> Result<Self, String> {
+        if data.clips.is_some() {
+            return Err("sound is not a picture; write .wav".into());
+        }
         let unknown = || {
             format!(
                 "rows of {} columns are not square images; give their shape with --shape HxWxC",

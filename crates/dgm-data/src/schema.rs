@@ -1,56 +1,7 @@
 //! What rows look like, apart from their values.
 
-use std::fmt;
-use std::str::FromStr;
-
+use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
-
-/// The size of an image, whose cells run by row, then column, then channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ImageShape {
-    /// Rows of pixels.
-    pub height: usize,
-    /// Columns of pixels.
-    pub width: usize,
-    /// Values in a pixel.
-    pub channels: usize,
-}
-
-impl ImageShape {
-    /// The square grey image of `cells` pixels, if there is one.
-    pub fn square(cells: usize) -> Option<Self> {
-        let side = cells.isqrt();
-        (side * side == cells).then_some(Self { height: side, width: side, channels: 1 })
-    }
-
-    /// How many values an image has.
-    pub fn cells(self) -> usize {
-        self.height.saturating_mul(self.width).saturating_mul(self.channels)
-    }
-}
-
-impl FromStr for ImageShape {
-    type Err = String;
-
-    /// `HxWxC`, or `HxW` for one channel.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let lengths: Option<Vec<usize>> = text
-            .split(['x', 'X', '×'])
-            .map(|part| part.trim().parse().ok().filter(|&n| n > 0))
-            .collect();
-        match lengths.as_deref() {
-            Some(&[height, width]) => Ok(Self { height, width, channels: 1 }),
-            Some(&[height, width, channels]) => Ok(Self { height, width, channels }),
-            _ => Err("write it as height x width x channels, such as 28x28x1".into()),
-        }
-    }
-}
-
-impl fmt::Display for ImageShape {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}x{}x{}", self.height, self.width, self.channels)
-    }
-}
 
 /// How a column's numbers are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +58,26 @@ pub struct Schema {
     pub decimal_comma: bool,
     /// The shape of the image that each row is, if it is one.
     pub image: Option<ImageShape>,
+    /// For sound, the samples in a second. Each row is then one sample, as a μ-law level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample_rate: Option<u32>,
+    /// The column of the file that held the labels. It is not one of the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_column: Option<LabelColumn>,
+}
+
+/// Where a table has its labels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LabelColumn {
+    /// How many columns come before it.
+    pub place: usize,
+    /// Its header.
+    pub name: String,
+}
+
+/// What is left of a name once case and surrounding spaces are set aside.
+pub(crate) fn same_name(name: &str) -> String {
+    name.trim().to_lowercase()
 }
 
 impl Schema {
@@ -118,6 +89,8 @@ impl Schema {
             separator: ',',
             decimal_comma: false,
             image: None,
+            sample_rate: None,
+            label_column: None,
         }
     }
 

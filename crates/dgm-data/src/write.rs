@@ -7,7 +7,7 @@ use dgm_core::write_atomically;
 use ndarray_npy::WriteNpyExt;
 
 use crate::picture::Grid;
-use crate::{Data, Decimals, Error, Result, Schema, Values};
+use crate::{Data, Decimals, Error, Result, Schema, Values, sound};
 
 /// A format that rows can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Format {
     Npy,
     /// A grid of images.
     Png,
+    /// Clips of sound, one after another.
+    Wav,
 }
 
 impl Format {
@@ -35,9 +37,10 @@ impl Format {
             Some("tsv") => Ok(Self::Tsv),
             Some("npy") => Ok(Self::Npy),
             Some("png") => Ok(Self::Png),
+            Some("wav") => Ok(Self::Wav),
             _ => Err(Error::new(
                 path.display(),
-                "the name of an output must end in .csv, .tsv, .npy or .png",
+                "the name of an output must end in .csv, .tsv, .npy, .png or .wav",
             )),
         }
     }
@@ -47,19 +50,28 @@ impl Data {
     /// Writes the rows, whole or not at all, in the format that the extension names.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let written = match Format::of(path)? {
-            Format::Csv => write_atomically(path, |out| self.write_csv(out)),
-            Format::Tsv => write_atomically(path, |out| self.write_text(out, b'\t')),
-            Format::Npy => write_atomically(path, |out| self.write_npy(out)),
+        let unfit = |problem: String| Error::new(path.display(), problem);
+        match Format::of(path)? {
+            Format::Csv => write_file(path, |out| self.write_csv(out)),
+            Format::Tsv => write_file(path, |out| self.write_text(out, b'\t')),
+            Format::Npy => write_file(path, |out| self.write_npy(out)),
             Format::Png => {
-                let grid = Grid::of(self).map_err(|problem| Error::new(path.display(), problem))?;
-                write_atomically(path, |out| grid.write_png(out))
+                let grid = Grid::of(self).map_err(unfit)?;
+                write_file(path, |out| grid.write_png(out))
             }
-        };
-        written.map_err(|error| match error {
-            dgm_core::Error::Io { cause, .. } => Error::new(path.display(), cause),
-            other => Error::new(path.display(), other),
-        })
+            Format::Wav => {
+                let (Some(rate), Some(clips), Values::Bytes(levels)) =
+                    (self.schema.sample_rate, &self.clips, &self.values)
+                else {
+                    return Err(unfit(
+                        "these rows are not sound; write .csv, .tsv, .npy or .png".into(),
+                    ));
+                };
+                write_file(path, |out| {
+                    sound::write(&Vec::from_iter(levels.iter().copied()), clips, rate, out)
+                })
+            }
+        }
     }
 
     /// Writes the rows as they came: same header or none, separator and decimals.
@@ -73,15 +85,24 @@ impl Data {
             other => io::Error::other(format!("{other:?}")),
         };
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
+        let mut write = |mut cells: Vec<String>, label: &str| {
+            if let Some(column) = &self.schema.label_column {
+                cells.insert(column.place.min(cells.len()), label.into());
+            }
+            writer.write_record(cells).map_err(unwrapped)
+        };
         if let Some(names) = &self.schema.names {
-            writer.write_record(names).map_err(unwrapped)?;
+            write(
+                names.clone(),
+                self.schema.label_column.as_ref().map_or("", |column| &column.name),
+            )?;
         }
         let mut row = vec![0.0; self.width()];
         for index in 0..self.rows() {
             self.copy_row(index, &mut row);
             let cells =
                 row.iter().enumerate().map(|(column, &value)| spell(value, &self.schema, column));
-            writer.write_record(cells).map_err(unwrapped)?;
+            write(cells.collect(), self.labels.as_ref().map_or("", |labels| &labels[index]))?;
         }
         writer.flush()
     }
@@ -102,7 +123,17 @@ impl Data {
     }
 }
 
-fn spell(value: f64, schema: &Schema, column: usize) -> String {
+pub(crate) fn write_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    write_atomically(path, write).map_err(|error| match error {
+        dgm_core::Error::Io { cause, .. } => Error::new(path.display(), cause),
+        other => Error::new(path.display(), other),
+    })
+}
+
+pub(crate) fn spell(value: f64, schema: &Schema, column: usize) -> String {
     let text = match schema.decimals[column] {
         Decimals::Exactly(places @ 1..) => format!("{value:.*}", places.into()),
         _ if value.abs() >= 1e16 || (value != 0.0 && value.abs() < 1e-9) => format!("{value:e}"),

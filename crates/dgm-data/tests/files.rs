@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use dgm_core::ndarray::{Array, Array2, ArrayD, ShapeBuilder, array};
-use dgm_data::{Data, ImageShape, Values, builtin};
+use dgm_data::{Columns, Data, Gapped, ImageShape, Label, Values, builtin};
 use flate2::write::GzEncoder;
 use ndarray_npy::{ReadNpyExt, WriteNpyExt};
 use proptest::collection::vec;
@@ -231,4 +231,104 @@ proptest! {
             prop_assert!(data.rows() * data.width() <= len);
         }
     }
+}
+
+fn file(folder: &tempfile::TempDir, name: &str, content: impl AsRef<[u8]>) -> std::path::PathBuf {
+    let path = folder.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    path
+}
+
+#[test]
+fn line_numbers_count_blank_lines_and_any_line_end() {
+    for text in ["a,b\r\n1,2\r\n\r\n3,x\r\n", "a,b\n1,2\n\n3,x\n", "a,b\r1,2\r0,0\r3,x"] {
+        assert!(complaint(text).contains("line 4,"), "{}", complaint(text));
+    }
+}
+
+#[test]
+fn labels_come_from_a_column_or_a_file_and_go_back_in_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = "a,Kind,b\n1,cat,2\n3,,4\n";
+    let path = file(&folder, "table.csv", table);
+    let data =
+        Data::read_with(&path, Columns { label: Label::Column("kind"), only: None }).unwrap();
+    assert_eq!(
+        (data.to_array(), data.labels().unwrap()),
+        (array![[1.0, 2.0], [3.0, 4.0]], &["cat".into(), String::new()][..])
+    );
+    assert_eq!(text(&data), table);
+    assert!(
+        Data::read_with(
+            file(&folder, "plain.csv", CLEAN),
+            Columns { label: Label::Column("kind"), only: None }
+        )
+        .unwrap_err()
+        .to_string()
+        .contains("no column `kind`")
+    );
+
+    let labelled = |content: &[u8]| read(CLEAN).with_labels_from(file(&folder, "labels", content));
+    for content in [
+        b"7\n3\n".to_vec(),
+        b"\xef\xbb\xbflabel\r\n7\r\n3\r\n\r\n".into(),
+        npy(&array![7_i64, 3]),
+        gzip(&[0, 0, 8, 1, 0, 0, 0, 2, 7, 3]),
+    ] {
+        assert_eq!(labelled(&content).unwrap().labels().unwrap(), ["7", "3"]);
+    }
+    assert!(
+        labelled(b"1\n2\n3\n")
+            .unwrap_err()
+            .to_string()
+            .contains("2 rows need as many labels, not 3")
+    );
+}
+
+#[test]
+fn columns_that_a_model_does_not_take_may_hold_anything() {
+    let (folder, schema) = (tempfile::tempdir().unwrap(), read(CLEAN).schema().clone());
+    let columns = Columns { label: Label::None, only: Some(&schema) };
+    let path = file(&folder, "notes.csv", "note,b,a\n\"fine, thanks\",2,\n");
+    let (rows, mut bytes) = (Gapped::read(path, columns).unwrap(), Vec::new());
+    rows.filled_from(&[read("a,b\n7,8\n")], false).unwrap().write_csv(&mut bytes).unwrap();
+    assert_eq!(bytes, b"note,b,a\n\"fine, thanks\",2,7\n");
+}
+
+#[test]
+fn filling_gaps_keeps_every_other_byte() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = Gapped::read(
+        file(&folder, "gaps.csv", "b;\"a\";id\r\n 1 ;NA;007\r\n?;\"0\";\r\n;;\r\n"),
+        Columns::default(),
+    )
+    .unwrap();
+    let completion = read("a,b\n5,6\n7,8\n9,4\n");
+    assert_eq!(
+        rows.gaps_in(completion.schema()).unwrap(),
+        array![[true, false], [false, true], [true, true]]
+    );
+    let written = |completions: &[Data], numbered| {
+        let mut bytes = Vec::new();
+        rows.filled_from(completions, numbered).unwrap().write_csv(&mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    };
+    assert_eq!(
+        written(std::slice::from_ref(&completion), false),
+        "b;\"a\";id\r\n 1 ;5;007\r\n8;\"0\";\r\n4;9;\r\n"
+    );
+    let twice = written(&[completion.clone(), completion], true);
+    assert!(
+        twice.starts_with("draw;b;")
+            && twice.ends_with("\r\n2;4;9;\r\n")
+            && twice.lines().count() == 7
+    );
+
+    let rows =
+        Gapped::read(file(&folder, "gaps.npy", npy(&array![[1.0, f64::NAN]])), Columns::default())
+            .unwrap();
+    assert_eq!(
+        rows.filled_from(&[read("8,9\n")], false).unwrap().to_data().unwrap().to_array(),
+        array![[1.0, 9.0]]
+    );
 }

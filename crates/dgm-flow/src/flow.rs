@@ -3,15 +3,15 @@
 use dgm_core::dist::StandardNormal;
 use dgm_core::train::Step;
 use dgm_core::{
-    Bijection, Context, Dataset, Density, Distribution, Domain, Encode, Model, Module, Name, Real,
-    Result, Role, Sample, Support, TrainSettings, Trainable, Var,
+    Bijection, Config, Context, Dataset, Density, Distribution, Domain, Encode, Model, Persist,
+    Real, Result, Sample, Support, TrainSettings, Trainable, Var, module,
 };
 
 /// ln p(x) = ln p_z(f(x)) + ln |det ∂f/∂x|.
 ///
 /// `C` is the config that it was built from, and `()` for a flow put together from parts.
 pub struct Flow<T: Real = f32, C = ()> {
-    pub(crate) config: C,
+    config: C,
     bijection: Box<dyn Bijection<T>>,
     base: Box<dyn Distribution<T>>,
     domain: Domain,
@@ -49,21 +49,7 @@ impl<T: Real, C> Flow<T, C> {
     }
 }
 
-impl<T: Real, C: Send + Sync> Module<T> for Flow<T, C> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        self.bijection.visit(name.child(&"bijection"), visitor);
-        self.base.visit(name.child(&"base"), visitor);
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        self.bijection.visit_mut(name.child(&"bijection"), visitor);
-        self.base.visit_mut(name.child(&"base"), visitor);
-    }
-}
+module!(Flow[C] { bijection: "bijection", base: "base" });
 
 impl<T: Real, C: Send + Sync> Model<T> for Flow<T, C> {
     fn domain(&self) -> Domain {
@@ -102,6 +88,14 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().batch(128).weight_decay(0.1).clip(100.0)
+        TrainSettings::new().batch(128).weight_decay(0.1).clip(100.0).warmup(100)
+    }
+}
+
+impl<T: Real, C: Config<Model<T> = Self>> Persist<T> for Flow<T, C> {
+    type Config = C;
+
+    fn config(&self) -> Option<&C> {
+        Some(&self.config)
     }
 }

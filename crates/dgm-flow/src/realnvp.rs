@@ -1,7 +1,7 @@
 //! Dinh, Sohl-Dickstein and Bengio, "Density estimation using Real NVP" (2017), for vectors.
 
 use dgm_core::nn::Mlp;
-use dgm_core::{Activation, Config, Error, Init, Persist, Real, Result, Support, settings};
+use dgm_core::{Activation, Config, Error, Init, Real, Result, Support, settings};
 
 use crate::{AffineCoupling, Chain, Flow, Logit, Permutation};
 
@@ -55,13 +55,5 @@ impl Config for RealNvpConfig {
             (chain, kept) = (chain.then(AffineCoupling::new(kept, network)), changed);
         }
         Ok(Flow::new(self.width, chain).configured(self.clone(), support))
-    }
-}
-
-impl<T: Real> Persist<T> for RealNvp<T> {
-    type Config = RealNvpConfig;
-
-    fn config(&self) -> Option<&RealNvpConfig> {
-        Some(&self.config)
     }
 }

@@ -14,7 +14,6 @@ use crate::output::ModelOutput;
 use crate::pipeline::{Pipeline, Purpose};
 use crate::{Error, Fitted, Overrides, Result};
 
-const DEFAULT_MODEL: &str = "made";
 /// A cautious guess at the time to save a parameter, with its optimiser state.
 const SAVE_SECONDS_PER_PARAMETER: f64 = 1.5e-7;
 
@@ -124,15 +123,26 @@ impl<'a> Fit<'a> {
     }
 
     fn untrained(&self) -> Result<Fitted> {
-        let entry = catalogue::find(self.model.unwrap_or(DEFAULT_MODEL))?;
+        let entry = self.model.map_or_else(
+            || Ok(catalogue::default_for(self.data, self.binarize)),
+            catalogue::find,
+        )?;
         self.overrides.check_names(entry.recipe.setting_names())?;
         if self.data.rows() == 0 {
             return Err(dgm_core::Error::NoRows.into());
         }
         let pipeline = Pipeline::learn(self.data, entry, self.binarize)?;
         let (domain, seconds) = (pipeline.domain(), self.time.map(|time| time.as_secs_f64()));
-        let facts =
-            Facts { width: domain.width, support: domain.support, rows: self.data.rows(), seconds };
+        let (shape, rows) =
+            (pipeline.schema.image.unwrap_or_default(), pipeline.rows_in(self.data));
+        let facts = Facts {
+            width: domain.width,
+            support: domain.support,
+            shape,
+            classes: domain.conditions,
+            rows,
+            seconds,
+        };
         let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
         let rng = &mut Rng::seeded(seed);
         let built = entry.recipe.build(&facts, &self.overrides, rng)?;
@@ -179,6 +189,7 @@ impl<'a> Fit<'a> {
         let train = pipeline.encode(self.data, Purpose::Training)?;
         let valid =
             self.valid.map(|valid| pipeline.encode(valid, Purpose::Training)).transpose()?;
+        valid.iter().try_for_each(|valid| valid.require_labels("--valid-labels"))?;
         let fingerprints: Vec<u32> =
             [&train].into_iter().chain(&valid).map(|rows| rows.fingerprint()).collect();
         if !manifest.fingerprints.is_empty() && manifest.fingerprints != fingerprints {

@@ -3,20 +3,15 @@
 use std::path::Path;
 
 use dgm_core::train::TrainState;
-use dgm_core::{
-    Context, Dataset, Effort, Kind, Likelihood, Measure, ModelFile, Rng, Weights, log_add_exp,
-};
-use dgm_data::{Data, ImageShape, MAX_CELLS, Schema};
+use dgm_core::{ImageShape, ModelFile, Weights};
+use dgm_data::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::catalogue::{self, AnyModel, Entry, Family};
-use crate::pipeline::{Encoded, Pipeline, Purpose};
+use crate::pipeline::Pipeline;
 use crate::settings::to_json;
 use crate::{Error, Result, Setting};
-
-/// Dequantisations behind a flow's bound, unless more are asked for.
-const DEQUANTISATIONS: usize = 16;
 
 /// What a model file records besides the model and the trainer's state.
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,34 +77,12 @@ pub struct Info {
     pub columns: usize,
     /// The shape of an image, if rows are images.
     pub shape: Option<ImageShape>,
+    /// The labels that it is conditioned on, if any.
+    pub labels: Vec<String>,
     /// Whether the file holds what it takes to go on training.
     pub resumable: bool,
     /// The settings of the model and, if it is resumable, of the trainer.
     pub settings: serde_json::Map<String, Value>,
-}
-
-/// How well a model fits some rows.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// How many rows.
-    pub rows: usize,
-    /// The mean negative log-likelihood in nats, unless the model has none.
-    pub nll: Option<f64>,
-    /// Its standard error.
-    pub stderr: Option<f64>,
-    /// How far it can be trusted.
-    pub kind: Option<Kind>,
-    /// What it is a likelihood of.
-    pub measure: Option<Measure>,
-    /// How the figures were computed.
-    pub method: String,
-    /// For images, the NLL in bits for each value.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub bits_per_dim: Option<f64>,
-    /// For a model with no likelihood, the squared maximum mean discrepancy of its samples.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mmd: Option<f64>,
 }
 
 impl Fitted {
@@ -165,6 +138,7 @@ impl Fitted {
     pub fn info(&self) -> Info {
         let training = self.training.iter().flat_map(|state| Setting::list(state.settings()));
         let settings = self.entry.recipe.describe(&self.config).into_iter().chain(training);
+        let classes = &self.manifest.pipeline.classes;
         Info {
             model: self.entry.name,
             family: self.entry.family,
@@ -174,107 +148,9 @@ impl Fitted {
             seed: self.manifest.seed,
             columns: self.schema().width(),
             shape: self.schema().image,
+            labels: (0..classes.len()).map(|class| classes.name(class).into()).collect(),
             resumable: self.training.is_some(),
             settings: settings.map(|setting| (setting.name.into(), setting.value)).collect(),
         }
-    }
-
-    /// The log-likelihood of each row, in nats and in the data's own units. `samples` sets the
-    /// effort behind a bound or an estimate. A row's score depends on that row alone.
-    pub fn score(&self, data: &Data, samples: Option<usize>) -> Result<Likelihood> {
-        dgm_core::Error::require_count("samples", samples.unwrap_or(1))?;
-        let (mut encoded, seed) = (self.for_scoring(data)?, self.manifest.seed);
-        let score = |encoded: &Encoded| {
-            let others = || catalogue::names(|entry| entry.likelihood.is_some()).join(", ");
-            let refusal = || {
-                format!(
-                    "`{}` only makes samples, and has no likelihood to score rows by; these models have one: {}",
-                    self.entry.name,
-                    others()
-                )
-            };
-            Ok::<_, Error>(
-                self.model
-                    .score(encoded, Effort { samples, seed })
-                    .ok_or_else(|| Error::Request(refusal()))??,
-            )
-        };
-        let mut likelihood = score(&encoded)?;
-        if encoded.is_dequantised() {
-            // A level's probability is the mean density over its bin, so the log of a sample mean
-            // is a lower bound in expectation.
-            let draws = samples.unwrap_or(DEQUANTISATIONS);
-            for draw in 1..draws as u64 {
-                encoded.purpose = Purpose::Scoring { seed, draw };
-                likelihood.log_prob.zip_mut_with(&score(&encoded)?.log_prob, |sum, &term| {
-                    *sum = log_add_exp(*sum, term)
-                });
-            }
-            likelihood.log_prob -= (draws as f64).ln();
-            (likelihood.kind, likelihood.method) =
-                (Kind::Bound, format!("dequantisation, {draws} samples"));
-        }
-        likelihood.log_prob += &encoded.log_corrections();
-        Ok(Likelihood { measure: encoded.measure(), ..likelihood })
-    }
-
-    /// The mean of [`score`](Self::score) or, for a model with no likelihood, a sample metric.
-    pub fn evaluate(&self, data: &Data, samples: Option<usize>) -> Result<Evaluation> {
-        let rows = data.rows();
-        if self.entry.likelihood.is_none() {
-            let (mmd, method) =
-                (Some(self.mmd(data)?), "unbiased MMD² of samples against the rows".into());
-            return Ok(Evaluation {
-                rows,
-                nll: None,
-                stderr: None,
-                kind: None,
-                measure: None,
-                method,
-                bits_per_dim: None,
-                mmd,
-            });
-        }
-        let likelihood = self.score(data, samples)?;
-        let image = self.schema().image.filter(|_| likelihood.measure == Measure::Mass);
-        Ok(Evaluation {
-            rows,
-            nll: Some(likelihood.nll()),
-            stderr: Some(likelihood.stderr()),
-            kind: Some(likelihood.kind),
-            measure: Some(likelihood.measure),
-            bits_per_dim: image
-                .map(|image| likelihood.nll() / (image.cells() as f64 * std::f64::consts::LN_2)),
-            method: likelihood.method,
-            mmd: None,
-        })
-    }
-
-    /// `count` new rows, in the style of the training rows.
-    pub fn sample(&self, count: usize, seed: u64) -> Result<Data> {
-        let most = MAX_CELLS / 4 / self.schema().width();
-        if count > most {
-            return Err(Error::Request(format!(
-                "{count} rows are too many to sample at once; the most is {most}"
-            )));
-        }
-        self.manifest.pipeline.decode(&self.model.sample(count, &mut Rng::seeded(seed))?)
-    }
-
-    fn for_scoring<'a>(&'a self, data: &'a Data) -> Result<Encoded<'a>> {
-        self.manifest.pipeline.encode(data, Purpose::Scoring { seed: self.manifest.seed, draw: 0 })
-    }
-
-    /// In the model's units, where columns have one scale.
-    fn mmd(&self, data: &Data) -> Result<f64> {
-        let some_of = |data: &Data| {
-            let mut rows = Rng::seeded(0).permutation(data.rows());
-            rows.truncate(dgm_eval::MMD_ROWS);
-            let batch = self.for_scoring(data)?.batch(&rows, &mut Context::at(0, 0..rows.len()));
-            Ok::<_, Error>(batch.matrix().mapv(f64::from))
-        };
-        let (real, samples) =
-            (some_of(data)?, some_of(&self.sample(dgm_eval::MMD_ROWS, self.manifest.seed)?)?);
-        Ok(dgm_eval::mmd_squared(real.view(), samples.view())?)
     }
 }

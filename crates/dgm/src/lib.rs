@@ -27,18 +27,25 @@ pub mod demo;
 mod error;
 mod fit;
 mod fitted;
+mod generate;
 mod output;
 mod pipeline;
+mod score;
 mod settings;
 
 pub use dgm_core::{self as core, prelude};
-pub use dgm_data::Data;
+pub use dgm_data::{Data, Gapped};
 pub use error::{Error, Result};
 pub use fit::Fit;
-pub use fitted::{Evaluation, Fitted, Info};
+pub use fitted::{Fitted, Info};
 pub use output::check_output;
+pub use score::Evaluation;
 pub use settings::{Overrides, Setting};
 pub use {
     dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_energy as energy,
     dgm_eval as eval, dgm_flow as flow, dgm_latent as latent,
 };
+
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"))]
+struct ExamplesInTheDocs;

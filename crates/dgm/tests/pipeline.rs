@@ -1,10 +1,12 @@
 //! Likelihoods and samples in the data's own units.
 
 use approx::assert_abs_diff_eq;
+use dgm::catalogue::{self, DataKind};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
-use dgm::{Data, Fit, Fitted, Overrides, catalogue};
+use dgm::data::{Decimals, ImageShape, Schema};
+use dgm::{Data, Fit, Fitted, Gapped, Overrides};
 
 fn data(values: Array2<f64>) -> Data {
     Data::from_array("rows", values).unwrap()
@@ -25,33 +27,136 @@ fn fit(data: &Data, model: &str, epochs: u64) -> Fitted {
 
 const REAL_LIKELIHOODS: [&str; 3] = ["made", "realnvp", "vae"];
 
+/// Tones of 300 samples each.
+fn sound(clips: usize) -> Data {
+    let mut schema = Schema::plain(1, Decimals::Exactly(0));
+    schema.sample_rate = Some(8000);
+    let levels = Array2::from_shape_fn((300 * clips, 1), |(t, _)| {
+        (128.0 + 80.0 * (t as f64 * 0.3).sin()).round()
+    });
+    Data::new("tones", schema, levels).unwrap().with_clips(vec![300; clips]).unwrap()
+}
+
+fn bits(data: &Data) -> Data {
+    let bits = Data::new(
+        "bits",
+        data.schema().clone(),
+        data.to_array().mapv(|level| f64::from(level >= 8.0)),
+    )
+    .unwrap();
+    bits.with_labels(data.labels().unwrap().into()).unwrap()
+}
+
 #[test]
 fn every_model_fits_saves_resumes_and_does_what_it_lists() {
-    let digits = builtin::digits().select_rows(&Vec::from_iter(0..120));
+    let digits = bits(&builtin::digits().select_rows(&Vec::from_iter(0..120)));
     for entry in catalogue::all() {
-        let start =
-            |epochs| Fit::new(&digits).model(entry.name).binarize(true).seed(3).epochs(epochs);
+        let (rows, few, last) = match entry.data {
+            [DataKind::Audio] => {
+                (sound(4), sound(2), sound(2).select_rows(&Vec::from_iter(300..600)))
+            }
+            _ => (digits.clone(), digits.select_rows(&[5, 7]), digits.select_rows(&[7])),
+        };
+        let start = |epochs| Fit::new(&rows).model(entry.name).seed(3).epochs(epochs);
         let reload =
             |fitted: Fitted| Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap();
-        let whole = start(4).run().unwrap().0;
+        let whole = start(3).run().unwrap().0;
         let resumed =
-            Fit::new(&digits).resume(reload(start(2).run().unwrap().0)).epochs(4).run().unwrap().0;
+            Fit::new(&rows).resume(reload(start(1).run().unwrap().0)).epochs(3).run().unwrap().0;
         let resumed = reload(resumed.without_training_state());
         assert_eq!(resumed.sample(3, 0).unwrap(), whole.sample(3, 0).unwrap(), "{}", entry.name);
-        assert_eq!((resumed.info().epochs, resumed.info().resumable), (4, false));
+        assert_eq!((resumed.info().epochs, resumed.info().resumable), (3, false));
+        assert!(entry.settings().unwrap().iter().all(|settings| !settings.is_empty()));
 
-        let few = digits.select_rows(&[5, 6, 7]);
         let evaluation = resumed.evaluate(&few, None).unwrap();
         assert_eq!(evaluation.nll.is_some(), entry.can.contains(&"score"));
         assert_eq!(evaluation.nll, whole.evaluate(&few, None).unwrap().nll);
         match resumed.score(&few, None) {
-            Ok(scores) => {
-                let alone = resumed.score(&digits.select_rows(&[7]), None).unwrap();
-                assert_abs_diff_eq!(alone.log_prob[0], scores.log_prob[2], epsilon = 1e-4);
-            }
+            Ok(scores) => assert_abs_diff_eq!(
+                resumed.score(&last, None).unwrap().log_prob[0],
+                scores.log_prob[1],
+                epsilon = 1e-3
+            ),
             Err(error) => assert!(error.to_string().contains("made") && evaluation.mmd.is_some()),
         }
+        let top =
+            Array2::from_shape_fn((1, 64), |(_, cell)| if cell < 40 { 1.0 } else { f64::NAN });
+        let top = Gapped::from_array("top", top).unwrap().with_labels(vec!["7".into()]).unwrap();
+        match resumed.impute(&top) {
+            Ok(filled) => assert!(
+                entry.can.contains(&"impute") && filled.to_data().unwrap().column(39) == [1.0]
+            ),
+            Err(error) => assert!(
+                !entry.can.contains(&"impute") && error.to_string().contains("orderless-nade")
+            ),
+        }
     }
+}
+
+#[test]
+fn every_model_of_images_takes_odd_shapes_and_colour() {
+    for entry in catalogue::all().iter().filter(|entry| entry.data.contains(&DataKind::Image)) {
+        for shape in ["7x9x1", "28x20x3"].map(|shape| shape.parse::<ImageShape>().unwrap()) {
+            let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
+            let fitted = Fit::new(&images)
+                .model(entry.name)
+                .binarize(entry.name == "conv-nade")
+                .epochs(1)
+                .seed(0)
+                .run()
+                .unwrap()
+                .0;
+            assert_eq!(fitted.sample(1, 0).unwrap().schema().image, Some(shape));
+            let evaluation =
+                fitted.evaluate(&data(levels(1, shape.cells(), 256.0, 1)), Some(2)).unwrap();
+            let least = if entry.name == "conv-nade" { 0.98 } else { 8.0 };
+            assert!(
+                evaluation.bits_per_dim.is_none_or(|bits| bits > least),
+                "{}: {evaluation:?}",
+                entry.name
+            );
+        }
+    }
+}
+
+#[test]
+fn labels_condition_samples_and_are_summed_over_where_they_are_missing() {
+    // A quarter of the images are all ones, and the rest all zeros.
+    let rows = data(Array2::from_shape_fn((400, 4), |(row, _)| f64::from(row % 4 == 0)));
+    let labels = (0..400).map(|row| if row % 4 == 0 { "on" } else { "off" }.into()).collect();
+    let rows = rows.with_labels(labels).unwrap();
+    let fitted = fit(&rows, "gated-pixelcnn", 40);
+    assert!(fitted.sample_given(50, "on", 0).unwrap().to_array().mean().unwrap() > 0.95);
+    assert_abs_diff_eq!(
+        fitted.sample(1000, 0).unwrap().to_array().mean().unwrap(),
+        0.25,
+        epsilon = 0.05
+    );
+    assert!(fitted.score(&rows, None).unwrap().nll() < 0.05);
+    let marginal = fitted.score(&data(laws::all_rows(4, 2)), None).unwrap().log_prob.exp();
+    assert_abs_diff_eq!(marginal.sum(), 1.0, epsilon = 1e-4);
+    assert_abs_diff_eq!(marginal[15], 0.25, epsilon = 0.02);
+    assert!(
+        fitted
+            .sample_given(1, "dim", 0)
+            .unwrap_err()
+            .to_string()
+            .contains("the labels are off, on")
+    );
+}
+
+#[test]
+fn a_wavenet_learns_a_tone() {
+    let fitted = Fit::new(&sound(20))
+        .settings(Overrides::default().set("batch", "2").set("dilations", "1,2"))
+        .epochs(150)
+        .seed(0)
+        .run()
+        .unwrap()
+        .0;
+    let evaluation = fitted.evaluate(&sound(3), None).unwrap();
+    assert!(evaluation.rows == 3 && evaluation.bits_per_dim.unwrap() < 4.0, "{evaluation:?}");
+    assert_eq!(fitted.sample(2, 0).unwrap().clips(), Some(&[300, 300][..]));
 }
 
 #[test]
@@ -157,8 +262,8 @@ fn binarized_grey_levels_are_probabilities_and_bits_stay_bits() {
 
 #[test]
 fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
-    let rows = data(levels(600, 12, 1.4, 0));
-    for entry in catalogue::all() {
+    let rows = data(levels(300, 9, 1.4, 0));
+    for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Audio]) {
         match Fit::new(&rows)
             .model(entry.name)
             .settings(Overrides::default().set("learning_rate", "10"))

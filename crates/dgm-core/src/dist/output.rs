@@ -82,6 +82,25 @@ impl Output {
         }
     }
 
+    /// How many of a cell's first parameters are locations, in the units of
+    /// [`as_input`](Self::as_input).
+    pub fn locations(self) -> usize {
+        match self {
+            Self::Bernoulli | Self::Categorical { .. } => 0,
+            Self::Gaussian { components } | Self::Logistic { components, .. } => components,
+        }
+    }
+
+    /// One cell's parameters, `[p]`, for a mixture of this `scale` around zero, or for equal odds.
+    pub fn around_zero<T: Real>(self, scale: f64) -> Var<T> {
+        match self.locations() {
+            0 => Var::zeros([self.parameters()]),
+            components => Var::from_fn([self.parameters()], |index| {
+                starting_value(index, components, 0.0, scale)
+            }),
+        }
+    }
+
     /// Cells as a network should see them: several levels are spread over [−1, 1].
     pub fn as_input<T: Real>(self, x: &Var<T>) -> Var<T> {
         match self.support() {

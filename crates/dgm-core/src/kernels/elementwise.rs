@@ -8,8 +8,18 @@ use crate::{Activation, Real};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Unary {
-    Affine { scale: f64, shift: f64 },
-    Clamp { low: f64, high: f64 },
+    Affine {
+        scale: f64,
+        shift: f64,
+    },
+    Clamp {
+        low: f64,
+        high: f64,
+    },
+    /// 0 below `rate`, and 1 / (1 − rate) from there on.
+    Keep {
+        rate: f64,
+    },
     Activate(Activation),
     Exp,
     ExpM1,
@@ -67,6 +77,9 @@ pub fn unary<T: Real, V: Vector<T>>(op: Unary, input: &[T], out: &mut [T]) {
     match op {
         Unary::Affine { scale, shift } => each!(x => x.mul_add(V::of(scale), V::of(shift))),
         Unary::Clamp { low, high } => each!(x => x.at_least(V::of(low)).at_most(V::of(high))),
+        Unary::Keep { rate } => {
+            each!(x => x.if_below(V::of(rate), V::of(0.0), V::of(1.0 / (1.0 - rate))))
+        }
         Unary::Activate(activation) => with_activation!(activation, each),
         Unary::Exp => each!(x => x.exp()),
         Unary::ExpM1 => each!(x => x.exp_m1()),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::Staircase;
-use crate::{Activation, Real};
+use crate::{Activation, Real, parallel};
 
 /// A product is split until its parts have at most this many multiply-adds.
 const GRAIN: usize = 3 << 19;
@@ -99,17 +99,21 @@ impl<'a, T: Real> Gemm<'a, T> {
         let large = m * n * self.a.ncols() > GRAIN;
         if large && m >= 2 * MIN_ROWS && (n <= COLUMN_UNIT || m > 4 * n.max(MIN_ROWS)) {
             let at = (m / 2).next_multiple_of(TILE_ROWS);
-            let ((a0, a1), (c0, c1)) = (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
+            let ((a0, a1), (mut c0, mut c1)) =
+                (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
             let upper = Self { a: a0, ..self };
             let lower = Self { a: a1, origin: [self.origin[0] + at, self.origin[1]], ..self };
-            rayon::join(|| upper.divide(c0), || lower.divide(c1));
+            parallel::join(&mut || upper.divide(c0.view_mut()), &mut || {
+                lower.divide(c1.view_mut())
+            });
         } else if large && n > COLUMN_UNIT {
             let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;
-            let ((b0, b1), (c0, c1)) = (self.b.split_at(Axis(1), at), c.split_at(Axis(1), at));
+            let ((b0, b1), (mut c0, mut c1)) =
+                (self.b.split_at(Axis(1), at), c.split_at(Axis(1), at));
             let left = Self { b: b0, bias: self.bias.map(|bias| &bias[..at]), ..self };
             let origin = [self.origin[0], self.origin[1] + at];
             let right = Self { b: b1, bias: self.bias.map(|bias| &bias[at..]), origin, ..self };
-            rayon::join(|| left.divide(c0), || right.divide(c1));
+            parallel::join(&mut || left.divide(c0.view_mut()), &mut || right.divide(c1.view_mut()));
         } else {
             T::kernels().multiply(&self, c.view_mut());
             self.clear_masked(c.view_mut());

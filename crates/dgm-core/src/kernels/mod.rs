@@ -7,6 +7,7 @@ pub(crate) mod elementwise;
 mod gemm;
 mod math;
 mod portable;
+pub(crate) mod prefix;
 pub(crate) mod random;
 pub(crate) mod rows;
 #[allow(unsafe_code)]

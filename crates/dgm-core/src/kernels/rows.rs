@@ -95,6 +95,30 @@ pub fn copy_block<T: Real, V: Vector<T>>(
     }
 }
 
+/// Like [`copy_block`], but adds to what `to` holds.
+#[inline(always)]
+pub fn add_block<T: Real, V: Vector<T>>(
+    from: &[T],
+    from_stride: usize,
+    to: &mut [T],
+    to_stride: usize,
+    size: [usize; 2],
+) {
+    let [rows, columns] = size;
+    for row in 0..rows {
+        let (from, to) =
+            (&from[row * from_stride..][..columns], &mut to[row * to_stride..][..columns]);
+        for_each_span(
+            columns,
+            V::LANES,
+            #[inline(always)]
+            |start, end| {
+                (V::load(&from[start..end]) + V::load(&to[start..end])).store(&mut to[start..end]);
+            },
+        );
+    }
+}
+
 /// Like [`copy_block`], but `to` receives the transpose.
 #[inline(always)]
 pub fn transpose_block<T: Real, V: Vector<T>>(

@@ -189,6 +189,10 @@ proptest! {
             check("maxima", a.fold_axis(Axis(0), f32::MIN, |a, b| a.max(*b)).to_vec(), &|out| set.max_rows(x, out))?;
             check("transpose", flat(a.t().to_owned()), &|out| set.transpose_block(x, width, out, rows, [rows, width]))?;
             check("copy", flat(a.slice(s![.., 1..]).to_owned()), &|out| set.copy_block(&x[1..], width, out, width - 1, [rows, width - 1]))?;
+            check("add", flat(&a + &b), &|out| {
+                out.copy_from_slice(y);
+                set.add_block(x, width, out, width, [rows, width]);
+            })?;
             let log_prob: Array1<f32> = (&a * &b - a.exp().ln_1p()).sum_axis(Axis(1));
             check("bernoulli", log_prob.to_vec(), &|out| set.bernoulli_log_prob(x, y, width, out))?;
             let residual = (&b - a.mapv(|l| sigmoid(l.into()) as f32)) * &weights;

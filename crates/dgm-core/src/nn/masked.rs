@@ -60,13 +60,52 @@ impl<T: Real> MaskedMlp<T> {
         self.body.output_layer()
     }
 
-    /// The network's output.
-    pub fn apply(&self, x: &Var<T>) -> Var<T> {
-        let output = self.body.apply(x);
-        match &self.direct {
-            Some(direct) => output + direct.apply(x),
-            None => output,
+    /// The same network, leaving out this share of its hidden units in each training pass.
+    pub fn with_dropout(self, dropout: f64) -> Result<Self> {
+        Ok(Self { body: self.body.with_dropout(dropout)?, ..self })
+    }
+
+    /// Zeroes the masked weights. They are never read and get no gradient, so they then stay zero,
+    /// unless the network is [`reordered`](Self::reordered).
+    pub fn zero_masked_weights(&mut self) {
+        for Dense { weight, mask, .. } in &mut self.body.layers {
+            let columns = weight.columns();
+            let readers = mask.iter().flat_map(|mask| mask.first_reader());
+            for (row, &first) in weight.0.values_mut().chunks_exact_mut(columns).zip(readers) {
+                row[..first].fill(T::zero());
+            }
         }
+    }
+
+    /// These weights under another mask: the network whose input i is this one's `inputs[i]`, and
+    /// likewise for each hidden layer. Gradients flow back to these weights.
+    pub fn reordered(&self, inputs: Option<&Arc<[usize]>>, hidden: &[Arc<[usize]>]) -> Self {
+        let count = self.per_input;
+        let outputs =
+            inputs.map(|order| order.iter().flat_map(|i| i * count..(i + 1) * count).collect());
+        let orders: Vec<_> =
+            [inputs].into_iter().chain(hidden.iter().map(Some)).chain([outputs.as_ref()]).collect();
+        let pick = |var: &Var<T>, axis, order: Option<&Arc<[usize]>>| {
+            order.map_or(var.clone(), |order| var.select(axis, order))
+        };
+        let reorder = |layer: &mut Dense<T>, below, own| {
+            (layer.weight.0, layer.bias.0) =
+                (pick(&pick(&layer.weight, 0, below), 1, own), pick(&layer.bias, 0, own));
+        };
+        let mut network = self.clone();
+        network
+            .body
+            .layers
+            .iter_mut()
+            .zip(orders.windows(2))
+            .for_each(|(layer, pair)| reorder(layer, pair[0], pair[1]));
+        network.direct.iter_mut().for_each(|layer| reorder(layer, inputs, outputs.as_ref()));
+        network
+    }
+
+    /// The network's output, with no dropout.
+    pub fn apply(&self, x: &Var<T>) -> Var<T> {
+        self.direct.iter().fold(self.body.apply(x), |output, direct| output + direct.apply(x))
     }
 
     /// Starts a pass over `rows` rows whose inputs become known one at a time.
@@ -78,8 +117,10 @@ impl<T: Real> MaskedMlp<T> {
 }
 
 impl<T: Real> Network<T> for MaskedMlp<T> {
-    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.apply(x)
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.direct
+            .iter()
+            .fold(self.body.forward(x, context), |output, direct| output + direct.apply(x))
     }
 }
 

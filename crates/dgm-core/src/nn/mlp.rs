@@ -7,6 +7,7 @@ use crate::{Activation, Context, Error, Init, Network, Real, Result, Var, module
 #[derive(Clone, Debug)]
 pub struct Mlp<T: Real = f32> {
     pub(super) layers: Vec<Dense<T>>,
+    pub(super) dropout: f64,
 }
 
 module!(Mlp { layers: "" });
@@ -27,7 +28,13 @@ impl<T: Real> Mlp<T> {
             width = units;
         }
         layers.push(Dense::new(width, outputs, Activation::Identity, init)?);
-        Ok(Self { layers })
+        Ok(Self { layers, dropout: 0.0 })
+    }
+
+    /// The same network, leaving out this share of its hidden units in each training pass.
+    pub fn with_dropout(self, dropout: f64) -> Result<Self> {
+        Error::require_fraction("dropout", dropout)?;
+        Ok(Self { dropout, ..self })
     }
 
     /// The last layer, to give it an activation or other starting weights.
@@ -35,14 +42,15 @@ impl<T: Real> Mlp<T> {
         self.layers.last_mut().expect("there is always an output layer")
     }
 
-    /// The network's output.
+    /// The network's output, with no dropout.
     pub fn apply(&self, x: &Var<T>) -> Var<T> {
         self.layers.iter().fold(x.clone(), |h, layer| layer.apply(&h))
     }
 }
 
 impl<T: Real> Network<T> for Mlp<T> {
-    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.apply(x)
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (first, rest) = self.layers.split_first().expect("there is always an output layer");
+        rest.iter().fold(first.apply(x), |h, layer| layer.apply(&context.dropout(&h, self.dropout)))
     }
 }

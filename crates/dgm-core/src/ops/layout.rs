@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::kernels::Kernels;
 use crate::{Real, Shape, Var};
+
+type BlockKernel<T> = fn(&'static dyn Kernels<T>, &[T], usize, &mut [T], usize, [usize; 2]);
 
 impl<T: Real> Var<T> {
     /// The same elements in another shape. Nothing is copied.
@@ -43,6 +46,9 @@ impl<T: Real> Var<T> {
             "slice: {range:?} on axis {axis} of {:?}",
             self.shape()
         );
+        if end - start == length {
+            return self.clone();
+        }
         let (shape, width) = (self.shape().with(axis, end - start), (end - start) * inner);
         let part = match outer {
             1 => self.window(start * inner, shape),
@@ -58,6 +64,7 @@ impl<T: Real> Var<T> {
             }),
         };
         part.with_rule(&[self], move |back, _| back.gradient.pad(axis, start, length - end))
+            .marked_as_slice(axis, start)
     }
 
     /// The positions before `at` on the last axis, and the rest.
@@ -80,28 +87,37 @@ impl<T: Real> Var<T> {
         let length = |part: &Self| part.shape().around(axis)[1];
         let mut joined =
             Self::scratch(first.with(axis, parts.iter().map(|part| length(part)).sum()));
-        let mut start = 0;
+        let mut starts = vec![0];
         for part in parts {
             let shape = part.shape();
             assert!(
                 shape.with(axis, 0) == first.with(axis, 0),
                 "concat: shapes {first:?} and {shape:?}"
             );
+            let start = starts[starts.len() - 1];
             joined.place(part, axis, start);
-            start += length(part);
+            starts.push(start + length(part));
         }
         joined.with_rule(parts, move |back, input| {
-            let start = (0..input).map(|before| back.input_shape(before)[axis]).sum();
-            back.gradient.slice(axis, start..start + back.input_shape(input)[axis])
+            back.gradient.slice(axis, starts[input]..starts[input + 1])
         })
     }
 
     /// Overwrites the positions from `start` on of `axis`.
     fn place(&mut self, part: &Self, axis: usize, start: usize) {
+        self.write_block(part, axis, start, Kernels::copy_block);
+    }
+
+    /// Adds to the positions from `start` on of `axis`.
+    pub(crate) fn add_at(&mut self, part: &Self, axis: usize, start: usize) {
+        self.write_block(part, axis, start, Kernels::add_block);
+    }
+
+    fn write_block(&mut self, part: &Self, axis: usize, start: usize, kernel: BlockKernel<T>) {
         let ([outer, length, inner], from) = (self.shape().around(axis), part.values());
         if !from.is_empty() {
             let (width, to) = (from.len() / outer, &mut self.values_mut()[start * inner..]);
-            T::kernels().copy_block(from, width, to, length * inner, [outer, width]);
+            kernel(T::kernels(), from, width, to, length * inner, [outer, width]);
         }
     }
 

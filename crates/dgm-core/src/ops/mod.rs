@@ -4,16 +4,18 @@ mod activation;
 mod arithmetic;
 mod bernoulli;
 mod bilinear;
+mod conv;
 mod layout;
 mod matmul;
+mod prefix;
 mod reduce;
 mod unary;
-
-use rayon::prelude::*;
+mod window;
 
 pub use activation::Activation;
+pub use window::Window;
 
-use crate::{Real, Shape, Var};
+use crate::{Real, Shape, Var, parallel};
 
 /// Loops over fewer elements than twice this are not worth another thread.
 const GRAIN: usize = 1 << 14;
@@ -26,11 +28,20 @@ impl<T: Real> Var<T> {
         [unit, cost]: [usize; 2],
         fill: impl Fn(usize, &mut [T]) + Sync,
     ) -> Self {
+        Self::fill_pieces(shape.into(), [unit, cost], &fill)
+    }
+
+    fn fill_pieces(
+        shape: Shape,
+        [unit, cost]: [usize; 2],
+        fill: &(dyn Fn(usize, &mut [T]) + Sync),
+    ) -> Self {
         Self::filled_by(shape, |out| {
             let units = GRAIN.div_ceil(cost.max(1));
             if out.len() >= 2 * units * unit.max(1) {
-                let pieces = out.par_chunks_mut(units * unit).enumerate();
-                pieces.for_each(|(piece, out)| fill(piece * units, out));
+                parallel::for_each(out.chunks_mut(units * unit).enumerate(), &|(piece, out)| {
+                    fill(piece * units, out)
+                });
             } else if !out.is_empty() {
                 fill(0, out);
             }

@@ -1,10 +1,11 @@
 //! Recording ops, and running the record backwards.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Shape, Var};
+use super::Var;
 use crate::Real;
 
 /// One op on the tape.
@@ -12,6 +13,9 @@ pub(super) struct Entry<T: Real, R: ?Sized = dyn Rule<T>> {
     inputs: Vec<Var<T>>,
     /// Untraced, or the entry would keep itself alive.
     output: Var<T>,
+    /// For a slice, its axis and start. Its gradient can then be added in place, so that taking an
+    /// array apart costs as much as the array, and not that much for every part.
+    slice: Option<[usize; 2]>,
     rule: R,
 }
 
@@ -37,6 +41,7 @@ pub struct Adjoint<'a, T: Real> {
     pub gradient: &'a Var<T>,
     entry: &'a Arc<Entry<T>>,
     traced: bool,
+    joint: OnceCell<Vec<Var<T>>>,
 }
 
 impl<T: Real> Adjoint<'_, T> {
@@ -46,9 +51,14 @@ impl<T: Real> Adjoint<'_, T> {
         if self.traced { input.clone() } else { input.detach() }
     }
 
-    /// The shape of the op's input number `index`.
-    pub fn input_shape(&self, index: usize) -> Shape {
-        self.entry.inputs[index].shape()
+    /// Whether the gradient is to be differentiated in turn.
+    pub fn is_traced(&self) -> bool {
+        self.traced
+    }
+
+    /// The result of `compute`, which runs once however many inputs' gradients are asked for.
+    pub fn jointly(&self, compute: impl FnOnce() -> Vec<Var<T>>) -> &[Var<T>] {
+        self.joint.get_or_init(compute)
     }
 
     /// The op's output.
@@ -103,7 +113,15 @@ impl<T: Real> Var<T> {
         rule: impl Fn(&Adjoint<T>, usize) -> Self + Send + Sync + 'static,
     ) {
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        self.entry = Some(Arc::new(Entry { inputs, output: self.detach(), rule }));
+        self.entry = Some(Arc::new(Entry { inputs, output: self.detach(), slice: None, rule }));
+    }
+
+    /// Notes that the op just recorded took the positions from `start` on of `axis`.
+    pub(crate) fn marked_as_slice(mut self, axis: usize, start: usize) -> Self {
+        if let Some(entry) = self.entry.as_mut().and_then(Arc::get_mut) {
+            entry.slice = Some([axis, start]);
+        }
+        self
     }
 
     /// The gradient of the sum of this array with respect to each of `variables`; zeros for one
@@ -130,9 +148,16 @@ impl<T: Real> Var<T> {
         for (place, &(entry, is_variable)) in path.entries.iter().enumerate().rev() {
             let gradient = if is_variable { sums[place].clone() } else { sums[place].take() };
             let gradient = &gradient.expect("every entry on the path leads to the output");
+            let adjoint = Adjoint { gradient, entry, traced, joint: OnceCell::new() };
             for (index, input) in entry.inputs.iter().enumerate() {
                 let Some(place) = path.place(input) else { continue };
-                let term = (entry.rule)(&Adjoint { gradient, entry, traced }, index);
+                if let (Some([axis, start]), Some(sum), false) =
+                    (entry.slice, &mut sums[place], traced)
+                {
+                    sum.add_at(gradient, axis, start);
+                    continue;
+                }
+                let term = (entry.rule)(&adjoint, index);
                 let (found, wanted) = (term.shape(), input.shape());
                 assert!(
                     found == wanted,

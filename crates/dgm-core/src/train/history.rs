@@ -69,4 +69,12 @@ pub struct Progress<'a> {
     pub validation_name: &'static str,
     /// The validations so far; never empty.
     pub validations: &'a [Validation],
+    pub(super) running: &'a BTreeMap<String, (f64, u64)>,
+}
+
+impl Progress<'_> {
+    /// The mean of each training loss and its parts since the last validation.
+    pub fn training(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.running.iter().map(|(name, &(sum, count))| (name.as_str(), sum / count as f64))
+    }
 }

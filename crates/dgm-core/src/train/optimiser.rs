@@ -1,10 +1,8 @@
 //! One update of a set of parameters.
 
-use rayon::prelude::*;
-
 use super::{Optimiser, TrainSettings};
 use crate::kernels::update::{Direction, Stretch, Update};
-use crate::{Error, Real, Result, Var};
+use crate::{Error, Real, Result, Var, map_ranges, parallel};
 
 /// Elements of a parameter in one task.
 const STRETCH: usize = 1 << 13;
@@ -50,9 +48,12 @@ pub(super) fn apply<T: Real>(
         }
     }
     let size: usize = gradients.iter().map(|shards| shards[0].len()).sum();
-    let tasks_per_job = if size < 2 * STRETCH { usize::MAX } else { 1 };
-    let tasks = tasks.into_par_iter().with_min_len(tasks_per_job);
-    tasks.for_each(|(update, stretch)| T::kernels().update(update, stretch));
+    let run = |(update, stretch)| T::kernels().update(update, stretch);
+    if size < 2 * STRETCH {
+        tasks.into_iter().for_each(run);
+    } else {
+        parallel::for_each(tasks, &run);
+    }
     Ok(())
 }
 
@@ -104,5 +105,8 @@ fn norm<T: Real>(gradients: &[Vec<&[T]>]) -> f64 {
     let squared = |&(shards, start): &(&Vec<&[T]>, usize)| {
         T::kernels().squared_norm(shards, start, shards[0].len().min(start + STRETCH))
     };
-    tasks.par_iter().map(squared).collect::<Vec<_>>().iter().sum::<f64>().sqrt()
+    map_ranges(tasks.len(), 4, |some| tasks[some].iter().map(squared).sum::<f64>())
+        .iter()
+        .sum::<f64>()
+        .sqrt()
 }

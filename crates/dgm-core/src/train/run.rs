@@ -95,6 +95,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
                 fraction: self.fraction(),
                 validation_name: self.model.validation_name(),
                 validations: &self.state.record.validations,
+                running: &self.state.record.running,
             };
             if self.trainer.observer.as_mut().is_some_and(|observer| observer(&progress).is_break())
             {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::TrainState;
 use super::optimiser::{self, ShardGradients};
-use crate::data::map_ranges;
-use crate::{Context, Dataset, Density, Module, Real, Result, Rng, Var};
+use crate::map_ranges;
+use crate::{Context, Dataset, Density, Module, Name, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
@@ -111,7 +111,7 @@ impl<T: Real> Step<'_, T> {
 
     /// Takes one optimiser step on the parameters of `part` of `model`, down the gradient of `loss`.
     /// Only those parameters are traced.
-    pub fn minimise<M: Sync + ?Sized, P: Module<T> + ?Sized>(
+    pub fn minimise<M: Module<T> + ?Sized, P: Module<T> + ?Sized>(
         &mut self,
         phase: Phase,
         model: &mut M,
@@ -133,7 +133,7 @@ impl<T: Real> Step<'_, T> {
             let Loss { mean, mut parts } = loss(model, &x, &mut context);
             parts.insert(0, (phase.name, mean.item()));
             parts.iter_mut().for_each(|(_, value)| *value *= share);
-            ((mean * share).gradients(&variables), parts)
+            ((mean * share).gradients(&variables), (parts, context.into_updates()))
         });
         drop(traced);
         part(model)
@@ -141,7 +141,14 @@ impl<T: Real> Step<'_, T> {
             .into_iter()
             .for_each(|parameter| *parameter = parameter.detach());
 
-        let (gradients, parts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        let (gradients, (parts, updates)): (Vec<_>, (Vec<_>, Vec<_>)) = results.into_iter().unzip();
+        if !updates[0].is_empty() {
+            assert!(
+                phase.passes_per_row.is_none(),
+                "a layer keeps batch statistics, so the rows are not independent"
+            );
+            apply_updates(model, &updates[0]);
+        }
         for (index, &(name, _)) in parts[0].iter().enumerate() {
             self.report(name, parts.iter().map(|shard| shard[index].1).sum());
         }
@@ -209,4 +216,14 @@ impl<T: Real> Step<'_, T> {
             gradients,
         )
     }
+}
+
+fn apply_updates<T: Real>(model: &mut (impl Module<T> + ?Sized), updates: &[(usize, Var<T>)]) {
+    model.visit_mut(Name::ROOT, &mut |_, _, var| {
+        if let Some((_, value)) =
+            updates.iter().rfind(|(address, _)| *address == var.values().as_ptr().addr())
+        {
+            *var = value.clone();
+        }
+    });
 }

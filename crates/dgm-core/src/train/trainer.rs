@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use super::state::Stream;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
-use crate::{Dataset, Error, Real, Result, Rng, Subset};
+use crate::{Dataset, Error, Real, Result, Rng, Subset, parallel};
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
@@ -108,8 +108,10 @@ impl<'a, T: Real> Trainer<'a, T> {
                 (&rest, &held_out)
             }
         };
-        // On a thread of the pool, handing work to the others needs no system call.
-        rayon::scope(|_| Run::new(self, model, [train, valid], state, started).complete())
+        let (mut run, mut history) =
+            (Some(Run::new(self, model, [train, valid], state, started)), None);
+        parallel::within_pool(&mut || history = run.take().map(Run::complete));
+        history.expect("the work has been run")
     }
 
     fn plan(&mut self, state: &mut TrainState<T>, finishing_share: f64) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod distributions;
 mod files;
+mod layers;
 mod networks;
 mod noise;
 mod ops;

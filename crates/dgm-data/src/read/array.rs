@@ -40,7 +40,7 @@ pub fn npy(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
         "f8" => elements(file, layout, |value: f64| value),
         _ => Err(unsupported().into()),
     };
-    layout.of_reals(source, reals?)
+    Ok(layout.of_reals(source, reals?))
 }
 
 fn elements<A: ReadableElement + Copy, B>(
@@ -75,10 +75,10 @@ pub fn idx(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
     if kind == 0x08 {
         return Ok(layout.of_bytes(source, Array2::from_shape_vec(layout.matrix, body)?));
     }
-    layout.of_reals(
+    Ok(layout.of_reals(
         source,
         Array2::from_shape_vec(layout.matrix, body.chunks_exact(size).map(decode).collect())?,
-    )
+    ))
 }
 
 fn read_body(reader: impl Read, shape: &[usize], element_size: usize) -> Result<Vec<u8>, Problem> {
@@ -124,12 +124,12 @@ impl Layout {
     fn of_bytes(self, source: &str, bytes: Array2<u8>) -> Data {
         let schema =
             Schema { image: self.image, ..Schema::plain(bytes.ncols(), Decimals::Exactly(0)) };
-        Data { source: source.into(), schema, values: Values::Bytes(bytes) }
+        Data::unchecked(source, schema, Values::Bytes(bytes))
     }
 
-    fn of_reals(self, source: &str, reals: Array2<f64>) -> Result<Data, Problem> {
-        let mut data = Data::from_array(source, reals)?;
+    fn of_reals(self, source: &str, reals: Array2<f64>) -> Data {
+        let mut data = Data::of_array(source, reals);
         data.schema.image = self.image;
-        Ok(data)
+        data
     }
 }

@@ -1,46 +1,74 @@
 //! Hiding each model's type behind one interface.
 
+use dgm_ar::{ConvNade, GatedPixelCnn, Made, Nade, OrderlessNade, PixelCnn, PixelRnn, WaveNet};
 use dgm_core::{
-    Config, Dataset, Density, Effort, EstimatedDensity, Likelihood, ModelFile, Rng, Sample,
-    Settings, Support, TrainSettings, Trainable,
+    Config, Dataset, Density, Effort, EstimatedDensity, Impute, Likelihood, ModelFile, Rng, Sample,
+    Settings, TrainSettings, Trainable,
 };
 use serde_json::Value;
 
+use super::Facts;
 use crate::settings::to_json;
 use crate::{Overrides, Result, Setting};
 
-/// What defaults may depend on.
-pub(crate) struct Facts {
-    pub width: usize,
-    pub support: Support,
-    pub rows: usize,
-    pub seconds: Option<f64>,
-}
+type Scored = Option<dgm_core::Result<Likelihood>>;
 
-/// What every model of the catalogue can do.
+/// What every model of the catalogue can do, and ways to ask for what only some can.
 pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> {
-    /// `None` for a model that has no likelihood.
-    fn score(
-        &self,
-        data: &dyn Dataset<f32>,
-        effort: Effort,
-    ) -> Option<dgm_core::Result<Likelihood>>;
+    fn score(&self, _data: &dyn Dataset<f32>, _effort: Effort) -> Scored {
+        None
+    }
+
+    fn as_imputer(&self) -> Option<&dyn Impute<f32>> {
+        None
+    }
+
+    fn as_wavenet(&self) -> Option<&WaveNet> {
+        None
+    }
 }
 
-macro_rules! any_model {
-    ($($model:ty),+ => |$this:pat_param, $data:pat_param, $effort:pat_param| $score:expr) => {$(
-        impl AnyModel for $model {
-            fn score(&self, $data: &dyn Dataset<f32>, $effort: Effort) -> Option<dgm_core::Result<Likelihood>> {
-                let $this = self;
-                $score
-            }
+/// Implements [`AnyModel`] for each model, with the methods for its capabilities.
+macro_rules! capabilities {
+    ($($model:ty: [$($capability:ident),*];)+) => {
+        $(impl AnyModel for $model { $(capabilities!(@ $capability);)* })+
+    };
+    (@ exact) => {
+        fn score(&self, data: &dyn Dataset<f32>, _: Effort) -> Scored {
+            Some(self.likelihood(data))
         }
-    )+};
+    };
+    (@ estimated) => {
+        fn score(&self, data: &dyn Dataset<f32>, effort: Effort) -> Scored {
+            Some(self.estimate(data, effort))
+        }
+    };
+    (@ impute) => {
+        fn as_imputer(&self) -> Option<&dyn Impute<f32>> {
+            Some(self)
+        }
+    };
+    (@ sound) => {
+        fn as_wavenet(&self) -> Option<&WaveNet> {
+            Some(self)
+        }
+    };
 }
 
-any_model!(dgm_ar::Made, dgm_flow::RealNvp => |model, data, _| Some(model.likelihood(data)));
-any_model!(dgm_energy::Rbm, dgm_latent::Vae => |model, data, effort| Some(model.estimate(data, effort)));
-any_model!(dgm_adversarial::Gan => |_, _, _| None);
+capabilities! {
+    dgm_energy::Rbm: [estimated];
+    Made: [exact];
+    Nade: [exact];
+    OrderlessNade: [exact, impute];
+    ConvNade: [exact, impute];
+    PixelCnn: [exact, impute];
+    GatedPixelCnn: [exact, impute];
+    PixelRnn: [exact, impute];
+    WaveNet: [sound];
+    dgm_flow::RealNvp: [exact];
+    dgm_latent::Vae: [estimated];
+    dgm_adversarial::Gan: [];
+}
 
 /// A new model, ready to train.
 pub(crate) struct Built {

@@ -7,6 +7,7 @@ use dgm_core::{Context, Dataset, Measure, Var};
 use dgm_data::{Data, Values};
 
 use super::{Cells, Intake, Pipeline};
+use crate::Result;
 
 /// What the rows are for, which decides their noise.
 #[derive(Clone, Copy)]
@@ -20,12 +21,55 @@ pub(crate) enum Purpose {
 pub(crate) struct Encoded<'a> {
     pipeline: &'a Pipeline,
     data: Cow<'a, Data>,
+    /// Each row's class, if the model is conditioned on labels.
+    classes: Vec<Option<usize>>,
+    /// The class of the rows that have no label; at first, that of the unlabelled training rows.
+    pub assumed_class: usize,
     pub purpose: Purpose,
 }
 
 impl<'a> Encoded<'a> {
-    pub(super) fn new(pipeline: &'a Pipeline, data: Cow<'a, Data>, purpose: Purpose) -> Self {
-        Self { pipeline, data, purpose }
+    pub(super) fn new(
+        pipeline: &'a Pipeline,
+        data: Cow<'a, Data>,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let classes = pipeline.classes.of_rows(&data)?;
+        Ok(Self {
+            pipeline,
+            data,
+            classes,
+            assumed_class: pipeline.classes.find("").unwrap_or(0),
+            purpose,
+        })
+    }
+
+    /// The first row that the model needs a class for, and that has no label.
+    pub fn first_unlabelled(&self) -> Option<usize> {
+        self.classes.iter().position(Option::is_none)
+    }
+
+    /// Fails if a row has no label though every training row had one. `flag` is how to give them.
+    pub fn require_labels(&self, flag: &str) -> Result<()> {
+        match self.first_unlabelled().filter(|_| self.pipeline.classes.find("").is_err()) {
+            Some(row) => Err(self
+                .data
+                .error(format!(
+                    "row {} has no label, and the model is conditioned on one; give {flag}",
+                    row + 1
+                ))
+                .into()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn set_condition(&self, indices: &[usize], context: &mut Context) {
+        if !self.pipeline.classes.is_empty() {
+            let classes = Vec::from_iter(
+                indices.iter().map(|&row| self.classes[row].unwrap_or(self.assumed_class)),
+            );
+            context.set_condition(Some(Var::from(&self.pipeline.classes.one_hot(&classes))));
+        }
     }
 
     /// Whether the model's density at these rows only bounds their probability.
@@ -69,10 +113,20 @@ impl<'a> Encoded<'a> {
             Values::Bytes(bytes) => bytes.iter().fold(1, |hash, &byte| mix(hash, byte.into())),
             Values::Reals(reals) => reals.iter().fold(1, |hash, value| mix(hash, value.to_bits())),
         };
-        hash as u32
+        self.classes
+            .iter()
+            .fold(hash, |hash, class| mix(hash, class.map_or(0, |class| class as u64 + 1)))
+            as u32
     }
 
     fn raw(&self, indices: &[usize]) -> Var {
+        if let (Some(sound), Values::Bytes(levels)) = (self.pipeline.sound, self.data.values()) {
+            // The clips run on from each other, and the last row wraps round to the first.
+            let sample = |i: usize| {
+                (indices[i / sound.window] * sound.window + i % sound.window) % levels.len()
+            };
+            return Var::from_fn([indices.len(), sound.window], |i| levels[[sample(i), 0]].into());
+        }
         let mut batch = Var::scratch([indices.len(), self.data.width()]);
         for (mut out, &index) in batch.matrix_mut().outer_iter_mut().zip(indices) {
             match self.data.values() {
@@ -117,10 +171,11 @@ impl<'a> Encoded<'a> {
 
 impl Dataset<f32> for Encoded<'_> {
     fn rows(&self) -> usize {
-        self.data.rows()
+        self.pipeline.rows_in(&self.data)
     }
 
     fn batch(&self, indices: &[usize], context: &mut Context) -> Var {
+        self.set_condition(indices, context);
         let Cells::Reals(columns) = &self.pipeline.cells else {
             return self.levels(indices, context);
         };

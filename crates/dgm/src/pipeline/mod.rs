@@ -1,18 +1,20 @@
 //! From the data's own units to a model's, and back.
 
+mod classes;
 mod columns;
 mod encoded;
 
 use dgm_core::ndarray::Array2;
-use dgm_core::{Domain, Support};
+use dgm_core::{Domain, ImageShape, Support};
 use dgm_data::{Data, Decimals, Schema};
 use serde::{Deserialize, Serialize};
 
+use classes::Classes;
 use columns::Column;
 pub(crate) use encoded::{Encoded, Purpose};
 
 use crate::Result;
-use crate::catalogue::{self, Entry};
+use crate::catalogue::{self, Entry, Needs};
 
 /// How a model takes cells that are levels: bits, or the grey levels of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,25 +48,49 @@ enum Cells {
     Reals(Vec<Column>),
 }
 
+/// Sound is trained on in stretches of this many samples.
+const WINDOW: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sound {
+    /// Samples in a training row.
+    window: usize,
+    /// The median length of a clip, which is how long new ones are.
+    pub clip: usize,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pipeline {
     pub schema: Schema,
     cells: Cells,
     intake: Intake,
+    #[serde(default, skip_serializing_if = "Classes::is_empty")]
+    pub classes: Classes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sound: Option<Sound>,
 }
 
 impl Pipeline {
     /// Works out from the training rows how they should reach the model.
     pub fn learn(data: &Data, entry: &Entry, binarize: bool) -> Result<Self> {
-        let mut schema = data.schema().clone();
+        let mut schema = suited_schema(data, entry, binarize)?;
+        let sound = data.clips().map(|clips| {
+            let mut lengths = clips.to_vec();
+            let clip = *lengths.select_nth_unstable(clips.len() / 2).1;
+            Sound { window: WINDOW.min(data.rows().div_ceil(10)), clip }
+        });
         let cells = match data.grey_levels() {
+            _ if sound.is_some() => Cells::Levels(256),
             Some(2) => Cells::Levels(2),
             levels if binarize => {
                 schema.decimals.fill(Decimals::Exactly(0));
                 Cells::Binarized { white: levels.map_or(1.0, |levels| (levels - 1) as f64) }
             }
             _ if entry.intake == Intake::Bits => {
-                let others = catalogue::names(|entry| entry.intake != Intake::Bits).join(", ");
+                let others = catalogue::names(|entry| {
+                    entry.intake != Intake::Bits && entry.needs == Needs::Rows
+                })
+                .join(", ");
                 let advice = format!(
                     "`{}` takes only 0 and 1; use --binarize for grey levels, or one of {others}",
                     entry.name
@@ -73,9 +99,23 @@ impl Pipeline {
                     .expect_err("a cell is not a bit"));
             }
             Some(levels) if schema.image.is_some() => Cells::Levels(levels),
+            _ if entry.needs == Needs::Images => {
+                let advice = format!(
+                    "`{}` takes whole numbers from 0 to 255; use --binarize for numbers from 0 to 1, or `made`",
+                    entry.name
+                );
+                return Err(check_cells(data, |value| f64::from(value as u8) == value, &advice)
+                    .expect_err("a cell is not a byte"));
+            }
             _ => Cells::Reals(Column::learn_all(data)?),
         };
-        Ok(Self { schema, cells, intake: entry.intake })
+        let classes = if entry.labels { Classes::learn(data)? } else { Classes::default() };
+        Ok(Self { schema, cells, intake: entry.intake, classes, sound })
+    }
+
+    /// How many rows the model makes of `data`.
+    pub fn rows_in(&self, data: &Data) -> usize {
+        data.rows().div_ceil(self.sound.map_or(1, |sound| sound.window))
     }
 
     /// How many levels the model's cells stand for, unless they are real.
@@ -89,15 +129,15 @@ impl Pipeline {
 
     /// The rows that the model must take.
     pub fn domain(&self) -> Domain {
-        match (&self.cells, self.levels()) {
+        let width = self.sound.map_or(self.schema.width(), |sound| sound.window);
+        let (width, support) = match (&self.cells, self.levels()) {
             (Cells::Reals(columns), _) => {
-                Domain::new(columns.iter().filter(|column| column.varies()).count(), Support::Real)
+                (columns.iter().filter(|column| column.varies()).count(), Support::Real)
             }
-            (_, Some(levels)) if self.intake.takes_levels() => {
-                Domain::new(self.schema.width(), Support::Levels(levels))
-            }
-            _ => Domain::new(self.schema.width(), Support::Unit),
-        }
+            (_, Some(levels)) if self.intake.takes_levels() => (width, Support::Levels(levels)),
+            _ => (width, Support::Unit),
+        };
+        Domain { width, support, conditions: self.classes.len() }
     }
 
     /// Whether its parts fit each other. They do, unless its file was damaged.
@@ -109,7 +149,11 @@ impl Pipeline {
             Cells::Reals(columns) => columns.len() == width,
         };
         let names_fit = self.schema.names.as_ref().is_none_or(|names| names.len() == width);
-        cells_fit && names_fit && self.schema.image.is_none_or(|image| image.cells() == width)
+        let sound_fits = self.sound.is_some() == self.schema.sample_rate.is_some();
+        cells_fit
+            && names_fit
+            && sound_fits
+            && self.schema.image.is_none_or(|image| image.cells() == width)
     }
 
     /// Checks `data` against the training rows' schema, and presents it as the model takes it.
@@ -140,7 +184,17 @@ impl Pipeline {
             }
             _ => {}
         }
-        Ok(Encoded::new(self, data, purpose))
+        Encoded::new(self, data, purpose)
+    }
+
+    /// A model of binarized rows fills in bits, which would be on the wrong scale among grey levels.
+    pub fn check_imputable(&self, data: &Data) -> Result<()> {
+        let Cells::Binarized { .. } = self.cells else { return Ok(()) };
+        check_cells(
+            data,
+            |value| value == 0.0 || value == 1.0,
+            "a model fitted with --binarize fills in only rows of 0 and 1",
+        )
     }
 
     /// The model's rows in the data's own units and style.
@@ -158,6 +212,31 @@ impl Pipeline {
         };
         Ok(Data::new("samples", self.schema.clone(), values)?)
     }
+}
+
+/// The data's schema, if it is of the medium that the model needs. Square rows pass for images.
+fn suited_schema(data: &Data, entry: &Entry, binarize: bool) -> Result<Schema> {
+    let (mut schema, name) = (data.schema().clone(), entry.name);
+    if entry.needs == Needs::Images {
+        schema.image = schema.image.or(ImageShape::square(data.width()));
+    }
+    let problem = match (entry.needs, data.clips().and(schema.sample_rate)) {
+        (Needs::Sound, None) => {
+            format!("`{name}` takes WAV files, and this is not sound; `made` takes any rows")
+        }
+        (Needs::Sound, _) if binarize => "it is sound, which --binarize does not apply to".into(),
+        (Needs::Rows | Needs::Images, Some(_)) => {
+            format!("it is sound, which `{name}` does not take; use `wavenet`")
+        }
+        (Needs::Images, _) if schema.image.is_none() => {
+            format!(
+                "`{name}` takes images, and {} columns are not a square; give --shape HxWxC, or use `made`",
+                data.width()
+            )
+        }
+        _ => return Ok(schema),
+    };
+    Err(data.error(problem).into())
 }
 
 /// Fails at the first cell that is not `allowed`.

@@ -15,6 +15,7 @@ use ndarray::ArrayViewMut2;
 
 use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
+use super::prefix::{self, Prefix, PrefixGradients};
 use super::update::{self, Stretch, Update};
 use super::{Gemm, random, rows};
 use crate::Activation;
@@ -72,9 +73,12 @@ kernels! {
     rows::add_rows(x: &[T], out: &mut [T]);
     rows::max_rows(x: &[T], out: &mut [T]);
     rows::copy_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
+    rows::add_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::transpose_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
     rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
+    prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);
+    prefix::prefix_backward(inputs: Prefix<T>, gradient: &[T], sums: PrefixGradients<T>);
     random::uniform(key: u64, draw: u32, out: &mut [T]);
     update::update(update: Update, stretch: Stretch<T>);
     update::squared_norm(shards: &[&[T]], start: usize, end: usize) -> f64;

@@ -1,0 +1,199 @@
+//! Van den Oord, Kalchbrenner, Vinyals, Espeholt, Graves and Kavukcuoglu, "Conditional image
+//! generation with PixelCNN decoders" (2016).
+
+use dgm_core::dist::{Output, OutputKind};
+use dgm_core::nn::{Conv, Dense};
+use dgm_core::{
+    Activation, Config, Context, Error, ImageShape, Init, Param, Real, Result, Support, Var,
+    Window, module, settings,
+};
+
+use super::history::History;
+use super::pixelcnn::{Entry, check_dilations};
+use super::{Head, Raster, Scanner, Trunk};
+
+settings! {
+    /// The settings of a [`GatedPixelCnn`].
+    pub struct GatedPixelCnnConfig(
+        /// The shape of an image.
+        shape: ImageShape,
+        /// What a cell may hold.
+        support: Support,
+        /// Numbers in each row's condition, such as a one-hot class; 0 for none.
+        conditions: usize,
+    ) {
+        /// Features at each position of each stack.
+        channels: usize = 32,
+        /// One gated layer for each of these, with its taps this far apart.
+        dilations: Vec<usize> = vec![1, 2, 4, 2, 1],
+        /// Whether each position has learned features of its own.
+        positions: bool = true,
+        /// Units in each hidden layer between the features and a cell's distribution.
+        head: Vec<usize> = vec![64],
+        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        output: OutputKind = OutputKind::Mixture,
+        /// Components of each mixture.
+        components: usize = 5,
+    }
+}
+
+/// Two stacks of gated convolutions: a vertical one over the rows above, which feeds a horizontal
+/// one over the pixels to the left. Together they have no blind spot.
+pub type GatedPixelCnn<T = f32> = Raster<T, GatedPixelCnnConfig>;
+
+/// tanh(a) ⊙ σ(b), where (a, b) is a convolution plus a linear function of the condition.
+pub(super) struct GatedConv<T: Real> {
+    pub conv: Conv<T>,
+    /// `[conditions, 2f]`.
+    condition: Option<Param<T>>,
+}
+
+module!(GatedConv { conv: "", condition: "condition" });
+
+impl<T: Real> GatedConv<T> {
+    pub fn new(
+        features: usize,
+        window: Window,
+        conditions: usize,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let condition =
+            (conditions > 0).then(|| init.zeros([conditions, 2 * features])).transpose()?;
+        Ok(Self {
+            conv: Conv::new(features, 2 * features, window, Activation::Identity, init)?,
+            condition,
+        })
+    }
+
+    /// The gate on the convolution's output, `[n, …, 2f]`.
+    pub fn gate(&self, mut input: Var<T>, context: &Context<T>) -> Var<T> {
+        if let Some((weight, condition)) = self.condition.as_ref().zip(context.condition()) {
+            let shape =
+                (1..input.shape().len() - 1).fold(input.shape(), |shape, axis| shape.with(axis, 1));
+            input = input + condition.matmul(weight).reshape(shape);
+        }
+        let (content, gate) = input.split_columns(input.columns() / 2);
+        content.tanh() * gate.sigmoid()
+    }
+}
+
+struct Layer<T: Real> {
+    vertical: GatedConv<T>,
+    /// From the vertical stack into the horizontal gate.
+    link: Dense<T>,
+    horizontal: GatedConv<T>,
+    residual: Dense<T>,
+}
+
+module!(Layer {
+    vertical: "vertical",
+    link: "link",
+    horizontal: "horizontal",
+    residual: "residual"
+});
+
+impl<T: Real> Layer<T> {
+    /// The next horizontal features, from these, their convolution, and the new vertical features.
+    fn across(&self, h: Var<T>, convolved: Var<T>, above: &Var<T>, context: &Context<T>) -> Var<T> {
+        h + self.residual.apply(&self.horizontal.gate(convolved + self.link.apply(above), context))
+    }
+}
+
+struct Stacks<T: Real> {
+    /// Reads only the rows above, so that every vertical feature may see to its right.
+    above: Conv<T>,
+    before: Entry<T>,
+    layers: Vec<Layer<T>>,
+}
+
+module!(Stacks { above: "above", before: "before", layers: "layers" });
+
+impl Config for GatedPixelCnnConfig {
+    type Model<T: Real> = GatedPixelCnn<T>;
+    const NAME: &str = "gated-pixelcnn";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<GatedPixelCnn<T>> {
+        use Activation::Identity;
+        check_dilations(&self.dilations)?;
+        let Self { shape, channels: features, conditions, .. } = *self;
+        Error::require(conditions <= 1 << 16, "conditions", conditions, "at most 65536")?;
+        let before = Entry::new(shape, features, Identity, self.positions, init)?;
+        let above =
+            Conv::new(shape.channels, features, Window::spanning(-3..=-1, -3..=3), Identity, init)?;
+        let layer = |&dilation: &usize| {
+            Ok(Layer {
+                vertical: GatedConv::new(
+                    features,
+                    Window::spanning(-1..=0, -1..=1).dilated(dilation),
+                    conditions,
+                    init,
+                )?,
+                link: Dense::new(features, 2 * features, Identity, init)?,
+                horizontal: GatedConv::new(
+                    features,
+                    Window::spanning(0..=0, -1..=0).dilated(dilation),
+                    conditions,
+                    init,
+                )?,
+                residual: Dense::new(features, features, Identity, init)?,
+            })
+        };
+        let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
+        let head = Head::new(
+            features,
+            &self.head,
+            shape.channels,
+            Output::new(self.support, self.output, self.components)?,
+            init,
+        )?;
+        Ok(Raster {
+            config: self.clone(),
+            shape,
+            conditions,
+            trunk: Box::new(Stacks { above, before, layers }),
+            head,
+        })
+    }
+}
+
+impl<T: Real> Trunk<T> for Stacks<T> {
+    fn features(&self, pixels: &Var<T>, context: &Context<T>) -> Var<T> {
+        let mut v = self.above.apply(pixels);
+        self.layers.iter().fold(self.before.apply(pixels), |h, layer| {
+            v = &v + layer.vertical.gate(layer.vertical.conv.apply(&v), context);
+            let convolved = layer.horizontal.conv.apply(&h);
+            layer.across(h, convolved, &v, context)
+        })
+    }
+
+    fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
+        let history = |conv: &GatedConv<T>| History::feeding(&conv.conv, width, context.rows());
+        let mut inputs: Vec<_> = self
+            .layers
+            .iter()
+            .map(|layer| [history(&layer.vertical), history(&layer.horizontal)])
+            .collect();
+        let (context, mut above) = (context.clone(), Vec::new());
+        Box::new(move |pixels, [y, x]| {
+            // The vertical stack reads to its right, so it is run for a whole row as that begins.
+            if x == 0 {
+                let mut row: Vec<_> =
+                    (0..width).map(|x| pixels.convolve(&self.above, [y, x])).collect();
+                above.clear();
+                for (Layer { vertical, .. }, [input, _]) in self.layers.iter().zip(&mut inputs) {
+                    row.iter().enumerate().for_each(|(x, v)| input.put([y, x], v.clone()));
+                    let next = |(x, v): (usize, &Var<T>)| {
+                        v + vertical.gate(input.convolve(&vertical.conv, [y, x]), &context)
+                    };
+                    row = row.iter().enumerate().map(next).collect();
+                    above.push(row.clone());
+                }
+            }
+            let layers = self.layers.iter().zip(&mut inputs).zip(&above);
+            layers.fold(self.before.apply_at(pixels, [y, x]), |h, ((layer, [_, input]), above)| {
+                let convolved = input.feed(&layer.horizontal.conv, [y, x], h.clone());
+                layer.across(h, convolved, &above[x], &context)
+            })
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Models of images and sound in reading order.
+//!
+//! A trunk turns the pixels before each position into features, and a head turns those into the
+//! distribution of the pixel there. The named models differ in their trunks.
+
+mod gated;
+mod head;
+mod history;
+mod pixelcnn;
+mod pixelrnn;
+mod wavenet;
+
+use dgm_core::dist::Output;
+use dgm_core::train::Step;
+use dgm_core::{
+    Config, Context, Dataset, Density, Domain, Error, ImageShape, Impute, Model, Module, Persist,
+    Real, Result, Sample, TrainSettings, Trainable, Var, module,
+};
+
+pub use gated::{GatedPixelCnn, GatedPixelCnnConfig};
+pub use pixelcnn::{PixelCnn, PixelCnnConfig};
+pub use pixelrnn::{PixelRnn, PixelRnnConfig, Recurrence};
+pub use wavenet::{WaveNet, WaveNetConfig};
+
+use crate::sampling::join_columns;
+use head::Head;
+use history::{History, Position};
+
+/// Gives the features of one position after another, `[n, f]`, from the pixels so far.
+type Scanner<'a, T> = Box<dyn FnMut(&History<T>, Position) -> Var<T> + 'a>;
+
+trait Trunk<T: Real>: Module<T> {
+    /// `[n, H, W, c]` to `[n, H, W, f]`, where a position's features depend only on earlier pixels.
+    fn features(&self, pixels: &Var<T>, context: &Context<T>) -> Var<T>;
+
+    /// The same features, computed as the pixels of images of `width` come in.
+    fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T>;
+
+    /// How many positions of an image of `shape` go through the weights together.
+    fn positions_at_once(&self, shape: ImageShape) -> usize {
+        shape.height * shape.width
+    }
+}
+
+/// p(x) = Π p(x at (y, x, c) | the rows above, the pixels to the left, and the channels before c).
+///
+/// Rows are flat images: by row, then column, then channel. `C` is the config that it was built from.
+pub struct Raster<T: Real, C> {
+    config: C,
+    shape: ImageShape,
+    conditions: usize,
+    trunk: Box<dyn Trunk<T>>,
+    head: Head<T>,
+}
+
+module!(Raster[C] { trunk: "trunk", head: "head" });
+
+impl<T: Real, C> Raster<T, C> {
+    /// The parameters of every cell's conditional, from `[n, d]` to `[n, d · p]`.
+    pub fn conditionals(&self, x: &Var<T>, context: &Context<T>) -> Var<T> {
+        self.conditionals_of(&self.shape.unflatten(x), context)
+    }
+
+    /// The distribution that they parameterise.
+    pub fn output(&self) -> Output {
+        self.head.output
+    }
+
+    /// For images of any size, `[n, H, W, c]`.
+    fn conditionals_of(&self, images: &Var<T>, context: &Context<T>) -> Var<T> {
+        let pixels = self.output().as_input(images);
+        self.head.apply(&self.trunk.features(&pixels, context), &pixels).flatten_rows()
+    }
+
+    /// Makes images of `shape` cell by cell. `settle` is given a cell's number and a draw for it,
+    /// `[n, 1]`, and returns the value that it is to have.
+    fn generate(
+        &self,
+        shape: ImageShape,
+        context: &mut Context<T>,
+        settle: impl Fn(usize, Var<T>) -> Var<T>,
+    ) -> Var<T> {
+        let mut scanner = self.trunk.scanner(shape.width, context);
+        let mut pixels = History::new(shape.width, [context.rows(), shape.channels], usize::MAX);
+        join_columns((0..shape.height * shape.width).map(|index| {
+            let at = [index / shape.width, index % shape.width];
+            let features = scanner(&pixels, at);
+            let pixel = self.head.choose_pixel(&features, &pixels, at, |channel, parameters| {
+                settle(index * shape.channels + channel, self.head.output.draw(parameters, context))
+            });
+            pixels.put(at, self.output().as_input(&pixel));
+            pixel
+        }))
+    }
+}
+
+impl<T: Real, C: Send + Sync> Model<T> for Raster<T, C> {
+    fn domain(&self) -> Domain {
+        Domain {
+            conditions: self.conditions,
+            ..Domain::new(self.shape.cells(), self.output().support())
+        }
+    }
+
+    fn batch_rows(&self) -> usize {
+        (8192 / (self.shape.height * self.shape.width)).clamp(2, 128)
+    }
+}
+
+impl<T: Real, C: Send + Sync> Density<T> for Raster<T, C> {
+    fn log_density(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.output().log_prob(&self.conditionals(x, context), x)
+    }
+}
+
+impl<T: Real, C: Send + Sync> Sample<T> for Raster<T, C> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        self.generate(self.shape, context, |_, drawn| drawn)
+    }
+}
+
+impl<T: Real, C: Send + Sync> Impute<T> for Raster<T, C> {
+    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.generate(self.shape, context, |cell, drawn| {
+            let [x, known] = [x, known].map(|rows| rows.slice(1, cell..cell + 1));
+            x * &known + drawn * (1.0 - known)
+        })
+    }
+
+    /// A draw could take no account of known cells after it.
+    fn check_gaps(&self, row: usize, known: &[bool]) -> Result<()> {
+        let Some(cell) = known.windows(2).position(|pair| !pair[0] && pair[1]) else {
+            return Ok(());
+        };
+        Err(Error::Unsupported(format!(
+            "row {}, column {} is empty but the next is not, and this model can only complete the end of an image; \
+             `orderless-nade` fills any cells of binary rows",
+            row + 1,
+            cell + 1,
+        )))
+    }
+}
+
+impl<T: Real, C: Send + Sync> Trainable<T> for Raster<T, C> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        step.maximise_likelihood(self, self.trunk.positions_at_once(self.shape))
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, _: u64) -> Result<f64> {
+        self.nll(data)
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        let batch =
+            (12_544 / (self.shape.height * self.shape.width)).clamp(4, 64).next_multiple_of(4);
+        TrainSettings::new()
+            .batch(batch)
+            .learning_rate(5e-3)
+            .beta2(0.99)
+            .weight_decay(0.01)
+            .warmup(100)
+            .validate_every(200)
+            .patience(2)
+    }
+}
+
+impl<T: Real, C: Config<Model<T> = Self>> Persist<T> for Raster<T, C> {
+    type Config = C;
+
+    fn config(&self) -> Option<&C> {
+        Some(&self.config)
+    }
+}

@@ -1,0 +1,165 @@
+//! The PixelCNN of van den Oord, Kalchbrenner and Kavukcuoglu, "Pixel recurrent neural networks"
+//! (2016).
+
+use dgm_core::dist::{Output, OutputKind};
+use dgm_core::nn::Conv;
+use dgm_core::{
+    Activation, Config, Context, Error, ImageShape, Init, Param, Real, Result, Support, Var,
+    Window, module, settings,
+};
+
+use super::history::{History, Position};
+use super::{Head, Raster, Scanner, Trunk};
+
+settings! {
+    /// The settings of a [`PixelCnn`].
+    pub struct PixelCnnConfig(
+        /// The shape of an image.
+        shape: ImageShape,
+        /// What a cell may hold.
+        support: Support,
+    ) {
+        /// Features at each position.
+        channels: usize = 32,
+        /// One masked 3×3 layer for each of these, with its taps this far apart.
+        dilations: Vec<usize> = vec![1, 2, 4, 1, 2, 4, 1, 2, 1],
+        /// Whether each layer adds to its input.
+        residual: bool = true,
+        /// Whether each position has learned features of its own.
+        positions: bool = true,
+        /// Units in each hidden layer between the features and a cell's distribution.
+        head: Vec<usize> = vec![64],
+        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        output: OutputKind = OutputKind::Mixture,
+        /// Components of each mixture.
+        components: usize = 5,
+    }
+}
+
+/// A stack of masked convolutions. It has a blind spot above and to the right of each pixel.
+pub type PixelCnn<T = f32> = Raster<T, PixelCnnConfig>;
+
+/// The first layer of a trunk: a 7×7 convolution with mask A, which hides the centre and all after
+/// it, and perhaps a learned offset for each position.
+pub(super) struct Entry<T: Real> {
+    conv: Conv<T>,
+    /// `[H, W, f]`.
+    positions: Option<Param<T>>,
+}
+
+module!(Entry { conv: "", positions: "positions" });
+
+impl<T: Real> Entry<T> {
+    pub fn new(
+        shape: ImageShape,
+        features: usize,
+        activation: Activation,
+        positions: bool,
+        init: &mut Init,
+    ) -> Result<Self> {
+        shape.check()?;
+        Error::require_count("channels", features)?;
+        let conv = Conv::masked(shape.channels, features, 24, Window::square(7), activation, init)?;
+        Ok(Self {
+            conv,
+            positions: positions
+                .then(|| init.zeros([shape.height, shape.width, features]))
+                .transpose()?,
+        })
+    }
+
+    pub fn apply(&self, pixels: &Var<T>) -> Var<T> {
+        self.positions.iter().fold(self.conv.apply(pixels), |h, positions| h + &**positions)
+    }
+
+    pub fn apply_at(&self, pixels: &History<T>, [y, x]: Position) -> Var<T> {
+        let own =
+            |positions: &Param<T>| positions.slice(0, y..y + 1).slice(1, x..x + 1).flatten_rows();
+        self.positions
+            .iter()
+            .fold(pixels.convolve(&self.conv, [y, x]), |h, positions| h + own(positions))
+    }
+}
+
+pub(super) fn check_dilations(dilations: &[usize]) -> Result<()> {
+    let sound = (1..=256).contains(&dilations.len())
+        && dilations.iter().all(|dilation| (1..=1 << 16).contains(dilation));
+    Error::require(
+        sound,
+        "dilations",
+        format_args!("{dilations:?}"),
+        "1 to 256 numbers, each from 1 to 65536",
+    )
+}
+
+struct Stack<T: Real> {
+    entry: Entry<T>,
+    /// Mask B: the centre and all before it.
+    layers: Vec<Conv<T>>,
+    residual: bool,
+}
+
+module!(Stack { entry: "entry", layers: "layers" });
+
+impl Config for PixelCnnConfig {
+    type Model<T: Real> = PixelCnn<T>;
+    const NAME: &str = "pixelcnn";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<PixelCnn<T>> {
+        check_dilations(&self.dilations)?;
+        let (shape, features) = (self.shape, self.channels);
+        let entry = Entry::new(shape, features, Activation::Relu, self.positions, init)?;
+        let activation = if self.residual { Activation::Identity } else { Activation::Relu };
+        let layer = |&dilation: &usize| {
+            let mut conv = Conv::masked(
+                features,
+                features,
+                5,
+                Window::square(3).dilated(dilation),
+                activation,
+                init,
+            )?;
+            if self.residual {
+                conv.patch.weight.0 = &*conv.patch.weight / (self.dilations.len() as f64).sqrt();
+            }
+            Ok(conv)
+        };
+        let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
+        let head = Head::new(
+            features,
+            &self.head,
+            shape.channels,
+            Output::new(self.support, self.output, self.components)?,
+            init,
+        )?;
+        Ok(Raster {
+            config: self.clone(),
+            shape,
+            conditions: 0,
+            trunk: Box::new(Stack { entry, layers, residual: self.residual }),
+            head,
+        })
+    }
+}
+
+impl<T: Real> Stack<T> {
+    /// The layers, given a way to apply layer number i.
+    fn run(&self, h: Var<T>, mut convolve: impl FnMut(usize, Var<T>) -> Var<T>) -> Var<T> {
+        (0..self.layers.len())
+            .fold(h, |h, i| if self.residual { convolve(i, h.relu()) + h } else { convolve(i, h) })
+    }
+}
+
+impl<T: Real> Trunk<T> for Stack<T> {
+    fn features(&self, pixels: &Var<T>, _: &Context<T>) -> Var<T> {
+        self.run(self.entry.apply(pixels), |i, h| self.layers[i].apply(&h))
+    }
+
+    fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
+        let mut inputs: Vec<_> =
+            self.layers.iter().map(|conv| History::feeding(conv, width, context.rows())).collect();
+        Box::new(move |pixels, at| {
+            self.run(self.entry.apply_at(pixels, at), |i, h| inputs[i].feed(&self.layers[i], at, h))
+        })
+    }
+}

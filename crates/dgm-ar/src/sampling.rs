@@ -1,0 +1,48 @@
+//! What the family's samplers and ensembles share.
+
+use dgm_core::dist::Output;
+use dgm_core::nn::MaskedMlp;
+use dgm_core::{Context, Real, Var};
+
+/// Draws `width` cells in turn through a masked network, computing each unit once.
+pub fn draw_through<T: Real>(
+    network: &MaskedMlp<T>,
+    output: Output,
+    width: usize,
+    context: &mut Context<T>,
+) -> Var<T> {
+    let mut cursor = network.cursor(context.rows());
+    join_columns((0..width).map(|_| {
+        let cells = output.draw(&cursor.outputs(), context);
+        cursor.push(&output.as_input(&cells));
+        cells
+    }))
+}
+
+/// Matrices side by side.
+pub fn join_columns<T: Real>(parts: impl Iterator<Item = Var<T>>) -> Var<T> {
+    let parts: Vec<_> = parts.collect();
+    Var::concat(&Vec::from_iter(&parts), 1)
+}
+
+/// Picks one of `members` for each row, all being as likely.
+pub fn choose_members<T: Real>(members: usize, context: &mut Context<T>) -> Vec<usize> {
+    context.uniform(1).values().iter().map(|u| (u.widen() * members as f64) as usize).collect()
+}
+
+/// The log of the mean probability under each member. An ensemble must average the probabilities
+/// of whole rows: averaging each conditional would not be a distribution when orders differ.
+pub fn mix<T: Real>(members: usize, mut log_prob: impl FnMut(usize) -> Var<T>) -> Var<T> {
+    let column = |member| {
+        let log_prob = log_prob(member);
+        log_prob.reshape([log_prob.rows(), 1])
+    };
+    join_columns((0..members).map(column)).log_sum_exp(1) - (members as f64).ln()
+}
+
+/// For each place in `order`, where that number stands in it.
+pub fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut places = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(place, &number)| places[number] = place);
+    places
+}

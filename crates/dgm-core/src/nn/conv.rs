@@ -1,0 +1,124 @@
+//! Convolutional layers on NHWC images.
+
+use super::Dense;
+use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, Window, module};
+
+/// y = activation(x ∗ W + b), from `[n, H, W, inputs]` to `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]`.
+#[derive(Clone, Debug)]
+pub struct Conv<T: Real = f32> {
+    /// The layer on one patch: its weight is `[taps · inputs, outputs]`.
+    pub patch: Dense<T>,
+    window: Window,
+    inputs: usize,
+}
+
+module!(Conv { patch: "" });
+
+impl<T: Real> Conv<T> {
+    /// A layer with zero biases, and weights that keep the variance of rectified inputs.
+    pub fn new(
+        inputs: usize,
+        outputs: usize,
+        window: Window,
+        activation: Activation,
+        init: &mut Init,
+    ) -> Result<Self> {
+        Self::masked(inputs, outputs, window.taps().len(), window, activation, init)
+    }
+
+    /// A layer that uses only the first `live` taps of `window`. The others' weights are zero, and
+    /// are never read.
+    pub fn masked(
+        inputs: usize,
+        outputs: usize,
+        live: usize,
+        window: Window,
+        activation: Activation,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let gain = if activation == Activation::Relu { 6.0 } else { 3.0 };
+        let mut weight = init.uniform(
+            [window.taps().len() * inputs, outputs],
+            (gain / (live * inputs) as f64).sqrt(),
+        )?;
+        weight.0.values_mut()[live * inputs * outputs..].fill(T::zero());
+        let patch = Dense { weight, bias: init.zeros([outputs])?, activation, mask: None };
+        Ok(Self { patch, window: window.first(live), inputs })
+    }
+
+    /// The channels that it takes.
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    /// The live taps.
+    pub fn window(&self) -> &Window {
+        &self.window
+    }
+
+    /// The layer's output.
+    pub fn apply(&self, x: &Var<T>) -> Var<T> {
+        x.conv(&self.live_weight(), Some(&self.patch.bias), self.patch.activation, &self.window)
+    }
+
+    /// The output at one position of each image, from the inputs at its taps: `[n, taps · inputs]`
+    /// to `[n, outputs]`.
+    pub fn apply_to_patch(&self, patch: &Var<T>) -> Var<T> {
+        patch.dense(&self.live_weight(), Some(&self.patch.bias), self.patch.activation, None)
+    }
+
+    fn live_weight(&self) -> Var<T> {
+        self.patch.weight.slice(0, 0..self.window.taps().len() * self.inputs)
+    }
+}
+
+impl<T: Real> Network<T> for Conv<T> {
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.apply(x)
+    }
+}
+
+/// The adjoint of a strided convolution, plus a bias: it enlarges images.
+#[derive(Clone, Debug)]
+pub struct ConvTransposed<T: Real = f32> {
+    /// `[taps · outputs, inputs]`.
+    pub weight: Param<T>,
+    /// `[outputs]`.
+    pub bias: Param<T>,
+    /// Applied to the result.
+    pub activation: Activation,
+    window: Window,
+}
+
+module!(ConvTransposed { weight: "weight", bias: "bias" });
+
+impl<T: Real> ConvTransposed<T> {
+    /// A layer with zero biases, and weights that keep the variance of its inputs.
+    pub fn new(
+        inputs: usize,
+        outputs: usize,
+        window: Window,
+        activation: Activation,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let (taps, stride) = (window.taps().len(), window.stride() as f64);
+        let weight = init.uniform(
+            [taps * outputs, inputs],
+            (3.0 * stride * stride / (taps * inputs) as f64).sqrt(),
+        )?;
+        Ok(Self { weight, bias: init.zeros([outputs])?, activation, window })
+    }
+
+    /// From `[n, ⌈H/s⌉, ⌈W/s⌉, inputs]` to `[n, H, W, outputs]`, for `size` = `[H, W]`.
+    pub fn apply(&self, x: &Var<T>, size: [usize; 2]) -> Var<T> {
+        (x.conv_transposed(&self.weight, &self.window, size) + &*self.bias)
+            .activate(self.activation)
+    }
+}
+
+impl<T: Real> Network<T> for ConvTransposed<T> {
+    /// Makes images the stride times as large.
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.apply(x, [1, 2].map(|axis| x.shape()[axis] * self.window.stride()))
+    }
+}

@@ -1,0 +1,37 @@
+//! A learned vector for each of some symbols.
+
+use crate::{Context, Init, Network, Param, Real, Result, Var, module};
+
+/// Looks up whole numbers: `[n, d]` to `[n, d · size]`.
+#[derive(Clone, Debug)]
+pub struct Embedding<T: Real = f32> {
+    /// `[symbols, size]`.
+    pub table: Param<T>,
+}
+
+module!(Embedding { table: "table" });
+
+impl<T: Real> Embedding<T> {
+    /// Vectors of `size` for the numbers below `symbols`, drawn uniformly from ±`bound`.
+    pub fn new(symbols: usize, size: usize, bound: f64, init: &mut Init) -> Result<Self> {
+        Ok(Self { table: init.uniform([symbols, size], bound)? })
+    }
+
+    /// The vectors of `symbols`, along its last axis.
+    ///
+    /// # Panics
+    /// If a symbol is past the table.
+    pub fn apply(&self, symbols: &Var<T>) -> Var<T> {
+        let rows = symbols.values().iter().map(|symbol| symbol.widen() as usize).collect();
+        let shape = symbols
+            .shape()
+            .with(symbols.shape().len() - 1, symbols.columns() * self.table.columns());
+        self.table.select(0, &rows).reshape(shape)
+    }
+}
+
+impl<T: Real> Network<T> for Embedding<T> {
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.apply(x)
+    }
+}

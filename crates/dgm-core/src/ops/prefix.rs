@@ -1,0 +1,109 @@
+//! A hidden layer over every prefix of a row, as in NADE.
+
+use crate::kernels::prefix::{Prefix, PrefixGradients};
+use crate::{Activation, Adjoint, Real, Var, map_ranges};
+
+/// Each part of a batch sums gradients of its own, which pays only over this many rows.
+const MIN_PART_ROWS: usize = 50;
+
+impl<T: Real> Var<T> {
+    /// yᵢ = Vᵢ · activation(c + Σⱼ xⱼWⱼ), with the sum over j < i. For x of `[n, d]`, an encoder W and
+    /// a decoder V of `[d, h]` and a bias c of `[h]`, it is `[n, d]`, and costs O(dh) for each row.
+    ///
+    /// With sigmoid or ReLU units, the value and the weights' gradients come from fused kernels
+    /// that skip zero inputs and keep no activations.
+    pub fn prefix_network(
+        &self,
+        encoder: &Self,
+        decoder: &Self,
+        bias: &Self,
+        activation: Activation,
+    ) -> Self {
+        let (width, hidden) = (self.columns(), bias.columns());
+        let fits = *encoder.shape() == [width, hidden]
+            && decoder.shape() == encoder.shape()
+            && width * hidden > 0;
+        assert!(
+            fits,
+            "prefix_network: shapes {:?}, {:?} and {:?}",
+            self.shape(),
+            encoder.shape(),
+            decoder.shape()
+        );
+        let inputs = [self, encoder, decoder, bias];
+        if self.is_traced() || !matches!(activation, Activation::Sigmoid | Activation::Relu) {
+            return by_definition(inputs, activation);
+        }
+        let y = Self::filled_in_pieces(self.shape(), [width, width.max(1 << 10)], |row, out| {
+            T::kernels()
+                .prefix_forward(for_kernel(inputs, row..row + out.len() / width, activation), out);
+        });
+        let x = self.clone();
+        y.with_rule(&inputs[1..], move |back, input| {
+            // Copies stand for the inputs, so that these are partial derivatives even if one input
+            // depends on another.
+            let weights = [0, 1, 2].map(|index| {
+                if back.is_traced() { back.input(index) * 1.0 } else { back.input(index) }
+            });
+            let inputs = [&x, &weights[0], &weights[1], &weights[2]];
+            match back.is_traced() {
+                true => (by_definition(inputs, activation) * back.gradient)
+                    .traced_gradient(&weights[input]),
+                false => back.jointly(|| fused_gradients(inputs, activation, back))[input].clone(),
+            }
+        })
+    }
+}
+
+fn by_definition<T: Real>(
+    [x, encoder, decoder, bias]: [&Var<T>; 4],
+    activation: Activation,
+) -> Var<T> {
+    let mut sum = bias.broadcast_to([x.rows(), bias.columns()]);
+    let output = |i: usize| {
+        let y = sum.activate(activation).matmul_transposed(&decoder.slice(0, i..i + 1));
+        sum = &sum + x.slice(1, i..i + 1).matmul(&encoder.slice(0, i..i + 1));
+        y
+    };
+    let outputs: Vec<_> = (0..x.columns()).map(output).collect();
+    Var::concat(&outputs.iter().collect::<Vec<_>>(), 1)
+}
+
+fn for_kernel<T: Real>(
+    inputs: [&Var<T>; 4],
+    rows: std::ops::Range<usize>,
+    activation: Activation,
+) -> Prefix<'_, T> {
+    let ([x, encoder, decoder, bias], width) = (inputs.map(Var::values), inputs[0].columns());
+    Prefix {
+        x: &x[rows.start * width..rows.end * width],
+        encoder,
+        decoder,
+        bias,
+        rectified: activation == Activation::Relu,
+    }
+}
+
+fn fused_gradients<T: Real>(
+    inputs: [&Var<T>; 4],
+    activation: Activation,
+    back: &Adjoint<T>,
+) -> Vec<Var<T>> {
+    let zeros = || [1, 2, 3].map(|index| Var::zeros(inputs[index].shape()));
+    let parts =
+        map_ranges(inputs[0].rows(), MIN_PART_ROWS.max(inputs[0].rows().div_ceil(16)), |rows| {
+            let (mut sums, gradient) = (zeros(), back.gradient.slice(0, rows.clone()));
+            let [encoder, decoder, bias] = sums.each_mut().map(Var::values_mut);
+            T::kernels().prefix_backward(
+                for_kernel(inputs, rows, activation),
+                gradient.values(),
+                PrefixGradients { encoder, decoder, bias },
+            );
+            sums
+        });
+    parts
+        .into_iter()
+        .reduce(|sums, part| [0, 1, 2].map(|i| &sums[i] + &part[i]))
+        .unwrap_or_else(zeros)
+        .into()
+}

@@ -1,0 +1,52 @@
+//! Handing work to rayon. All of it goes through one function that is not generic, so that rayon's
+//! machinery is compiled once, and not again for every closure of every crate.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+#[inline(never)]
+fn for_each_index(count: usize, work: &(dyn Fn(usize) + Sync)) {
+    match count {
+        // Without waking the pool, for the latency of a small job.
+        1 => work(0),
+        _ => (0..count).into_par_iter().for_each(work),
+    }
+}
+
+/// Applies `work` to each item, in parallel.
+pub(crate) fn for_each<I: Send>(items: impl IntoIterator<Item = I>, work: &(dyn Fn(I) + Sync)) {
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    for_each_index(slots.len(), &|index| {
+        let item = slots[index].lock().ok().and_then(|mut slot| slot.take());
+        work(item.expect("each index comes once"));
+    });
+}
+
+/// Runs both, in parallel if a thread is free.
+#[inline(never)]
+pub(crate) fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
+    rayon::join(first, second);
+}
+
+/// Runs `work` on a thread of the pool, from where handing work to the others needs no system call.
+#[inline(never)]
+pub(crate) fn within_pool(work: &mut (dyn FnMut() + Send)) {
+    rayon::scope(|_| work());
+}
+
+/// Applies `work`, in parallel, to consecutive ranges of at most `size` that cover `0..count`, and
+/// returns the results in order.
+pub fn map_ranges<R: Send>(
+    count: usize,
+    size: usize,
+    work: impl Fn(Range<usize>) -> R + Sync,
+) -> Vec<R> {
+    let parts = count.div_ceil(size.max(1));
+    let mut results: Vec<Option<R>> = (0..parts).map(|_| None).collect();
+    for_each(results.iter_mut().enumerate(), &|(i, result)| {
+        *result = Some(work(i * count / parts..(i + 1) * count / parts))
+    });
+    results.into_iter().flatten().collect()
+}

@@ -1,0 +1,199 @@
+use approx::assert_abs_diff_eq;
+use dgm_core::laws::{self, normal};
+use dgm_core::ndarray::{Array4, Axis, Ix4, array};
+use dgm_core::nn::{BatchNorm, Embedding, LayerNorm, LstmCell};
+use dgm_core::train::{Loss, Phase, Step, TrainState};
+use dgm_core::{
+    Activation, Context, Dataset, Domain, Init, Model, Module, Network, Result, Rng, Support,
+    TrainSettings, Trainable, Var, Window, module,
+};
+use proptest::collection::vec;
+use proptest::prelude::{Strategy, proptest};
+
+type V = Var<f64>;
+
+fn windows() -> impl Strategy<Value = Window> {
+    (vec([-2..=2_isize, -2..=2_isize], 1..6), 1..3_usize, 1..4_usize)
+        .prop_map(|(taps, dilation, stride)| Window::new(taps).dilated(dilation).strided(stride))
+}
+
+fn by_loops(x: &V, w: &V, window: &Window) -> Array4<f64> {
+    let (x, w, stride) =
+        (x.view().into_dimensionality::<Ix4>().unwrap(), w.matrix(), window.stride());
+    let (n, height, width, channels) = x.dim();
+    Array4::from_shape_fn(
+        (n, height.div_ceil(stride), width.div_ceil(stride), w.ncols()),
+        |(image, y, column, output)| {
+            let term = |row: usize| {
+                let [down, across] = window.taps()[row / channels];
+                let at = [
+                    image,
+                    (y * stride).checked_add_signed(down)?,
+                    (column * stride).checked_add_signed(across)?,
+                    row % channels,
+                ];
+                Some(x.get(at)? * w[[row, output]])
+            };
+            (0..w.nrows()).filter_map(term).sum()
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(40))]
+
+    // Large enough for several blocks, and for threads.
+    #[test]
+    fn convolutions_match_loops_and_their_gradients_are_adjoint(
+        window in windows(), [n, height, width] in [1..6_usize, 1..40, 1..40], [inputs, outputs] in [1..40_usize, 1..20], seed: u64,
+    ) {
+        let rng = &mut Rng::seeded(seed);
+        let x: V = normal([n, height, width, inputs], rng).traced();
+        let w: V = normal([window.taps().len() * inputs, outputs], rng).traced();
+        let y = x.conv(&w, None, Activation::Identity, &window);
+        assert_abs_diff_eq!(y.view(), by_loops(&x, &w, &window).into_dyn(), epsilon = 1e-9);
+        // A linear map's value at any probe is that probe's product with its gradient.
+        let (g, x_probe, w_probe) = (normal(y.shape(), rng), normal(x.shape(), rng), normal(w.shape(), rng));
+        let gradients = (y * &g).gradients(&[&x, &w]);
+        let paired = |x: &V, w: &V| (V::from(&by_loops(x, w, &window)) * &g).sum().item();
+        assert_abs_diff_eq!((&gradients[0] * &x_probe).sum().item(), paired(&x_probe, &w), epsilon = 1e-7);
+        assert_abs_diff_eq!((&gradients[1] * &w_probe).sum().item(), paired(&x, &w_probe), epsilon = 1e-7);
+        laws::agree("transposed", g.conv_transposed(&w, &window, [height, width]).values(), gradients[0].values(), 1e-12)?;
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(6))]
+
+    #[test]
+    fn convolutions_have_three_orders_of_derivatives(window in windows(), outputs in 1..4_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let inputs = [normal([1, 3, 2, 2], rng), normal([window.taps().len() * 2, outputs], rng) * 0.3, normal([outputs], rng)];
+        let there_and_back = |x: &[V]| x[0].conv(&x[1], Some(&x[2]), Activation::Tanh, &window).conv_transposed(&x[1], &window, [3, 2]);
+        laws::derivatives(&there_and_back, &inputs, 3)?;
+    }
+
+    #[test]
+    fn the_fused_prefix_network_is_its_definition(n in 1..130_usize, width in 1..30_usize, hidden in 1..50_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let x: V = normal([n, width], rng).relu();
+        let [w, v, c] = [normal([width, hidden], rng), normal([width, hidden], rng), normal([hidden], rng)].map(|var: V| var.traced());
+        let g = normal([n, width], rng);
+        for activation in [Activation::Sigmoid, Activation::Relu] {
+            let [fused, plain] = [x.clone(), x.traced()].map(|x| x.prefix_network(&w, &v, &c, activation) * &g);
+            laws::agree("value", fused.values(), plain.values(), 1e-9)?;
+            for (found, expected) in fused.gradients(&[&w, &v, &c]).iter().zip(plain.gradients(&[&w, &v, &c])) {
+                laws::agree("gradient", found.values(), expected.values(), 1e-9)?;
+            }
+            laws::autoregressive(|x| x.prefix_network(&w, &v, &c, activation), &x.slice(0, 0..1))?;
+        }
+    }
+}
+
+#[test]
+fn the_prefix_network_has_higher_derivatives_even_when_tied() {
+    let rng = &mut Rng::seeded(0);
+    let (x, inputs) = (normal([2, 3], rng), [normal([3, 2], rng), normal([2], rng)]);
+    laws::derivatives(&|w| x.prefix_network(&w[0], &w[0], &w[1], Activation::Sigmoid), &inputs, 3)
+        .unwrap();
+}
+
+fn init() -> Init {
+    Init::new(&mut Rng::seeded(0))
+}
+
+#[test]
+fn an_lstm_step_follows_its_formula() {
+    let mut lstm = LstmCell::<f64>::new(2, 1, &mut init()).unwrap();
+    *lstm.parameters_mut()[0] = V::from(&array![[1.0, 2.0, 3.0, 4.0], [0.5, 0.5, 0.5, 0.5]]);
+    let [x, h, c] = [0.1, -0.4, 0.7].map(|value| V::full([1, 1], value));
+    let (next, sigmoid) = (lstm.step(&[&x, &h], &c), |a: f64| 1.0 / (1.0 + (-a).exp()));
+    let cell = 0.5 * 0.7 + sigmoid(-0.1) * 0.2_f64.tanh();
+    assert_abs_diff_eq!(next.cell.item(), cell, epsilon = 1e-12);
+    assert_abs_diff_eq!(next.hidden.item(), sigmoid(0.1) * cell.tanh(), epsilon = 1e-12);
+    laws::derivatives(&|x| lstm.step(&[&x[0], &x[1]], &x[2]).hidden, &[x, h, c], 2).unwrap();
+}
+
+#[test]
+fn an_embedding_looks_up_rows() {
+    let mut embedding = Embedding::<f64>::new(3, 2, 1.0, &mut init()).unwrap();
+    embedding.table.0 = V::from_fn([3, 2], |i| i as f64);
+    let symbols = V::from(&array![[2.0, 0.0], [2.0, 1.0]]);
+    assert_eq!(
+        embedding.apply(&symbols).to_matrix(),
+        array![[4.0, 5.0, 0.0, 1.0], [4.0, 5.0, 2.0, 3.0]]
+    );
+    laws::parameter_gradients(&mut embedding, |embedding| embedding.apply(&symbols).square())
+        .unwrap();
+}
+
+#[test]
+fn layer_norm_standardises_each_position() {
+    let (norm, x) = (
+        LayerNorm::new(5, &mut init()).unwrap(),
+        normal::<f64>([2, 3, 5], &mut Rng::seeded(0)).affine(9.0, 4.0),
+    );
+    let forward = |x: &[V]| norm.forward(&x[0], &mut Context::at(0, 0..2));
+    let y = forward(std::slice::from_ref(&x)).to_matrix();
+    assert!(
+        y.sum_axis(Axis(1))
+            .iter()
+            .chain(&(y.var_axis(Axis(1), 0.0) - 1.0))
+            .all(|error| error.abs() < 1e-5)
+    );
+    laws::derivatives(&forward, &[x], 2).unwrap();
+}
+
+struct Normalised {
+    norm: BatchNorm<f64>,
+    phase: Phase,
+}
+
+module!(Normalised<f64> { norm: "norm" });
+
+impl Model<f64> for Normalised {
+    fn domain(&self) -> Domain {
+        Domain::new(1, Support::Real)
+    }
+}
+
+impl Trainable<f64> for Normalised {
+    fn step(&mut self, step: &mut Step<f64>) -> Result<()> {
+        step.minimise(
+            self.phase,
+            self,
+            |all| all,
+            |model, x, context| {
+                let y = model.norm.forward(x, context);
+                assert_abs_diff_eq!(y.square().mean().item(), 1.0, epsilon = 1e-4);
+                Loss::mean(&(y * 0.0))
+            },
+        )
+    }
+
+    fn validation_loss(&self, _: &dyn Dataset<f64>, _: u64) -> Result<f64> {
+        Ok(0.0)
+    }
+}
+
+fn trained_batch_norm(phase: Phase) -> BatchNorm<f64> {
+    let mut model = Normalised { norm: BatchNorm::new(1, &mut init()).unwrap(), phase };
+    let mut state = TrainState::new(TrainSettings::new().shards(2), 0);
+    (0..200).for_each(|_| {
+        assert!(state.step(&mut model, &array![[1.0], [5.0]], &[0, 1, 0, 1], 1.0).unwrap())
+    });
+    model.norm
+}
+
+#[test]
+fn batch_norm_scores_with_the_statistics_that_it_trained_on() {
+    let y = trained_batch_norm(Phase::new("loss"))
+        .forward(&V::full([1, 1], 7.0), &mut Context::at(0, 0..1));
+    assert_abs_diff_eq!(y.item(), 2.0, epsilon = 1e-4);
+}
+
+#[test]
+#[should_panic(expected = "independent")]
+fn batch_norm_cannot_be_sharded() {
+    trained_batch_norm(Phase::new("loss").independent_rows(1));
+}

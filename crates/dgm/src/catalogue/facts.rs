@@ -1,0 +1,38 @@
+//! What is known about the data, and the rules of thumb that defaults share.
+
+use dgm_core::{ImageShape, Support, TrainSettings};
+
+/// What defaults may depend on.
+pub(crate) struct Facts {
+    pub width: usize,
+    pub support: Support,
+    /// Empty unless rows are images.
+    pub shape: ImageShape,
+    /// How many labels there are to condition on.
+    pub classes: usize,
+    pub rows: usize,
+    pub seconds: Option<f64>,
+}
+
+impl Facts {
+    /// A layer's size: `per_column` units for each column, within `least` and `most`. The upper
+    /// limit falls when a time budget is under a minute, as a large model would stay undertrained.
+    pub(super) fn units(&self, per_column: usize, least: usize, most: usize) -> usize {
+        let hurry = self.seconds.map_or(1.0, |seconds| (seconds / 50.0).sqrt().clamp(0.25, 1.0));
+        let most =
+            if hurry < 1.0 { ((most as f64 * hurry) as usize).next_multiple_of(64) } else { most };
+        (per_column * self.width).next_multiple_of(16).min(most).max(least)
+    }
+}
+
+/// Fewer rows call for more weight decay, larger steps, and more frequent validation.
+pub(super) fn regularised(facts: &Facts, settings: TrainSettings) -> TrainSettings {
+    let scarcity = (50_000.0 / facts.rows as f64).sqrt().clamp(0.2, 10.0);
+    let weight_decay = (settings.weight_decay * scarcity * 1000.0).round() / 1000.0;
+    let rate = settings.learning_rate * if facts.rows < 5000 { 2.5 } else { 1.0 };
+    settings.weight_decay(weight_decay).learning_rate(rate).validate_every(if facts.rows < 1000 {
+        30
+    } else {
+        100
+    })
+}
