@@ -296,6 +296,15 @@ fn columns_that_a_model_does_not_take_may_hold_anything() {
 }
 
 #[test]
+fn a_row_of_nothing_but_gaps_counts_wherever_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    for (text, rows) in [(",\n1,\n,\n", 3), (",\n", 1), (",\na,b\n,\n", 1), ("\n1,0\n\n", 1)] {
+        let gapped = Gapped::read(file(&folder, "gaps.csv", text), Columns::default()).unwrap();
+        assert_eq!((gapped.zeroed().rows(), gapped.zeroed().width()), (rows, 2), "{text:?}");
+    }
+}
+
+#[test]
 fn filling_gaps_keeps_every_other_byte() {
     let folder = tempfile::tempdir().unwrap();
     let rows = Gapped::read(

@@ -5,13 +5,17 @@ use std::time::Instant;
 
 use super::state::Stream;
 use super::{History, Outcome, Progress, Schedule, TrainState, Trainable, Trainer, Validation};
-use crate::{Dataset, Error, Real, Result, Weights};
+use crate::{Dataset, Error, Real, Result, Subset, Weights};
 
 const MAX_RECOVERIES: usize = 10;
 /// The learning rate halves at each stall, and this many end the run even if they are not in a row.
 const MAX_STALLS: u32 = 7;
 /// A validation is progress if it gains this share of all that has been gained so far.
 const TOLERANCE: f64 = 2e-4;
+
+/// Under a time budget, validation uses no more rows than take this share of it, but at least so many.
+const VALIDATION_SHARE: f64 = 0.02;
+const MIN_VALID_ROWS: usize = 500;
 
 pub(super) struct Run<'a, 'r, T: Real, M: ?Sized> {
     trainer: Trainer<'a, T>,
@@ -61,6 +65,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             return Ok(());
         }
         self.model.prepare(self.train, self.state.stream(Stream::Prepare).seed())?;
+        self.limit_validation()?;
         let (loss, weights) = self.measure()?;
         if !loss.is_finite() {
             let text = "the untrained model's validation loss is not finite; rescale the data";
@@ -69,6 +74,20 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let validation = self.validation(loss);
         self.state.record.validations.push(validation);
         (self.state.record.benchmark, self.state.best) = (loss, weights);
+        Ok(())
+    }
+
+    fn limit_validation(&mut self) -> Result<()> {
+        let Some(budget) = self.trainer.time.filter(|_| self.valid.rows() > 2 * MIN_VALID_ROWS)
+        else {
+            return Ok(());
+        };
+        self.state.record.valid_limit = Some(MIN_VALID_ROWS);
+        self.measure()?;
+        let affordable = VALIDATION_SHARE * budget.as_secs_f64() / self.validation_seconds
+            * MIN_VALID_ROWS as f64;
+        self.state.record.valid_limit = Some((affordable as usize).max(MIN_VALID_ROWS))
+            .filter(|&rows| rows < self.valid.rows());
         Ok(())
     }
 
@@ -154,8 +173,15 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let (started, current) = (Instant::now(), self.model.weights());
         self.state.load_average(self.model);
         let weights = self.model.weights();
-        let loss =
-            self.model.validation_loss(self.valid, self.state.stream(Stream::Validate).seed());
+        let mut rng = self.state.stream(Stream::Validate);
+        let seed = rng.seed();
+        let loss = match self.state.record.valid_limit.filter(|&limit| limit < self.valid.rows()) {
+            None => self.model.validation_loss(self.valid, seed),
+            Some(limit) => {
+                let indices = &rng.permutation(self.valid.rows())[..limit];
+                self.model.validation_loss(&Subset { of: self.valid, indices }, seed)
+            }
+        };
         self.model.set_weights(&current)?;
         self.validation_seconds = started.elapsed().as_secs_f64();
         Ok((if all_finite(&weights) && all_finite(&current) { loss? } else { f64::NAN }, weights))
@@ -222,8 +248,8 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             self.model.finish(self.state.stream(Stream::Finish).seed(), deadline);
         }
         self.state.record.seconds = self.seconds();
-        let (train_rows, valid_rows, record) =
-            (self.train.rows(), self.valid.rows(), &self.state.record);
+        let (train_rows, record) = (self.train.rows(), &self.state.record);
+        let valid_rows = record.valid_limit.unwrap_or(self.valid.rows());
         let (epochs, steps, seconds) = (record.epochs, record.steps, record.seconds);
         Ok(History {
             validations,

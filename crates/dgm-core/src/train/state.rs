@@ -40,6 +40,8 @@ pub(crate) struct Record {
     pub(super) updates: BTreeMap<String, u64>,
     /// The sum and count of each reported value since the last validation.
     pub(super) running: BTreeMap<String, (f64, u64)>,
+    /// How many of the validation rows are used, if there is no time for them all.
+    pub(super) valid_limit: Option<usize>,
     pub(super) validations: Vec<Validation>,
     /// The validation loss to beat, and how many validations in a row have failed to.
     pub(super) benchmark: f64,

@@ -215,6 +215,16 @@ fn a_time_budget_ends_the_run_and_checkpoints_come_on_the_way() {
 }
 
 #[test]
+fn a_tight_budget_validates_on_fewer_rows_and_an_ample_one_on_all() {
+    let (train, valid) = (rows::<f32>(100), rows(3000));
+    let valid_rows = |time| {
+        let trainer = Trainer::new().valid(&valid).epochs(1).time(time);
+        trainer.fit(&mut bell(2), &train, &mut Rng::seeded(0)).unwrap().valid_rows
+    };
+    assert_eq!([Duration::ZERO, Duration::from_secs(1 << 20)].map(valid_rows), [500, 3000]);
+}
+
+#[test]
 fn an_observer_interrupts() {
     let trainer = Trainer::new().observe(|_| ControlFlow::Break(()));
     let history = trainer.fit(&mut bell::<f32>(2), &rows(500), &mut Rng::seeded(0)).unwrap();

@@ -1,6 +1,7 @@
 //! Finding a table in text: its separator, its header and its rows.
 
 use std::io::{BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord, Terminator};
 
@@ -24,16 +25,29 @@ pub fn read(source: &str, text: &mut dyn Read, options: Options) -> Result<(Data
     let mut reader = records(separator, line_end, Cursor::new(sample).chain(text));
     let mut record = StringRecord::new();
     let (mut title, mut table, mut spans) = (None, None::<Table>, Spans::default());
+    // Empty rows at the top are padding if a header follows, and otherwise rows of gaps.
+    let mut undecided = Vec::new();
+    let unnamed = |width, empty_rows: &[(StringRecord, u64, Range<usize>)], spans: &mut Spans| {
+        let mut table = Table::unnamed(width, separator, options);
+        for (record, number, bytes) in empty_rows {
+            table.push(&Line::new(record, *number))?;
+            spans.rows.push(bytes.clone());
+        }
+        Ok::<_, Problem>(table)
+    };
     while reader.read_record(&mut record).map_err(explain)? {
         let (start, end) = (record.position().expect("a position"), reader.position());
         let number =
             if line_end == b'\n' { start.line().max(end.line() - 1) } else { end.record() };
         let (line, bytes) =
             (Line::new(&record, number), start.byte() as usize..end.byte() as usize);
-        let all_gaps = options.gaps && record.len() > 1 && table.is_some();
         match &mut table {
-            _ if line.len == 0 && !all_gaps => continue,
+            _ if line.len == 0 && !(options.gaps && record.len() > 1) => continue,
             Some(table) => table.push(&line)?,
+            None if line.len == 0 => {
+                undecided.push((record.clone(), number, bytes));
+                continue;
+            }
             None if line.len == 1 && line.cell(0).starts_with("sep=") => continue,
             None if usual_cells > 1 && line.len == 1 && line.is_header() => {
                 title = title.or(Some(number));
@@ -53,12 +67,16 @@ pub fn read(source: &str, text: &mut dyn Read, options: Options) -> Result<(Data
                     );
                 }
                 let width = if options.gaps { record.len() } else { line.len };
-                table.insert(Table::unnamed(width, separator, options)).push(&line)?;
+                table.insert(unnamed(width, &undecided, &mut spans)?).push(&line)?;
             }
         }
         spans.rows.extend(options.gaps.then_some(bytes));
     }
-    let table = table.ok_or("it has no rows of data")?;
+    let table = match (table, undecided.first()) {
+        (Some(table), _) => table,
+        (None, Some((first, ..))) => unnamed(first.len(), &undecided, &mut spans)?,
+        (None, None) => return Err("it has no rows of data".into()),
+    };
     spans.places.clone_from(&table.places);
     Ok((table.finish(source)?, spans))
 }
