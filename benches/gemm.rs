@@ -18,7 +18,8 @@ const SHAPES: [[usize; 3]; 6] = [
     [25088, 288, 32],
 ];
 pub const DENSE_SHAPES: usize = 5;
-const SECONDS: f64 = 0.3;
+const ROUNDS: usize = 6;
+const SECONDS: f64 = 0.08;
 
 /// One shape's speeds.
 #[derive(Serialize)]
@@ -31,21 +32,30 @@ pub struct Products {
     pub peak_gflops: f64,
 }
 
+/// Another program's load can only slow a timing, so each product, and the peak too, is timed in
+/// several rounds and given its best median.
 pub fn measure() -> Vec<Products> {
     let rng = &mut Rng::seeded(0);
-    let measure = |[m, k, n]: [usize; 3]| {
-        let [x, w, g]: [Var; 3] = [[m, k], [k, n], [m, n]].map(|shape| laws::normal(shape, rng));
-        let forms: [&dyn Fn() -> Var; 3] =
-            [&|| x.matmul(&w), &|| g.matmul_transposed(&w), &|| x.outer_sum(&g)];
-        let seconds = forms.map(|form| median_seconds(SECONDS, || drop(black_box(form()))));
-        let mut operations = 0.0;
-        let peak_seconds = median_seconds(SECONDS, || operations = multiply_add_loop(100_000));
-        Products {
-            shape: [m, k, n],
-            ms: 1e3 * seconds.iter().sum::<f64>(),
-            gflops: seconds.map(|seconds| 2e-9 * (m * k * n) as f64 / seconds),
-            peak_gflops: 1e-9 * operations / peak_seconds,
+    let operands = SHAPES
+        .map(|[m, k, n]| [[m, k], [k, n], [m, n]].map(|shape| laws::normal::<f32>(shape, rng)));
+    let (mut best, mut peak_gflops) = ([[f64::INFINITY; 3]; SHAPES.len()], 0.0_f64);
+    for _ in 0..ROUNDS {
+        for ([x, w, g], best) in operands.iter().zip(&mut best) {
+            let forms: [&dyn Fn() -> Var; 3] =
+                [&|| x.matmul(w), &|| g.matmul_transposed(w), &|| x.outer_sum(g)];
+            for (form, best) in forms.iter().zip(best) {
+                *best = best.min(median_seconds(SECONDS, || drop(black_box(form()))));
+            }
+            let mut operations = 0.0;
+            let seconds = median_seconds(SECONDS, || operations = multiply_add_loop(100_000));
+            peak_gflops = peak_gflops.max(1e-9 * operations / seconds);
         }
+    }
+    let products = |(shape, seconds): ([usize; 3], [f64; 3])| Products {
+        shape,
+        ms: 1e3 * seconds.iter().sum::<f64>(),
+        gflops: seconds.map(|seconds| 2e-9 * shape.iter().product::<usize>() as f64 / seconds),
+        peak_gflops,
     };
-    SHAPES.map(measure).into()
+    SHAPES.into_iter().zip(best).map(products).collect()
 }

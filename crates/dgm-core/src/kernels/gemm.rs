@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::Staircase;
-use crate::{Activation, Real, parallel};
+use crate::{Activation, Real, Var, parallel};
 
 /// A product is split until its parts have at most this many multiply-adds.
 const GRAIN: usize = 3 << 19;
@@ -14,6 +14,12 @@ const COLUMN_UNIT: usize = 64;
 pub(super) const TILE_ROWS: usize = 6;
 /// Each part packs its own copy of `b`, which is worth it only for this many rows or more.
 const MIN_ROWS: usize = 96;
+
+/// Rows are split until their part of `a` has about this many values, and so stays in the
+/// second-level cache while every panel of `b` passes by.
+const BLOCK: usize = 1 << 16;
+/// A transposed `a` deeper than this is copied first, as its strides would defeat that cache.
+const MAX_STRIDED_DEPTH: usize = 256;
 
 /// Which matrix of a product C = A·B is masked. Masked entries are never read, and come out zero.
 #[derive(Clone, Copy, Debug)]
@@ -95,9 +101,13 @@ impl<'a, T: Real> Gemm<'a, T> {
     /// Halves the result until the parts are small. The sum over k is never split, so each element
     /// is added up in one order.
     fn divide(self, mut c: ArrayViewMut2<T>) {
-        let (m, n) = c.dim();
-        let large = m * n * self.a.ncols() > GRAIN;
-        if large && m >= 2 * MIN_ROWS && (n <= COLUMN_UNIT || m > 4 * n.max(MIN_ROWS)) {
+        let ((m, n), k) = (c.dim(), self.a.ncols());
+        let large = m * n * k > GRAIN;
+        let strided = self.a.strides()[0] == 1 && self.a.strides()[1] != 1 && k > MAX_STRIDED_DEPTH;
+        if large
+            && m >= 2 * MIN_ROWS
+            && (n <= COLUMN_UNIT || m * k > 2 * BLOCK || m > 4 * n.max(MIN_ROWS))
+        {
             let at = (m / 2).next_multiple_of(TILE_ROWS);
             let ((a0, a1), (mut c0, mut c1)) =
                 (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
@@ -106,6 +116,11 @@ impl<'a, T: Real> Gemm<'a, T> {
             parallel::join(&mut || upper.divide(c0.view_mut()), &mut || {
                 lower.divide(c1.view_mut())
             });
+        } else if large && strided && n > 2 * COLUMN_UNIT && m * k <= 16 * BLOCK {
+            let a = Var::filled_by([m, k], |out| T::kernels().compact(self.a, out));
+            let Self { b, bias, accumulate, activation, mask, origin, .. } = self;
+            Gemm { a: a.matrix(), b: b.reborrow(), bias, accumulate, activation, mask, origin }
+                .divide(c);
         } else if large && n > COLUMN_UNIT {
             let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;
             let ((b0, b1), (mut c0, mut c1)) =

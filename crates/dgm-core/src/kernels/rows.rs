@@ -1,5 +1,7 @@
 //! Kernels that reduce or move the rows of a matrix. Widths are never zero.
 
+use ndarray::ArrayView2;
+
 use super::math;
 use super::vector::{Vector, for_each_span};
 use crate::Real;
@@ -128,6 +130,37 @@ pub fn transpose_block<T: Real, V: Vector<T>>(
     to_stride: usize,
     size: [usize; 2],
 ) {
+    transpose_rows::<T, V>(
+        #[inline(always)]
+        |row| &from[row * from_stride..],
+        to,
+        to_stride,
+        size,
+    );
+}
+
+/// Copies a matrix whose columns are contiguous into row-major order.
+#[inline(always)]
+pub fn compact<T: Real, V: Vector<T>>(a: ArrayView2<T>, out: &mut [T]) {
+    let column =
+        |index| a.index_axis_move(ndarray::Axis(1), index).to_slice().expect("contiguous columns");
+    let columns: Vec<&[T]> = (0..a.ncols()).map(column).collect();
+    transpose_rows::<T, V>(
+        #[inline(always)]
+        |row| columns[row],
+        out,
+        a.ncols(),
+        [a.ncols(), a.nrows()],
+    );
+}
+
+#[inline(always)]
+fn transpose_rows<'a, T: Real, V: Vector<T>>(
+    from: impl Fn(usize) -> &'a [T],
+    to: &mut [T],
+    to_stride: usize,
+    size: [usize; 2],
+) {
     let [rows, columns] = size;
     for top in (0..rows).step_by(V::LANES) {
         for left in (0..columns).step_by(V::LANES) {
@@ -135,7 +168,7 @@ pub fn transpose_block<T: Real, V: Vector<T>>(
             V::transpose(
                 #[inline(always)]
                 |row| match row < height {
-                    true => V::load(&from[(top + row) * from_stride + left..][..width]),
+                    true => V::load(&from(top + row)[left..][..width]),
                     false => V::of(0.0),
                 },
                 #[inline(always)]

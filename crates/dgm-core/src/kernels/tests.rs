@@ -188,6 +188,7 @@ proptest! {
             check("column sums", a.sum_axis(Axis(0)).to_vec(), &|out| set.add_rows(x, out))?;
             check("maxima", a.fold_axis(Axis(0), f32::MIN, |a, b| a.max(*b)).to_vec(), &|out| set.max_rows(x, out))?;
             check("transpose", flat(a.t().to_owned()), &|out| set.transpose_block(x, width, out, rows, [rows, width]))?;
+            check("compact", flat(a.t().to_owned()), &|out| set.compact(a.t(), out))?;
             check("copy", flat(a.slice(s![.., 1..]).to_owned()), &|out| set.copy_block(&x[1..], width, out, width - 1, [rows, width - 1]))?;
             check("add", flat(&a + &b), &|out| {
                 out.copy_from_slice(y);

@@ -11,7 +11,7 @@ mod x86;
 
 use std::sync::OnceLock;
 
-use ndarray::ArrayViewMut2;
+use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
@@ -75,6 +75,7 @@ kernels! {
     rows::copy_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::add_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::transpose_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
+    rows::compact(a: ArrayView2<T>, out: &mut [T]);
     rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
     rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
     prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);

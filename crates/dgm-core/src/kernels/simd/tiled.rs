@@ -18,7 +18,7 @@ use crate::kernels::vector::{Vector, for_each_span};
 const MAX_DEPTH: usize = 400;
 
 /// Values in a cache line.
-const LINE: isize = 16;
+const LINE: usize = 16;
 
 pub trait Tiled: Vector<f32> {
     /// The width of a tile, in vectors: as many as the registers allow.
@@ -59,9 +59,10 @@ struct Panel {
     c_stride: isize,
     /// Contiguous rows: C itself, or a bias with a row stride of zero.
     start: Option<Strided>,
-    /// Cache lines that the next panel will be packed from: each of the first tiles fetches a
-    /// column of these while it computes. They need not be readable.
+    /// What the next panel will be packed from, as rows of memory, and whether those are its
+    /// columns. Each of the first tiles fetches a share while it computes. It need not be readable.
     upcoming: Strided,
+    transposed: bool,
     depth: usize,
     width: usize,
 }
@@ -93,9 +94,11 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
             } else {
                 b.from(live.start, left + full_width)
             };
-            let upcoming = match b.column {
-                1 => Strided { column: LINE, ..next },
-                _ => Strided { row: LINE, column: LINE * depth as isize, ..next },
+            let transposed = b.column != 1;
+            let upcoming = if transposed {
+                Strided { row: next.column, column: next.row, ..next }
+            } else {
+                next
             };
             let in_place = b.column == 1
                 && width == padded
@@ -115,7 +118,17 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
             } else {
                 product.bias.map(|bias| Strided { first: bias[left..].as_ptr(), row: 0, column: 1 })
             };
-            let panel = Panel { a: a.from(0, top), b, c, c_stride, start, upcoming, depth, width };
+            let panel = Panel {
+                a: a.from(0, top),
+                b,
+                c,
+                c_stride,
+                start,
+                upcoming,
+                transposed,
+                depth,
+                width,
+            };
             // SAFETY: the panel lies within the views checked above, and `b` is as its field says.
             unsafe {
                 match padded / V::LANES {
@@ -236,12 +249,27 @@ impl Panel {
             }
         }
         let (mut a, mut b) = (self.a.from(top, 0), self.b);
-        let mut upcoming = self
-            .upcoming
-            .from(0, (top / TILE_ROWS).min(V::TILE_VECTORS * V::LANES / LINE as usize - 1));
-        for _ in 0..self.depth {
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(upcoming.first.cast()) };
-            upcoming = upcoming.from(1, 0);
+        // Each `LINE` steps fetch a square of the next panel, one cache line a step.
+        let share = LINE * (top / TILE_ROWS).min(V::TILE_VECTORS * V::LANES / LINE - 1);
+        let (upcoming, next_square) = match self.transposed {
+            true => (self.upcoming.from(share, 0), LINE as isize),
+            false => (self.upcoming.from(0, share), LINE as isize * self.upcoming.row),
+        };
+        for i in 0..H {
+            for j in 0..W {
+                let next_tile = self
+                    .c
+                    .wrapping_offset((top + H + i) as isize * self.c_stride)
+                    .wrapping_add(j * V::LANES);
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(next_tile.cast()) };
+            }
+        }
+        for step in 0..self.depth {
+            let line = upcoming
+                .from(step % LINE, 0)
+                .first
+                .wrapping_offset((step / LINE) as isize * next_square);
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) };
             let mut row = [V::of(0.0); W];
             for j in 0..W {
                 row[j] = V::load(unsafe { from_raw_parts(b.first.add(j * V::LANES), V::LANES) });
