@@ -105,6 +105,18 @@ fn wide_rows() -> Array2<f32> {
 }
 
 #[test]
+fn validation_follows_the_true_likelihood_where_z_is_too_dear_to_enumerate() {
+    let rbm = random_rbm(RbmConfig::new(40).hidden(20), 0.5, 0);
+    let rows = wide_rows().mapv(f64::from);
+    assert_eq!(rbm.validation_name(), "estimated NLL");
+    assert_abs_diff_eq!(
+        rbm.validation_loss(&rows, 0).unwrap(),
+        rbm.estimate(&rows, Effort::default()).unwrap().nll(),
+        epsilon = 0.2
+    );
+}
+
+#[test]
 fn z_is_kept_in_the_file_and_dropped_when_the_weights_change() {
     let (rows, rng) = (wide_rows(), &mut Rng::seeded(0));
     let mut rbm = wide_config().build(rng).unwrap();

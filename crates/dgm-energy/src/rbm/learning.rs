@@ -3,17 +3,16 @@
 use std::time::Instant;
 
 use dgm_core::train::{Phase, Step};
-use dgm_core::{
-    Activation, Context, Dataset, Effort, EstimatedDensity, Model, Real, Result, TrainSettings,
-    Trainable, Var,
-};
+use dgm_core::{Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
 
 use super::{Rbm, RbmTraining};
 
 /// Validation uses the exact likelihood when Z has at most this many terms.
 const VALIDATION_TERMS: f64 = 3e7;
-/// Otherwise it uses the pseudo-likelihood, on this many units of each row.
-const FLIPS: usize = 32;
+/// Otherwise it uses AIS with these chains and temperatures, about a quarter of the work of the steps
+/// between validations. The pseudo-likelihood is cheaper, but goes on improving while chains stop
+/// mixing and the likelihood collapses.
+const VALIDATION_ANNEALING: [usize; 2] = [64, 800];
 
 impl<T: Real> Rbm<T> {
     /// The gradient in W, b and c of (mean F over the data) − (mean F over the fantasies), where
@@ -29,30 +28,6 @@ impl<T: Real> Rbm<T> {
 
     fn validates_exactly(&self) -> bool {
         self.enumeration_terms() <= VALIDATION_TERMS
-    }
-
-    /// −Σᵢ ln p(vᵢ | the other units) for each row, estimated from evenly spaced units.
-    fn negative_pseudo_likelihood(&self, visible: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (rows, width) = (visible.rows(), self.config.width);
-        let (flips, offsets) = (FLIPS.min(width), context.uniform(1));
-        let inputs = self.up(visible, Activation::Identity);
-        let before = inputs.softplus().sum_each_row();
-        let total = (0..flips).fold(Var::zeros([rows]), |total, flip| {
-            let unit = |offset: &T| {
-                ((flip as f64 + offset.widen()) * width as f64 / flips as f64) as usize
-            };
-            let units: std::sync::Arc<[usize]> = offsets.values().iter().map(unit).collect();
-            let change = Var::from_fn([rows], |row| {
-                1.0 - 2.0 * visible.values()[row * width + units[row]].widen()
-            });
-            let moved =
-                &inputs + self.weights.coupling.select(0, &units) * change.reshape([rows, 1]);
-            let gain = self.weights.visible_bias.select(0, &units) * change
-                + moved.softplus().sum_each_row()
-                - &before;
-            total + gain.softplus()
-        });
-        total * (width as f64 / flips as f64)
     }
 }
 
@@ -82,20 +57,26 @@ impl<T: Real> Trainable<T> for Rbm<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        if self.validates_exactly() {
-            return Ok(self.estimate(data, Effort { samples: None, seed })?.nll());
-        }
-        self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
-            self.negative_pseudo_likelihood(x, context)
-        })
+        let [chains, temperatures] = VALIDATION_ANNEALING;
+        let log_z = if self.validates_exactly() {
+            self.exact_log_z()
+        } else {
+            self.annealed_log_z(chains, temperatures, seed)
+        };
+        Ok(log_z?.value
+            + self.domain().mean_over(data, self.batch_rows(), seed, |x, _| self.free_energy(x))?)
     }
 
     fn validation_name(&self) -> &'static str {
-        if self.validates_exactly() { "NLL" } else { "pseudo-NLL" }
+        if self.validates_exactly() { "NLL" } else { "estimated NLL" }
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().learning_rate(1e-3).momentum(0.0).validate_every(1000)
+        TrainSettings::new()
+            .learning_rate(1e-3)
+            .momentum(0.0)
+            .weight_decay(0.01)
+            .validate_every(1000)
     }
 
     /// Starts the visible biases, and the base of annealing, at the data's smoothed base rates.
@@ -121,7 +102,7 @@ impl<T: Real> Trainable<T> for Rbm<T> {
 
 #[cfg(test)]
 mod tests {
-    use dgm_core::{Config, Module, Rng, laws};
+    use dgm_core::{Config, Context, Module, Rng, laws};
 
     use super::*;
     use crate::RbmConfig;
@@ -144,17 +125,5 @@ mod tests {
         for (found, expected) in statistics.iter().zip(gradients) {
             laws::agree("statistics", found.values(), expected.values(), 1e-12).unwrap();
         }
-    }
-
-    #[test]
-    fn the_pseudo_likelihood_is_that_of_flipping_each_unit() {
-        let (rbm, visible) = rbm_and_rows();
-        let expected = (0..5).fold(Var::zeros([7]), |sum, unit| {
-            let flipped =
-                &visible + visible.affine(-2.0, 1.0) * Var::from_fn([5], |i| f64::from(i == unit));
-            sum + (rbm.free_energy(&visible) - rbm.free_energy(&flipped)).softplus()
-        });
-        let found = rbm.negative_pseudo_likelihood(&visible, &mut Context::at(0, 0..7));
-        laws::agree("pseudo-likelihood", found.values(), expected.values(), 1e-12).unwrap();
     }
 }

@@ -8,7 +8,7 @@ use dgm_core::{Activation, Kind, Support, TrainSettings};
 
 use super::DataKind::{Audio, Binary, Image, Real};
 use super::recipe::Defaults;
-use super::{Entry, Facts, Family, IMPUTES, Needs, SCORES, regularised};
+use super::{Entry, Facts, Family, IMPUTES, Needs, SCORES, decayed, regularised};
 use crate::pipeline::Intake;
 
 pub(super) const MADE: Entry = Entry {
@@ -80,7 +80,7 @@ pub(super) const PIXELCNN: Entry = Entry {
     can: IMPUTES,
     about: "Masked convolutions; it can complete the lower part of an image",
     needs: Needs::Images,
-    recipe: &Defaults { config: pixelcnn, training: for_images },
+    recipe: &Defaults { config: pixelcnn, training: decayed },
     ..MADE
 };
 
@@ -88,7 +88,7 @@ pub(super) const GATED_PIXELCNN: Entry = Entry {
     name: "gated-pixelcnn",
     about: "Gated convolutions with no blind spot, conditioned on the label if there are labels",
     labels: true,
-    recipe: &Defaults { config: gated_pixelcnn, training: for_images },
+    recipe: &Defaults { config: gated_pixelcnn, training: decayed },
     ..PIXELCNN
 };
 
@@ -97,7 +97,7 @@ pub(super) const ROW_LSTM: Entry = Entry {
     about: "PixelRNN that runs down the rows",
     recipe: &Defaults {
         config: |facts| PixelRnnConfig::new(facts.shape, facts.support),
-        training: for_images,
+        training: decayed,
     },
     ..PIXELCNN
 };
@@ -111,7 +111,7 @@ pub(super) const DIAGONAL_BILSTM: Entry = Entry {
                 .recurrence(Recurrence::Diagonal)
                 .layers(2)
         },
-        training: for_images,
+        training: decayed,
     },
     ..PIXELCNN
 };
@@ -123,16 +123,10 @@ pub(super) const WAVENET: Entry = Entry {
     needs: Needs::Sound,
     recipe: &Defaults {
         config: |facts| WaveNetConfig::new(facts.width, facts.support),
-        training: for_images,
+        training: decayed,
     },
     ..MADE
 };
-
-/// Their own schedule already suits their small batches.
-fn for_images(facts: &Facts, settings: TrainSettings) -> TrainSettings {
-    let weight_decay = regularised(facts, settings.clone()).weight_decay;
-    settings.weight_decay(weight_decay)
-}
 
 fn fvsbn(facts: &Facts) -> MadeConfig {
     MadeConfig::new(facts.width, facts.support).hidden(Vec::new())

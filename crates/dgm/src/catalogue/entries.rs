@@ -8,7 +8,9 @@ use dgm_latent::VaeConfig;
 
 use super::DataKind::{Binary, Image, Real};
 use super::recipe::Defaults;
-use super::{Entry, Facts, Family, Needs, SAMPLES, SCORES, autoregressive as ar, regularised};
+use super::{
+    Entry, Facts, Family, Needs, SAMPLES, SCORES, autoregressive as ar, decayed, regularised,
+};
 use crate::pipeline::Intake;
 
 pub(super) static ENTRIES: &[Entry] = &[
@@ -37,10 +39,7 @@ const RBM: Entry = Entry {
     likelihood: Some(Kind::Estimate),
     about: "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS",
     intake: Intake::Bits,
-    recipe: &Defaults {
-        config: |facts| RbmConfig::new(facts.width).hidden(facts.units(2, 16, 500)),
-        training: |_, settings| settings,
-    },
+    recipe: &Defaults { config: rbm, training: decayed },
     ..VAE
 };
 
@@ -77,6 +76,11 @@ const WGAN_GP: Entry = Entry {
     recipe: &Defaults { config: wgan_gp, training: |_, settings| settings },
     ..VAE
 };
+
+/// Few rows make sharp modes, between which chains need more sweeps to move; and there is time for them.
+fn rbm(facts: &Facts) -> RbmConfig {
+    RbmConfig::new(facts.width).hidden(facts.units(2, 16, 500)).k((20_000 / facts.rows).clamp(1, 5))
+}
 
 fn realnvp(facts: &Facts) -> RealNvpConfig {
     let logit = if facts.support == Support::Unit { 1e-6 } else { 0.0 };

@@ -25,12 +25,17 @@ impl Facts {
     }
 }
 
-/// Fewer rows call for more weight decay, larger steps, and more frequent validation.
-pub(super) fn regularised(facts: &Facts, settings: TrainSettings) -> TrainSettings {
+/// Fewer rows call for more weight decay.
+pub(super) fn decayed(facts: &Facts, settings: TrainSettings) -> TrainSettings {
     let scarcity = (50_000.0 / facts.rows as f64).sqrt().clamp(0.2, 10.0);
     let weight_decay = (settings.weight_decay * scarcity * 1000.0).round() / 1000.0;
+    settings.weight_decay(weight_decay)
+}
+
+/// A dense network on few rows also wants larger steps, and more frequent validation.
+pub(super) fn regularised(facts: &Facts, settings: TrainSettings) -> TrainSettings {
     let rate = settings.learning_rate * if facts.rows < 5000 { 2.5 } else { 1.0 };
-    settings.weight_decay(weight_decay).learning_rate(rate).validate_every(if facts.rows < 1000 {
+    decayed(facts, settings).learning_rate(rate).validate_every(if facts.rows < 1000 {
         30
     } else {
         100

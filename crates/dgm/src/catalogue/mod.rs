@@ -10,7 +10,7 @@ use dgm_data::Data;
 use serde::{Serialize, Serializer};
 
 pub(crate) use facts::Facts;
-use facts::regularised;
+use facts::{decayed, regularised};
 pub(crate) use recipe::{AnyModel, Recipe};
 
 use crate::pipeline::Intake;
