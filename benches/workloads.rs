@@ -6,9 +6,9 @@ use dgm::adversarial::GanConfig;
 use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
 use dgm::core::ndarray::Array2;
 use dgm::core::train::{Optimiser, TrainState};
-use dgm::core::{Context, Result};
-use dgm::energy::RbmConfig;
-use dgm::flow::RealNvpConfig;
+use dgm::core::{Context, Result, Var, laws};
+use dgm::energy::{Partition, RbmConfig};
+use dgm::flow::{GlowConfig, Maf, MafConfig, RealNvpConfig};
 use dgm::latent::VaeConfig;
 use dgm::prelude::*;
 
@@ -27,7 +27,7 @@ type Builder = fn(&mut Rng) -> Result<Workload>;
 pub const TRAINING: &[(&str, Builder)] = &[
     ("rbm-pcd", |rng| {
         let sgd = TrainSettings::new().optimiser(Optimiser::Sgd).momentum(0.0).learning_rate(0.01);
-        Ok(training(RbmConfig::new(784).build(rng)?, sgd, bits(100, 784, rng)))
+        Ok(training(RbmConfig::new(784).centering(false).build(rng)?, sgd, bits(100, 784, rng)))
     }),
     ("vae", |rng| {
         let config = VaeConfig::new(784, Support::BINARY).hidden(vec![200, 200]).latents(50);
@@ -39,8 +39,14 @@ pub const TRAINING: &[(&str, Builder)] = &[
         Ok(training(config.build(rng)?, adam(), uniform(64, 784, rng)))
     }),
     ("realnvp", |rng| {
-        let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]).shuffle(false);
-        Ok(training(config.build(rng)?, adam(), uniform(256, 16, rng) * 2.0 - 1.0))
+        let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]);
+        Ok(training(disturbed(config.build(rng)?, rng), adam(), uniform(256, 16, rng) * 2.0 - 1.0))
+    }),
+    ("maf", |rng| Ok(training(maf(rng)?, adam(), uniform(128, 43, rng) * 2.0 - 1.0))),
+    ("glow", |rng| {
+        let config = GlowConfig::new(ImageShape { height: 32, width: 32, channels: 3 });
+        let glow = disturbed(config.levels(2).layers(4).hidden(vec![64, 64]).build(rng)?, rng);
+        Ok(training(glow, adam(), Dequantised(uniform(32, 3072, rng) * 2.0 - 1.0)))
     }),
     ("nade", |rng| {
         Ok(training(
@@ -60,11 +66,45 @@ pub const INFERENCE: &[(&str, Builder)] = &[
             rbm.annealed_log_z(100, 100, rng.seed())
         }))
     }),
+    ("maf-score-1", |rng| {
+        let rows = uniform(1, 43, rng) * 2.0 - 1.0;
+        let (maf, mut indices) = (maf(rng)?, (0..BATCHES).cycle());
+        Ok(inference(maf, move |maf, _| {
+            let row = rows.row(indices.next().expect("an endless cycle"));
+            maf.log_prob_of(row.as_slice().expect("a contiguous row"))
+        }))
+    }),
+    ("maf-sample", |rng| Ok(inference(maf(rng)?, |maf, rng| maf.sample(1000, rng)))),
     ("pixelcnn-sample", |rng| {
         Ok(inference(pixelcnn().build(rng)?, |cnn, rng| cnn.sample(16, rng)))
     }),
     ("made-sample", |rng| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
 ];
+
+fn maf(rng: &mut Rng) -> Result<Maf> {
+    Ok(disturbed(MafConfig::new(43).layers(5).hidden(vec![128, 128]).build(rng)?, rng))
+}
+
+/// A new flow has layers of zeros, and products skip zeros. The peers' weights are all random.
+fn disturbed<M: Module<f32>>(mut model: M, rng: &mut Rng) -> M {
+    for parameter in model.parameters_mut() {
+        *parameter = &*parameter + laws::normal(parameter.shape(), rng) * 0.01;
+    }
+    model
+}
+
+/// Rows with fresh noise of up to 1/256 in each batch.
+struct Dequantised(Array2<f32>);
+
+impl Dataset<f32> for Dequantised {
+    fn rows(&self) -> usize {
+        self.0.nrows()
+    }
+
+    fn batch(&self, indices: &[usize], context: &mut Context) -> Var {
+        self.0.batch(indices, context) + context.uniform(self.0.ncols()) / 256.0
+    }
+}
 
 fn made() -> MadeConfig {
     MadeConfig::new(784, Support::BINARY).hidden(vec![1000])
@@ -92,11 +132,11 @@ fn bits(batch: usize, width: usize, rng: &mut Rng) -> Array2<f32> {
 fn training(
     mut model: impl Trainable<f32> + 'static,
     settings: TrainSettings,
-    data: Array2<f32>,
+    data: impl Dataset<f32> + Send + 'static,
 ) -> Workload {
-    let (params, batch) = (model.parameter_count(), data.nrows() / BATCHES);
+    let (params, batch) = (model.parameter_count(), data.rows() / BATCHES);
     let (rows, mut state) =
-        (Vec::from_iter(0..data.nrows()), TrainState::new(settings.average(0.0), 0));
+        (Vec::from_iter(0..data.rows()), TrainState::new(settings.average(0.0), 0));
     let mut starts = (0..rows.len()).step_by(batch).cycle();
     let step = move || {
         let rows = &rows[starts.next().expect("an endless cycle")..][..batch];
@@ -110,7 +150,7 @@ fn training(
 
 fn inference<M: Module<f32> + 'static, R: 'static>(
     model: M,
-    run: fn(&M, &mut Rng) -> Result<R>,
+    mut run: impl FnMut(&M, &mut Rng) -> Result<R> + Send + 'static,
 ) -> Workload {
     let (params, mut rng) = (model.parameter_count(), Rng::seeded(0));
     Workload {

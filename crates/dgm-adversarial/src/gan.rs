@@ -24,7 +24,7 @@ settings! {
         latents: usize = 64,
         /// Units in each hidden layer of the generator and of the critic.
         hidden: Vec<usize> = vec![256, 256],
-        /// `relu`, `leaky-relu`, `elu`, `tanh` or `sigmoid`.
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::LeakyRelu,
         /// λ, the weight of the gradient penalty.
         penalty: f64 = 10.0,
@@ -75,7 +75,7 @@ impl<T: Real> Gan<T> {
         Error::require_count("latents", config.latents)?;
         Error::require_count("critic_steps", config.critic_steps)?;
         Error::require_positive("penalty", config.penalty)?;
-        let continuous = !matches!(config.support, Support::Levels(_));
+        let continuous = !config.support.is_discrete();
         Error::require(
             continuous,
             "support",

@@ -8,8 +8,8 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::MaskedMlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Network, Persist,
-    Real, Result, Rng, Sample, Support, TrainSettings, Trainable, Var, module, settings,
+    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Network, Real,
+    Result, Rng, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
 use crate::sampling::{choose_members, draw_through, inverse, mix};
@@ -24,7 +24,7 @@ settings! {
     ) {
         /// Units in each hidden layer; `[]` for the fully visible sigmoid belief network.
         hidden: Vec<usize> = vec![500],
-        /// `relu`, `leaky-relu`, `elu`, `tanh` or `sigmoid`.
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
         /// The share of hidden units left out of each training pass.
         dropout: f64 = 0.0,
@@ -54,6 +54,7 @@ pub struct Made<T: Real = f32> {
 }
 
 module!(Made { network: "network" });
+persist!(Made: MadeConfig);
 
 impl Config for MadeConfig {
     type Model<T: Real> = Made<T>;
@@ -172,19 +173,11 @@ impl<T: Real> Trainable<T> for Made<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        self.network.output_layer().bias.0 = self.output.marginals(self.domain(), data, seed)?;
-        Ok(())
+        let domain = self.domain();
+        self.output.start_at_marginals(&mut self.network.output_layer().bias, domain, data, seed)
     }
 
     fn train_settings(&self) -> TrainSettings {
         TrainSettings::new().learning_rate(2e-3).weight_decay(0.05)
-    }
-}
-
-impl<T: Real> Persist<T> for Made<T> {
-    type Config = MadeConfig;
-
-    fn config(&self) -> Option<&MadeConfig> {
-        Some(&self.config)
     }
 }

@@ -5,8 +5,8 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::MaskedMlp;
 use dgm_core::train::Step;
 use dgm_core::{
-    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Param, Persist,
-    Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, settings,
+    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Param, Real, Result,
+    Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +64,7 @@ pub struct Nade<T: Real = f32> {
 }
 
 module!(Nade { bias: "bias", shared: "", untied: "untied" });
+persist!(Nade: NadeConfig);
 
 #[derive(Clone, Debug)]
 struct Shared<T: Real> {
@@ -228,19 +229,11 @@ impl<T: Real> Trainable<T> for Nade<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        self.bias.0 = self.output.marginals(self.domain(), data, seed)?;
-        Ok(())
+        let domain = self.domain();
+        self.output.start_at_marginals(&mut self.bias, domain, data, seed)
     }
 
     fn train_settings(&self) -> TrainSettings {
         TrainSettings::new().learning_rate(2e-3).weight_decay(0.02)
-    }
-}
-
-impl<T: Real> Persist<T> for Nade<T> {
-    type Config = NadeConfig;
-
-    fn config(&self) -> Option<&NadeConfig> {
-        Some(&self.config)
     }
 }

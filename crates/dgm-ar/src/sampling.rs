@@ -11,9 +11,9 @@ pub fn draw_through<T: Real>(
     width: usize,
     context: &mut Context<T>,
 ) -> Var<T> {
-    let mut cursor = network.cursor(context.rows());
+    let mut cursor = network.cursor(context);
     join_columns((0..width).map(|_| {
-        let cells = output.draw(&cursor.outputs(), context);
+        let cells = output.draw(&cursor.outputs().transpose(), context);
         cursor.push(&output.as_input(&cells));
         cells
     }))

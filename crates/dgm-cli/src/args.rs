@@ -77,9 +77,38 @@ pub enum Command {
     /// Make new rows, images or sound
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
-    /// Fill in the empty cells
+    /// Fill in the gaps: empty cells, `?`, `NA` and the like
     #[command(after_help = "Example: dgm impute survey.safetensors answers.csv -o filled.csv")]
     Impute(ImputeArgs),
+    /// Give the latent code of each row
+    #[command(after_help = "Example: dgm encode wine.safetensors test.csv -o codes.csv")]
+    Encode(RowArgs),
+    /// Make the row of each latent code
+    #[command(after_help = "Example: dgm decode wine.safetensors codes.csv -o rows.csv")]
+    Decode(RowArgs),
+    /// Give the most probable label of each row, and its probability
+    #[command(after_help = "Example: dgm classify digits.safetensors new.csv -o labels.csv")]
+    Classify(RowArgs),
+}
+
+impl Command {
+    /// Whether it writes rows to standard output.
+    pub fn prints_rows(&self) -> bool {
+        match self {
+            Self::Score { output, .. } | Self::Sample(SampleArgs { output, .. }) => {
+                output.is_none()
+            }
+            Self::Impute(ImputeArgs { rows, .. })
+            | Self::Encode(rows)
+            | Self::Decode(rows)
+            | Self::Classify(rows) => rows.output.is_none(),
+            Self::Demo { .. }
+            | Self::Models { .. }
+            | Self::Fit(_)
+            | Self::Info { .. }
+            | Self::Eval(_) => false,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -118,6 +147,15 @@ pub struct FitArgs {
     pub binarize: bool,
     #[command(flatten)]
     pub labels: Labels,
+    /// Keep this many labels, balanced over the classes; take the other rows as unlabelled
+    #[arg(long, value_name = "N")]
+    pub labelled: Option<usize>,
+    /// Model the other columns given this column of numbers; repeatable. For text, use --label
+    #[arg(long, value_name = "COLUMN")]
+    pub condition: Vec<String>,
+    /// Consecutive rows with one value in this column are the steps of one sequence
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["label-source", "labelled", "valid_labels"])]
+    pub sequence: Option<String>,
     /// The labels of the --valid rows
     #[arg(long, value_name = "FILE", requires = "valid")]
     pub valid_labels: Option<PathBuf>,
@@ -135,19 +173,25 @@ pub struct Labels {
 }
 
 #[derive(Args)]
-pub struct ImputeArgs {
+pub struct RowArgs {
     /// A model file
     pub file: PathBuf,
-    /// Rows with gaps: empty cells, `?`, `NA` and the like
+    /// The rows; their columns are matched by name
     pub data: PathBuf,
     /// A .csv, .tsv, .npy or .png file [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
+#[derive(Args)]
+pub struct ImputeArgs {
+    #[command(flatten)]
+    pub rows: RowArgs,
     /// Draw this many completions, numbered in a first column, in place of the best guess
     #[arg(long, value_name = "M")]
     pub draws: Option<NonZeroUsize>,
-    #[command(flatten)]
-    pub labels: Labels,
 }
 
 #[derive(Args)]
@@ -173,9 +217,12 @@ pub struct SampleArgs {
     /// A .csv, .tsv, .npy, .png or .wav file [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Condition on a label
-    #[arg(long, value_name = "label=K", value_parser = key_and_value)]
-    pub given: Option<(String, String)>,
+    /// The value of a column that the model is conditioned on, or label=K; repeatable
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = key_and_value)]
+    pub given: Vec<(String, String)>,
+    /// Scale a flow's noise; below 1, samples are more typical and less varied
+    #[arg(long, value_name = "T")]
+    pub temperature: Option<f64>,
     /// Take the rows as images of this shape; a square needs no flag
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use dgm::catalogue::LabelUse;
 use dgm::core::train::{History, Outcome};
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 
-use crate::args::FitArgs;
+use crate::args::{FitArgs, Labels};
 use crate::console::{Console, plain, table};
 use crate::progress::Meter;
 
@@ -34,23 +35,32 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
     let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
     let shaped = |data| args.shape.into_iter().try_fold(data, Data::with_shape);
-    let data = shaped(args.labels.read(&args.data, resumed.as_ref())?)?;
+    // The column that names sequences is read as labels are.
+    let column = args.sequence.clone().or(args.labels.column.clone());
+    let (labels, schema) = (
+        Labels { column, label_file: args.labels.label_file.clone() },
+        resumed.as_ref().map(Fitted::schema),
+    );
+    let data = shaped(labels.read(&args.data, schema)?)?;
     let read_valid = |path| {
-        let valid = Data::read_with(path, args.labels.columns(resumed.as_ref()))?;
+        let valid = Data::read_with(path, labels.columns(schema))?;
         args.valid_labels.iter().try_fold(shaped(valid)?, Data::with_labels_from)
     };
     let valid = args.valid.as_deref().map(read_valid).transpose()?;
-    let name = resumed.as_ref().map(|fitted| fitted.info().model).or(args.model.as_deref());
-    let entry =
-        name.map_or_else(|| Ok(catalogue::default_for(&data, args.binarize)), catalogue::find)?;
-    if args.labels.are_given() && !entry.labels {
-        let able = Vec::from_iter(
-            catalogue::all().iter().filter(|entry| entry.labels).map(|entry| entry.name),
-        );
+
+    let (mut meter, mut validation_name) = (Meter::new(console), "loss");
+    let fit = args.condition.iter().fold(Fit::new(&data), |fit, column| fit.condition(column));
+    let fit =
+        fit.binarize(args.binarize).sequences(args.sequence.is_some()).labelled(args.labelled);
+    let fit =
+        fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
+    let entry = fit.entry()?;
+    if args.labels.are_given() && entry.labels == LabelUse::None {
+        let able = catalogue::all().iter().filter(|entry| entry.labels != LabelUse::None);
+        let able = Vec::from_iter(able.map(|entry| entry.name)).join(", ");
         bail!(
-            "`{}` makes no use of labels; leave them out, or choose -m {}",
-            entry.name,
-            able.join(" or ")
+            "`{}` makes no use of labels; leave them out, or choose one of {able} with -m",
+            entry.name
         );
     }
 
@@ -60,17 +70,11 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
             std::process::exit(1);
         }
     })?;
-    let (mut meter, mut validation_name) = (Meter::new(console), "loss");
-    let fit = Fit::new(&data)
-        .valid(valid.as_ref())
-        .model(args.model.as_deref())
-        .settings(overrides)
-        .binarize(args.binarize);
     let fit = fit
         .seed(seed)
         .epochs(args.epochs)
         .time(args.time.map(|time| time.saturating_sub(started.elapsed())));
-    let fit = fit.output(&args.output).resume(resumed).observe(|progress| {
+    let fit = fit.output(&args.output).observe(|progress| {
         validation_name = progress.validation_name;
         meter.show(entry.name, progress);
         if INTERRUPTED.load(Ordering::Relaxed) {
@@ -114,6 +118,9 @@ pub fn info(console: Console, file: &Path) -> Result<()> {
     let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
     lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
     lines.extend((!info.labels.is_empty()).then(|| ["labels".into(), info.labels.join(", ")]));
+    lines.extend(
+        (!info.conditions.is_empty()).then(|| ["conditions".into(), info.conditions.join(", ")]),
+    );
     lines.push(["resumable".into(), if info.resumable { "yes" } else { "no" }.into()]);
     let settings =
         table(info.settings.iter().map(|(name, value)| [format!("  {name}"), plain(value)]));

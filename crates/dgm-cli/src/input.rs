@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use dgm::data::{Columns, Label};
-use dgm::{Data, Fitted, Gapped};
+use dgm::data::{Columns, Label, Schema};
+use dgm::{Data, Gapped};
 
 use crate::args::Labels;
 
@@ -13,9 +13,8 @@ impl Labels {
         self.label_file.is_some() || self.column.is_some()
     }
 
-    /// Labels are in the column asked for, or else in the one that `fitted` took them from.
-    pub fn columns<'a>(&'a self, fitted: Option<&'a Fitted>) -> Columns<'a> {
-        let only = fitted.map(Fitted::schema);
+    /// Labels are in the column asked for, or else in the one that they had under the schema `only`.
+    pub fn columns<'a>(&'a self, only: Option<&'a Schema>) -> Columns<'a> {
         let label = match (&self.column, only.and_then(|schema| schema.label_column.as_ref())) {
             (Some(column), _) => Label::Column(column),
             (None, Some(column)) => Label::IfPresent(&column.name),
@@ -24,17 +23,17 @@ impl Labels {
         Columns { label, only }
     }
 
-    pub fn read(&self, path: &Path, fitted: Option<&Fitted>) -> Result<Data> {
+    pub fn read(&self, path: &Path, schema: Option<&Schema>) -> Result<Data> {
         Ok(self
             .label_file
             .iter()
-            .try_fold(Data::read_with(path, self.columns(fitted))?, Data::with_labels_from)?)
+            .try_fold(Data::read_with(path, self.columns(schema))?, Data::with_labels_from)?)
     }
 
-    pub fn read_gapped(&self, path: &Path, fitted: &Fitted) -> Result<Gapped> {
+    pub fn read_gapped(&self, path: &Path, schema: &Schema) -> Result<Gapped> {
         Ok(self
             .label_file
             .iter()
-            .try_fold(Gapped::read(path, self.columns(Some(fitted)))?, Gapped::with_labels_from)?)
+            .try_fold(Gapped::read(path, self.columns(Some(schema)))?, Gapped::with_labels_from)?)
     }
 }

@@ -16,19 +16,12 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command, ImputeArgs, SampleArgs};
+use args::{Cli, Command};
 use console::Console;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    if cli.global.json
-        && matches!(
-            cli.command,
-            Command::Score { output: None, .. }
-                | Command::Sample(SampleArgs { output: None, .. })
-                | Command::Impute(ImputeArgs { output: None, .. })
-        )
-    {
+    if cli.global.json && cli.command.prints_rows() {
         let message =
             "with --json, standard output holds only the summary, so the rows need -o OUT";
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
@@ -64,6 +57,9 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Eval(args) => rows::eval(console, &args),
         Command::Score { rows, output } => rows::score(console, &rows, output.as_deref()),
         Command::Impute(args) => rows::impute(console, &args, global.seed),
+        Command::Encode(args) => rows::encode(console, &args),
+        Command::Decode(args) => rows::decode(console, &args),
+        Command::Classify(args) => rows::classify(console, &args),
         Command::Sample(args) => rows::sample(console, &args, global.seed),
     }
 }

@@ -30,7 +30,10 @@ impl Meter {
             return;
         }
         self.shown = Instant::now();
-        let mut text = format!("{label}: epoch {:.1}", progress.epochs);
+        let stage = progress
+            .pretraining
+            .map_or(String::new(), |stage| format!("pretraining {}, ", stage + 1));
+        let mut text = format!("{label}: {stage}epoch {:.1}", progress.epochs);
         // The first validation is of the untrained model, which says nothing of how training goes.
         if let [_, .., latest] = progress.validations {
             text += &format!(", validation {} {:.4}", progress.validation_name, latest.loss);

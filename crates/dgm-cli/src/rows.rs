@@ -1,21 +1,23 @@
-//! `dgm eval`, `dgm score`, `dgm sample` and `dgm impute`.
+//! The commands that use a fitted model.
 
 use std::io;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use dgm::core::ndarray::Axis;
 use dgm::data::{Decimals, Format, Schema};
-use dgm::{Data, Fitted};
+use dgm::{Data, Fitted, Sampling};
 use serde_json::{Value, json};
 
-use crate::args::{ImputeArgs, SampleArgs, ScoreArgs};
+use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
 use crate::console::{Console, table};
 
 pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
     let fitted = Fitted::load(&args.file)?;
-    let evaluation = fitted
-        .evaluate(&args.labels.read(&args.data, Some(&fitted))?, args.samples.map(usize::from))?;
+    let evaluation = fitted.evaluate(
+        &args.labels.read(&args.data, Some(fitted.schema()))?,
+        args.samples.map(usize::from),
+    )?;
     let lines = [
         ("rows", Some(evaluation.rows.to_string())),
         (
@@ -25,7 +27,16 @@ pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
                 .zip(evaluation.stderr)
                 .map(|(nll, stderr)| format!("{nll:.4} ± {stderr:.4} nats a row")),
         ),
+        (
+            "reverse nll",
+            evaluation
+                .nll_reverse
+                .map(|nll| format!("{nll:.4}, by reverse AIS, which errs the other way")),
+        ),
         ("bits/dim", evaluation.bits_per_dim.map(|bits| format!("{bits:.4}"))),
+        ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
+        ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
+        ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),
         ("mmd²", evaluation.mmd.map(|mmd| format!("{mmd:.6}"))),
         ("kind", evaluation.kind.map(|kind| kind.to_string())),
         ("measure", evaluation.measure.map(|measure| measure.to_string())),
@@ -38,14 +49,17 @@ pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
 }
 
 pub fn score(console: Console, args: &ScoreArgs, output: Option<&Path>) -> Result<()> {
-    let format = check(output, &[&args.file, &args.data])?;
+    let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
+    let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav),
         "scores are not images or sound; write them to .csv, .tsv or .npy"
     );
     let fitted = Fitted::load(&args.file)?;
-    let likelihood = fitted
-        .score(&args.labels.read(&args.data, Some(&fitted))?, args.samples.map(usize::from))?;
+    let likelihood = fitted.score(
+        &args.labels.read(&args.data, Some(fitted.schema()))?,
+        args.samples.map(usize::from),
+    )?;
     let summary = json!({"kind": likelihood.kind, "measure": likelihood.measure, "method": likelihood.method});
     let schema = Schema::plain(1, Decimals::Exactly(6)).named(&["log_prob"]);
     emit(
@@ -60,26 +74,46 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     check(args.output.as_deref(), &[&args.file])?;
     let fitted = Fitted::load(&args.file)?;
     let seed = console.seed(seed);
-    let label_column = fitted.schema().label_column.as_ref().map(|column| column.name.as_str());
-    let rows = match &args.given {
-        None => fitted.sample(args.count, seed)?,
-        Some((key, label)) if key == "label" || Some(key.as_str()) == label_column => {
-            fitted.sample_given(args.count, label.trim(), seed)?
-        }
-        Some((key, _)) => {
-            bail!("--given takes only a label, as in --given label=7, and `{key}` is not one")
-        }
-    };
+    let options = Sampling::default().temperature(args.temperature);
+    let options =
+        args.given.iter().fold(options, |options, (column, value)| options.given(column, value));
+    let rows = fitted.sample_with(args.count, &options, seed)?;
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
     emit(console, &rows, args.output.as_deref(), json!({"seed": seed}))
 }
 
-pub fn impute(console: Console, args: &ImputeArgs, seed: Option<u64>) -> Result<()> {
-    check(args.output.as_deref(), &[&args.file, &args.data])?;
-    let fitted = Fitted::load(&args.file)?;
-    let rows = args.labels.read_gapped(&args.data, &fitted)?;
-    let seed = args.draws.map(|_| console.seed(seed));
-    let filled = match args.draws.zip(seed) {
+pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
+    let fitted = load(args)?;
+    let codes = fitted.encode(&args.labels.read(&args.data, Some(fitted.schema()))?)?;
+    emit(console, &codes, args.output.as_deref(), json!({}))
+}
+
+pub fn decode(console: Console, args: &RowArgs) -> Result<()> {
+    let fitted = load(args)?;
+    let rows = fitted.decode(&args.labels.read(&args.data, Some(&fitted.code_schema()?))?)?;
+    emit(console, &rows, args.output.as_deref(), json!({}))
+}
+
+pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
+    let format = check(args.output.as_deref(), &[])?;
+    ensure!(
+        matches!(format, Format::Csv | Format::Tsv),
+        "labels are text; write them to .csv or .tsv"
+    );
+    let fitted = load(args)?;
+    let labels = fitted.classify(&args.labels.read(&args.data, Some(fitted.schema()))?)?;
+    emit(console, &labels, args.output.as_deref(), json!({}))
+}
+
+pub fn impute(
+    console: Console,
+    ImputeArgs { rows: args, draws }: &ImputeArgs,
+    seed: Option<u64>,
+) -> Result<()> {
+    let fitted = load(args)?;
+    let rows = args.labels.read_gapped(&args.data, fitted.schema())?;
+    let seed = draws.map(|_| console.seed(seed));
+    let filled = match draws.zip(seed) {
         Some((draws, seed)) => fitted.impute_draws(&rows, draws.get(), seed)?,
         None => fitted.impute(&rows)?,
     };
@@ -88,10 +122,17 @@ pub fn impute(console: Console, args: &ImputeArgs, seed: Option<u64>) -> Result<
     let gaps = rows.gaps_in(fitted.schema())?.iter().filter(|&&gap| gap).count();
     report(
         console,
-        rows.zeroed().rows() * args.draws.map_or(1, usize::from),
+        rows.zeroed().rows() * draws.map_or(1, usize::from),
         path,
         json!({"gaps": gaps, "seed": seed}),
     )
+}
+
+/// The model, once it is clear that the output can be written and is none of the inputs.
+fn load(args: &RowArgs) -> Result<Fitted> {
+    let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
+    check(args.output.as_deref(), &Vec::from_iter(inputs.map(|path| &**path)))?;
+    Ok(Fitted::load(&args.file)?)
 }
 
 fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {

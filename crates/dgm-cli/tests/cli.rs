@@ -252,7 +252,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("sample m -o out.doc", ".csv, .tsv, .npy, .png or .wav"),
         ("sample m -n 99999999999999", "too many"),
         ("sample m -o out.wav", "not sound"),
-        ("sample m --given label=1", "knows no labels"),
+        ("sample m --given label=1", "not conditioned on labels"),
         ("impute m bits.csv", "these models can: orderless-nade"),
         (
             "fit table.csv -m nade -o m",
@@ -264,7 +264,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ),
         ("fit table.csv -m pixelcnn --shape 1x2 -o m", "takes whole numbers from 0 to 255"),
         ("fit bits.csv -m wavenet -o m", "bits.csv: `wavenet` takes WAV files"),
-        ("fit table.csv -m made --label count -o m", "choose -m gated-pixelcnn"),
+        ("fit table.csv -m made --label count -o m", "`made` makes no use of labels"),
         (
             "fit bits.csv -m gated-pixelcnn --labels narrow.csv -o m",
             "300 rows need as many labels, not 1",
@@ -306,6 +306,60 @@ fn a_label_column_conditions_the_model_and_comes_back_in_samples() {
     );
     assert!(folder.json("eval m images.csv")["nll"].as_f64().unwrap() < 0.1);
     folder.fails("sample m --given label=7", 1, "the labels are off, on");
+}
+
+#[test]
+fn codes_carry_their_conditions_and_decode_to_the_rows() {
+    let folder = Folder::new();
+    folder.run("fit table.csv -m maf --condition count --epochs 3 -o m");
+    assert!(folder.run("encode m table.csv").starts_with("z1,count\n"));
+    for codes in ["codes.csv", "codes.npy"] {
+        assert_eq!(folder.json(&format!("encode m table.csv -o {codes}"))["rows"], 200);
+        assert_eq!(folder.run(&format!("decode m {codes}")).into_bytes(), folder.read("table.csv"));
+    }
+    assert!(folder.run("sample m -n 2 --given count=7 --temperature 0.5").ends_with(";7\n"));
+    folder.fails("sample m", 1, "--given count=VALUE");
+    folder.fails("sample m --given count=many", 1, "must be a number");
+    folder.fails("sample m --given count=1 --given price=2", 1, "`price` is not one");
+    folder.fails("decode m table.csv", 1, "no column `z1`");
+    folder.fails("encode m table.csv --json", 2, "-o");
+    folder.fails("classify m table.csv", 1, "knows no labels");
+    folder.fails("fit table.csv --condition cost -o n", 1, "no column `cost`");
+    folder.fails("fit table.csv -m made --condition count -o n", 1, "takes no conditions");
+}
+
+#[test]
+fn one_fit_pretrains_and_fine_tunes_a_classifier() {
+    let folder = Folder::new();
+    let rows = (0..300).map(|i| format!("{},{},{}\n", i % 2, ["even", "odd"][i % 2], i / 2 % 2));
+    folder.write("parity.csv", format!("low,kind,high\n{}", String::from_iter(rows)));
+    folder.write("new.csv", "high,low\n0,1\n1,0\n");
+    folder.run("fit parity.csv -m dbn --label kind --labelled 40 --epochs 100 --set learning_rate=0.02 --seed 0 -o m");
+    let evaluation = folder.json("eval m parity.csv");
+    assert!(evaluation["error_rate"] == 0.0 && evaluation["kind"] == "bound");
+    let labels = folder.run("classify m new.csv");
+    assert_eq!(
+        Vec::from_iter(labels.lines().map(|line| line.split(',').next().unwrap())),
+        ["label", "odd", "even"]
+    );
+    folder.fails("classify m new.csv -o labels.npy", 1, ".csv or .tsv");
+}
+
+#[test]
+fn a_sequence_column_is_not_modelled_and_numbers_new_sequences() {
+    let folder = Folder::new();
+    let rows = (0..60).map(|i| format!("tune{},{},{}\n", i / 3, i % 2, i % 3 / 2));
+    folder.write("tunes.csv", format!("tune,a,b\n{}", String::from_iter(rows)));
+    assert_eq!(
+        folder.json("fit tunes.csv --sequence tune --epochs 1 -o m")["model"],
+        "conditional-rbm"
+    );
+    let samples = folder.run("sample m -n 4");
+    assert_eq!(
+        Vec::from_iter(samples.lines().map(|line| line.split(',').next().unwrap())),
+        ["tune", "1", "1", "1", "2"]
+    );
+    assert_eq!(folder.json("eval m tunes.csv")["rows"], 60);
 }
 
 #[test]

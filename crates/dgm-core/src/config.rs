@@ -13,6 +13,18 @@ pub trait Settings: Clone + Default + Serialize + DeserializeOwned + Send + Sync
     const HELP: &[(&str, &str)];
 }
 
+/// A fact about the data, or a shorter way to state it.
+pub trait IntoFact<T> {
+    /// The fact in full.
+    fn into_fact(self) -> T;
+}
+
+impl<T> IntoFact<T> for T {
+    fn into_fact(self) -> T {
+        self
+    }
+}
+
 /// The settings of a model, from which it can be built again.
 pub trait Config: Settings {
     /// What it builds.
@@ -68,6 +80,20 @@ pub trait Persist<T: Real>: Module<T> + Sized {
     }
 }
 
+/// Implements [`Persist`] for a model that keeps its settings in a field `config`.
+#[macro_export]
+macro_rules! persist {
+    ($model:ident: $config:ty) => {
+        impl<T: $crate::Real> $crate::Persist<T> for $model<T> {
+            type Config = $config;
+
+            fn config(&self) -> Option<&$config> {
+                Some(&self.config)
+            }
+        }
+    };
+}
+
 /// Declares a struct of [`Settings`]: public fields, their defaults, a builder method for each, and
 /// the help that `dgm models` prints. Fields in the parentheses are facts about the data; they are
 /// the arguments of `new`. The crate must depend on `serde`.
@@ -107,8 +133,8 @@ macro_rules! settings {
 
         impl $type {
             /// The default settings.
-            pub fn new($($given: $given_type),*) -> Self {
-                Self { $($given,)* $($field: $default,)* }
+            pub fn new($($given: impl $crate::IntoFact<$given_type>),*) -> Self {
+                Self { $($given: $crate::IntoFact::into_fact($given),)* $($field: $default,)* }
             }
 
             $(

@@ -7,7 +7,7 @@ use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
 use crate::{Real, Rng, State, Var};
 
-/// The noise and the condition of each row of a batch.
+/// The noise, the condition and the label of each row of a batch.
 ///
 /// Every row has its own random key, and a draw depends only on that key, on how many draws came
 /// before and on the column. So a row gets the same noise however a batch is divided.
@@ -16,6 +16,7 @@ pub struct Context<T: Real = f32> {
     keys: Keys,
     draws: u32,
     condition: Option<Var<T>>,
+    labels: Option<Var<T>>,
     training: bool,
     /// New values for [`State`] arrays, each with the address of the array that it replaces.
     updates: Vec<(usize, Var<T>)>,
@@ -39,6 +40,7 @@ impl<T: Real> Context<T> {
             keys: Keys::Positions { seed, rows },
             draws: 0,
             condition: None,
+            labels: None,
             training: false,
             updates: Vec::new(),
         }
@@ -69,6 +71,7 @@ impl<T: Real> Context<T> {
             keys: Keys::Listed(keys),
             draws: 0,
             condition,
+            labels: self.labels.as_ref().map(|labels| labels.repeat_rows(times)),
             training: self.training,
             updates: Vec::new(),
         }
@@ -77,8 +80,9 @@ impl<T: Real> Context<T> {
     /// The context of some of the rows, with the noise that they would have had here.
     pub fn select(&self, rows: &[usize]) -> Self {
         let keys = Keys::Listed(rows.iter().map(|&row| self.key(row)).collect());
-        let condition = self.condition.as_ref().map(|condition| condition.select(0, &rows.into()));
-        Self { keys, condition, updates: Vec::new(), ..*self }
+        let [condition, labels] = [&self.condition, &self.labels]
+            .map(|all| all.as_ref().map(|all| all.select(0, &rows.into())));
+        Self { keys, condition, labels, updates: Vec::new(), ..*self }
     }
 
     /// How many rows the batch has.
@@ -101,6 +105,28 @@ impl<T: Real> Context<T> {
         self.condition = condition;
     }
 
+    /// Each row's condition, if it has one, and then its row of `x`.
+    pub fn beside_condition(&self, x: &Var<T>) -> Var<T> {
+        self.condition
+            .as_ref()
+            .map_or_else(|| x.clone(), |condition| Var::concat(&[condition, x], 1))
+    }
+
+    /// Each row's label as a 1 among `classes` zeros; an unlabelled row has only the zeros.
+    pub fn one_hot_labels(&self, classes: usize) -> Var<T> {
+        let label =
+            |row: usize| self.labels.as_ref().map_or(-1.0, |labels| labels.values()[row].widen());
+        Var::from_fn([self.rows(), classes], |i| {
+            f64::from(label(i / classes) == (i % classes) as f64)
+        })
+    }
+
+    /// Gives each row its label.
+    pub fn set_labels(&mut self, label: impl Fn(usize) -> Option<usize>) {
+        self.labels =
+            Some(Var::from_fn([self.rows()], |row| label(row).map_or(-1.0, |label| label as f64)));
+    }
+
     /// Whether this pass is part of a training step.
     pub fn is_training(&self) -> bool {
         self.training
@@ -116,7 +142,9 @@ impl<T: Real> Context<T> {
         self.updates
     }
 
-    pub(crate) fn for_training(self) -> Self {
+    /// The same context, for a training pass.
+    #[must_use]
+    pub fn for_training(self) -> Self {
         Self { training: true, ..self }
     }
 
@@ -133,6 +161,11 @@ impl<T: Real> Context<T> {
     /// `[rows, columns]` standard normal draws.
     pub fn normal(&mut self, columns: usize) -> Var<T> {
         self.uniform(columns).map(Unary::NormalQuantile)
+    }
+
+    /// `[rows, columns]` draws of −1 and 1.
+    pub fn signs(&mut self, columns: usize) -> Var<T> {
+        self.uniform(columns).below(&Var::scalar(0.5)).affine(2.0, -1.0)
     }
 
     /// Ones with the given probabilities, `[rows, columns]`, and zeros otherwise.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::{ArrayBase, Data, Ix2};
+use ndarray::{Array2, ArrayBase, Data, Ix2};
 use serde::{Deserialize, Serialize};
 
 use crate::{Context, Error, Real, Result, Var, map_ranges};
@@ -16,6 +16,11 @@ pub trait Dataset<T: Real>: Sync {
     /// The rows at `indices`, as `[indices.len(), width]`. Any noise comes from `context`, and any
     /// condition goes into it.
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T>;
+
+    /// The class of a row, if it is labelled. [`batch`](Self::batch) must put it in the context too.
+    fn label(&self, _row: usize) -> Option<usize> {
+        None
+    }
 }
 
 impl<T: Real, S: Data<Elem = T> + Sync> Dataset<T> for ArrayBase<S, Ix2> {
@@ -48,6 +53,10 @@ impl<T: Real> Dataset<T> for Subset<'_, T> {
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
         self.of.batch(&indices.iter().map(|&i| self.indices[i]).collect::<Vec<_>>(), context)
     }
+
+    fn label(&self, row: usize) -> Option<usize> {
+        self.of.label(self.indices[row])
+    }
 }
 
 /// Rows together with what each is conditioned on.
@@ -79,6 +88,55 @@ impl<T: Real> Dataset<T> for Given<'_, T> {
         context.set_condition(Some(condition));
         self.data.batch(indices, context)
     }
+
+    fn label(&self, row: usize) -> Option<usize> {
+        self.data.label(row)
+    }
+}
+
+/// Rows of which some or all have a class, for a model that learns to classify.
+pub struct Labelled<'a, T> {
+    data: &'a dyn Dataset<T>,
+    labels: Vec<Option<usize>>,
+}
+
+impl<'a, T: Real> Labelled<'a, T> {
+    /// Gives each row of `data` its class, counted from zero, or `None`.
+    pub fn new(
+        data: &'a dyn Dataset<T>,
+        labels: impl IntoIterator<Item: Into<Option<usize>>>,
+    ) -> Result<Self> {
+        let (rows, labels) = (data.rows(), Vec::from_iter(labels.into_iter().map(Into::into)));
+        if rows != labels.len() {
+            return Err(Error::Unsupported(format!(
+                "{rows} rows need as many labels, not {}",
+                labels.len()
+            )));
+        }
+        Ok(Self { data, labels })
+    }
+}
+
+impl<T: Real> Dataset<T> for Labelled<'_, T> {
+    fn rows(&self) -> usize {
+        self.labels.len()
+    }
+
+    fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
+        context.set_labels(|row| self.labels[indices[row]]);
+        self.data.batch(indices, context)
+    }
+
+    fn label(&self, row: usize) -> Option<usize> {
+        self.labels[row]
+    }
+}
+
+impl<T: Real> dyn Dataset<T> + '_ {
+    /// The rows that have a label.
+    pub fn labelled_rows(&self) -> Vec<usize> {
+        (0..self.rows()).filter(|&row| self.label(row).is_some()).collect()
+    }
 }
 
 /// The values that a cell may hold.
@@ -87,6 +145,8 @@ impl<T: Real> Dataset<T> for Given<'_, T> {
 pub enum Support {
     /// The whole numbers from 0 to one less than this.
     Levels(usize),
+    /// The whole numbers from 0 up.
+    Counts,
     /// The numbers from 0 to 1.
     Unit,
     /// Any finite number.
@@ -98,9 +158,16 @@ impl Support {
     /// 0 and 1.
     pub const BINARY: Self = Self::Levels(2);
 
-    fn holds(self, value: f64) -> bool {
+    /// Whether it is of whole numbers.
+    pub fn is_discrete(self) -> bool {
+        matches!(self, Self::Levels(_) | Self::Counts)
+    }
+
+    /// Whether a cell may hold `value`.
+    pub fn holds(self, value: f64) -> bool {
         match self {
             Self::Levels(levels) => f64::from(value as u32) == value && value < levels as f64,
+            Self::Counts => f64::from(value as u32) == value,
             Self::Unit => (0.0..=1.0).contains(&value),
             Self::Real => value.is_finite(),
         }
@@ -112,6 +179,7 @@ impl fmt::Display for Support {
         match *self {
             Self::BINARY => write!(f, "only 0 and 1"),
             Self::Levels(levels) => write!(f, "whole numbers from 0 to {}", levels - 1),
+            Self::Counts => write!(f, "whole numbers from 0 up"),
             Self::Unit => write!(f, "numbers from 0 to 1"),
             Self::Real => write!(f, "finite numbers"),
         }
@@ -167,9 +235,42 @@ impl Domain {
         Ok(sums.iter().sum::<f64>() / data.rows() as f64)
     }
 
+    /// The mean of each column of `per_row`, which gives `[n, k]` for each batch: `[k]`.
+    pub fn column_means<T: Real>(
+        self,
+        data: &dyn Dataset<T>,
+        seed: u64,
+        per_row: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
+    ) -> Result<Var<T>> {
+        let sums =
+            self.map_batches(data, 256, seed, |x, context| per_row(x, context).sum_axis(0))?;
+        Ok(sums.into_iter().reduce(|total, sum| total + sum).ok_or(Error::NoRows)?
+            / data.rows() as f64)
+    }
+
+    /// The rows that `per_row` gives for each batch, together.
+    pub fn map_rows<T: Real>(
+        self,
+        data: &dyn Dataset<T>,
+        batch: usize,
+        per_row: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
+    ) -> Result<Array2<T>> {
+        let batches = self.map_batches(data, batch, 0, per_row)?;
+        if batches.is_empty() {
+            return Err(Error::NoRows);
+        }
+        Ok(Var::concat(&Vec::from_iter(&batches), 0).to_matrix())
+    }
+
     pub(crate) fn check_condition<T: Real>(self, context: &Context<T>) -> Result<()> {
         let (expected, found) = (self.conditions, context.condition().map_or(0, Var::columns));
-        if expected == found { Ok(()) } else { Err(Error::Condition { expected, found }) }
+        if expected != found {
+            return Err(Error::Condition { expected, found });
+        }
+        match context.condition().is_none_or(Var::is_finite) {
+            true => Ok(()),
+            false => Err(Error::Unsupported("a condition is not a finite number".into())),
+        }
     }
 
     pub(crate) fn check<T: Real>(

@@ -24,6 +24,11 @@ impl Init {
         Self { rng: None, allowance, used: 0 }
     }
 
+    /// Whether the values are to be used, and not replaced by a file's.
+    pub(crate) fn is_random(&self) -> bool {
+        self.rng.is_some()
+    }
+
     /// A parameter drawn uniformly from ±`bound`.
     pub fn uniform<T: Real>(&mut self, shape: impl Into<Shape>, bound: f64) -> Result<Param<T>> {
         let shape = self.admit(shape.into())?;

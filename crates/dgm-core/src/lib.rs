@@ -5,8 +5,7 @@
 //! - A [`Module`] owns named weights. [`nn`] has layers, and [`dist`] distributions.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
-//!   [`Impute`]).
-//!   A [`Context`] brings each row its noise and its condition.
+//!   [`Decode`], [`Classify`], [`Impute`]). A [`Context`] brings each row its noise and its condition.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
 //! - [`laws`] checks that all of these, and your own, do what they claim.
 //!
@@ -60,9 +59,11 @@ pub mod dist;
 mod error;
 mod file;
 mod image;
+mod importance;
 mod init;
 pub mod kernels;
 pub mod laws;
+mod layout;
 mod likelihood;
 mod mmd;
 mod module;
@@ -75,31 +76,34 @@ pub mod tape;
 pub mod train;
 mod traits;
 
-pub use config::{Config, Persist, Settings};
+pub use config::{Config, IntoFact, Persist, Settings};
 pub use context::Context;
-pub use data::{Dataset, Domain, Given, Subset, Support};
+pub use data::{Dataset, Domain, Given, Labelled, Subset, Support};
 pub use error::{Error, Result};
 pub use file::{FORMAT, ModelFile, check_writable, is_model_file, write_atomically};
 pub use image::ImageShape;
 pub use init::{Init, MAX_WEIGHTS};
+pub use layout::Layout;
 pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
 pub use mmd::Mmd;
 pub use module::{Module, Name, Param, Role, State, Weights};
-pub use ops::{Activation, Window};
+pub use ops::{Activation, Window, cholesky};
 pub use parallel::map_ranges;
 pub use real::Real;
 pub use rng::Rng;
 pub use tape::{Adjoint, Shape, Var};
 pub use train::{TrainSettings, Trainable, Trainer};
 pub use traits::{
-    Bijection, Density, Distribution, Encode, EstimatedDensity, Impute, Model, Network, Sample,
+    Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute, Model,
+    Network, Sample,
 };
 pub use {ndarray, ndarray_rand};
 
 /// What it takes to build, train, use and save a model.
 pub mod prelude {
     pub use crate::{
-        Activation, Config, Dataset, Density, Effort, Encode, EstimatedDensity, ImageShape, Impute,
-        Model, Module, Persist, Rng, Sample, Support, TrainSettings, Trainable, Trainer, ndarray,
+        Activation, Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity,
+        Given, ImageShape, Impute, Labelled, Layout, Model, Module, Persist, Rng, Sample, Support,
+        TrainSettings, Trainable, Trainer, ndarray,
     };
 }

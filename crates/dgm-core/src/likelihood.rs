@@ -33,7 +33,7 @@ pub enum Measure {
 
 impl From<Support> for Measure {
     fn from(support: Support) -> Self {
-        if matches!(support, Support::Levels(_)) { Self::Mass } else { Self::Density }
+        if support.is_discrete() { Self::Mass } else { Self::Density }
     }
 }
 
@@ -51,6 +51,7 @@ impl fmt::Display for Measure {
 
 /// The log-likelihood of some rows, in nats.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Likelihood {
     /// Each row's.
     pub log_prob: Array1<f64>,
@@ -62,9 +63,29 @@ pub struct Likelihood {
     pub method: String,
     /// The standard error of a term that all rows share, such as an estimated log Z.
     pub shared_error: f64,
+    /// Where ln Z is annealed, how much higher reverse annealing puts it. The one errs low and the
+    /// other high, so the true NLL should lie between [`nll`](Self::nll) and that plus this.
+    pub reverse_gap: Option<f64>,
 }
 
 impl Likelihood {
+    /// A likelihood whose rows share no error.
+    pub fn new(
+        log_prob: Array1<f64>,
+        kind: Kind,
+        measure: Measure,
+        method: impl Into<String>,
+    ) -> Self {
+        Self {
+            log_prob,
+            kind,
+            measure,
+            method: method.into(),
+            shared_error: 0.0,
+            reverse_gap: None,
+        }
+    }
+
     /// The mean negative log-likelihood.
     pub fn nll(&self) -> f64 {
         -self.log_prob.sum() / self.log_prob.len() as f64

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
-use crate::{Error, Real, Result, Var};
+use crate::{Context, Error, Real, Result, Var};
 
 /// Arrays by name.
 pub type Weights<T> = BTreeMap<String, Var<T>>;
+
+/// The rounds of [`Module::refresh`] after one optimiser step, and after any other change.
+pub(crate) const AFTER_STEP: usize = 2;
+pub(crate) const SETTLED: usize = 100;
 
 /// Anything that owns weights. Implement it with [`module!`](crate::module).
 pub trait Module<T: Real>: Send + Sync {
@@ -16,6 +20,17 @@ pub trait Module<T: Real>: Send + Sync {
 
     /// Like [`visit`](Self::visit), to change the arrays.
     fn visit_mut<'a>(&'a mut self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>));
+
+    /// Brings up to date, by `rounds` rounds of iteration, any state that follows from the parameters,
+    /// such as a spectral norm. The trainer calls it; call it yourself after changing parameters.
+    fn refresh(&mut self, _rounds: usize) {}
+
+    /// Whether a pass through it on `x` is recorded on the tape.
+    fn records(&self, x: &Var<T>, context: &Context<T>) -> bool {
+        let mut traced = x.is_traced() || context.condition().is_some_and(Var::is_traced);
+        self.visit(Name::ROOT, &mut |_, _, var| traced |= var.is_traced());
+        traced
+    }
 
     /// The trainable arrays.
     fn parameters(&self) -> Vec<&Var<T>> {
@@ -126,6 +141,10 @@ macro_rules! module {
             ) {
                 $($crate::Module::visit_mut(&mut self.$field, _name.child(&$label), _visitor);)*
             }
+
+            fn refresh(&mut self, _rounds: usize) {
+                $($crate::Module::<$real>::refresh(&mut self.$field, _rounds);)*
+            }
         }
     };
 }
@@ -199,19 +218,29 @@ macro_rules! leaf {
 leaf!(Param);
 leaf!(State);
 
-impl<T: Real, M: Module<T> + ?Sized> Module<T> for Box<M> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        (**self).visit(name, visitor);
-    }
+macro_rules! pointer {
+    ($type:ty) => {
+        impl<T: Real, M: Module<T> + ?Sized> Module<T> for $type {
+            fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+                (**self).visit(name, visitor);
+            }
 
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        (**self).visit_mut(name, visitor);
-    }
+            fn visit_mut<'a>(
+                &'a mut self,
+                name: Name,
+                visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+            ) {
+                (**self).visit_mut(name, visitor);
+            }
+
+            fn refresh(&mut self, rounds: usize) {
+                (**self).refresh(rounds);
+            }
+        }
+    };
 }
+pointer!(Box<M>);
+pointer!(&mut M);
 
 impl<T: Real, M: Module<T>> Module<T> for Option<M> {
     fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
@@ -224,6 +253,10 @@ impl<T: Real, M: Module<T>> Module<T> for Option<M> {
         visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
     ) {
         self.iter_mut().for_each(|module| module.visit_mut(name, visitor));
+    }
+
+    fn refresh(&mut self, rounds: usize) {
+        self.iter_mut().for_each(|module| module.refresh(rounds));
     }
 }
 
@@ -242,5 +275,9 @@ impl<T: Real, M: Module<T>> Module<T> for Vec<M> {
         for (index, module) in self.iter_mut().enumerate() {
             module.visit_mut(name.child(&index), visitor);
         }
+    }
+
+    fn refresh(&mut self, rounds: usize) {
+        self.iter_mut().for_each(|module| module.refresh(rounds));
     }
 }

@@ -3,11 +3,12 @@
 //! Each capability has one required method on [`Var`]s, which is differentiable and trusts its
 //! input, and provided methods on `ndarray` arrays, which check it and work in parallel batches.
 
-use ndarray::{Array1, Array2, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use crate::map_ranges;
 use crate::{
-    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Support, Var,
+    Context, Dataset, Domain, Effort, Error, Kind, Likelihood, Module, Real, Result, Rng, Subset,
+    Support, Var,
 };
 
 /// A function from rows to rows, with weights.
@@ -23,6 +24,16 @@ pub trait Bijection<T: Real>: Module<T> {
 
     /// x = f⁻¹(y) and ln |det ∂x/∂y|.
     fn inverse(&self, y: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>);
+
+    /// False if the log-determinants are only unbiased estimates, made with the context's noise.
+    fn is_exact(&self) -> bool {
+        true
+    }
+
+    /// Sets any starting weights that depend on data from the batch `x`, and returns f(x).
+    fn prepare(&mut self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.forward(x, context).0
+    }
 }
 
 /// A generative model of rows.
@@ -79,15 +90,18 @@ pub trait Density<T: Real>: Model<T> {
         Ok(self.domain().map_batches(data, self.batch_rows(), 0, score)?.concat().into())
     }
 
+    /// ln p(x) for one row, on this thread. Once warm, a MAF or a dense RealNVP allocates nothing here.
+    fn log_prob_of(&self, row: &[T]) -> Result<T> {
+        let x = Var::filled_by([1, row.len()], |x| x.copy_from_slice(row));
+        let mut context = Context::at(0, 0..1);
+        self.domain().check(&x, &context, 0)?;
+        Ok(self.log_density(&x, &mut context).values()[0])
+    }
+
     /// [`log_prob`](Self::log_prob), labelled with what it means.
     fn likelihood(&self, data: &dyn Dataset<T>) -> Result<Likelihood> {
-        Ok(Likelihood {
-            log_prob: self.log_prob(data)?.mapv(T::widen),
-            kind: Kind::Exact,
-            measure: self.domain().support.into(),
-            method: "closed form".into(),
-            shared_error: 0.0,
-        })
+        let log_prob = self.log_prob(data)?.mapv(T::widen);
+        Ok(Likelihood::new(log_prob, Kind::Exact, self.domain().support.into(), "closed form"))
     }
 
     /// The mean negative log-likelihood, in nats.
@@ -101,6 +115,11 @@ pub trait EstimatedDensity<T: Real>: Model<T> {
     /// ln p(x) for each row, labelled with what it means. A row's value does not depend on the
     /// other rows.
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood>;
+
+    /// False if its settings leave it with no likelihood, so that `estimate` can only say why.
+    fn can_estimate(&self) -> bool {
+        true
+    }
 }
 
 /// A model that can be both sampled and scored exactly, and so can be another model's prior.
@@ -115,12 +134,54 @@ pub trait Encode<T: Real>: Model<T> {
 
     /// The code of each row.
     fn encode(&self, data: &dyn Dataset<T>) -> Result<Array2<T>> {
-        let codes =
-            self.domain().map_batches(data, self.batch_rows(), 0, |x, cx| self.code(x, cx))?;
-        if codes.is_empty() {
-            return Err(crate::Error::NoRows);
-        }
-        Ok(Var::concat(&codes.iter().collect::<Vec<_>>(), 0).to_matrix())
+        self.domain().map_rows(data, self.batch_rows(), |x, context| self.code(x, context))
+    }
+}
+
+/// A model that makes rows from latent codes.
+pub trait Decode<T: Real>: Model<T> {
+    /// How many numbers a code has.
+    fn code_width(&self) -> usize;
+
+    /// The mean row for each code: `[n, codes]` to `[n, d]`. For bits it is their probabilities.
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T>;
+
+    /// The mean row for each code.
+    fn decode(&self, codes: &dyn Dataset<T>) -> Result<Array2<T>> {
+        let domain = Domain { width: self.code_width(), support: Support::Real, ..self.domain() };
+        domain.map_rows(codes, self.batch_rows(), |codes, context| self.expand(codes, context))
+    }
+}
+
+/// A model that gives rows a class.
+pub trait Classify<T: Real>: Model<T> {
+    /// How many classes it knows; 0 if it was built without any.
+    fn classes(&self) -> usize;
+
+    /// ln p(class | x): `[n, d]` to `[n, classes]`.
+    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
+
+    /// The probability of each class for each row.
+    fn classify(&self, data: &dyn Dataset<T>) -> Result<Array2<T>> {
+        Error::require(self.classes() > 0, "classes", 0, "above 0 for a model that classifies")?;
+        self.domain()
+            .map_rows(data, self.batch_rows(), |x, context| self.log_posterior(x, context).exp())
+    }
+
+    /// −ln p(label | x) for each row, `[n]`; 0 where a row has no label.
+    fn label_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        -(self.log_posterior(x, context) * context.one_hot_labels(self.classes())).sum_each_row()
+    }
+
+    /// The share of the labelled rows whose most probable class is not their label.
+    fn error_rate(&self, data: &dyn Dataset<T>) -> Result<f64> {
+        let rows = Subset { of: data, indices: &data.labelled_rows() };
+        let is_wrong = |(row, odds): &(usize, ArrayView1<T>)| {
+            let best = (0..odds.len()).max_by(|&a, &b| odds[a].widen().total_cmp(&odds[b].widen()));
+            best != rows.label(*row)
+        };
+        Ok(self.classify(&rows)?.outer_iter().enumerate().filter(is_wrong).count() as f64
+            / rows.rows() as f64)
     }
 }
 
@@ -138,7 +199,7 @@ pub trait Impute<T: Real>: Model<T> {
             &mut context.repeated(DRAWS),
         );
         let mut mean = draws.reshape([x.rows(), DRAWS, x.columns()]).sum_axis(1) / DRAWS as f64;
-        if matches!(self.domain().support, Support::Levels(_)) {
+        if self.domain().support.is_discrete() {
             mean.values_mut().iter_mut().for_each(|value| *value = value.round());
         }
         x * known + mean * (1.0 - known)

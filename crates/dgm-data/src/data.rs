@@ -119,6 +119,12 @@ impl Data {
         Ok(Self { labels: Some(labels), ..self })
     }
 
+    /// The same rows with no labels.
+    #[must_use]
+    pub fn without_labels(self) -> Self {
+        Self { labels: None, ..self }
+    }
+
     /// The same samples of sound, as consecutive clips of these lengths.
     pub fn with_clips(self, lengths: Vec<usize>) -> Result<Self> {
         if lengths.iter().sum::<usize>() != self.rows() || self.width() != 1 {
@@ -224,6 +230,25 @@ impl Data {
                 self.schema.clone(),
                 self.values.select(Axis(0), indices),
             )
+        }
+    }
+
+    /// The columns at `places`, as a plain table.
+    #[must_use]
+    pub fn select_columns(&self, places: &[usize]) -> Self {
+        let schema = Schema {
+            names: self
+                .schema
+                .names
+                .as_ref()
+                .map(|names| places.iter().map(|&place| names[place].clone()).collect()),
+            decimals: places.iter().map(|&place| self.schema.decimals[place]).collect(),
+            image: None,
+            ..self.schema.clone()
+        };
+        Self {
+            labels: self.labels.clone(),
+            ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
         }
     }
 

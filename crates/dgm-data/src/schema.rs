@@ -75,6 +75,13 @@ pub struct LabelColumn {
     pub name: String,
 }
 
+impl LabelColumn {
+    /// Whether this is its name, ignoring case and surrounding spaces.
+    pub fn is_named(&self, name: &str) -> bool {
+        same_name(&self.name) == same_name(name)
+    }
+}
+
 /// What is left of a name once case and surrounding spaces are set aside.
 pub(crate) fn same_name(name: &str) -> String {
     name.trim().to_lowercase()
@@ -104,6 +111,30 @@ impl Schema {
     /// How many columns there are.
     pub fn width(&self) -> usize {
         self.decimals.len()
+    }
+
+    /// The place of the column called `name`, ignoring case and surrounding spaces, or else the reason
+    /// why there is none. Without a header, a column's name is its number, from 1.
+    pub fn find(&self, name: &str) -> Result<usize, String> {
+        let Some(names) = &self.names else {
+            let number =
+                name.trim().parse().ok().filter(|number| (1..=self.width()).contains(number));
+            let problem = || {
+                format!(
+                    "it has no header, so name a column by its number, from 1 to {}, and not `{name}`",
+                    self.width()
+                )
+            };
+            return number.map(|number: usize| number - 1).ok_or_else(problem);
+        };
+        match Vec::from_iter(
+            (0..names.len()).filter(|&place| same_name(&names[place]) == same_name(name)),
+        )[..]
+        {
+            [place] => Ok(place),
+            [] => Err(format!("it has no column `{name}`; its columns are {}", names.join(", "))),
+            _ => Err(format!("several columns are named `{name}`; rename all but one")),
+        }
     }
 
     /// How a message refers to the column at `index`.

@@ -2,6 +2,15 @@
 //!
 //! The free energy F is cheap and the normaliser Z is not, so every likelihood here says how Z was
 //! found: exactly, by enumeration, or by annealed importance sampling, with its standard error.
+//! [`Partition`] gives Z itself.
+//!
+//! | Rows | Models |
+//! |---|---|
+//! | bits | [`Rbm`], [`Boltzmann`], [`Helmholtz`] |
+//! | bits or grey levels, with or without labels | [`Dbn`], [`Dbm`], [`DeepAutoencoder`] |
+//! | real numbers | [`GaussianRbm`], [`Ebm`] |
+//! | word counts | [`ReplicatedSoftmax`] |
+//! | sequences of bits | [`ConditionalRbm`] |
 //!
 //! ```
 //! use dgm_energy::{RbmConfig, prelude::*};
@@ -16,9 +25,42 @@
 //! # Ok::<(), dgm_core::Error>(())
 //! ```
 
+mod autoencoder;
+mod boltzmann;
+mod classifier;
+mod common;
+mod conditional;
+mod dbm;
+mod dbn;
+mod ebm;
+mod gaussian;
+mod helmholtz;
+mod machine;
+mod objectives;
 mod partition;
 mod rbm;
+mod softmax;
 
-pub use dgm_core::{self, prelude};
-pub use partition::LogZ;
+pub use autoencoder::{DeepAutoencoder, DeepAutoencoderConfig};
+pub use boltzmann::{Boltzmann, BoltzmannConfig};
+pub use conditional::{ConditionalRbm, ConditionalRbmConfig};
+pub use dbm::{Dbm, DbmConfig};
+pub use dbn::{Dbn, DbnConfig, FineTuning, LayerInput};
+pub use dgm_core;
+pub use ebm::{Ebm, EbmConfig, EbmTraining};
+pub use gaussian::{GaussianRbm, GaussianRbmConfig, GaussianTraining};
+pub use helmholtz::{Helmholtz, HelmholtzConfig, WakeSleep};
+pub use machine::{Chains, HiddenUnits};
+pub use objectives::{
+    Energy, denoising_score_matching, noise_contrast, score_matching, sliced_score_matching,
+};
+pub use partition::{LogZ, Method, Partition};
 pub use rbm::{Rbm, RbmConfig, RbmTraining};
+pub use softmax::{ReplicatedSoftmax, ReplicatedSoftmaxConfig};
+
+/// What it takes to build, train, use and save a model, and to ask for its Z.
+pub mod prelude {
+    pub use dgm_core::prelude::*;
+
+    pub use crate::Partition;
+}

@@ -62,18 +62,12 @@ impl Gaussian {
         let mean = rows.sum_axis(Axis(0)) / rows.nrows() as f64;
         let centred = &rows - &mean;
         let covariance = centred.t().dot(&centred) / rows.nrows() as f64;
-        let mut cholesky = Array2::<f64>::zeros(covariance.dim());
-        for (i, j) in (0..mean.len()).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            let rest = covariance[[i, j]]
-                - (0..j).map(|k| cholesky[[i, k]] * cholesky[[j, k]]).sum::<f64>();
-            if i == j && rest <= 1e-12 * covariance[[i, i]] {
-                return Err(Error::Unsupported(format!(
-                    "column {} is constant, or follows from those before it",
-                    i + 1
-                )));
-            }
-            cholesky[[i, j]] = if i == j { rest.sqrt() } else { rest / cholesky[[j, j]] };
-        }
+        let cholesky = dgm_core::cholesky(covariance.view()).map_err(|column| {
+            Error::Unsupported(format!(
+                "column {} is constant, or follows from those before it",
+                column + 1
+            ))
+        })?;
         Ok(Self { mean, cholesky })
     }
 

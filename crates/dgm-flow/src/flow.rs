@@ -1,74 +1,121 @@
 //! The change of variables.
 
 use dgm_core::dist::StandardNormal;
+use dgm_core::ndarray::Array2;
 use dgm_core::train::Step;
 use dgm_core::{
-    Bijection, Config, Context, Dataset, Density, Distribution, Domain, Encode, Model, Persist,
-    Real, Result, Sample, Support, TrainSettings, Trainable, Var, module,
+    Bijection, Config, Context, Dataset, Decode, Density, Distribution, Domain, Encode, Error,
+    IntoFact, Kind, Layout, Likelihood, Measure, Model, Persist, Real, Result, Rng, Sample,
+    Support, TrainSettings, Trainable, Var, module,
 };
+
+/// Layers that start from the data see about this many of its cells, in at least 32 rows.
+const PREPARING_CELLS: usize = 1 << 17;
 
 /// ln p(x) = ln p_z(f(x)) + ln |det ∂f/∂x|.
 ///
-/// `C` is the config that it was built from, and `()` for a flow put together from parts.
+/// `C` is the config that it was built from, and `()` for a flow put together from parts. If f only
+/// [estimates](Bijection::is_exact) its log-determinant, the [`likelihood`](Density::likelihood) says
+/// so, and a row's content fixes the noise in its score.
 pub struct Flow<T: Real = f32, C = ()> {
     config: C,
     bijection: Box<dyn Bijection<T>>,
     base: Box<dyn Distribution<T>>,
-    domain: Domain,
+    layout: Layout,
+    support: Support,
 }
+module!(Flow[C] { bijection: "bijection", base: "base" });
 
 impl<T: Real> Flow<T> {
-    /// The flow whose `bijection` takes real rows of `width` columns to standard normal ones.
-    pub fn new(width: usize, bijection: impl Bijection<T> + 'static) -> Self {
-        Self::with_base(bijection, StandardNormal { width })
+    /// The flow whose `bijection` takes real rows to standard normal ones. `layout` may be a bare width.
+    pub fn new(layout: impl IntoFact<Layout>, bijection: impl Bijection<T> + 'static) -> Self {
+        let layout = layout.into_fact();
+        Self { layout, ..Self::with_base(bijection, StandardNormal { width: layout.width }) }
     }
 
-    /// The flow whose `bijection` takes real rows to draws from `base`.
+    /// The flow whose `bijection` takes real rows to draws from `base`, and has its conditions.
     pub fn with_base(
         bijection: impl Bijection<T> + 'static,
         base: impl Distribution<T> + 'static,
     ) -> Self {
-        let domain = Domain { support: Support::Real, ..base.domain() };
-        Self { config: (), bijection: Box::new(bijection), base: Box::new(base), domain }
+        let Domain { width, conditions, .. } = base.domain();
+        let (bijection, base) = (Box::new(bijection), Box::new(base));
+        Self {
+            config: (),
+            bijection,
+            base,
+            layout: Layout::rows(width).given(conditions),
+            support: Support::Real,
+        }
     }
 
     pub(crate) fn configured<C>(self, config: C, support: Support) -> Flow<T, C> {
-        Flow {
-            config,
-            bijection: self.bijection,
-            base: self.base,
-            domain: Domain { support, ..self.domain },
-        }
+        Flow { config, bijection: self.bijection, base: self.base, layout: self.layout, support }
     }
 }
 
-impl<T: Real, C> Flow<T, C> {
+impl<T: Real, C: Send + Sync> Flow<T, C> {
     /// f.
     pub fn bijection(&self) -> &dyn Bijection<T> {
         &*self.bijection
     }
-}
 
-module!(Flow[C] { bijection: "bijection", base: "base" });
+    /// A differentiable draw for each of the context's rows, `[n, d]`, and its log-density, `[n]`.
+    pub fn draw_with_log_density(&self, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        let z = self.base.draw(context);
+        let (x, log_det) = self.bijection.inverse(&z, context);
+        (x, self.base.log_density(&z, context) - log_det)
+    }
+
+    /// `count` new rows, from draws of the base that are multiplied by `temperature`. Below 1 it
+    /// trades variety for typicality (Kingma and Dhariwal, 2018).
+    pub fn sample_at(&self, temperature: f64, count: usize, rng: &mut Rng) -> Result<Array2<T>> {
+        Error::require_not_negative("temperature", temperature)?;
+        self.decode(&(self.base.sample(count, rng)? * T::of(temperature)))
+    }
+
+    /// What the trainer should count as a row's passes through the weights. Each pixel makes one, but
+    /// a flow's many small layers want a few images in each shard.
+    pub(crate) fn passes_per_row(&self) -> usize {
+        (self.layout.width / self.layout.shape().channels / 128).max(1)
+    }
+}
 
 impl<T: Real, C: Send + Sync> Model<T> for Flow<T, C> {
     fn domain(&self) -> Domain {
-        self.domain
+        self.layout.domain(self.support)
+    }
+
+    fn batch_rows(&self) -> usize {
+        self.layout.image.map_or(128, |image| (8192 / (image.height * image.width)).clamp(1, 128))
     }
 }
 
 impl<T: Real, C: Send + Sync> Density<T> for Flow<T, C> {
     fn log_density(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (z, log_det) = self.bijection.forward(x, context);
+        let (z, log_det) = if context.is_training() || self.bijection.is_exact() {
+            self.bijection.forward(x, context)
+        } else {
+            let context = &mut context.clone();
+            context.key_by_content(0, x);
+            self.bijection.forward(x, context)
+        };
         self.base.log_density(&z, context) + log_det
+    }
+
+    fn likelihood(&self, data: &dyn Dataset<T>) -> Result<Likelihood> {
+        let (kind, method) = match self.bijection.is_exact() {
+            true => (Kind::Exact, "change of variables"),
+            false => (Kind::Estimate, "change of variables, with an unbiased log-determinant"),
+        };
+        Ok(Likelihood::new(self.log_prob(data)?.mapv(T::widen), kind, Measure::Density, method))
     }
 }
 
 impl<T: Real, C: Send + Sync> Sample<T> for Flow<T, C> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let z = self.base.draw(context);
-        let x = self.bijection.inverse(&z, context).0;
-        if self.domain.support == Support::Unit { x.clamp(0.0, 1.0) } else { x }
+        self.expand(&z, context)
     }
 }
 
@@ -78,9 +125,20 @@ impl<T: Real, C: Send + Sync> Encode<T> for Flow<T, C> {
     }
 }
 
+impl<T: Real, C: Send + Sync> Decode<T> for Flow<T, C> {
+    fn code_width(&self) -> usize {
+        self.layout.width
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let x = self.bijection.inverse(codes, context).0;
+        if self.support == Support::Unit { x.clamp(0.0, 1.0) } else { x }
+    }
+}
+
 impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        step.maximise_likelihood(self, 1)
+        step.maximise_likelihood(self, self.passes_per_row())
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, _: u64) -> Result<f64> {
@@ -88,7 +146,25 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().batch(128).weight_decay(0.1).clip(100.0).warmup(100)
+        let settings = TrainSettings::new().warmup(100);
+        match self.layout.image {
+            Some(_) => settings
+                .batch(32)
+                .learning_rate(8e-3)
+                .beta2(0.99)
+                .weight_decay(0.01)
+                .clip(self.layout.width as f64),
+            None => settings.batch(128).weight_decay(0.1).clip(100.0),
+        }
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        let rng = &mut Rng::seeded(seed);
+        let mut rows = rng.permutation(data.rows());
+        rows.truncate((PREPARING_CELLS / self.layout.width).clamp(32, 2048));
+        let context = &mut Context::new(rows.len(), rng);
+        self.bijection.prepare(&data.batch(&rows, context), context);
+        Ok(())
     }
 }
 

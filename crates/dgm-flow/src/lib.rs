@@ -2,6 +2,8 @@
 //!
 //! A [`Flow`] is a [`Chain`] of bijections in front of a base distribution. A named model, such as
 //! [`RealNvpConfig`], is a short recipe for one; you can compose your own from the same parts.
+//! [`Coupling`] and [`Autoregressive`] layers move each cell by a [`Transform`], whose parameters a
+//! network gives. [`Flow::fit_unnormalised`] needs no data, only a density.
 //!
 //! ```
 //! use dgm_flow::{RealNvpConfig, prelude::*};
@@ -20,9 +22,14 @@
 
 mod bijections;
 mod flow;
-mod realnvp;
+mod models;
+mod networks;
+mod transforms;
+mod variational;
 
-pub use bijections::{AffineCoupling, Chain, Logit, Permutation, Rescale};
+pub use bijections::*;
 pub use dgm_core::{self, prelude};
 pub use flow::Flow;
-pub use realnvp::{RealNvp, RealNvpConfig};
+pub use models::*;
+pub use networks::{Conditioner, Contraction, Plan};
+pub use transforms::{Additive, Affine, Spline, Transform};

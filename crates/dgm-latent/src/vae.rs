@@ -5,14 +5,12 @@ use dgm_core::dist::{DiagonalNormal, Output, OutputKind, StandardNormal};
 use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Distribution, Domain, Effort, Encode, Error,
-    EstimatedDensity, Init, Kind, Likelihood, Model, Network, Persist, Real, Result, Sample,
-    Support, TrainSettings, Trainable, Var, log_add_exp, module, settings,
+    Activation, Config, Context, Dataset, Decode, Distribution, Domain, Effort, Encode, Error,
+    EstimatedDensity, Init, Likelihood, Model, Network, Persist, Real, Result, Sample, Support,
+    TrainSettings, Trainable, Var, module, settings,
 };
 
 const DEFAULT_SAMPLES: usize = 256;
-/// Importance samples go through the decoder about this many at a time, which bounds memory.
-const SAMPLES_AT_ONCE: usize = 128;
 
 settings! {
     /// The settings of a [`Vae`].
@@ -26,7 +24,7 @@ settings! {
         latents: usize = 50,
         /// Units in each hidden layer of the encoder; the decoder mirrors it.
         hidden: Vec<usize> = vec![200, 200],
-        /// `relu`, `leaky-relu`, `elu`, `tanh` or `sigmoid`.
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Elu,
         /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
@@ -115,24 +113,18 @@ impl<T: Real> Vae<T> {
         (-self.output.log_prob(&self.decoder.forward(&z, context), x), kl)
     }
 
-    /// ln (1/K) Σₖ p(x, zₖ) / q(zₖ | x) for each row (Burda, Grosse and Salakhutdinov, 2016).
-    fn importance_bound(&self, x: &Var<T>, samples: usize, context: &mut Context<T>) -> Vec<f64> {
-        let posterior = self.posterior(x, context);
-        let mut totals = vec![f64::NEG_INFINITY; x.rows()];
-        for first in (0..samples).step_by(SAMPLES_AT_ONCE) {
-            let count = SAMPLES_AT_ONCE.min(samples - first);
-            let context = &mut context.repeated(count);
-            let (z, log_q) = posterior.repeat_rows(count).draw_with_log_density(context);
-            let log_likelihood =
-                self.output.log_prob(&self.decoder.forward(&z, context), &x.repeat_rows(count));
-            let log_weights = log_likelihood + self.prior.log_density(&z, context) - log_q;
-            let sums = log_weights.reshape([x.rows(), count]).log_sum_exp(1);
-            totals
-                .iter_mut()
-                .zip(sums.values())
-                .for_each(|(total, sum)| *total = log_add_exp(*total, sum.widen()));
-        }
-        totals.into_iter().map(|total| total - (samples as f64).ln()).collect()
+    /// ln p(x, z) − ln q(z | x) for each of the context's rows, which are several for each of `x`.
+    fn log_weights(
+        &self,
+        posterior: &DiagonalNormal<T>,
+        x: &Var<T>,
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        let count = context.rows() / x.rows();
+        let (z, log_q) = posterior.repeat_rows(count).draw_with_log_density(context);
+        let log_likelihood =
+            self.output.log_prob(&self.decoder.forward(&z, context), &x.repeat_rows(count));
+        log_likelihood + self.prior.log_density(&z, context) - log_q
     }
 }
 
@@ -144,24 +136,12 @@ impl<T: Real> Model<T> for Vae<T> {
 
 impl<T: Real> EstimatedDensity<T> for Vae<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
-        let samples = effort.samples.unwrap_or(DEFAULT_SAMPLES);
-        Error::require_count("samples", samples)?;
-        let bounds = self.domain().map_batches(
+        self.domain().importance_bound(
             data,
-            SAMPLES_AT_ONCE.div_ceil(samples),
-            effort.seed,
-            |x, context| {
-                context.key_by_content(effort.seed, x);
-                self.importance_bound(x, samples, context)
-            },
-        )?;
-        Ok(Likelihood {
-            log_prob: bounds.concat().into(),
-            kind: Kind::Bound,
-            measure: self.output.support().into(),
-            method: format!("importance sampling, {samples} samples"),
-            shared_error: 0.0,
-        })
+            (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed),
+            |x, context| self.posterior(x, context),
+            |posterior, x, context| self.log_weights(posterior, x, context),
+        )
     }
 }
 
@@ -175,6 +155,16 @@ impl<T: Real> Sample<T> for Vae<T> {
 impl<T: Real> Encode<T> for Vae<T> {
     fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.posterior(x, context).mean
+    }
+}
+
+impl<T: Real> Decode<T> for Vae<T> {
+    fn code_width(&self) -> usize {
+        self.prior.domain().width
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.output.mean(&self.decoder.forward(codes, context))
     }
 }
 

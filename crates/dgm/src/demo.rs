@@ -59,7 +59,7 @@ pub fn run(
     mut observer: impl FnMut(&str, &Progress) + Send,
 ) -> Result<Vec<Figures>> {
     std::fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
-    let (grey, mut all) = (builtin::digits(), Vec::new());
+    let (grey, mut all) = (builtin::digits().without_labels(), Vec::new());
     let order = Rng::seeded(0).permutation(grey.rows());
     let first = |data: &Data| data.select_rows(&Vec::from_iter(0..PICTURED));
     first(&grey.select_rows(&order)).write(folder.join("real.png"))?;

@@ -8,10 +8,10 @@ use dgm_core::train::{History, Progress, TrainState};
 use dgm_core::{Rng, Trainer};
 use dgm_data::Data;
 
-use crate::catalogue::{self, Facts};
+use crate::catalogue::{self, Entry, Facts, LabelUse, Needs};
 use crate::fitted::Manifest;
 use crate::output::ModelOutput;
-use crate::pipeline::{Pipeline, Purpose};
+use crate::pipeline::{Pipeline, Purpose, Roles};
 use crate::{Error, Fitted, Overrides, Result};
 
 /// A cautious guess at the time to save a parameter, with its optimiser state.
@@ -26,7 +26,8 @@ pub struct Fit<'a> {
     valid: Option<&'a Data>,
     model: Option<&'a str>,
     overrides: Overrides,
-    binarize: bool,
+    roles: Roles,
+    labelled: Option<usize>,
     seed: Option<u64>,
     epochs: Option<u64>,
     time: Option<Duration>,
@@ -43,7 +44,8 @@ impl<'a> Fit<'a> {
             valid: None,
             model: None,
             overrides: Overrides::default(),
-            binarize: false,
+            roles: Roles::default(),
+            labelled: None,
             seed: None,
             epochs: None,
             time: None,
@@ -69,8 +71,26 @@ impl<'a> Fit<'a> {
     }
 
     /// Treats grey levels as probabilities, and draws fresh bits each epoch.
-    pub fn binarize(self, binarize: bool) -> Self {
-        Self { binarize, ..self }
+    pub fn binarize(mut self, binarize: bool) -> Self {
+        self.roles.binarize = binarize;
+        self
+    }
+
+    /// Models the other columns given this one. Where there is no header, give its number, from 1.
+    pub fn condition(mut self, column: &str) -> Self {
+        self.roles.conditions.push(column.into());
+        self
+    }
+
+    /// Takes consecutive rows with one label as the steps of one sequence.
+    pub fn sequences(mut self, sequences: bool) -> Self {
+        self.roles.sequences = sequences;
+        self
+    }
+
+    /// Keeps only this many labels, balanced over the classes, and takes the other rows as unlabelled.
+    pub fn labelled(self, count: impl Into<Option<usize>>) -> Self {
+        Self { labelled: count.into(), ..self }
     }
 
     /// Fixes all randomness. Otherwise a fresh seed is drawn, and recorded in the model.
@@ -122,30 +142,41 @@ impl<'a> Fit<'a> {
         Ok((fitted, history?))
     }
 
+    /// The model that it will train.
+    pub fn entry(&self) -> Result<&'static Entry> {
+        let Roles { binarize, conditions, sequences } = &self.roles;
+        match (&self.resumed, self.model) {
+            (Some(fitted), _) => Ok(fitted.entry),
+            (_, Some(name)) => catalogue::find(name),
+            _ if *sequences => catalogue::find("conditional-rbm"),
+            _ if !conditions.is_empty() => catalogue::find("nsf"),
+            _ => Ok(catalogue::default_for(self.data, *binarize)),
+        }
+    }
+
     fn untrained(&self) -> Result<Fitted> {
-        let entry = self.model.map_or_else(
-            || Ok(catalogue::default_for(self.data, self.binarize)),
-            catalogue::find,
-        )?;
+        let entry = self.entry()?;
         self.overrides.check_names(entry.recipe.setting_names())?;
         if self.data.rows() == 0 {
             return Err(dgm_core::Error::NoRows.into());
         }
-        let pipeline = Pipeline::learn(self.data, entry, self.binarize)?;
-        let (domain, seconds) = (pipeline.domain(), self.time.map(|time| time.as_secs_f64()));
-        let (shape, rows) =
-            (pipeline.schema.image.unwrap_or_default(), pipeline.rows_in(self.data));
-        let facts = Facts {
-            width: domain.width,
-            support: domain.support,
-            shape,
-            classes: domain.conditions,
-            rows,
-            seconds,
-        };
+        let mut pipeline = Pipeline::learn(self.data, entry, &self.roles)?;
+        if self.labelled.is_some() && (!pipeline.classifies || pipeline.classes.is_empty()) {
+            let able = catalogue::names(|entry| entry.labels == LabelUse::Classify).join(", ");
+            return Err(Error::Request(format!(
+                "--labelled needs labels, and a model that classifies: {able}"
+            )));
+        }
+        let facts = Facts::of(&pipeline, self.data, self.time);
         let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
         let rng = &mut Rng::seeded(seed);
         let built = entry.recipe.build(&facts, &self.overrides, rng)?;
+        if let Some(sequences) =
+            pipeline.sequences.as_mut().filter(|_| entry.needs == Needs::Sequences)
+        {
+            sequences.order = built.model.domain().conditions / facts.width;
+        }
+        let domain = pipeline.domain();
         if built.model.domain() != domain {
             let (takes, has) = (built.model.domain().support, domain.support);
             return Err(Error::Request(format!(
@@ -158,6 +189,7 @@ impl<'a> Fit<'a> {
             seed,
             epochs: 0,
             seconds: 0.0,
+            labelled: self.labelled,
             fingerprints: Vec::new(),
             pipeline,
         };
@@ -186,7 +218,10 @@ impl<'a> Fit<'a> {
         let Fitted { entry, model, config, manifest, training } = fitted;
         let state = training.as_mut().expect("a new or resumable model has a state");
         let pipeline = manifest.pipeline.clone();
-        let train = pipeline.encode(self.data, Purpose::Training)?;
+        let mut train = pipeline.encode(self.data, Purpose::Training)?;
+        if let Some(count) = self.labelled.or(manifest.labelled) {
+            train.keep_labels(count, &mut Rng::seeded(manifest.seed).stream(0))?;
+        }
         let valid =
             self.valid.map(|valid| pipeline.encode(valid, Purpose::Training)).transpose()?;
         valid.iter().try_for_each(|valid| valid.require_labels("--valid-labels"))?;

@@ -1,5 +1,6 @@
 //! A trained model, with the pipeline that feeds it.
 
+use std::any::Any;
 use std::path::Path;
 
 use dgm_core::train::TrainState;
@@ -21,6 +22,9 @@ pub(crate) struct Manifest {
     pub seed: u64,
     pub epochs: u64,
     pub seconds: f64,
+    /// How many labels training kept, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labelled: Option<usize>,
     /// Of the training rows, and of any validation rows.
     pub fingerprints: Vec<u32>,
     #[serde(flatten)]
@@ -77,8 +81,10 @@ pub struct Info {
     pub columns: usize,
     /// The shape of an image, if rows are images.
     pub shape: Option<ImageShape>,
-    /// The labels that it is conditioned on, if any.
+    /// The labels that it is conditioned on or predicts, if any.
     pub labels: Vec<String>,
+    /// The columns that it is conditioned on, if any.
+    pub conditions: Vec<String>,
     /// Whether the file holds what it takes to go on training.
     pub resumable: bool,
     /// The settings of the model and, if it is resumable, of the trainer.
@@ -131,7 +137,18 @@ impl Fitted {
 
     /// The columns that it was fitted on.
     pub fn schema(&self) -> &Schema {
-        &self.manifest.pipeline.schema
+        self.manifest.pipeline.whole_schema()
+    }
+
+    /// The model itself, if it is an `M`. It takes rows in its own units, not the data's.
+    pub fn model<M: Any>(&self) -> Option<&M> {
+        (&*self.model as &dyn Any).downcast_ref()
+    }
+
+    /// The error of asking for a `command` that the model does not serve.
+    pub(crate) fn cannot(&self, command: &str, what: &str) -> Error {
+        let able = catalogue::names(|entry| entry.can.contains(&command)).join(", ");
+        Error::Request(format!("`{}` cannot {what}; these models can: {able}", self.entry.name))
     }
 
     /// A summary.
@@ -149,6 +166,13 @@ impl Fitted {
             columns: self.schema().width(),
             shape: self.schema().image,
             labels: (0..classes.len()).map(|class| classes.name(class).into()).collect(),
+            conditions: self
+                .manifest
+                .pipeline
+                .givens
+                .iter()
+                .flat_map(|givens| givens.names())
+                .collect(),
             resumable: self.training.is_some(),
             settings: settings.map(|setting| (setting.name.into(), setting.value)).collect(),
         }

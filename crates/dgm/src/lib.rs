@@ -23,8 +23,11 @@
 //! [`latent`] or [`adversarial`]. Each is also a crate of its own.
 
 pub mod catalogue;
+mod classify;
+mod codes;
 pub mod demo;
 mod error;
+mod evaluate;
 mod fit;
 mod fitted;
 mod generate;
@@ -36,10 +39,11 @@ mod settings;
 pub use dgm_core::{self as core, prelude};
 pub use dgm_data::{Data, Gapped};
 pub use error::{Error, Result};
+pub use evaluate::Evaluation;
 pub use fit::Fit;
 pub use fitted::{Fitted, Info};
+pub use generate::Sampling;
 pub use output::check_output;
-pub use score::Evaluation;
 pub use settings::{Overrides, Setting};
 pub use {
     dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_energy as energy,
@@ -47,5 +51,5 @@ pub use {
 };
 
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"))]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"))]
 struct ExamplesInTheDocs;

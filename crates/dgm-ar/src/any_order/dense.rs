@@ -18,7 +18,7 @@ settings! {
     ) {
         /// Units in each hidden layer.
         hidden: Vec<usize> = vec![500, 500],
-        /// `relu`, `leaky-relu`, `elu`, `tanh` or `sigmoid`.
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
         /// The share of hidden units left out of each training pass.
         dropout: f64 = 0.0,

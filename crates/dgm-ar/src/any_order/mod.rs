@@ -236,8 +236,8 @@ impl<T: Real, C: Send + Sync> Trainable<T> for AnyOrder<T, C> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        self.bias.0 = Output::Bernoulli.marginals(self.domain(), data, seed)?;
-        Ok(())
+        let domain = self.domain();
+        Output::Bernoulli.start_at_marginals(&mut self.bias, domain, data, seed)
     }
 
     fn train_settings(&self) -> TrainSettings {

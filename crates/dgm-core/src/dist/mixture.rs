@@ -37,6 +37,13 @@ impl<T: Real> Mixture<T> {
         }
     }
 
+    pub fn mean(&self) -> Var<T> {
+        match &self.logits {
+            Some(logits) => (logits.log_softmax(0).exp() * &self.location).sum_axis(0),
+            None => self.location.clone(),
+        }
+    }
+
     pub fn gaussian_log_prob(&self, x: &Var<T>) -> Var<T> {
         // The clamp keeps the square finite for any finite x.
         let z = ((x - &self.location) * (-&self.log_scale).exp()).clamp(-1e17, 1e17);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::mixture::{Mixture, choose, starting_value};
-use crate::{Context, Dataset, Domain, Error, Real, Result, Support, Var};
+use crate::{Context, Dataset, Domain, Error, Param, Real, Result, Support, Var};
 
 /// The setting that picks an [`Output`] for cells with more than two levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +130,26 @@ impl Output {
         each.reshape(x.shape()).sum_each_row()
     }
 
+    /// The mean of each cell, `[n, d]`. For logistics it is that of their locations.
+    pub fn mean<T: Real>(self, parameters: &Var<T>) -> Var<T> {
+        let means = match self {
+            Self::Bernoulli => parameters.sigmoid(),
+            Self::Categorical { levels } => {
+                let values = Var::from_fn([levels, 1], |level| level as f64);
+                self.by_cell(parameters).log_softmax(1).exp().matmul(&values)
+            }
+            Self::Gaussian { components } => self.mixture(parameters, components).mean(),
+            Self::Logistic { levels, components } => {
+                let top = (levels - 1) as f64;
+                self.mixture(parameters, components)
+                    .mean()
+                    .affine(top / 2.0, top / 2.0)
+                    .clamp(0.0, top)
+            }
+        };
+        means.reshape([parameters.rows(), parameters.columns() / self.parameters()])
+    }
+
     /// A draw for each cell: `[n, d]`, not traced.
     pub fn draw<T: Real>(self, parameters: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let parameters = &parameters.detach();
@@ -159,16 +179,15 @@ impl Output {
         data: &dyn Dataset<T>,
         seed: u64,
     ) -> Result<Var<T>> {
-        let sums = domain.map_batches(data, 256, seed, |x, _| {
+        let moments = domain.column_means(data, seed, |x, _| {
             let x = self.as_input(x);
-            Var::concat(&[&x, &x.square()], 1).sum_axis(0)
+            Var::concat(&[&x, &x.square()], 1)
         })?;
-        let sums = sums.iter().fold(Var::zeros([2 * domain.width]), |total, sum| total + sum);
         let (count, rows) = (self.parameters(), data.rows() as f64);
         Ok(Var::from_fn([domain.width * count], |index| {
-            let [sum, squares] =
-                [0, domain.width].map(|offset| sums.values()[offset + index / count].widen());
-            let (mean, variance) = (sum / rows, squares / rows - (sum / rows).powi(2));
+            let [mean, square] =
+                [0, domain.width].map(|offset| moments.values()[offset + index / count].widen());
+            let (sum, variance) = (mean * rows, square - mean * mean);
             match self {
                 Self::Bernoulli => ((sum + 1.0) / (rows - sum + 1.0)).ln(),
                 Self::Categorical { .. } => 0.0,
@@ -182,6 +201,20 @@ impl Output {
                 }
             }
         }))
+    }
+
+    /// Sets `bias` to the [`marginals`](Self::marginals), unless it has been set or trained before.
+    pub fn start_at_marginals<T: Real>(
+        self,
+        bias: &mut Param<T>,
+        domain: Domain,
+        data: &dyn Dataset<T>,
+        seed: u64,
+    ) -> Result<()> {
+        if bias.is_zero() {
+            bias.0 = self.marginals(domain, data, seed)?;
+        }
+        Ok(())
     }
 
     fn by_cell<T: Real>(self, parameters: &Var<T>) -> Var<T> {

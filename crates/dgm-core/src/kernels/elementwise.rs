@@ -25,7 +25,6 @@ pub enum Unary {
     ExpM1,
     Ln,
     Sqrt,
-    Softplus,
     NormalQuantile,
 }
 
@@ -52,6 +51,7 @@ macro_rules! with_activation {
             Activation::Relu => $each!(x => x.at_least(zero)),
             Activation::LeakyRelu => $each!(x => x.if_below(zero, x * V::of(Activation::LEAK), x)),
             Activation::Elu => $each!(x => x.if_below(zero, x.exp_m1(), x)),
+            Activation::Softplus => $each!(x => math::softplus(x)),
             Activation::Tanh => $each!(x => math::tanh(x)),
             Activation::Sigmoid => $each!(x => math::sigmoid(x)),
         }
@@ -85,7 +85,6 @@ pub fn unary<T: Real, V: Vector<T>>(op: Unary, input: &[T], out: &mut [T]) {
         Unary::ExpM1 => each!(x => x.exp_m1()),
         Unary::Ln => each!(x => x.ln()),
         Unary::Sqrt => each!(x => x.sqrt()),
-        Unary::Softplus => each!(x => math::softplus(x)),
         Unary::NormalQuantile => each!(x => math::normal_quantile(x)),
     }
 }
@@ -144,6 +143,7 @@ pub fn binary<T: Real, V: Vector<T>>(op: Binary, left: &[T], right: &[T], out: &
             each!(g, y => zero.if_below(y, g, g * V::of(Activation::LEAK)))
         }
         Binary::Slope(Activation::Elu) => each!(g, y => y.if_below(zero, g.mul_add(y, g), g)),
+        Binary::Slope(Activation::Softplus) => each!(g, y => zero - g * (zero - y).exp_m1()),
         Binary::Slope(Activation::Tanh) => each!(g, y => g * (one - y * y)),
         Binary::Slope(Activation::Sigmoid) => each!(g, y => g * y * (one - y)),
     }

@@ -20,6 +20,10 @@ const MIN_ROWS: usize = 96;
 const BLOCK: usize = 1 << 16;
 /// A transposed `a` deeper than this is copied first, as its strides would defeat that cache.
 const MAX_STRIDED_DEPTH: usize = 256;
+/// So is one with no more than this share of non-zero elements, so that its zeros can be skipped.
+const MAX_STRIDED_DENSITY: f32 = 0.3;
+/// A product is examined for zeros if it is at least this large along each of m, k and n.
+const MIN_SPARSE: [usize; 3] = [16, 48, 48];
 
 /// Which matrix of a product C = A·B is masked. Masked entries are never read, and come out zero.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +51,8 @@ pub struct Gemm<'a, T> {
     pub(super) b: ArrayView2<'a, T>,
     pub(super) bias: Option<&'a [T]>,
     pub(super) accumulate: bool,
+    /// An estimate of the share of A that is not zero. It affects the speed, never the result.
+    pub(super) density: f32,
     activation: Activation,
     mask: Option<Masked<'a>>,
     /// Where this part's first row and column lie in the whole product.
@@ -58,7 +64,16 @@ impl<'a, T: Real> Gemm<'a, T> {
     pub fn new<'x: 'a, 'y: 'a>(a: ArrayView2<'x, T>, b: ArrayView2<'y, T>) -> Self {
         assert!(a.ncols() == b.nrows(), "matmul: shapes {:?} and {:?}", a.shape(), b.shape());
         let (a, b, activation) = (a.reborrow(), b.reborrow(), Activation::Identity);
-        Self { a, b, bias: None, accumulate: false, activation, mask: None, origin: [0, 0] }
+        Self {
+            a,
+            b,
+            bias: None,
+            accumulate: false,
+            density: 1.0,
+            activation,
+            mask: None,
+            origin: [0, 0],
+        }
     }
 
     /// Adds `bias`, of length n, to every row.
@@ -77,7 +92,7 @@ impl<'a, T: Real> Gemm<'a, T> {
     }
 
     /// Writes the result over `c`, of shape `[m, n]`, whose rows must be contiguous.
-    pub fn write(self, c: ArrayViewMut2<T>) {
+    pub fn write(self, mut c: ArrayViewMut2<T>) {
         let (m, k, n) = (self.a.nrows(), self.a.ncols(), self.b.ncols());
         assert!(c.dim() == (m, n), "matmul: a result of [{m}, {n}] into {:?}", c.shape());
         assert!(self.bias.is_none_or(|bias| bias.len() == n), "matmul: the bias is not [{n}]");
@@ -87,9 +102,42 @@ impl<'a, T: Real> Gemm<'a, T> {
             Masked::C(stairs) => stairs.shape() == [m, n],
         });
         assert!(mask_fits, "matmul: the mask does not fit [{m}, {k}] by [{k}, {n}]");
-        if !c.is_empty() {
-            self.divide(c);
+        if !c.is_empty() && !self.write_single_row(c.view_mut()) {
+            Self { density: self.estimate_density(), ..self }.divide(c);
         }
+    }
+
+    /// Returns whether the product is one that needs no packing and no threads.
+    fn write_single_row(&self, mut c: ArrayViewMut2<T>) -> bool {
+        let first_reader = match self.mask {
+            None => None,
+            Some(Masked::B(stairs)) => Some(stairs.first_reader()),
+            Some(_) => return false,
+        };
+        let (Some(b), (1, 1..=GRAIN)) = (self.b.as_slice(), (c.nrows(), self.b.len())) else {
+            return false;
+        };
+        let out = c.as_slice_mut().expect("a contiguous row");
+        match self.bias {
+            Some(bias) => out.copy_from_slice(bias),
+            None if self.accumulate => {}
+            None => out.fill(T::zero()),
+        }
+        T::kernels().add_row_product(self.a.row(0), b, first_reader, out);
+        T::kernels().activate(self.activation, c);
+        true
+    }
+
+    fn estimate_density(&self) -> f32 {
+        const PROBES: usize = 64;
+        let ((m, k), [least_m, least_k, least_n]) = (self.a.dim(), MIN_SPARSE);
+        if self.mask.is_some() || m < least_m || k < least_k || self.b.ncols() < least_n {
+            return 1.0;
+        }
+        // A lattice that meets rows and columns evenly, and follows no image's lines.
+        let probe =
+            |i: &usize| self.a[[i * m / PROBES, (i * 27 % PROBES * k + i * 7) / PROBES % k]];
+        (0..PROBES).filter(|i| probe(i) != T::zero()).count() as f32 / PROBES as f32
     }
 
     /// Like [`write`](Self::write), with what `c` holds in place of the bias.
@@ -103,7 +151,8 @@ impl<'a, T: Real> Gemm<'a, T> {
     fn divide(self, mut c: ArrayViewMut2<T>) {
         let ((m, n), k) = (c.dim(), self.a.ncols());
         let large = m * n * k > GRAIN;
-        let strided = self.a.strides()[0] == 1 && self.a.strides()[1] != 1 && k > MAX_STRIDED_DEPTH;
+        let transposed = self.a.strides()[0] == 1 && self.a.strides()[1] != 1;
+        let strided = transposed && (k > MAX_STRIDED_DEPTH || self.density <= MAX_STRIDED_DENSITY);
         if large
             && m >= 2 * MIN_ROWS
             && (n <= COLUMN_UNIT || m * k > 2 * BLOCK || m > 4 * n.max(MIN_ROWS))
@@ -118,9 +167,18 @@ impl<'a, T: Real> Gemm<'a, T> {
             });
         } else if large && strided && n > 2 * COLUMN_UNIT && m * k <= 16 * BLOCK {
             let a = Var::filled_by([m, k], |out| T::kernels().compact(self.a, out));
-            let Self { b, bias, accumulate, activation, mask, origin, .. } = self;
-            Gemm { a: a.matrix(), b: b.reborrow(), bias, accumulate, activation, mask, origin }
-                .divide(c);
+            let Self { b, bias, accumulate, density, activation, mask, origin, .. } = self;
+            Gemm {
+                a: a.matrix(),
+                b: b.reborrow(),
+                bias,
+                accumulate,
+                density,
+                activation,
+                mask,
+                origin,
+            }
+            .divide(c);
         } else if large && n > COLUMN_UNIT {
             let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;
             let ((b0, b1), (mut c0, mut c1)) =

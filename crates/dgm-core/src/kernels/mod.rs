@@ -4,6 +4,7 @@
 //! `DGM_KERNELS` (`avx512`, `avx2` or `portable`) asks for a narrower one.
 
 pub(crate) mod elementwise;
+pub(crate) mod gather;
 mod gemm;
 mod math;
 mod portable;
@@ -12,6 +13,7 @@ pub(crate) mod random;
 pub(crate) mod rows;
 #[allow(unsafe_code)]
 pub(crate) mod simd;
+mod single_row;
 mod staircase;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::elementwise::{Binary, Unary};
+use super::gather::NOWHERE;
 use super::random::threefry;
 use super::simd::available;
 use super::update::{Direction, Stretch, Update};
@@ -36,7 +37,7 @@ fn elementary_functions_are_accurate_to_a_few_ulps() {
         (Unary::ExpM1, f64::exp_m1, &signed),
         (Unary::Ln, f64::ln, &positive),
         (Unary::Sqrt, f64::sqrt, &positive),
-        (Unary::Softplus, |x| x.exp().ln_1p(), &signed),
+        (Unary::Activate(Activation::Softplus), |x| x.exp().ln_1p(), &signed),
         (Unary::Activate(Activation::Tanh), f64::tanh, &signed),
         (Unary::Activate(Activation::Sigmoid), sigmoid, &signed),
         (Unary::Activate(Activation::Relu), |x| x.max(0.0), &signed),
@@ -65,7 +66,7 @@ fn elementary_functions_keep_their_limits_and_nan() {
     let cases = [
         (Unary::Exp, [-INF, -200.0, 89.0, INF], [0.0, 0.0, INF, INF]),
         (Unary::Ln, [0.0, 1.0, INF, INF], [-INF, 0.0, INF, INF]),
-        (Unary::Softplus, [-INF, -200.0, 200.0, INF], [0.0, 0.0, 200.0, INF]),
+        (Unary::Activate(Activation::Softplus), [-INF, -200.0, 200.0, INF], [0.0, 0.0, 200.0, INF]),
         (Unary::Activate(Activation::Tanh), [-INF, -200.0, 200.0, INF], [-1.0, -1.0, 1.0, 1.0]),
         (Unary::Activate(Activation::Relu), [-INF, -1.0, 1.0, INF], [0.0, 0.0, 1.0, INF]),
         (Unary::Clamp { low: -1.0, high: 2.0 }, [-INF, 0.0, 3.0, INF], [-1.0, 0.0, 2.0, 2.0]),
@@ -173,6 +174,50 @@ proptest! {
     }
 
     #[test]
+    fn skipping_zeros_changes_no_bit(m in 1..30_usize, k in 1..200_usize, n in 1..200_usize, layout in 0..3_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let (a, b, bias) = (random(m, k, rng).mapv(|x| if x > 0.8 { x } else { 0.0 }), laid_out(&random(k, n, rng), layout), random(1, n, rng));
+        for set in available() {
+            let [dense, sparse] = [1.0, 0.1].map(|density| {
+                let (mut wide, mut product) = (Array2::from_elem((m, n + 1), 7.0), Gemm::new(a.view(), b.view()).bias(bias.as_slice()));
+                product.density = density;
+                set.multiply(&product, wide.slice_mut(s![.., 1..]));
+                wide
+            });
+            prop_assert_eq!(dense, sparse);
+        }
+    }
+
+    #[test]
+    fn a_single_rows_product_never_reads_a_masked_weight(k in 1..600_usize, n in 1..300_usize, masked: bool, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let (a, b, (stairs, mask)) = (random(1, k, rng).mapv(|x| x.max(0.0)), random(k, n, rng), staircase(k, n, rng));
+        let mask = mask.mapv(|live| if masked { live } else { 1.0 });
+        let (expected, poisoned) = (product(a.view(), (&b * &mask).view()) + 1.0, &b / &mask);
+        for set in available() {
+            let mut out = vec![1.0; n];
+            set.add_row_product(a.row(0), poisoned.as_slice().unwrap(), masked.then_some(stairs.first_reader()), &mut out);
+            agree(set.name(), &widened(out), expected.as_slice().unwrap(), 1e-4)?;
+        }
+    }
+
+    #[test]
+    fn gathering_matches_loops(runs in 1..20_usize, width in 1..40_usize, terms in 1..4_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let from = random(1, 5 * width, rng).into_raw_vec_and_offset().0;
+        let offsets = Vec::from_iter((0..runs * terms).map(|_| Some(rng.seed() as usize % 6).filter(|&run| run < 5).map_or(NOWHERE, |run| run * width)));
+        let runs_of = Array2::from_shape_fn((runs * terms, width), |(run, cell)| if offsets[run] == NOWHERE { 0.0 } else { from[offsets[run] + cell] });
+        let sums = runs_of.to_shape((runs, terms, width)).unwrap().sum_axis(Axis(1));
+        for set in available() {
+            let (mut each, mut summed) = (vec![f32::NAN; runs_of.len()], vec![f32::NAN; sums.len()]);
+            set.gather(&from, &offsets, width, &mut each);
+            set.gather_sums(&from, &offsets, terms, width, &mut summed);
+            agree(set.name(), &each, runs_of.as_slice().unwrap(), 0.0)?;
+            agree(set.name(), &summed, sums.as_slice().unwrap(), 1e-6)?;
+        }
+    }
+
+    #[test]
     fn row_kernels_match_loops(rows in 1..40_usize, width in 1..70_usize, seed: u64) {
         let rng = &mut Rng::seeded(seed);
         let (a, b, weights) = (random(rows, width, rng), random(rows, width, rng), random(rows, 1, rng));
@@ -213,6 +258,7 @@ proptest! {
                 (Binary::Slope(Activation::Relu), &a * b.mapv(|y| step(y, 0.0))),
                 (Binary::Slope(Activation::LeakyRelu), &a * b.mapv(|y| step(y, 0.2))),
                 (Binary::Slope(Activation::Elu), &a * b.mapv(|y| step(y, y + 1.0))),
+                (Binary::Slope(Activation::Softplus), &a * (1.0 - (-&b).exp())),
                 (Binary::Slope(Activation::Tanh), &a * (1.0 - b.pow2())),
                 (Binary::Slope(Activation::Sigmoid), &a * &b * (1.0 - &b)),
             ];

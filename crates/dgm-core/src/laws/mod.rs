@@ -33,6 +33,7 @@ pub fn randomise<T: Real>(module: &mut (impl Module<T> + ?Sized), scale: f64, rn
     for parameter in module.parameters_mut() {
         *parameter = normal(parameter.shape(), rng) * scale;
     }
+    module.refresh(10 * crate::module::SETTLED);
 }
 
 /// An array of standard normal draws.

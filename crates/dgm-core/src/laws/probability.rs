@@ -20,6 +20,7 @@ impl Grid {
     fn new(domain: Domain) -> Result<Self, Violation> {
         let side = match (domain.support, domain.width) {
             (Support::Levels(levels), _) => levels,
+            (Support::Counts, _) => usize::MAX,
             (_, 1) => 4000,
             _ => 800,
         };
@@ -33,7 +34,7 @@ impl Grid {
     fn cell(&self, index: f64) -> (f64, f64) {
         let (side, middle) = (self.side as f64, (index + 0.5) / self.side as f64);
         match self.domain.support {
-            Support::Levels(_) => (index, 1.0),
+            Support::Levels(_) | Support::Counts => (index, 1.0),
             Support::Unit => (middle, 1.0 / side),
             Support::Real => {
                 let t = REACH * (2.0 * middle - 1.0);
@@ -48,7 +49,7 @@ impl Grid {
         row.iter().fold(0, |bin, &x| match self.domain.support {
             Support::Levels(levels) => bin * levels + x as usize,
             Support::Unit => bin * bins + within(x),
-            Support::Real => bin * bins + within((x.asinh() / REACH + 1.0) / 2.0),
+            _ => bin * bins + within((x.asinh() / REACH + 1.0) / 2.0),
         })
     }
 

@@ -8,41 +8,47 @@ use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Dense, Mlp};
 use crate::kernels::{Gemm, Staircase};
-use crate::{Activation, Context, Init, Network, Real, Result, Var, module};
+use crate::{Activation, Context, Init, IntoFact, Layout, Network, Real, Result, Var, module};
 
 /// A network from `[n, d]` to `[n, d · p]` whose outputs `i·p..(i + 1)·p` depend only on the inputs
 /// before i.
 ///
 /// Input i has degree i + 1 and its outputs degree i; hidden degrees are spread evenly from 1 to
-/// d − 1. A unit sees the units below whose degree is at most its own.
+/// d − 1. A unit sees the units below whose degree is at most its own. Conditions have degree 0, and
+/// where there are any, so have some hidden units.
 #[derive(Clone, Debug)]
 pub struct MaskedMlp<T: Real = f32> {
     body: Mlp<T>,
     direct: Option<Dense<T>>,
     per_input: usize,
+    conditions: usize,
 }
 
 module!(MaskedMlp { body: "", direct: "direct" });
 
 impl<T: Real> MaskedMlp<T> {
-    /// A network over `width` inputs with `per_input` outputs for each. With `direct`, the outputs
-    /// also have linear connections from the earlier inputs.
+    /// A network over `rows`, which may be a bare width, with `per_input` outputs for each cell. With
+    /// `direct`, the outputs also have linear connections from the earlier inputs.
     pub fn new(
-        width: usize,
+        rows: impl IntoFact<Layout>,
         hidden: &[usize],
         per_input: usize,
         activation: Activation,
         direct: bool,
         init: &mut Init,
     ) -> Result<Self> {
-        let outputs = width.saturating_mul(per_input);
-        let mut body = Mlp::new(width, hidden, outputs, activation, init)?;
-        let direct = direct.then(|| Dense::new(width, outputs, Activation::Identity, init));
+        let Layout { width, conditions, .. } = rows.into_fact();
+        let (inputs, outputs) = (conditions + width, width.saturating_mul(per_input));
+        let mut body = Mlp::new(inputs, hidden, outputs, activation, init)?;
+        let direct = direct.then(|| Dense::new(inputs, outputs, Activation::Identity, init));
         let mut direct = direct.transpose()?;
 
-        let spread =
-            |&units| (0..units).map(|unit| 1 + unit * width.saturating_sub(1) / units).collect();
-        let mut degrees: Vec<Vec<usize>> = vec![(1..=width).collect()];
+        let least = usize::from(conditions == 0);
+        let spread = |&units| {
+            (0..units).map(|unit| least + unit * width.saturating_sub(least) / units).collect()
+        };
+        let mut degrees: Vec<Vec<usize>> =
+            vec![std::iter::repeat_n(0, conditions).chain(1..=width).collect()];
         degrees.extend(hidden.iter().map(spread));
         degrees.push((0..outputs).map(|output| output / per_input).collect());
         for (layer, pair) in body.layers.iter_mut().zip(degrees.windows(2)) {
@@ -52,7 +58,7 @@ impl<T: Real> MaskedMlp<T> {
             direct.weight.0.values_mut().fill(T::zero());
             direct.mask = Some(Arc::new(Staircase::new(&degrees[0], &degrees[hidden.len() + 1])));
         }
-        Ok(Self { body, direct, per_input })
+        Ok(Self { body, direct, per_input, conditions })
     }
 
     /// The last layer, to give it other starting weights.
@@ -80,6 +86,7 @@ impl<T: Real> MaskedMlp<T> {
     /// These weights under another mask: the network whose input i is this one's `inputs[i]`, and
     /// likewise for each hidden layer. Gradients flow back to these weights.
     pub fn reordered(&self, inputs: Option<&Arc<[usize]>>, hidden: &[Arc<[usize]>]) -> Self {
+        assert!(inputs.is_none() || self.conditions == 0, "reordered: the network has conditions");
         let count = self.per_input;
         let outputs =
             inputs.map(|order| order.iter().flat_map(|i| i * count..(i + 1) * count).collect());
@@ -103,21 +110,29 @@ impl<T: Real> MaskedMlp<T> {
         network
     }
 
-    /// The network's output, with no dropout.
+    /// The network's output, with no dropout. Any conditions are the first columns of `x`.
     pub fn apply(&self, x: &Var<T>) -> Var<T> {
         self.direct.iter().fold(self.body.apply(x), |output, direct| output + direct.apply(x))
     }
 
-    /// Starts a pass over `rows` rows whose inputs become known one at a time.
-    pub fn cursor(&self, rows: usize) -> Cursor<'_, T> {
-        let below =
-            |layer: &Dense<T>| Level { units: Var::scratch([layer.weight.rows(), rows]), known: 0 };
-        Cursor { network: self, levels: self.body.layers.iter().map(below).collect() }
+    /// Starts a pass over the rows of `context`, whose inputs become known one at a time.
+    pub fn cursor(&self, context: &Context<T>) -> Cursor<'_, T> {
+        let below = |layer: &Dense<T>| Level {
+            units: Var::scratch([layer.weight.rows(), context.rows()]),
+            known: 0,
+        };
+        let mut cursor =
+            Cursor { network: self, levels: self.body.layers.iter().map(below).collect() };
+        if let Some(condition) = context.condition().filter(|_| self.conditions > 0) {
+            cursor.learn(condition.detach().transpose().values());
+        }
+        cursor
     }
 }
 
 impl<T: Real> Network<T> for MaskedMlp<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let x = &if self.conditions > 0 { context.beside_condition(x) } else { x.clone() };
         self.direct
             .iter()
             .fold(self.body.forward(x, context), |output, direct| output + direct.apply(x))
@@ -139,13 +154,13 @@ struct Level<T: Real> {
 }
 
 impl<T: Real> Cursor<'_, T> {
-    /// The outputs for the next input, `[rows, p]`.
+    /// The outputs for the next input, `[p, rows]`.
     pub fn outputs(&self) -> Var<T> {
         let (inputs, top) = (&self.levels[0], self.levels.len() - 1);
-        let count = self.network.per_input;
+        let (count, next) = (self.network.per_input, inputs.known - self.network.conditions);
         let of = |layer: &Dense<T>, level: &Level<T>| {
             let mut out = Var::scratch([count, inputs.units.columns()]);
-            let units = inputs.known * count..(inputs.known + 1) * count;
+            let units = next * count..(next + 1) * count;
             compute(layer, units, level.units.matrix(), out.matrix_mut());
             out
         };
@@ -154,14 +169,19 @@ impl<T: Real> Cursor<'_, T> {
             Some(direct) => outputs + of(direct, inputs),
             None => outputs,
         }
-        .transpose()
     }
 
     /// Gives the next input its value in each row.
     pub fn push(&mut self, values: &Var<T>) {
+        self.learn(values.values());
+    }
+
+    /// Takes the next inputs, `[count, rows]`, and computes the units that were waiting for them.
+    fn learn(&mut self, values: &[T]) {
         let inputs = &mut self.levels[0];
-        inputs.units.matrix_mut().row_mut(inputs.known).assign(&ArrayView1::from(values.values()));
-        inputs.known += 1;
+        let rows = inputs.units.columns();
+        inputs.units.values_mut()[inputs.known * rows..][..values.len()].copy_from_slice(values);
+        inputs.known += values.len() / rows;
         for (index, layer) in self.network.body.layers[..self.levels.len() - 1].iter().enumerate() {
             let [below, level] =
                 self.levels.get_disjoint_mut([index, index + 1]).expect("two levels");

@@ -31,6 +31,20 @@ impl<T: Real> Mlp<T> {
         Ok(Self { layers, dropout: 0.0 })
     }
 
+    /// These layers in sequence.
+    ///
+    /// # Panics
+    /// If there are none.
+    pub fn from_layers(layers: Vec<Dense<T>>) -> Self {
+        assert!(!layers.is_empty(), "a network needs a layer");
+        Self { layers, dropout: 0.0 }
+    }
+
+    /// The layers, to give them other starting weights.
+    pub fn layers_mut(&mut self) -> &mut [Dense<T>] {
+        &mut self.layers
+    }
+
     /// The same network, leaving out this share of its hidden units in each training pass.
     pub fn with_dropout(self, dropout: f64) -> Result<Self> {
         Error::require_fraction("dropout", dropout)?;

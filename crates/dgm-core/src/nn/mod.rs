@@ -1,5 +1,6 @@
 //! Layers and the networks made of them.
 
+mod conditioned;
 mod conv;
 mod dense;
 mod embedding;
@@ -7,7 +8,9 @@ mod lstm;
 mod masked;
 mod mlp;
 mod norm;
+mod spectral;
 
+pub use conditioned::ConditionBias;
 pub use conv::{Conv, ConvTransposed};
 pub use dense::Dense;
 pub use embedding::Embedding;
@@ -15,3 +18,4 @@ pub use lstm::{LstmCell, Memory};
 pub use masked::{Cursor, MaskedMlp};
 pub use mlp::Mlp;
 pub use norm::{BatchNorm, LayerNorm};
+pub use spectral::SpectralNorm;

@@ -17,6 +17,8 @@ pub enum Activation {
     LeakyRelu,
     /// x above zero, and eˣ − 1 below.
     Elu,
+    /// ln(1 + eˣ).
+    Softplus,
     /// tanh x.
     Tanh,
     /// 1 / (1 + e⁻ˣ).
@@ -31,6 +33,9 @@ impl Activation {
 impl<T: Real> Var<T> {
     /// `activation` of each element.
     pub fn activate(&self, activation: Activation) -> Self {
+        if activation == Activation::Identity {
+            return self.clone();
+        }
         self.map(Unary::Activate(activation)).with_rule(&[self], move |back, _| {
             back.gradient.times_slope(activation, &back.output())
         })
@@ -72,6 +77,7 @@ impl<T: Real> Var<T> {
                     .with_rule(&[self], move |back, _| back.gradient.times_slope(activation, &y));
             }
             Activation::Elu => |y| y.below(&Self::scalar(0.0)),
+            Activation::Softplus => |y| (-y).exp(),
             Activation::Tanh => |y| y * -2.0,
             Activation::Sigmoid => |y| y.affine(-2.0, 1.0),
         };

@@ -1,12 +1,14 @@
 //! Convolutions of NHWC images, as matrix products on a few hundred unfolded positions at a time.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArrayViewMut2, s};
 
 use super::Window;
 use super::bilinear::{self, Bilinear};
 use crate::kernels::Gemm;
+use crate::kernels::gather::NOWHERE;
 use crate::{Activation, Real, Var, map_ranges};
 
 /// Values in one block of unfolded patches, which then stays in the second-level cache.
@@ -15,131 +17,131 @@ const MIN_BLOCK_ROWS: usize = 96;
 /// The weight's gradient is summed in at most this many parts.
 const MAX_PARTIAL_SUMS: usize = 16;
 
-/// The convolution of images of `size`.
-#[derive(Clone)]
+/// The convolution of images of `size` and `channels`.
 struct Convolution {
     window: Window,
     size: [usize; 2],
-}
-
-/// A stretch of one line of outputs, and where one of its taps falls.
-struct Run {
-    /// The first patch, counted from the start of the block.
-    patch: usize,
-    tap: usize,
-    /// The pixel that it reads, counted through the batch.
-    pixel: usize,
-    len: usize,
+    channels: usize,
+    /// For each output position and tap, the offset in an image of the pixel that it reads.
+    reads: OnceLock<Vec<usize>>,
 }
 
 impl Convolution {
+    fn new(window: &Window, size: [usize; 2], channels: usize) -> Arc<Self> {
+        Arc::new(Self { window: window.clone(), size, channels, reads: OnceLock::new() })
+    }
+
     fn output_size(&self) -> [usize; 2] {
         self.size.map(|length| length.div_ceil(self.window.stride()))
     }
 
-    fn block_rows(&self, channels: usize) -> usize {
-        (BLOCK_VALUES / (self.window.taps().len() * channels).max(1)).max(MIN_BLOCK_ROWS) / 6 * 6
+    fn taps(&self) -> usize {
+        self.window.taps().len()
     }
 
-    /// Divides each tap of the output `positions` into runs, and says whether each is in the image.
-    fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut(Run, bool)) {
-        let ([height, width], [lines, columns], stride) =
-            (self.size, self.output_size(), self.window.stride());
-        for line in positions.start / columns..positions.end.div_ceil(columns) {
-            let start = positions.start.max(line * columns) - line * columns;
-            let end = positions.end.min((line + 1) * columns) - line * columns;
-            for (tap, &[down, across]) in self.window.taps().iter().enumerate() {
-                let y = (line % lines * stride).checked_add_signed(down).filter(|&y| y < height);
-                let reaching = |edge: usize| {
-                    edge.saturating_add_signed(-across).div_ceil(stride).clamp(start, end)
-                };
-                let (first, last) =
-                    if y.is_some() { (reaching(0), reaching(width)) } else { (end, end) };
-                let row = (line / lines * height + y.unwrap_or(0)) * width;
-                let pixel = (row + first * stride).wrapping_add_signed(across);
-                for (from, to, inside) in
-                    [(start, first, false), (first, last, true), (last, end, false)]
-                {
-                    if from < to {
-                        visit(
-                            Run {
-                                patch: line * columns + from - positions.start,
-                                tap,
-                                pixel,
-                                len: to - from,
-                            },
-                            inside,
-                        );
+    fn image_values(&self) -> usize {
+        self.size[0] * self.size[1] * self.channels
+    }
+
+    fn block_rows(&self) -> usize {
+        (BLOCK_VALUES / (self.taps() * self.channels).max(1)).max(MIN_BLOCK_ROWS) / 6 * 6
+    }
+
+    fn reads(&self) -> &[usize] {
+        self.reads.get_or_init(|| {
+            let ([height, width], [lines, columns]) = (self.size, self.output_size());
+            let (stride, mut reads) =
+                (self.window.stride(), vec![0; lines * columns * self.taps()]);
+            for (line, reads) in reads.chunks_exact_mut(columns * self.taps()).enumerate() {
+                for (column, reads) in reads.chunks_exact_mut(self.taps()).enumerate() {
+                    for (read, &[down, across]) in reads.iter_mut().zip(self.window.taps()) {
+                        let y = (line * stride).wrapping_add_signed(down);
+                        let x = (column * stride).wrapping_add_signed(across);
+                        let inside = y < height && x < width;
+                        *read = if inside { (y * width + x) * self.channels } else { NOWHERE };
                     }
                 }
             }
-        }
+            reads
+        })
     }
 
     /// The patch that each of `positions` reads: `[positions, taps · channels]`.
     fn unfold<T: Real>(&self, x: &Var<T>, positions: Range<usize>) -> Var<T> {
-        let (channels, pixels) = (x.columns(), x.values());
-        let (width, zeros) = (self.window.taps().len() * channels, Var::zeros([channels]));
+        let (reads, taps) = (self.reads(), self.taps());
+        let (per_image, width) = (reads.len() / taps, taps * self.channels);
         Var::filled_by([positions.len(), width], |patches| {
-            self.for_each_run(positions, |run, inside| {
-                let (from, step) = if inside {
-                    (&pixels[run.pixel * channels..], self.window.stride() * channels)
-                } else {
-                    (zeros.values(), 0)
-                };
-                T::kernels().copy_block(
-                    from,
-                    step,
-                    &mut patches[run.patch * width + run.tap * channels..],
-                    width,
-                    [run.len, channels],
+            for image in positions.start / per_image..positions.end.div_ceil(per_image) {
+                let first = image * per_image;
+                let (start, end) =
+                    (positions.start.max(first), positions.end.min(first + per_image));
+                T::kernels().gather(
+                    &x.values()[image * self.image_values()..],
+                    &reads[(start - first) * taps..(end - first) * taps],
+                    self.channels,
+                    &mut patches[(start - positions.start) * width..],
                 );
-            });
+            }
         })
     }
 
-    /// With a stride, the input's gradient is that of each patch, added back where it was read.
-    fn fold<T: Real>(&self, g: &Var<T>, w: &Var<T>, channels: usize) -> Var<T> {
+    /// For each pixel, the offsets in an image's patches that read it, and how many each has.
+    fn readers(&self) -> (Vec<usize>, usize) {
+        let (pixels, stride) = (self.size[0] * self.size[1], self.window.stride() as isize);
+        let phase = |tap: &[isize; 2]| tap.map(|offset| offset.rem_euclid(stride));
+        // Taps of different phases never read the same pixel, and so can share a slot.
+        let taps = self.window.taps();
+        let slot =
+            |tap: usize| taps[..tap].iter().filter(|t| phase(t) == phase(&taps[tap])).count();
+        let slots: Vec<_> = (0..taps.len()).map(slot).collect();
+        let terms = slots.iter().max().map_or(1, |last| last + 1);
+        let (by_pixel, mut readers) =
+            (Self::new(&self.window, self.size, 1), vec![NOWHERE; pixels * terms]);
+        for (index, (&pixel, slot)) in by_pixel.reads().iter().zip(slots.iter().cycle()).enumerate()
+        {
+            if pixel != NOWHERE {
+                readers[pixel * terms + slot] = index * self.channels;
+            }
+        }
+        (readers, terms)
+    }
+
+    /// The adjoint: each patch's gradient, added back where it was read.
+    fn fold<T: Real>(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
         let (image, positions) =
-            (self.size[0] * self.size[1] * channels, self.output_size().iter().product::<usize>());
-        let (block, step) = (self.block_rows(channels), self.window.stride() * channels);
-        Var::filled_in_pieces(
-            [g.rows(), self.size[0], self.size[1], channels],
-            [image, 8 * image],
-            |first, out| {
-                out.fill(T::zero());
-                let count = out.len() / image * positions;
-                for start in (0..count).step_by(block) {
-                    let rows = start..count.min(start + block);
-                    let mut patches = Var::scratch([rows.len(), w.rows()]);
-                    let gradient = g.matrix().slice_move(s![
-                        first * positions + rows.start..first * positions + rows.end,
-                        ..
-                    ]);
-                    Gemm::new(gradient, w.matrix().reversed_axes()).write(patches.matrix_mut());
-                    self.for_each_run(rows, |run, inside| {
-                        if inside {
-                            let from =
-                                &patches.values()[run.patch * w.rows() + run.tap * channels..];
-                            T::kernels().add_block(
-                                from,
-                                w.rows(),
-                                &mut out[run.pixel * channels..],
-                                step,
-                                [run.len, channels],
-                            );
-                        }
-                    });
+            (self.image_values(), self.output_size().iter().product::<usize>());
+        let (images, (readers, terms)) = (self.block_rows().div_ceil(positions), self.readers());
+        let (shape, w) = ([g.rows(), self.size[0], self.size[1], self.channels], w.transpose());
+        Var::filled_in_pieces(shape, [images * image, usize::MAX], |first, out| {
+            for (block, out) in (first..).zip(out.chunks_mut(images * image)) {
+                let start = block * images * positions;
+                let gradient =
+                    g.matrix().slice_move(s![start..start + out.len() / image * positions, ..]);
+                let mut patches = Var::scratch([gradient.nrows(), w.columns()]);
+                Gemm::new(gradient, w.matrix()).write(patches.matrix_mut());
+                let patches = patches.values().chunks_exact(positions * w.columns());
+                for (patches, out) in patches.zip(out.chunks_exact_mut(image)) {
+                    T::kernels().gather_sums(patches, &readers, terms, self.channels, out);
                 }
-            },
-        )
+            }
+        })
     }
 }
 
-impl<T: Real> Bilinear<T> for Convolution {
+/// With no stride, a convolution's adjoint is a convolution too: its taps are mirrored, and each
+/// one's weights are transposed.
+fn mirrored<T: Real>(window: &Window, w: &Var<T>) -> (Window, Var<T>) {
+    let (taps, outputs) = (window.taps(), w.columns());
+    let channels = w.rows() / taps.len();
+    let w = w.reshape([taps.len(), channels, outputs]).swap_axes(1);
+    let window = Window::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
+    (window, w.reshape([taps.len() * outputs, channels]))
+}
+
+impl<T: Real> Bilinear<T> for Arc<Convolution> {
     fn apply(&self, x: &Var<T>, w: &Var<T>, bias: Option<&[T]>, activation: Activation) -> Var<T> {
         let ([height, width], outputs, block) =
-            (self.output_size(), w.columns(), self.block_rows(x.columns()));
+            (self.output_size(), w.columns(), self.block_rows());
         let whole_block = [block * outputs, usize::MAX];
         Var::filled_in_pieces([x.rows(), height, width, outputs], whole_block, |first, out| {
             for (index, out) in (first..).zip(out.chunks_mut(block * outputs)) {
@@ -155,41 +157,31 @@ impl<T: Real> Bilinear<T> for Convolution {
     }
 
     fn input_gradient(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
-        let (taps, outputs) = (self.window.taps(), w.columns());
-        let channels = w.rows() / taps.len();
-        if self.window.stride() > 1 || channels < outputs {
-            return self.fold(g, w, channels);
+        if self.window.stride() > 1 || self.channels < w.columns() {
+            return self.fold(g, &w.detach());
         }
-        // A convolution too, with the taps mirrored and each one's weights transposed.
-        let transposed = Var::filled_by([taps.len() * outputs, channels], |out| {
-            for (from, to) in w
-                .values()
-                .chunks_exact(channels * outputs)
-                .zip(out.chunks_exact_mut(channels * outputs))
-            {
-                T::kernels().transpose_block(from, outputs, to, channels, [channels, outputs]);
-            }
-        });
-        let window = Window::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
-        Self { window, size: self.size }.apply(g, &transposed, None, Activation::Identity)
+        let (window, transposed) = mirrored(&self.window, &w.detach());
+        Convolution::new(&window, self.size, w.columns()).apply(
+            g,
+            &transposed,
+            None,
+            Activation::Identity,
+        )
     }
 
     fn weight_gradient(&self, x: &Var<T>, g: &Var<T>) -> Var<T> {
-        let (g, block) = (g.matrix(), self.block_rows(x.columns()));
-        let shape = [self.window.taps().len() * x.columns(), g.ncols()];
-        let parts = map_ranges(
-            g.nrows(),
-            g.nrows().div_ceil(MAX_PARTIAL_SUMS).max(8 * block),
-            |positions| {
-                let mut sum = Var::zeros(shape);
-                for start in positions.clone().step_by(block) {
-                    let rows = start..positions.end.min(start + block);
-                    Gemm::new(self.unfold(x, rows.clone()).matrix().t(), g.slice(s![rows, ..]))
-                        .add_to(sum.matrix_mut());
-                }
-                sum
-            },
-        );
+        let (g, block) = (g.matrix(), self.block_rows());
+        let shape = [self.taps() * self.channels, g.ncols()];
+        let part_rows = g.nrows().div_ceil(MAX_PARTIAL_SUMS).max(8 * block);
+        let parts = map_ranges(g.nrows(), part_rows, |positions| {
+            let mut sum = Var::zeros(shape);
+            for start in positions.clone().step_by(block) {
+                let rows = start..positions.end.min(start + block);
+                Gemm::new(self.unfold(x, rows.clone()).matrix().t(), g.slice(s![rows, ..]))
+                    .add_to(sum.matrix_mut());
+            }
+            sum
+        });
         parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_else(|| Var::zeros(shape))
     }
 }
@@ -210,22 +202,28 @@ impl<T: Real> Var<T> {
             && w.rows() == taps * self.columns()
             && w.shape().size() > 0;
         assert!(fits, "conv: shapes {shape:?} and {:?}, with {taps} taps", w.shape());
-        bilinear::layer(
-            &Convolution { window: window.clone(), size: [shape[1], shape[2]] },
-            [self, w],
-            bias,
-            activation,
-        )
+        let size = [shape[1], shape[2]];
+        if window.stride() == 1 && window.taps() == [[0, 0]] {
+            return self.dense(w, bias, activation, None);
+        }
+        if window.stride() == 1 && 2 * w.columns() <= self.columns() {
+            // As an adjoint, it unfolds the few outputs and not the many inputs.
+            let (window, w) = mirrored(window, w);
+            let sums = self.conv_transposed(&w, &window, size);
+            return bias.into_iter().fold(sums, |sums, bias| sums + bias).activate(activation);
+        }
+        bilinear::layer(&Convolution::new(window, size, shape[3]), [self, w], bias, activation)
     }
 
     /// The adjoint of [`conv`](Self::conv) on images of `size`, with the same weights: from
     /// `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]` to `[n, H, W, c]`.
     pub fn conv_transposed(&self, w: &Self, window: &Window, size: [usize; 2]) -> Self {
-        let (shape, convolution) = (self.shape(), Convolution { window: window.clone(), size });
+        let (shape, taps) = (self.shape(), window.taps().len());
+        let convolution = Convolution::new(window, size, w.rows() / taps);
         let fits = shape.len() == 4
             && shape[1..3] == convolution.output_size()
             && w.columns() == self.columns();
-        let fits = fits && w.rows().is_multiple_of(window.taps().len()) && w.shape().size() > 0;
+        let fits = fits && w.rows().is_multiple_of(taps) && w.shape().size() > 0;
         assert!(fits, "conv_transposed: shapes {shape:?} and {:?}, to {size:?}", w.shape());
         bilinear::transposed(&convolution, self, w)
     }

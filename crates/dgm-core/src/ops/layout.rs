@@ -8,6 +8,21 @@ use crate::{Real, Shape, Var};
 
 type BlockKernel<T> = fn(&'static dyn Kernels<T>, &[T], usize, &mut [T], usize, [usize; 2]);
 
+// Pairs are too narrow for the transposing kernel.
+fn deinterleave<T: Real>(pairs: &[T], out: &mut [T]) {
+    let (firsts, seconds) = out.split_at_mut(pairs.len() / 2);
+    for ((first, second), &[a, b]) in firsts.iter_mut().zip(seconds).zip(pairs.as_chunks().0) {
+        (*first, *second) = (a, b);
+    }
+}
+
+fn interleave<T: Real>(halves: &[T], out: &mut [T]) {
+    let (firsts, seconds) = halves.split_at(halves.len() / 2);
+    for ((&first, &second), pair) in firsts.iter().zip(seconds).zip(out.as_chunks_mut().0) {
+        *pair = [first, second];
+    }
+}
+
 impl<T: Real> Var<T> {
     /// The same elements in another shape. Nothing is copied.
     pub fn reshape(&self, shape: impl Into<Shape>) -> Self {
@@ -27,14 +42,36 @@ impl<T: Real> Var<T> {
 
     /// The transpose of a matrix.
     pub fn transpose(&self) -> Self {
-        let [rows, columns] = *self.shape() else { panic!("transpose: shape {:?}", self.shape()) };
+        assert!(self.shape().len() == 2, "transpose: shape {:?}", self.shape());
+        self.swap_axes(0)
+    }
+
+    /// Exchanges `axis` with the one after it.
+    pub fn swap_axes(&self, axis: usize) -> Self {
+        let (shape, x) = (self.shape(), self.values());
+        let ([_, columns, inner], rows) = (shape.around(axis + 1), shape[axis]);
+        let (swapped, block) =
+            (shape.with(axis, columns).with(axis + 1, rows), rows * columns * inner);
         if rows == 1 || columns == 1 {
-            return self.reshape([columns, rows]);
+            return self.reshape(swapped);
         }
-        let flipped = Self::filled_by([columns, rows], |out| {
-            T::kernels().transpose_block(self.values(), columns, out, rows, [rows, columns]);
+        let moved = Self::filled_in_pieces(swapped, [block, block], |start, out| {
+            for (x, out) in x[start * block..].chunks_exact(block).zip(out.chunks_exact_mut(block))
+            {
+                match (rows, columns, inner) {
+                    (_, 2, 1) => deinterleave(x, out),
+                    (2, _, 1) => interleave(x, out),
+                    (_, _, 1) => {
+                        T::kernels().transpose_block(x, columns, out, rows, [rows, columns])
+                    }
+                    _ => (0..rows).for_each(|row| {
+                        let (from, to) = (&x[row * columns * inner..], &mut out[row * inner..]);
+                        T::kernels().copy_block(from, inner, to, rows * inner, [columns, inner]);
+                    }),
+                }
+            }
         });
-        flipped.with_rule(&[self], |back, _| back.gradient.transpose())
+        moved.with_rule(&[self], move |back, _| back.gradient.swap_axes(axis))
     }
 
     /// The positions `range` of `axis`. Along the first axis, nothing is copied.
@@ -87,17 +124,21 @@ impl<T: Real> Var<T> {
         let length = |part: &Self| part.shape().around(axis)[1];
         let mut joined =
             Self::scratch(first.with(axis, parts.iter().map(|part| length(part)).sum()));
-        let mut starts = vec![0];
+        let mut end = 0;
         for part in parts {
             let shape = part.shape();
             assert!(
                 shape.with(axis, 0) == first.with(axis, 0),
                 "concat: shapes {first:?} and {shape:?}"
             );
-            let start = starts[starts.len() - 1];
-            joined.place(part, axis, start);
-            starts.push(start + length(part));
+            joined.place(part, axis, end);
+            end += length(part);
         }
+        if !parts.iter().any(|part| part.is_traced()) {
+            return joined;
+        }
+        let mut starts = vec![0];
+        parts.iter().for_each(|part| starts.push(starts[starts.len() - 1] + length(part)));
         joined.with_rule(parts, move |back, input| {
             back.gradient.slice(axis, starts[input]..starts[input + 1])
         })

@@ -6,6 +6,7 @@ mod bernoulli;
 mod bilinear;
 mod conv;
 mod layout;
+mod linalg;
 mod matmul;
 mod prefix;
 mod reduce;
@@ -13,6 +14,7 @@ mod unary;
 mod window;
 
 pub use activation::Activation;
+pub use linalg::cholesky;
 pub use window::Window;
 
 use crate::{Real, Shape, Var, parallel};

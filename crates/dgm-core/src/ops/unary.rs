@@ -1,7 +1,7 @@
 //! Functions of one element.
 
 use crate::kernels::elementwise::Unary;
-use crate::{Real, Var};
+use crate::{Activation, Real, Var};
 
 impl<T: Real> Var<T> {
     pub(crate) fn map(&self, op: Unary) -> Self {
@@ -46,7 +46,7 @@ impl<T: Real> Var<T> {
 
     /// ln(1 + eˣ), finite for every finite x.
     pub fn softplus(&self) -> Self {
-        self.map(Unary::Softplus)
+        self.map(Unary::Activate(Activation::Softplus))
             .with_rule(&[self], |back, _| back.gradient * back.input(0).sigmoid())
     }
 

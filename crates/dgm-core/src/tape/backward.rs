@@ -16,6 +16,8 @@ pub(super) struct Entry<T: Real, R: ?Sized = dyn Rule<T>> {
     /// For a slice, its axis and start. Its gradient can then be added in place, so that taking an
     /// array apart costs as much as the array, and not that much for every part.
     slice: Option<[usize; 2]>,
+    /// The longest path down to a leaf. No entry depends on one as deep as itself.
+    depth: usize,
     rule: R,
 }
 
@@ -112,8 +114,15 @@ impl<T: Real> Var<T> {
         inputs: &[&Self],
         rule: impl Fn(&Adjoint<T>, usize) -> Self + Send + Sync + 'static,
     ) {
+        let depth = inputs
+            .iter()
+            .flat_map(|input| &input.entry)
+            .map(|entry| entry.depth + 1)
+            .max()
+            .unwrap_or(0);
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        self.entry = Some(Arc::new(Entry { inputs, output: self.detach(), slice: None, rule }));
+        self.entry =
+            Some(Arc::new(Entry { inputs, output: self.detach(), slice: None, depth, rule }));
     }
 
     /// Notes that the op just recorded took the positions from `start` on of `axis`.
@@ -198,12 +207,17 @@ impl<'a, T: Real> Path<'a, T> {
         let mut path = Self { entries: Vec::new(), places: FxHashMap::default() };
         path.places.reserve(4 * variables.len());
         let marks = variables.iter().flat_map(|variable| &variable.entry);
+        let shallowest = marks.clone().map(|entry| entry.depth).min().unwrap_or(0);
         path.places.extend(marks.map(|entry| (address(entry), Place::UnvisitedVariable)));
         let mut stack: Vec<_> =
             output.entry.iter().map(|entry| (entry, entry.inputs.iter())).collect();
         while let Some((entry, inputs)) = stack.last_mut() {
-            let unvisited = |input| {
-                matches!(path.places.get(&address(input)), None | Some(Place::UnvisitedVariable))
+            let unvisited = |input: &Arc<Entry<T>>| {
+                input.depth >= shallowest
+                    && matches!(
+                        path.places.get(&address(input)),
+                        None | Some(Place::UnvisitedVariable)
+                    )
             };
             if let Some(next) =
                 inputs.flat_map(|input| &input.entry).find(|&input| unvisited(input))

@@ -99,6 +99,11 @@ impl<T: Real> Var<T> {
         self.values().iter().fold(true, |finite, value| finite & value.is_finite())
     }
 
+    /// Whether every element is zero.
+    pub fn is_zero(&self) -> bool {
+        self.values().iter().all(T::is_zero)
+    }
+
     /// The values as an `ndarray` view.
     pub fn view(&self) -> ArrayViewD<'_, T> {
         ArrayViewD::from_shape(&*self.shape, self.values()).expect("the shape's own size")

@@ -37,7 +37,7 @@ pub enum Outcome {
 pub struct History {
     /// Each validation, the first being of the untrained model.
     pub validations: Vec<Validation>,
-    /// The validation loss of the weights that were kept.
+    /// The validation loss of the weights that were kept; infinite if pretraining was interrupted.
     pub best: f64,
     /// Whole epochs.
     pub epochs: u64,
@@ -67,7 +67,9 @@ pub struct Progress<'a> {
     pub fraction: Option<f64>,
     /// What the validation loss is.
     pub validation_name: &'static str,
-    /// The validations so far; never empty.
+    /// The stage of pretraining, counted from zero, or `None` in the main stage.
+    pub pretraining: Option<usize>,
+    /// The validations so far; there are none during pretraining.
     pub validations: &'a [Validation],
     pub(super) running: &'a BTreeMap<String, (f64, u64)>,
 }

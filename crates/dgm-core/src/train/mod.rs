@@ -6,6 +6,7 @@
 
 mod history;
 mod optimiser;
+mod pretraining;
 mod run;
 mod settings;
 mod state;
@@ -41,13 +42,32 @@ pub trait Trainable<T: Real>: Model<T> {
         TrainSettings::new()
     }
 
-    /// Sets starting weights from the data, once, before the first step of a run.
+    /// Sets starting weights from the data, before the first step of a run. It must leave alone the
+    /// weights of a model that has been trained before.
     fn prepare(&mut self, _data: &dyn Dataset<T>, _seed: u64) -> Result<()> {
         Ok(())
     }
 
+    /// The epochs of each stage that comes before the main one, such as a layer's own training. Those
+    /// stages are not validated, and are no part of the run's number of epochs.
+    fn pretraining(&self) -> Vec<u64> {
+        Vec::new()
+    }
+
+    /// Gets ready for `stage`, counted from zero, once the stage before it is over.
+    fn enter_stage(&mut self, _stage: usize, _data: &dyn Dataset<T>, _seed: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// Does what is left once the weights are final, by `deadline` if there is one.
-    fn finish(&mut self, _seed: u64, _deadline: Option<Instant>) {}
+    fn finish(
+        &mut self,
+        _data: &dyn Dataset<T>,
+        _seed: u64,
+        _deadline: Option<Instant>,
+    ) -> Result<()> {
+        Ok(())
+    }
 
     /// The share of a time budget to keep back for [`finish`](Self::finish).
     fn finishing_share(&self) -> f64 {

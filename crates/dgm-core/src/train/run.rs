@@ -1,10 +1,13 @@
 //! The training loop.
 
 use std::f64::consts::PI;
+use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::state::Stream;
-use super::{History, Outcome, Progress, Schedule, TrainState, Trainable, Trainer, Validation};
+use super::{
+    History, Outcome, Progress, Record, Schedule, TrainState, Trainable, Trainer, Validation,
+};
 use crate::{Dataset, Error, Real, Result, Subset, Weights};
 
 const MAX_RECOVERIES: usize = 10;
@@ -19,11 +22,14 @@ const MIN_VALID_ROWS: usize = 500;
 
 pub(super) struct Run<'a, 'r, T: Real, M: ?Sized> {
     trainer: Trainer<'a, T>,
-    model: &'r mut M,
-    train: &'r dyn Dataset<T>,
+    pub model: &'r mut M,
+    pub train: &'r dyn Dataset<T>,
     valid: &'r dyn Dataset<T>,
-    state: &'r mut TrainState<T>,
+    pub state: &'r mut TrainState<T>,
+    /// The order of the rows in the present epoch.
+    order: Vec<usize>,
     started: Instant,
+    saved: Instant,
     seconds_before: f64,
     /// How long a validation takes; a time budget must leave room for the last.
     validation_seconds: f64,
@@ -44,13 +50,25 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             train,
             valid,
             state,
+            order: Vec::new(),
             started,
+            saved: started,
             seconds_before,
             validation_seconds: 0.0,
         }
     }
 
     pub fn complete(mut self) -> Result<History> {
+        if self.state.record.begun {
+            self.model.set_weights(&std::mem::take(&mut self.state.current))?;
+        } else {
+            self.model.prepare(self.train, self.state.stream(Stream::Prepare).seed())?;
+            (self.state.record.begun, self.state.best) = (true, self.model.weights());
+        }
+        if !self.pretrain()? {
+            self.state.current = self.model.weights();
+            return Ok(self.history(Vec::new(), f64::INFINITY, Outcome::Interrupted));
+        }
         self.begin()?;
         let outcome = self.train()?;
         self.end(outcome)
@@ -58,13 +76,11 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
 
     fn begin(&mut self) -> Result<()> {
         if !self.state.record.validations.is_empty() {
-            self.model.set_weights(&std::mem::take(&mut self.state.current))?;
             if self.state.record.last_second.is_some() {
                 self.measure()?;
             }
             return Ok(());
         }
-        self.model.prepare(self.train, self.state.stream(Stream::Prepare).seed())?;
         self.limit_validation()?;
         let (loss, weights) = self.measure()?;
         if !loss.is_finite() {
@@ -92,57 +108,77 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     }
 
     fn train(&mut self) -> Result<Outcome> {
-        let (mut order, mut saved) = (Vec::new(), Instant::now());
         loop {
             self.state.record.seconds = self.seconds();
             if let Some(outcome) = self.outcome() {
                 return Ok(outcome);
             }
-            if order.is_empty() || self.state.record.position == 0 {
-                let mut rng = self.state.stream(Stream::Order).stream(self.state.record.epochs);
-                order = rng.permutation(self.train.rows());
-            }
-            self.advance(&order)?;
-            if self.trainer.checkpoints.as_ref().is_some_and(|(every, _)| saved.elapsed() >= *every)
+            self.advance(self.schedule())?;
+            let record = &self.state.record;
+            let last = record.validations.last().map_or(0, |validation| validation.step);
+            if record.position == 0
+                && record.steps.saturating_sub(last) >= record.settings.validate_every
             {
-                self.checkpoint()?;
-                saved = Instant::now();
+                self.validate()?;
             }
-            let progress = Progress {
-                epochs: self.epochs(),
-                steps: self.state.record.steps,
-                fraction: self.fraction(),
-                validation_name: self.model.validation_name(),
-                validations: &self.state.record.validations,
-                running: &self.state.record.running,
-            };
-            if self.trainer.observer.as_mut().is_some_and(|observer| observer(&progress).is_break())
-            {
+            if self.report()?.is_break() {
                 return Ok(self.outcome().unwrap_or(Outcome::Interrupted));
             }
         }
     }
 
-    /// One step, and the validation after it if one is due.
-    fn advance(&mut self, order: &[usize]) -> Result<()> {
+    /// Saves a checkpoint if one is due, and tells the observer.
+    pub fn report(&mut self) -> Result<ControlFlow<()>> {
+        self.state.record.seconds = self.seconds();
+        if self
+            .trainer
+            .checkpoints
+            .as_ref()
+            .is_some_and(|(every, _)| self.saved.elapsed() >= *every)
+        {
+            self.checkpoint()?;
+            self.saved = Instant::now();
+        }
+        let record = &self.state.record;
+        let pretraining = record.validations.is_empty().then_some(record.stage);
+        let progress = Progress {
+            epochs: self.epochs(),
+            steps: record.steps,
+            fraction: self.fraction().filter(|_| pretraining.is_none()),
+            validation_name: self.model.validation_name(),
+            pretraining,
+            validations: &record.validations,
+            running: &record.running,
+        };
+        Ok(self
+            .trainer
+            .observer
+            .as_mut()
+            .map_or(ControlFlow::Continue(()), |observer| observer(&progress)))
+    }
+
+    /// One step, with the learning rate times `decay`.
+    pub fn advance(&mut self, decay: f64) -> Result<()> {
+        if self.order.is_empty() || self.state.record.position == 0 {
+            let mut rng = self.state.stream(Stream::Order).stream(self.state.record.epochs);
+            self.order = rng.permutation(self.train.rows());
+        }
         // Batches are of even size, so that none is left with a row or two.
-        let left = order.get(self.state.record.position..).filter(|left| !left.is_empty());
+        let left = self.order.get(self.state.record.position..).filter(|left| !left.is_empty());
         let left =
             left.ok_or_else(|| Error::Unsupported("the run began on more rows than these".into()))?;
         let rows =
             &left[..left.len().div_ceil(left.len().div_ceil(self.state.record.settings.batch))];
-        let schedule = self.schedule();
+        let (count, record) = (rows.len(), &self.state.record);
+        let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
+        let schedule = decay * warmth * 0.25_f64.powi(record.recoveries as i32);
         if !self.state.step(self.model, self.train, rows, schedule)? {
             self.recover()?;
         }
         let record = &mut self.state.record;
-        record.position += rows.len();
-        if record.position == order.len() {
+        record.position += count;
+        if record.position == self.order.len() {
             (record.epochs, record.position) = (record.epochs + 1, 0);
-            let last = record.validations.last().map_or(0, |validation| validation.step);
-            if record.steps.saturating_sub(last) >= record.settings.validate_every {
-                self.validate()?;
-            }
         }
         Ok(())
     }
@@ -245,13 +281,17 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         self.model.set_weights(&kept)?;
         if outcome != Outcome::Interrupted {
             let deadline = self.trainer.time.and_then(|time| self.started.checked_add(time));
-            self.model.finish(self.state.stream(Stream::Finish).seed(), deadline);
+            self.model.finish(self.train, self.state.stream(Stream::Finish).seed(), deadline)?;
         }
+        Ok(self.history(validations, best, outcome))
+    }
+
+    fn history(&mut self, validations: Vec<Validation>, best: f64, outcome: Outcome) -> History {
         self.state.record.seconds = self.seconds();
         let (train_rows, record) = (self.train.rows(), &self.state.record);
         let valid_rows = record.valid_limit.unwrap_or(self.valid.rows());
-        let (epochs, steps, seconds) = (record.epochs, record.steps, record.seconds);
-        Ok(History {
+        let (epochs, &Record { steps, seconds, recoveries, .. }) = (self.state.epochs(), record);
+        History {
             validations,
             best,
             epochs,
@@ -261,7 +301,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             train_rows,
             valid_rows,
             outcome,
-        })
+        }
     }
 
     fn outcome(&self) -> Option<Outcome> {
@@ -281,16 +321,14 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     /// The factor on the learning rate.
     fn schedule(&self) -> f64 {
         let record = &self.state.record;
-        let decay = match record.settings.schedule {
+        match record.settings.schedule {
             Schedule::Plateau => {
                 let cooling = self.time_fraction().map_or(1.0, |used| (2.0 - 2.0 * used).min(1.0));
                 0.5_f64.powi(record.stalls.min(MAX_STALLS) as i32).min(cooling)
             }
             Schedule::Cosine => 0.5 + 0.5 * (PI * self.fraction().unwrap_or(0.0)).cos(),
             Schedule::Constant => 1.0,
-        };
-        let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
-        decay * warmth * 0.25_f64.powi(record.recoveries as i32)
+        }
     }
 
     fn best_loss(&self) -> f64 {
@@ -302,18 +340,19 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             .fold(f64::INFINITY, f64::min)
     }
 
-    fn epochs(&self) -> f64 {
+    pub fn epochs(&self) -> f64 {
         self.state.record.epochs as f64
             + self.state.record.position as f64 / self.train.rows() as f64
     }
 
-    fn seconds(&self) -> f64 {
+    pub fn seconds(&self) -> f64 {
         self.seconds_before + self.started.elapsed().as_secs_f64()
     }
 
     fn time_fraction(&self) -> Option<f64> {
-        let usable = self.state.record.last_second? - self.validation_seconds;
-        Some(if usable > 0.0 { (self.state.record.seconds / usable).min(1.0) } else { 1.0 })
+        let Record { last_second, seconds, earlier_seconds, .. } = self.state.record;
+        let usable = last_second? - earlier_seconds - self.validation_seconds;
+        Some(if usable > 0.0 { ((seconds - earlier_seconds) / usable).min(1.0) } else { 1.0 })
     }
 
     fn fraction(&self) -> Option<f64> {

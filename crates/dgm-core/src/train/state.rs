@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Step, TrainSettings, Trainable, Validation};
 use crate::kernels::elementwise::Binary;
+use crate::module::SETTLED;
 use crate::{Dataset, Module, Real, Result, Rng, Var, Weights};
 
 /// The average is brought up to date once in this many steps, which makes it almost free.
@@ -31,11 +32,16 @@ pub(crate) struct Record {
     /// The totals at which the run is to end.
     pub(super) last_epoch: Option<u64>,
     pub(super) last_second: Option<f64>,
+    /// Whether the model has been prepared, and how many stages of pretraining are over.
+    pub(super) begun: bool,
+    pub(super) stage: usize,
     pub(super) epochs: u64,
     /// Rows done in the present epoch.
     pub(super) position: usize,
     pub(super) steps: u64,
     pub(super) seconds: f64,
+    /// How many of those seconds the earlier stages took.
+    pub(super) earlier_seconds: f64,
     /// Updates made by each phase's optimiser.
     pub(super) updates: BTreeMap<String, u64>,
     /// The sum and count of each reported value since the last validation.
@@ -59,13 +65,21 @@ pub struct TrainState<T: Real = f32> {
     /// The weights being optimised; empty while the model has them.
     pub(super) current: Weights<T>,
     pub(super) arrays: BTreeMap<String, Vec<Var<T>>>,
+    /// The training rows that have labels, once a step has asked for them.
+    pub(super) labelled: Option<Vec<usize>>,
 }
 
 impl<T: Real> TrainState<T> {
     /// The state before the first step.
     pub fn new(settings: TrainSettings, seed: u64) -> Self {
         let record = Record { settings, seed, ..Record::default() };
-        Self { record, best: Weights::new(), current: Weights::new(), arrays: BTreeMap::new() }
+        Self {
+            record,
+            best: Weights::new(),
+            current: Weights::new(),
+            arrays: BTreeMap::new(),
+            labelled: None,
+        }
     }
 
     /// The run's settings.
@@ -73,9 +87,9 @@ impl<T: Real> TrainState<T> {
         &self.record.settings
     }
 
-    /// Whole epochs so far.
+    /// Whole epochs so far, not counting pretraining.
     pub fn epochs(&self) -> u64 {
-        self.record.epochs
+        if self.record.validations.is_empty() { 0 } else { self.record.epochs }
     }
 
     /// Seconds of training so far.
@@ -105,7 +119,7 @@ impl<T: Real> TrainState<T> {
     ) -> Result<bool> {
         let rng = self.stream(Stream::Step).stream(self.record.steps);
         let rate = self.record.settings.learning_rate * schedule;
-        let mut step = Step { state: self, data, rows, rng, rate, finite: true };
+        let mut step = Step { state: self, data, rows: rows.into(), rng, rate, finite: true };
         model.step(&mut step)?;
         let finite = step.finite;
         self.record.steps += 1;
@@ -116,7 +130,26 @@ impl<T: Real> TrainState<T> {
     }
 
     pub(super) fn stream(&self, stream: Stream) -> Rng {
-        Rng::seeded(self.record.seed).stream(stream as u64)
+        let stage = if matches!(stream, Stream::Split) { 0 } else { self.record.stage as u64 };
+        Rng::seeded(self.record.seed).stream(stream as u64 | stage << 8)
+    }
+
+    /// Each stage has optimisers, chains and counts of its own.
+    pub(super) fn enter_next_stage(&mut self) {
+        let Record { seed, last_epoch, last_second, seconds, stage, begun, .. } = self.record;
+        let (settings, stage) = (self.record.settings.clone(), stage + 1);
+        self.record = Record {
+            settings,
+            seed,
+            last_epoch,
+            last_second,
+            seconds,
+            stage,
+            begun,
+            earlier_seconds: seconds,
+            ..Record::default()
+        };
+        self.arrays.clear();
     }
 
     /// The window grows with the run (Shamir and Zhang, 2013), so one setting suits any length.
@@ -144,6 +177,7 @@ impl<T: Real> TrainState<T> {
                 .into_iter()
                 .zip(average)
                 .for_each(|(parameter, mean)| *parameter = mean.clone());
+            model.refresh(SETTLED);
         }
     }
 
@@ -177,6 +211,7 @@ impl<T: Real> TrainState<T> {
             best: weights.clone(),
             current: weights.clone(),
             arrays: BTreeMap::new(),
+            labelled: None,
         };
         for (name, var) in arrays {
             match name.split_once('/').unwrap_or((&name, "")) {

@@ -1,11 +1,13 @@
 //! What a model can do with one batch.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::TrainState;
 use super::optimiser::{self, ShardGradients};
 use crate::map_ranges;
-use crate::{Context, Dataset, Density, Module, Name, Real, Result, Rng, Var};
+use crate::module::AFTER_STEP;
+use crate::{Context, Dataset, Density, Error, Module, Name, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
@@ -80,14 +82,38 @@ impl<T: Real> Loss<T> {
 pub struct Step<'a, T: Real> {
     pub(super) state: &'a mut TrainState<T>,
     pub(super) data: &'a dyn Dataset<T>,
-    pub(super) rows: &'a [usize],
+    pub(super) rows: Cow<'a, [usize]>,
     pub(super) rng: Rng,
     pub(super) rate: f64,
     pub(super) finite: bool,
 }
 
 impl<T: Real> Step<'_, T> {
-    /// How many steps came before this one.
+    /// How many stages of [pretraining](super::Trainable::pretraining) are over.
+    pub fn stage(&self) -> usize {
+        self.state.record.stage
+    }
+
+    /// The learning rate, with the schedule applied.
+    pub fn rate(&self) -> f64 {
+        self.rate
+    }
+
+    /// Makes the batch one of labelled rows, by replacing each other row with one of those.
+    pub fn keep_to_labelled_rows(&mut self) -> Result<()> {
+        let labelled = self.state.labelled.get_or_insert_with(|| self.data.labelled_rows());
+        if labelled.is_empty() {
+            return Err(Error::Unsupported(
+                "the model has classes, but no training row has a label".into(),
+            ));
+        }
+        for row in self.rows.to_mut().iter_mut().filter(|row| self.data.label(**row).is_none()) {
+            *row = labelled[self.rng.seed() as usize % labelled.len()];
+        }
+        Ok(())
+    }
+
+    /// How many steps came before this one, in this stage.
     pub fn number(&self) -> u64 {
         self.state.record.steps
     }
@@ -214,7 +240,9 @@ impl<T: Real> Step<'_, T> {
             part.parameters_mut(),
             moments,
             gradients,
-        )
+        )?;
+        part.refresh(AFTER_STEP);
+        Ok(())
     }
 }
 

@@ -88,6 +88,7 @@ impl<'a, T: Real> Trainer<'a, T> {
     ) -> Result<History> {
         let started = Instant::now();
         self.plan(state, model.finishing_share())?;
+        state.labelled = None;
         let given = self.valid;
         for data in [Some(train), given].into_iter().flatten() {
             if data.rows() == 0 {
@@ -101,8 +102,8 @@ impl<'a, T: Real> Trainer<'a, T> {
             Some(valid) => (train, valid),
             None if train.rows() == 1 => (train, train),
             None => {
-                order = state.stream(Stream::Split).permutation(train.rows());
-                let (valid, kept) = order.split_at(train.rows().div_ceil(10));
+                order = split(train, &mut state.stream(Stream::Split));
+                let [valid, kept] = &order;
                 (rest, held_out) =
                     (Subset { of: train, indices: kept }, Subset { of: train, indices: valid });
                 (&rest, &held_out)
@@ -118,7 +119,7 @@ impl<'a, T: Real> Trainer<'a, T> {
         let record = &mut state.record;
         record.settings = self.settings.take().unwrap_or_else(|| record.settings.clone());
         record.settings.check()?;
-        if let Some(epochs) = self.epochs {
+        if let Some(epochs) = self.epochs.filter(|_| !record.validations.is_empty()) {
             let done = record.epochs + u64::from(record.position > 0);
             Error::require(
                 epochs >= done,
@@ -141,4 +142,15 @@ impl<'a, T: Real> Trainer<'a, T> {
             "another, unless epochs or a time are given",
         )
     }
+}
+
+/// A random tenth of the rows, and the rest. Labelled rows are divided by themselves, so that both
+/// parts have their share of however few there are.
+fn split<T: Real>(data: &dyn Dataset<T>, rng: &mut Rng) -> [Vec<usize>; 2] {
+    let (labelled, others): (Vec<_>, Vec<_>) =
+        rng.permutation(data.rows()).into_iter().partition(|&row| data.label(row).is_some());
+    let held_labelled = labelled.len().div_ceil(10).min(labelled.len().saturating_sub(1));
+    let held_others = data.rows().div_ceil(10).saturating_sub(held_labelled).min(others.len());
+    let (labelled, others) = (labelled.split_at(held_labelled), others.split_at(held_others));
+    [[labelled.0, others.0].concat(), [labelled.1, others.1].concat()]
 }

@@ -3,6 +3,7 @@
 mod distributions;
 mod files;
 mod layers;
+mod linalg;
 mod networks;
 mod noise;
 mod ops;

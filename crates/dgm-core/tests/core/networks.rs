@@ -1,6 +1,6 @@
 use dgm_core::laws::{self, normal};
 use dgm_core::nn::{MaskedMlp, Mlp};
-use dgm_core::{Activation, Error, Init, Module, Rng, Var};
+use dgm_core::{Activation, Context, Error, Init, Layout, Module, Network, Rng, Var};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -9,17 +9,19 @@ proptest! {
 
     #[test]
     fn a_masked_network_is_autoregressive_and_its_cursor_agrees(
-        width in 1..8_usize, hidden in vec(1..20_usize, 0..3), per_input in 1..4_usize, direct: bool, seed: u64,
+        width in 1..8_usize, hidden in vec(1..20_usize, 0..3), per_input in 1..4_usize, conditions in 0..3_usize, direct: bool, seed: u64,
     ) {
         let rng = &mut Rng::seeded(seed);
-        let mut net = MaskedMlp::<f64>::new(width, &hidden, per_input, Activation::Tanh, direct, &mut Init::new(rng))?;
+        let mut net = MaskedMlp::<f64>::new(Layout::rows(width).given(conditions), &hidden, per_input, Activation::Tanh, direct, &mut Init::new(rng))?;
         laws::randomise(&mut net, 0.7, rng);
         let x = normal([3, width], rng);
-        laws::autoregressive(|x| net.apply(x), &x)?;
-        let (whole, mut cursor) = (net.apply(&x), net.cursor(3));
+        let mut context = Context::new(3, rng);
+        context.set_condition(Some(normal([3, conditions], rng)));
+        laws::autoregressive(|x| net.forward(x, &mut context), &x)?;
+        let (whole, mut cursor) = (net.forward(&x, &mut context), net.cursor(&context));
         for i in 0..width {
             let expected = whole.slice(1, i * per_input..(i + 1) * per_input);
-            laws::agree("cursor", cursor.outputs().values(), expected.values(), 1e-12)?;
+            laws::agree("cursor", cursor.outputs().transpose().values(), expected.values(), 1e-12)?;
             cursor.push(&x.slice(1, i..i + 1));
         }
     }

@@ -9,9 +9,9 @@ use proptest::prelude::*;
 
 type V = Var<f64>;
 
-const ACTIVATIONS: [Activation; 6] = {
+const ACTIVATIONS: [Activation; 7] = {
     use Activation::*;
-    [Identity, Relu, LeakyRelu, Elu, Tanh, Sigmoid]
+    [Identity, Relu, LeakyRelu, Elu, Softplus, Tanh, Sigmoid]
 };
 
 fn positive(x: &V) -> V {
@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 33] = [
+        let ops: [(&str, Op); 34] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -49,6 +49,7 @@ proptest! {
             ("log_softmax", |a, _| a.log_softmax(1)),
             ("reshape", |a, b| a.reshape([a.columns(), a.rows()]).matmul(b)),
             ("transpose", |a, b| a.transpose().matmul(b)),
+            ("swap_axes", |a, b| (a.reshape([1, a.rows(), a.columns(), 1]) * b.slice(0, 0..1)).swap_axes(1).square()),
             ("slice", |a, b| a.slice(1, 1..2) * b.slice(1, 0..1)),
             ("empty slice", |a, b| V::concat(&[&a.slice(1, 1..1), b], 1).square()),
             ("pad", |a, _| a.pad(1, 1, 2).exp().pad(0, 2, 0)),
@@ -177,4 +178,14 @@ fn mmd_matches_its_closed_form_for_two_gaussians() {
         2.0 * (kernel(0.0) - kernel(1.5)),
         epsilon = 0.02
     );
+}
+
+#[test]
+fn swapping_axes_is_what_ndarray_does() {
+    for shape in [[2, 3, 4, 5], [3, 2, 7, 1], [3, 7, 2, 1], [2, 9, 11, 1], [2, 1, 3, 2]] {
+        let x: V = normal(shape, &mut Rng::seeded(0));
+        let mut expected = x.view();
+        expected.swap_axes(1, 2);
+        assert_eq!(x.swap_axes(1).view(), expected);
+    }
 }

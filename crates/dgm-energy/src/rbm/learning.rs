@@ -1,129 +1,180 @@
-//! Training the RBM from statistics, with no tape.
+//! The ways of training an RBM.
 
 use std::time::Instant;
 
-use dgm_core::train::{Phase, Step};
-use dgm_core::{Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
+use dgm_core::train::{Loss, Phase, Step};
+use dgm_core::{
+    Context, Dataset, Error, EstimatedDensity, Model, Real, Result, TrainSettings, Trainable, Var,
+};
+use serde::{Deserialize, Serialize};
 
-use super::{Rbm, RbmTraining};
+use super::{Rbm, RbmConfig};
+use crate::common;
+use crate::machine::{Chains, Contrast, HiddenUnits, base_logits};
+use crate::objectives::noise_contrast;
+use crate::partition::{final_log_z, validation_log_z};
 
-/// Validation uses the exact likelihood when Z has at most this many terms.
-const VALIDATION_TERMS: f64 = 3e7;
-/// Otherwise it uses AIS with these chains and temperatures, about a quarter of the work of the steps
-/// between validations. The pseudo-likelihood is cheaper, but goes on improving while chains stop
-/// mixing and the likelihood collapses.
-const VALIDATION_ANNEALING: [usize; 2] = [64, 800];
+/// Ratio matching flips this many random units of each row, or every unit if there are no more.
+const FLIPS: usize = 16;
 
-impl<T: Real> Rbm<T> {
-    /// The gradient in W, b and c of (mean F over the data) − (mean F over the fantasies), where
-    /// `visible` is the `data_rows` rows of data and then the fantasies, and `hidden` is p(h | v).
-    fn contrast(visible: &Var<T>, hidden: &Var<T>, data_rows: usize) -> Vec<Var<T>> {
-        let shares = [-1.0 / data_rows as f64, 1.0 / (visible.rows() - data_rows) as f64];
-        let weights =
-            Var::from_fn([visible.rows(), 1], |row| shares[usize::from(row >= data_rows)]);
-        let weighted = hidden * &weights;
-        let visible_gradient = weights.outer_sum(visible).reshape([visible.columns()]);
-        vec![visible.outer_sum(&weighted), visible_gradient, weighted.sum_axis(0)]
+/// How an RBM learns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RbmTraining {
+    /// Chains begin at the batch: contrastive divergence (Hinton, 2002).
+    Cd,
+    /// Chains go on from where they ended: persistent contrastive divergence (Tieleman, 2008).
+    Pcd,
+    /// Likewise, with fast weights that push them out of the modes they are in (Tieleman and Hinton, 2009).
+    Fpcd,
+    /// Likewise, swapping with chains at higher temperatures (Desjardins and others, 2010).
+    Tempering,
+    /// No chains: each row is made likelier than the rows one flip away (Hyvärinen, 2007).
+    RatioMatching,
+    /// No chains: rows are told apart from independent bits (Gutmann and Hyvärinen, 2010).
+    Nce,
+}
+
+impl RbmConfig {
+    pub(super) fn check_training(&self) -> Result<()> {
+        Error::require_fraction("sparsity", self.sparsity)?;
+        Error::require_not_negative("sparsity_cost", self.sparsity_cost)?;
+        Error::require_positive("fast_rate", self.fast_rate)?;
+        Error::require(
+            (2..=1024).contains(&self.replicas),
+            "replicas",
+            self.replicas,
+            "from 2 to 1024",
+        )?;
+        Error::require_fraction("hottest", self.hottest)?;
+        let needs_energy = matches!(
+            self.train,
+            RbmTraining::Tempering | RbmTraining::RatioMatching | RbmTraining::Nce
+        );
+        let expected =
+            "`binary` to train by tempering, ratio matching or NCE, which need an energy";
+        Error::require(
+            self.units == HiddenUnits::Binary || !needs_energy,
+            "units",
+            "not binary",
+            expected,
+        )
     }
 
-    fn validates_exactly(&self) -> bool {
-        self.enumeration_terms() <= VALIDATION_TERMS
+    fn contrast(&self) -> Contrast {
+        let chains = if self.train == RbmTraining::Cd { Chains::Cd } else { Chains::Pcd };
+        let beta = |replica: usize| {
+            1.0 - (1.0 - self.hottest) * replica as f64 / (self.replicas - 1) as f64
+        };
+        Contrast {
+            sparsity: [self.sparsity, self.sparsity_cost],
+            fast_rate: if self.train == RbmTraining::Fpcd { self.fast_rate } else { 0.0 },
+            betas: (0..self.replicas)
+                .filter(|_| self.train == RbmTraining::Tempering)
+                .map(beta)
+                .collect(),
+            ..Contrast::new(chains, self.k, self.centering)
+        }
+    }
+}
+
+impl<T: Real> Rbm<T> {
+    /// Σᵢ σ(F(v) − F(v with unit i flipped))² for each row, or an unbiased estimate of it.
+    fn ratio_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (machine, [width, hidden], rows) = (&self.machine, self.machine.sizes(), x.rows());
+        let (flips, luck) = (FLIPS.min(width), context.uniform(FLIPS));
+        let unit = |i: usize| {
+            if flips == width {
+                i % width
+            } else {
+                (luck.values()[i].widen() * width as f64) as usize
+            }
+        };
+        let units = (0..rows * flips).map(unit).collect();
+        let signs = Var::from_fn([rows * flips], |i| {
+            1.0 - 2.0 * x.values()[i / flips * width + unit(i)].widen()
+        });
+        let inputs = machine.hidden_inputs(x);
+        let moves = machine.weight.select(0, &units) * signs.reshape([rows * flips, 1]);
+        let flipped = (moves.reshape([rows, flips, hidden]) + inputs.reshape([rows, 1, hidden]))
+            .softplus()
+            .sum_axis(2);
+        let linear = (machine.visible_bias.select(0, &units) * signs).reshape([rows, flips]);
+        let log_ratios = flipped + linear - inputs.softplus().sum_each_row().reshape([rows, 1]);
+        log_ratios.sigmoid().square().sum_each_row() * (width as f64 / flips as f64)
+    }
+
+    fn nce_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (base, hidden) = (&*self.machine.base, self.config.hidden as f64);
+        let offset = self.offset.as_deref().expect("a model that trains by NCE has an offset");
+        let log_ratio = |v: &Var<T>| {
+            -self.free_energy(v) - (v * base).sum_each_row() - (offset + hidden * 2_f64.ln())
+        };
+        noise_contrast(&log_ratio(x), &log_ratio(&context.bernoulli(&base.sigmoid())))
     }
 }
 
 impl<T: Real> Trainable<T> for Rbm<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let (data, mut context) = step.batch();
-        let persistent = self.config.train == RbmTraining::Pcd;
-        // Chains are kept as hidden states, which the last step had to compute anyway.
-        let chains = step
-            .carried("chains")
-            .pop()
-            .filter(|chains| chains.shape()[1..] == [self.config.hidden]);
-        let chains = chains.unwrap_or_else(|| context.bernoulli(&self.hidden_probabilities(&data)));
-        let context = &mut step.context(chains.rows());
-        let first = context.bernoulli(&self.visible_probabilities(&chains));
-        let fantasies = (1..self.config.k).fold(first, |visible, _| self.gibbs(&visible, context));
-
-        let visible = Var::concat(&[&data, &fantasies], 0);
-        let hidden = self.hidden_probabilities(&visible);
-        if persistent {
-            step.carried("chains")
-                .push(context.bernoulli(&hidden.slice(0, data.rows()..hidden.rows())));
-        }
-        let gradient = Self::contrast(&visible, &hidden, data.rows());
-        step.report("moment gap", gradient[1].square().mean().item().sqrt());
-        step.descend(Phase::new("contrast"), self, gradient)
+        let (name, loss): (_, fn(&Self, &Var<T>, &mut Context<T>) -> Var<T>) =
+            match self.config.train {
+                RbmTraining::RatioMatching => ("ratio matching", Self::ratio_loss),
+                RbmTraining::Nce => ("nce", Self::nce_loss),
+                _ => {
+                    return self
+                        .config
+                        .contrast()
+                        .learn(&mut self.machine, &step.batch().0, step)
+                        .map(drop);
+                }
+            };
+        step.minimise(
+            Phase::new(name).independent_rows(1),
+            self,
+            |all| all,
+            |rbm, x, context| Loss::mean(&loss(rbm, x, context)),
+        )
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let [chains, temperatures] = VALIDATION_ANNEALING;
-        let log_z = if self.validates_exactly() {
-            self.exact_log_z()
-        } else {
-            self.annealed_log_z(chains, temperatures, seed)
-        };
-        Ok(log_z?.value
-            + self.domain().mean_over(data, self.batch_rows(), seed, |x, _| self.free_energy(x))?)
+        let (machine, domain) = (&self.machine, self.domain());
+        if !self.can_estimate() {
+            let error = |x: &Var<T>, _: &mut Context<T>| {
+                -machine.visible_inputs(&machine.hidden_means(x)).bernoulli_log_prob(x)
+            };
+            return domain.mean_over(data, self.batch_rows(), seed, error);
+        }
+        Ok(validation_log_z(self, data, seed)?
+            + domain.mean_over(data, self.batch_rows(), seed, |x, _| self.free_energy(x))?)
     }
 
     fn validation_name(&self) -> &'static str {
-        if self.validates_exactly() { "NLL" } else { "estimated NLL" }
+        if self.can_estimate() { "NLL" } else { "reconstruction" }
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new()
-            .learning_rate(1e-3)
-            .momentum(0.0)
-            .weight_decay(0.01)
-            .validate_every(1000)
+        common::contrastive_settings()
     }
 
-    /// Starts the visible biases, and the base of annealing, at the data's smoothed base rates.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let counts = self.domain().map_batches(data, 1024, seed, |x, _| x.sum_axis(0))?;
-        let ones =
-            counts.iter().fold(Var::full([self.config.width], 1.0), |sum, count| sum + count);
-        self.weights.base.0 = (&ones / (data.rows() as f64 + 2.0 - &ones)).ln();
-        self.weights.visible_bias.0 = self.weights.base.0.clone();
-        self.normaliser.0.values_mut().fill(T::zero());
+        self.machine.start_at(base_logits(self.domain(), data, seed, |x, _| x.clone())?);
+        self.log_z.clear();
         Ok(())
     }
 
-    fn finish(&mut self, seed: u64, deadline: Option<Instant>) {
-        self.store_log_z(seed, deadline)
-            .expect("the settings were checked when the model was built");
+    fn finish(
+        &mut self,
+        data: &dyn Dataset<T>,
+        seed: u64,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        if self.can_estimate() {
+            self.log_z.set(&[final_log_z(self, data, seed, deadline)?]);
+        }
+        Ok(())
     }
 
     fn finishing_share(&self) -> f64 {
-        if self.validates_exactly() { 0.0 } else { 0.1 }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use dgm_core::{Config, Context, Module, Rng, laws};
-
-    use super::*;
-    use crate::RbmConfig;
-
-    fn rbm_and_rows() -> (Rbm<f64>, Var<f64>) {
-        let rng = &mut Rng::seeded(0);
-        let mut rbm = RbmConfig::new(5).hidden(3).build_as(rng).unwrap();
-        laws::randomise(&mut rbm, 1.0, rng);
-        (rbm, Context::new(7, rng).bernoulli(&Var::full([5], 0.5)))
-    }
-
-    #[test]
-    fn the_statistics_are_the_gradient_of_the_free_energy() {
-        let (mut rbm, visible) = rbm_and_rows();
-        let statistics = Rbm::contrast(&visible, &rbm.hidden_probabilities(&visible), 3);
-        rbm.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.traced());
-        let energy = rbm.free_energy(&visible);
-        let gradients = (energy.slice(0, 0..3).mean() - energy.slice(0, 3..7).mean())
-            .gradients(&rbm.parameters());
-        for (found, expected) in statistics.iter().zip(gradients) {
-            laws::agree("statistics", found.values(), expected.values(), 1e-12).unwrap();
-        }
+        crate::partition::finishing_share(self)
     }
 }

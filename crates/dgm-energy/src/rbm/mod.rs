@@ -1,23 +1,18 @@
 //! The restricted Boltzmann machine (Smolensky, 1986; Hinton, 2002).
 
 mod learning;
-mod normaliser;
 
 use dgm_core::{
-    Activation, Config, Context, Domain, Encode, Error, Init, Model, Module, Name, Param, Persist,
-    Real, Result, Role, State, Support, Var, module, settings,
+    Config, Context, Dataset, Decode, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
+    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, Var, module, persist,
+    settings,
 };
-use serde::{Deserialize, Serialize};
 
-/// Where the chains that stand for the model begin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum RbmTraining {
-    /// At the batch: contrastive divergence (Hinton, 2002).
-    Cd,
-    /// Where they ended last time: persistent contrastive divergence (Tieleman, 2008).
-    Pcd,
-}
+pub use learning::RbmTraining;
+
+use crate::common;
+use crate::machine::{BinaryPath, HiddenUnits, Machine};
+use crate::partition::{self, Normalisable, Path, Stored};
 
 settings! {
     /// The settings of an [`Rbm`].
@@ -27,114 +22,124 @@ settings! {
     ) {
         /// Hidden units.
         hidden: usize = 500,
-        /// `pcd` or `cd`.
+        /// `binary`; or `noisy-relu` or `linear`, which give features and no likelihood.
+        units: HiddenUnits = HiddenUnits::Binary,
+        /// `pcd`, `cd`, `fpcd`, `tempering`, `ratio-matching` or `nce`.
         train: RbmTraining = RbmTraining::Pcd,
         /// Gibbs sweeps in each training step.
         k: usize = 1,
+        /// Whether steps are taken with the units centred on their means.
+        centering: bool = true,
+        /// The mean that hidden units are drawn towards.
+        sparsity: f64 = 0.1,
+        /// How hard they are drawn; 0 for not at all.
+        sparsity_cost: f64 = 0.0,
+        /// For `fpcd`, the learning rate of the fast weights.
+        fast_rate: f64 = 0.01,
+        /// For `tempering`, how many temperatures there are.
+        replicas: usize = 4,
+        /// For `tempering`, the lowest inverse temperature.
+        hottest: f64 = 0.94,
         /// Chains behind an estimate of Z.
         chains: usize = 96,
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 10_000,
-        /// Gibbs sweeps behind each sample.
+        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
         sample_sweeps: usize = 4000,
     }
 }
 
-/// A restricted Boltzmann machine with binary units, whose energy is
+/// A restricted Boltzmann machine with binary visible units. With binary hidden ones, its energy is
 ///
 /// E(v, h) = −b·v − c·h − vᵀWh.
 #[derive(Clone, Debug)]
 pub struct Rbm<T: Real = f32> {
     config: RbmConfig,
-    weights: Weights<T>,
-    /// The [`LogZ`](crate::LogZ) of these weights, if it is known.
-    normaliser: State<T>,
+    machine: Machine<T>,
+    /// What NCE takes ln Z to be, beyond that of the base rates.
+    offset: Option<Param<T>>,
+    log_z: Stored<T>,
 }
-
-#[derive(Clone, Debug)]
-struct Weights<T: Real> {
-    /// W, `[visible, hidden]`.
-    coupling: Param<T>,
-    visible_bias: Param<T>,
-    hidden_bias: Param<T>,
-    /// The logits of the independent model that annealing starts from.
-    base: State<T>,
-}
-
-module!(Weights {
-    coupling: "weight",
-    visible_bias: "visible_bias",
-    hidden_bias: "hidden_bias",
-    base: "base_logits"
-});
-
-impl<T: Real> Module<T> for Rbm<T> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        self.weights.visit(name, visitor);
-        self.normaliser.visit(name.child(&"log_z"), visitor);
-    }
-
-    /// Whoever may change the weights voids Z, unless they supply that too, as loading does.
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        self.normaliser.0.values_mut().fill(T::zero());
-        self.weights.visit_mut(name, visitor);
-        self.normaliser.visit_mut(name.child(&"log_z"), visitor);
-    }
-}
+module!(Rbm { machine: "", offset: "nce_offset", log_z: "log_z" });
+persist!(Rbm: RbmConfig);
 
 impl Config for RbmConfig {
     type Model<T: Real> = Rbm<T>;
     const NAME: &str = "rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Rbm<T>> {
-        Error::require_count("width", self.width)?;
-        Error::require_count("hidden", self.hidden)?;
-        Error::require_count("k", self.k)?;
-        Error::require_count("sample_sweeps", self.sample_sweeps)?;
-        normaliser::check_annealing("chains", self.chains, self.temperatures)?;
-        let weights = Weights {
-            coupling: init.uniform([self.width, self.hidden], 0.02)?,
-            visible_bias: init.zeros([self.width])?,
-            hidden_bias: init.zeros([self.hidden])?,
-            base: init.state([self.width], 0.0)?,
-        };
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        self.check_training()?;
         Ok(Rbm {
             config: self.clone(),
-            weights,
-            normaliser: init.state([normaliser::STORED], 0.0)?,
+            machine: Machine { units: self.units, ..Machine::new(self.width, self.hidden, init)? },
+            offset: (self.train == RbmTraining::Nce).then(|| init.zeros([1])).transpose()?,
+            log_z: Stored::unknown(),
         })
     }
 }
 
 impl<T: Real> Rbm<T> {
-    /// F(v) = −ln Σₕ e^(−E(v, h)) = −b·v − Σⱼ softplus(cⱼ + v·Wⱼ), from `[n, visible]` to `[n]`.
+    /// The RBM with the weights of `machine`, and otherwise the default settings.
+    pub(crate) fn of_machine(machine: Machine<T>) -> Self {
+        let [width, hidden] = machine.sizes();
+        Self {
+            config: RbmConfig::new(width).hidden(hidden),
+            machine,
+            offset: None,
+            log_z: Stored::unknown(),
+        }
+    }
+
+    /// F(v) = −ln Σₕ e^(−E(v, h)) = −b·v − Σⱼ softplus(cⱼ + v·Wⱼ), from `[n, visible]` to `[n]`. It
+    /// has that meaning only for binary hidden units.
     pub fn free_energy(&self, visible: &Var<T>) -> Var<T> {
-        let linear = (visible * &*self.weights.visible_bias).sum_each_row();
-        -(linear + self.up(visible, Activation::Identity).softplus().sum_each_row())
-    }
-
-    /// p(h = 1 | v) = σ(c + vW), `[n, hidden]`.
-    pub fn hidden_probabilities(&self, visible: &Var<T>) -> Var<T> {
-        self.up(visible, Activation::Sigmoid)
-    }
-
-    /// p(v = 1 | h) = σ(b + Wh), `[n, visible]`.
-    pub fn visible_probabilities(&self, hidden: &Var<T>) -> Var<T> {
-        (hidden.matmul_transposed(&self.weights.coupling) + &*self.weights.visible_bias).sigmoid()
+        self.machine.free_energy(visible)
     }
 
     /// One sweep of block Gibbs sampling: h given v, then a new v given h.
     pub fn gibbs(&self, visible: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let hidden = context.bernoulli(&self.hidden_probabilities(visible));
-        context.bernoulli(&self.visible_probabilities(&hidden))
+        let hidden = self.machine.units.draw(&self.machine.hidden_inputs(visible), context);
+        context.bernoulli(&self.machine.visible_inputs(&hidden).sigmoid())
     }
 
-    fn up(&self, visible: &Var<T>, activation: Activation) -> Var<T> {
-        visible.dense(&self.weights.coupling, Some(&self.weights.hidden_bias), activation, None)
+    /// One round of parallel tempering: swaps between neighbours, and then a sweep of each. `replicas[i]`
+    /// holds a chain for each of the context's rows, at the inverse temperature `betas[i]`, where 1 is
+    /// the model and 0 is the base rates.
+    pub fn temper(
+        &self,
+        replicas: &mut [Var<T>],
+        betas: &[f64],
+        context: &mut Context<T>,
+    ) -> Result<()> {
+        Error::require(
+            betas.len() == replicas.len(),
+            "betas",
+            betas.len(),
+            "one for each replica",
+        )?;
+        self.binary_path()?.temper(replicas, betas, context);
+        Ok(())
+    }
+
+    fn binary_path(&self) -> Result<BinaryPath<T>> {
+        match self.machine.units {
+            HiddenUnits::Binary => Ok(BinaryPath::new(self.machine.clone())),
+            _ => Err(Error::Unsupported(
+                "an RBM has a likelihood only if its `units` are binary".into(),
+            )),
+        }
+    }
+
+    /// `sweeps` sweeps from the base rates, with `clamp` applied after each.
+    fn run(
+        &self,
+        sweeps: usize,
+        context: &mut Context<T>,
+        clamp: impl Fn(Var<T>) -> Var<T>,
+    ) -> Var<T> {
+        let start = clamp(context.bernoulli(&self.machine.base.sigmoid()));
+        (0..sweeps).fold(start, |visible, _| clamp(self.gibbs(&visible, context)))
     }
 }
 
@@ -142,22 +147,67 @@ impl<T: Real> Model<T> for Rbm<T> {
     fn domain(&self) -> Domain {
         Domain::new(self.config.width, Support::BINARY)
     }
+}
 
-    fn batch_rows(&self) -> usize {
-        64
+impl<T: Real> Normalisable<T> for Rbm<T> {
+    fn path(&self) -> Result<impl Path<T>> {
+        self.binary_path()
+    }
+
+    fn annealing(&self) -> [usize; 2] {
+        [self.config.chains, self.config.temperatures]
+    }
+
+    fn stored(&self) -> &Stored<T> {
+        &self.log_z
+    }
+}
+
+impl<T: Real> EstimatedDensity<T> for Rbm<T> {
+    fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
+        partition::likelihood(self, data, effort, (Kind::Exact, "free energy"), |x| {
+            -self.free_energy(x)
+        })
+    }
+
+    fn can_estimate(&self) -> bool {
+        self.machine.units == HiddenUnits::Binary
+    }
+}
+
+impl<T: Real> Sample<T> for Rbm<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        match self.path() {
+            Ok(path) => path.draw(self.config.sample_sweeps, context),
+            Err(_) => self.run(self.config.sample_sweeps, context, |visible| visible),
+        }
+    }
+}
+
+impl<T: Real> Impute<T> for Rbm<T> {
+    /// Gibbs sampling with the known units clamped.
+    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let sweeps = common::filling_sweeps(self.config.sample_sweeps);
+        match self.path() {
+            Ok(path) => path.fill(x, known, sweeps, context),
+            Err(_) => self.run(sweeps, context, |visible| x * known + visible * (1.0 - known)),
+        }
     }
 }
 
 impl<T: Real> Encode<T> for Rbm<T> {
+    /// The hidden units with no noise; for binary ones, p(h = 1 | v).
     fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.hidden_probabilities(x)
+        self.machine.hidden_means(x)
     }
 }
 
-impl<T: Real> Persist<T> for Rbm<T> {
-    type Config = RbmConfig;
+impl<T: Real> Decode<T> for Rbm<T> {
+    fn code_width(&self) -> usize {
+        self.config.hidden
+    }
 
-    fn config(&self) -> Option<&RbmConfig> {
-        Some(&self.config)
+    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.machine.visible_inputs(codes).sigmoid()
     }
 }

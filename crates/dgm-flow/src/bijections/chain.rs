@@ -1,4 +1,4 @@
-//! Composition.
+//! Composition and inversion.
 
 use dgm_core::{Bijection, Context, Real, Var, module};
 
@@ -37,5 +37,41 @@ impl<T: Real> Bijection<T> for Chain<T> {
             let (x, log_det) = link.inverse(&y, context);
             (x, total + log_det)
         })
+    }
+
+    fn is_exact(&self) -> bool {
+        self.links.iter().all(|link| link.is_exact())
+    }
+
+    fn prepare(&mut self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.links.iter_mut().fold(x.clone(), |x, link| link.prepare(&x, context))
+    }
+}
+
+/// A bijection run the other way. It turns a layer that is quick to score into one that is quick to
+/// sample.
+pub struct Inverse<T: Real = f32> {
+    of: Box<dyn Bijection<T>>,
+}
+module!(Inverse { of: "" });
+
+impl<T: Real> Inverse<T> {
+    /// The inverse of `bijection`.
+    pub fn of(bijection: impl Bijection<T> + 'static) -> Self {
+        Self { of: Box::new(bijection) }
+    }
+}
+
+impl<T: Real> Bijection<T> for Inverse<T> {
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.of.inverse(x, context)
+    }
+
+    fn inverse(&self, y: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.of.forward(y, context)
+    }
+
+    fn is_exact(&self) -> bool {
+        self.of.is_exact()
     }
 }

@@ -1,33 +1,116 @@
-//! Bijections that treat each column alone.
+//! Bijections that treat each cell alone.
 
-use dgm_core::{Bijection, Context, Init, Param, Real, Result, Var, module};
+use dgm_core::{Bijection, Context, Init, Param, Real, Result, State, Var, module};
 
-/// y = x ⊙ eˢ + t, with a learned s and t for each column.
+use super::{at_every_pixel, pixels};
+use crate::transforms::{Transform, Way};
+
+/// y = (x + t) ⊙ eˢ, with a learned t and s for each channel: the scaling layer of NICE.
 #[derive(Clone, Debug)]
 pub struct Rescale<T: Real = f32> {
-    /// s, `[d]`.
+    /// s, `[channels]`.
     pub log_scale: Param<T>,
-    /// t, `[d]`.
+    /// t, `[channels]`.
     pub shift: Param<T>,
 }
-
 module!(Rescale { log_scale: "log_scale", shift: "shift" });
 
 impl<T: Real> Rescale<T> {
-    /// The identity on `width` columns.
-    pub fn new(width: usize, init: &mut Init) -> Result<Self> {
-        Ok(Self { log_scale: init.zeros([width])?, shift: init.zeros([width])? })
+    /// The identity on plain rows of `channels` cells, or on images of that many channels.
+    pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
+        Ok(Self { log_scale: init.zeros([channels])?, shift: init.zeros([channels])? })
     }
 }
 
 impl<T: Real> Bijection<T> for Rescale<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
-        (x * self.log_scale.exp() + &*self.shift, self.log_scale.sum().broadcast_to([x.rows()]))
+        let y = (pixels(x, self.shift.columns()) + &*self.shift) * self.log_scale.exp();
+        (y.flatten_rows(), at_every_pixel(x, &self.log_scale))
     }
 
     fn inverse(&self, y: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
         let undo = -&*self.log_scale;
-        ((y - &*self.shift) * undo.exp(), undo.sum().broadcast_to([y.rows()]))
+        let x = pixels(y, self.shift.columns()) * undo.exp() - &*self.shift;
+        (x.flatten_rows(), at_every_pixel(y, &undo))
+    }
+}
+
+/// A [`Rescale`] that starts by standardising each channel of the first data that it is
+/// [prepared](Bijection::prepare) on, and never again (Kingma and Dhariwal, "Glow", 2018).
+#[derive(Clone, Debug)]
+pub struct ActNorm<T: Real = f32> {
+    rescale: Rescale<T>,
+    /// 1 once it has been prepared.
+    prepared: State<T>,
+}
+module!(ActNorm { rescale: "", prepared: "prepared" });
+
+impl<T: Real> ActNorm<T> {
+    /// It keeps the scale of a nearly constant channel within reason.
+    const LEAST_VARIANCE: f64 = 1e-6;
+
+    /// The identity on plain rows of `channels` cells, or on images of that many channels.
+    pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
+        Ok(Self { rescale: Rescale::new(channels, init)?, prepared: init.state([1], 0.0)? })
+    }
+}
+
+impl<T: Real> Bijection<T> for ActNorm<T> {
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.rescale.forward(x, context)
+    }
+
+    fn inverse(&self, y: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.rescale.inverse(y, context)
+    }
+
+    fn prepare(&mut self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        if self.prepared.is_zero() {
+            let channels = self.rescale.shift.columns();
+            let values = x.detach().reshape([x.shape().size() / channels, channels]);
+            let mean = |values: &Var<T>| values.sum_axis(0) / values.rows() as f64;
+            let shift = -mean(&values);
+            let variance = mean(&(&values + &shift).square());
+            // A constant channel has no scale, and is left as it is.
+            let is_constant = variance.below(&(shift.square() * 1e-12 + 1e-20));
+            let variance = variance + is_constant + Self::LEAST_VARIANCE;
+            self.rescale = Rescale { log_scale: Param(variance.ln() * -0.5), shift: Param(shift) };
+            self.prepared.0 = Var::full([1], 1.0);
+        }
+        self.forward(x, context).0
+    }
+}
+
+/// One learned [`Transform`], the same for every cell.
+pub struct Warp<T: Real = f32> {
+    transform: Box<dyn Transform<T>>,
+    parameters: Param<T>,
+}
+module!(Warp { parameters: "parameters" });
+
+impl<T: Real> Warp<T> {
+    /// It starts as the identity.
+    pub fn new(transform: impl Transform<T> + 'static, init: &mut Init) -> Result<Self> {
+        Ok(Self {
+            parameters: init.zeros([transform.parameters()])?,
+            transform: Box::new(transform),
+        })
+    }
+
+    fn map(&self, way: Way, x: &Var<T>) -> (Var<T>, Var<T>) {
+        let for_each_cell =
+            self.parameters.broadcast_to([x.shape().size(), self.parameters.rows()]);
+        self.transform.map(way, x, &for_each_cell)
+    }
+}
+
+impl<T: Real> Bijection<T> for Warp<T> {
+    fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.map(Way::Forward, x)
+    }
+
+    fn inverse(&self, y: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
+        self.map(Way::Inverse, y)
     }
 }
 

@@ -1,10 +1,12 @@
-//! Reordering columns.
+//! Reordering columns, or the channels of images.
 
 use std::sync::Arc;
 
 use dgm_core::{Bijection, Context, Error, Real, Result, Var, module};
 
-/// yᵢ = x at `order[i]`.
+use super::{pixels, unchanged_volume};
+
+/// yᵢ = x at `order[i]`. On rows that are longer than the order, it reorders each pixel's channels.
 #[derive(Clone, Debug)]
 pub struct Permutation {
     order: Arc<[usize]>,
@@ -29,14 +31,28 @@ impl Permutation {
         let order = (0..width).step_by(2).chain((1..width).step_by(2));
         Self::new(order.collect()).expect("each column is even or odd")
     }
+
+    /// The last column first.
+    pub fn reversed(width: usize) -> Self {
+        Self::new((0..width).rev().collect()).expect("every column")
+    }
+
+    /// The last quarter moves to second place. Repeated on a [squeezed](super::Squeeze) image, it
+    /// makes the first half of the channels a checkerboard, then alternate columns, then alternate rows.
+    pub fn turned_quarters(channels: usize) -> Self {
+        let mut order = Vec::from_iter(0..channels);
+        let quarter = channels.div_ceil(4);
+        order[quarter..].rotate_right(quarter.min(channels - quarter));
+        Self::new(order).expect("every channel")
+    }
 }
 
 impl<T: Real> Bijection<T> for Permutation {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
-        (x.select(1, &self.order), Var::zeros([x.rows()]))
+        (pixels(x, self.order.len()).select(2, &self.order).flatten_rows(), unchanged_volume(x))
     }
 
     fn inverse(&self, y: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
-        (y.select(1, &self.undo), Var::zeros([y.rows()]))
+        (pixels(y, self.undo.len()).select(2, &self.undo).flatten_rows(), unchanged_volume(y))
     }
 }

@@ -8,7 +8,7 @@ use dgm_core::{Activation, Kind, Support, TrainSettings};
 
 use super::DataKind::{Audio, Binary, Image, Real};
 use super::recipe::Defaults;
-use super::{Entry, Facts, Family, IMPUTES, Needs, SCORES, decayed, regularised};
+use super::{Entry, Facts, Family, LabelUse, Needs, can, decayed, regularised};
 use crate::pipeline::Intake;
 
 pub(super) const MADE: Entry = Entry {
@@ -16,9 +16,9 @@ pub(super) const MADE: Entry = Entry {
     family: Family::Ar,
     data: &[Binary, Real, Image],
     likelihood: Some(Kind::Exact),
-    can: SCORES,
+    can: can!["score"],
     about: "Masked autoencoder for distribution estimation",
-    labels: false,
+    labels: LabelUse::None,
     needs: Needs::Rows,
     intake: Intake::Any,
     recipe: &Defaults { config: made, training: regularised },
@@ -49,7 +49,7 @@ pub(super) const RNADE: Entry = Entry {
 
 pub(super) const ORDERLESS_NADE: Entry = Entry {
     name: "orderless-nade",
-    can: IMPUTES,
+    can: can!["score", "impute"],
     about: "Deep NADE over every order, which fills in any cells from any others",
     recipe: &Defaults { config: orderless_nade, training: regularised },
     ..NADE
@@ -77,7 +77,7 @@ pub(super) const CONV_NADE: Entry = Entry {
 pub(super) const PIXELCNN: Entry = Entry {
     name: "pixelcnn",
     data: &[Binary, Image],
-    can: IMPUTES,
+    can: can!["score", "impute"],
     about: "Masked convolutions; it can complete the lower part of an image",
     needs: Needs::Images,
     recipe: &Defaults { config: pixelcnn, training: decayed },
@@ -87,7 +87,8 @@ pub(super) const PIXELCNN: Entry = Entry {
 pub(super) const GATED_PIXELCNN: Entry = Entry {
     name: "gated-pixelcnn",
     about: "Gated convolutions with no blind spot, conditioned on the label if there are labels",
-    labels: true,
+    can: can!["score", "impute", "classify"],
+    labels: LabelUse::Condition,
     recipe: &Defaults { config: gated_pixelcnn, training: decayed },
     ..PIXELCNN
 };
@@ -186,7 +187,7 @@ fn pixelcnn(facts: &Facts) -> PixelCnnConfig {
 }
 
 fn gated_pixelcnn(facts: &Facts) -> GatedPixelCnnConfig {
-    let config = GatedPixelCnnConfig::new(facts.shape, facts.support, facts.classes);
+    let config = GatedPixelCnnConfig::new(facts.shape, facts.support, facts.conditions);
     let dilations = within(facts, &config.dilations);
     config.dilations(dilations)
 }

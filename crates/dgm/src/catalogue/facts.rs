@@ -1,6 +1,11 @@
 //! What is known about the data, and the rules of thumb that defaults share.
 
-use dgm_core::{ImageShape, Support, TrainSettings};
+use std::time::Duration;
+
+use dgm_core::{ImageShape, Layout, Support, TrainSettings};
+use dgm_data::Data;
+
+use crate::pipeline::Pipeline;
 
 /// What defaults may depend on.
 pub(crate) struct Facts {
@@ -8,13 +13,45 @@ pub(crate) struct Facts {
     pub support: Support,
     /// Empty unless rows are images.
     pub shape: ImageShape,
-    /// How many labels there are to condition on.
+    /// Numbers in a row's condition.
+    pub conditions: usize,
+    /// How many classes there are to predict.
     pub classes: usize,
     pub rows: usize,
     pub seconds: Option<f64>,
 }
 
 impl Facts {
+    pub fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Self {
+        let domain = pipeline.domain();
+        Self {
+            width: domain.width,
+            support: domain.support,
+            shape: pipeline
+                .schema
+                .image
+                .filter(|image| image.cells() == domain.width)
+                .unwrap_or_default(),
+            conditions: domain.conditions,
+            classes: pipeline.classes.len() - pipeline.given_classes(),
+            rows: pipeline.rows_in(data),
+            seconds: time.map(|time| time.as_secs_f64()),
+        }
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        Layout {
+            width: self.width,
+            image: (self.shape.cells() > 0).then_some(self.shape),
+            conditions: self.conditions,
+        }
+    }
+
+    /// Whether rows are images of more than 8×8 pixels.
+    pub(super) fn is_large_image(&self) -> bool {
+        self.shape.height * self.shape.width > 64
+    }
+
     /// A layer's size: `per_column` units for each column, within `least` and `most`. The upper
     /// limit falls when a time budget is under a minute, as a large model would stay undertrained.
     pub(super) fn units(&self, per_column: usize, least: usize, most: usize) -> usize {

@@ -1,8 +1,10 @@
 //! The models that can be asked for by name.
 
 mod autoregressive;
+mod energy;
 mod entries;
 mod facts;
+mod flows;
 mod recipe;
 
 use dgm_core::{ImageShape, Kind, Rng, Support};
@@ -16,9 +18,13 @@ pub(crate) use recipe::{AnyModel, Recipe};
 use crate::pipeline::Intake;
 use crate::{Error, Overrides, Result, Setting};
 
-const SAMPLES: &[&str] = &["fit", "info", "eval", "sample"];
-const SCORES: &[&str] = &["fit", "info", "eval", "score", "sample"];
-const IMPUTES: &[&str] = &["fit", "info", "eval", "score", "sample", "impute"];
+/// The commands that every model serves, and these.
+macro_rules! can {
+    ($($command:literal),*) => {
+        &["fit", "info", "eval", "sample", $($command),*]
+    };
+}
+use can;
 
 /// A way of defining a distribution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,10 +51,26 @@ pub enum DataKind {
     Binary,
     /// Rows of any numbers.
     Real,
+    /// Rows of whole numbers from 0 up, such as word counts.
+    Counts,
     /// Images with grey levels or colours.
     Image,
     /// WAV files.
     Audio,
+    /// Rows of 0 and 1 that are the steps of sequences.
+    Sequence,
+}
+
+/// What a model does with labels, when the data has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LabelUse {
+    /// Nothing.
+    None,
+    /// It is conditioned on them, as it can be on columns.
+    Condition,
+    /// It learns to predict them.
+    Classify,
 }
 
 /// What a model's rows must be.
@@ -57,6 +79,7 @@ pub(crate) enum Needs {
     Rows,
     Images,
     Sound,
+    Sequences,
 }
 
 /// One model of the catalogue.
@@ -75,8 +98,8 @@ pub struct Entry {
     pub can: &'static [&'static str],
     /// A line about it.
     pub about: &'static str,
-    /// Whether it is conditioned on labels, when the data has them.
-    pub labels: bool,
+    /// What it does with labels.
+    pub labels: LabelUse,
     #[serde(skip)]
     pub(crate) needs: Needs,
     #[serde(skip)]
@@ -95,12 +118,19 @@ impl Entry {
     pub fn settings(&self) -> Result<[Vec<Setting>; 2]> {
         let support = match self.data {
             [DataKind::Audio] => Support::Levels(256),
-            _ if self.intake.takes_levels() => Support::BINARY,
-            _ => Support::Real,
+            _ if matches!(self.intake, Intake::Dequantised | Intake::Stretched) => Support::Real,
+            _ => self.intake.of_levels(2),
         };
         let shape = ImageShape { height: 28, width: 28, channels: 1 };
-        let facts =
-            Facts { width: shape.cells(), support, shape, classes: 0, rows: 50_000, seconds: None };
+        let facts = Facts {
+            width: shape.cells(),
+            support,
+            shape,
+            conditions: 0,
+            classes: 0,
+            rows: 50_000,
+            seconds: None,
+        };
         let built = self.recipe.build(&facts, &Overrides::default(), &mut Rng::seeded(0))?;
         Ok([self.recipe.describe(&built.config), Setting::list(&built.training)])
     }

@@ -1,9 +1,11 @@
 //! Hiding each model's type behind one interface.
 
+use std::any::Any;
+
 use dgm_ar::{ConvNade, GatedPixelCnn, Made, Nade, OrderlessNade, PixelCnn, PixelRnn, WaveNet};
 use dgm_core::{
-    Config, Dataset, Density, Effort, EstimatedDensity, Impute, Likelihood, ModelFile, Rng, Sample,
-    Settings, TrainSettings, Trainable,
+    Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
+    Likelihood, ModelFile, Rng, Sample, Settings, TrainSettings, Trainable,
 };
 use serde_json::Value;
 
@@ -14,7 +16,11 @@ use crate::{Overrides, Result, Setting};
 type Scored = Option<dgm_core::Result<Likelihood>>;
 
 /// What every model of the catalogue can do, and ways to ask for what only some can.
-pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> {
+pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> + Any {
+    fn has_likelihood(&self) -> bool {
+        false
+    }
+
     fn score(&self, _data: &dyn Dataset<f32>, _effort: Effort) -> Scored {
         None
     }
@@ -23,40 +29,68 @@ pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> {
         None
     }
 
-    fn as_wavenet(&self) -> Option<&WaveNet> {
+    fn as_encoder(&self) -> Option<&dyn Encode<f32>> {
+        None
+    }
+
+    fn as_decoder(&self) -> Option<&dyn Decode<f32>> {
+        None
+    }
+
+    fn as_classifier(&self) -> Option<&dyn Classify<f32>> {
         None
     }
 }
 
-/// Implements [`AnyModel`] for each model, with the methods for its capabilities.
-macro_rules! capabilities {
-    ($($model:ty: [$($capability:ident),*];)+) => {
-        $(impl AnyModel for $model { $(capabilities!(@ $capability);)* })+
-    };
+/// The methods of [`AnyModel`] for these capabilities.
+macro_rules! able {
+    ($($capability:ident),*) => { $(able!(@ $capability);)* };
     (@ exact) => {
+        fn has_likelihood(&self) -> bool {
+            true
+        }
+
         fn score(&self, data: &dyn Dataset<f32>, _: Effort) -> Scored {
             Some(self.likelihood(data))
         }
     };
     (@ estimated) => {
+        fn has_likelihood(&self) -> bool {
+            self.can_estimate()
+        }
+
         fn score(&self, data: &dyn Dataset<f32>, effort: Effort) -> Scored {
             Some(self.estimate(data, effort))
         }
     };
-    (@ impute) => {
-        fn as_imputer(&self) -> Option<&dyn Impute<f32>> {
-            Some(self)
-        }
-    };
-    (@ sound) => {
-        fn as_wavenet(&self) -> Option<&WaveNet> {
+    (@ impute) => { able!(@ as_imputer: Impute); };
+    (@ encode) => { able!(@ as_encoder: Encode); };
+    (@ decode) => { able!(@ as_decoder: Decode); };
+    (@ classify) => { able!(@ as_classifier: Classify); };
+    (@ $method:ident: $trait:ident) => {
+        fn $method(&self) -> Option<&dyn $trait<f32>> {
             Some(self)
         }
     };
 }
 
+macro_rules! capabilities {
+    ($($model:ty: [$($capability:ident),*];)+) => {
+        $(impl AnyModel for $model { able!($($capability),*); })+
+    };
+}
+
 capabilities! {
-    dgm_energy::Rbm: [estimated];
+    dgm_energy::Rbm: [estimated, impute, encode, decode];
+    dgm_energy::Boltzmann: [estimated, impute, encode];
+    dgm_energy::GaussianRbm: [estimated, impute, encode, decode];
+    dgm_energy::ReplicatedSoftmax: [estimated, encode];
+    dgm_energy::ConditionalRbm: [estimated, encode];
+    dgm_energy::Dbn: [estimated, encode, decode, classify];
+    dgm_energy::DeepAutoencoder: [encode, decode];
+    dgm_energy::Dbm: [estimated, impute, encode, classify];
+    dgm_energy::Helmholtz: [estimated, encode, decode];
+    dgm_energy::Ebm: [estimated, impute];
     Made: [exact];
     Nade: [exact];
     OrderlessNade: [exact, impute];
@@ -64,10 +98,13 @@ capabilities! {
     PixelCnn: [exact, impute];
     GatedPixelCnn: [exact, impute];
     PixelRnn: [exact, impute];
-    WaveNet: [sound];
-    dgm_flow::RealNvp: [exact];
-    dgm_latent::Vae: [estimated];
+    WaveNet: [exact];
+    dgm_latent::Vae: [estimated, encode, decode];
     dgm_adversarial::Gan: [];
+}
+
+impl<C: Send + Sync + 'static> AnyModel for dgm_flow::Flow<f32, C> {
+    able!(exact, encode, decode);
 }
 
 /// A new model, ready to train.

@@ -1,8 +1,7 @@
-//! Labels, as a model's condition.
+//! Labels, as a model's condition or as what it predicts.
 
 use std::collections::BTreeMap;
 
-use dgm_core::ndarray::Array2;
 use dgm_core::{Context, Rng};
 use dgm_data::Data;
 use serde::{Deserialize, Serialize};
@@ -11,17 +10,19 @@ use crate::{Error, Result};
 
 const MAX_CLASSES: usize = 1000;
 
-/// Each label of the training rows, with its share of them. Unlabelled rows are a class too, with
-/// the empty name. There are none if the model is unconditional.
+/// Each label of the training rows, with its share of them. There are none if the model has no
+/// use for labels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Classes(Vec<(String, f64)>);
 
 impl Classes {
-    pub fn learn(data: &Data) -> Result<Self> {
+    /// With `unlabelled`, the rows that have no label are a class too, with the empty name.
+    pub fn learn(data: &Data, unlabelled: bool) -> Result<Self> {
         let mut counts = BTreeMap::new();
         data.labels()
             .into_iter()
             .flatten()
+            .filter(|label| unlabelled || !label.is_empty())
             .for_each(|label| *counts.entry(label).or_insert(0.0) += 1.0);
         if counts.len() > MAX_CLASSES {
             return Err(data
@@ -95,9 +96,23 @@ impl Classes {
         Context::new(count, rng).uniform(1).values().iter().map(pick).collect()
     }
 
-    pub fn one_hot(&self, classes: &[usize]) -> Array2<f32> {
-        Array2::from_shape_fn((classes.len(), self.len()), |(row, class)| {
-            f32::from(classes[row] == class)
-        })
+    /// Forgets all but `count` of the `labels`, at random, and keeps as many of each class as it can.
+    pub fn keep(&self, labels: &mut [Option<usize>], count: usize, rng: &mut Rng) -> Result<()> {
+        let known = labels.iter().flatten().count();
+        if !(self.len()..=known).contains(&count) {
+            return Err(Error::Request(format!(
+                "--labelled is {count}, but must be from {}, so that no class is left with no labelled row, to the {known} labels that there are",
+                self.len()
+            )));
+        }
+        let mut seen = vec![0; self.len()];
+        let turn = |row: usize| {
+            seen[labels[row]?] += 1;
+            Some((seen[labels[row]?], row))
+        };
+        let mut turns = Vec::from_iter(rng.permutation(labels.len()).into_iter().filter_map(turn));
+        turns.sort_by_key(|&(turn, _)| turn);
+        turns[count..].iter().for_each(|&(_, row)| labels[row] = None);
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Columns of real numbers.
 
 use dgm_core::ndarray::Array2;
+use dgm_core::{Rng, laws};
 use dgm_data::{Data, Schema};
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +11,21 @@ use crate::Result;
 const MAX_LISTED: usize = 32;
 /// Standardised values are held within this: a network says nothing sensible so far from its data.
 const MAX_STANDARD: f64 = 1e3;
-/// The log-probability that a constant column ever differs.
+/// The log-probability that a constant column ever differs, or a copy differs from its original.
 const LOG_SURPRISE: f64 = -50.0;
+/// Tails are heavy if the standard deviation is this many times the median distance from the median.
+const HEAVY: f64 = 8.0;
+/// Standardised columns that never differ by more than this are the same to a model in `f32`.
+const SAME: f64 = 1e-6;
 
 /// How one column is standardised.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Column {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tails: Option<Tails>,
+    /// These two are of the values once any heavy tails are drawn in. `std` is zero for a constant
+    /// column, which the model never sees.
     mean: f64,
-    /// Zero for a constant column, which the model never sees.
     std: f64,
     /// The usual gap between neighbouring values, if there are ties. Training spreads each value
     /// over this width, or the density would grow without limit at every repeated value.
@@ -27,98 +35,203 @@ pub(super) struct Column {
     /// Every value, if there are few.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     listed: Vec<f64>,
+    /// The earlier column of which this is a copy, perhaps in other units, and the sign of the slope
+    /// between them. Two such columns have no joint density, so the model sees only the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<(usize, f64)>,
+}
+
+/// x ↦ asinh((x − centre) / scale), which keeps a few huge values from squeezing the rest into a point.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Tails {
+    centre: f64,
+    scale: f64,
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    let middle = (values.len() - 1) / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
+fn mean_and_std(values: impl ExactSizeIterator<Item = f64> + Clone) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.clone().sum::<f64>() / count;
+    (mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
 }
 
 impl Column {
-    pub fn learn_all(data: &Data) -> Result<Vec<Self>> {
+    /// Each column by itself.
+    pub fn learn_each(data: &Data) -> Result<Vec<Self>> {
         let columns: Vec<Self> =
             dgm_core::map_ranges(data.width(), 1, |column| Self::learn(data.column(column.start)));
-        if let Some(index) = columns.iter().position(|column| !column.std.is_finite()) {
-            return Err(data
-                .error(format!(
-                    "the values of {} are too large; rescale them",
-                    data.schema().describe_column(index)
-                ))
-                .into());
+        match columns.iter().position(|column| !column.std.is_finite()) {
+            Some(index) => {
+                let column = data.schema().describe_column(index);
+                Err(data
+                    .error(format!("the values of {column} are too large; rescale them"))
+                    .into())
+            }
+            None => Ok(columns),
         }
-        if !columns.iter().any(Self::varies) {
+    }
+
+    /// The columns of a joint density.
+    pub fn learn_jointly(data: &Data) -> Result<Vec<Self>> {
+        let mut columns = Self::learn_each(data)?;
+        if !columns.iter().any(Self::is_modelled) {
             return Err(data
                 .error("all its rows are the same, so there is nothing to learn")
                 .into());
         }
+        mark_copies(&mut columns, data);
         Ok(columns)
     }
 
-    fn learn(mut values: Vec<f64>) -> Self {
-        let count = values.len();
-        let mean = values.iter().sum::<f64>() / count as f64;
-        let std =
-            (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count as f64).sqrt();
-        values.sort_unstable_by(f64::total_cmp);
-        values.dedup();
-        let non_negative = values[0] >= 0.0;
-        if let [only] = values[..] {
-            return Self {
-                mean: only,
-                std: 0.0,
-                resolution: 0.0,
-                non_negative,
-                listed: Vec::new(),
-            };
+    fn learn(values: Vec<f64>) -> Self {
+        let mut distinct = values.clone();
+        distinct.sort_unstable_by(f64::total_cmp);
+        distinct.dedup();
+        let mut column =
+            Self { mean: distinct[0], non_negative: distinct[0] >= 0.0, ..Self::default() };
+        if distinct.len() == 1 {
+            return column;
         }
-        let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let middle = (gaps.len() - 1) / 2;
-        let resolution = if values.len() < count {
-            *gaps.select_nth_unstable_by(middle, f64::total_cmp).1
-        } else {
-            0.0
-        };
-        let listed = if values.len() <= MAX_LISTED.min(count / 4) { values } else { Vec::new() };
-        Self { mean, std, resolution, non_negative, listed }
+        let centre = median(values.clone());
+        let scale = median(
+            values.iter().map(|value| (value - centre).abs()).filter(|&gap| gap > 0.0).collect(),
+        );
+        column.tails = (mean_and_std(values.iter().copied()).1 > HEAVY * scale)
+            .then_some(Tails { centre, scale });
+        (column.mean, column.std) =
+            mean_and_std(values.iter().map(|&value| column.drawn_in(value)));
+        if distinct.len() < values.len() {
+            column.resolution = median(distinct.windows(2).map(|pair| pair[1] - pair[0]).collect());
+        }
+        if distinct.len() <= MAX_LISTED.min(values.len() / 4) {
+            column.listed = distinct;
+        }
+        column
     }
 
-    pub fn varies(&self) -> bool {
-        self.std > 0.0
+    fn drawn_in(&self, value: f64) -> f64 {
+        self.tails.map_or(value, |Tails { centre, scale }| {
+            ((value - centre) / scale).clamp(-1e300, 1e300).asinh()
+        })
+    }
+
+    /// Zero for a constant column.
+    fn standardised(&self, value: f64) -> f64 {
+        if self.std > 0.0 { (self.drawn_in(value) - self.mean) / self.std } else { 0.0 }
+    }
+
+    /// Whether the model sees it.
+    pub fn is_modelled(&self) -> bool {
+        self.std > 0.0 && self.copy_of.is_none()
     }
 
     /// The value as the model sees it, moved by `jitter` times the resolution.
     pub fn encode(&self, value: f64, jitter: f64) -> f32 {
-        ((value + jitter * self.resolution - self.mean) / self.std)
-            .clamp(-MAX_STANDARD, MAX_STANDARD) as f32
+        self.standardised(value + jitter * self.resolution).clamp(-MAX_STANDARD, MAX_STANDARD)
+            as f32
     }
 
-    /// What to add to the model's log-density to have the value's own: the Jacobian. Beyond what
-    /// the model is shown, the density falls off as the inverse square of the distance.
-    pub fn log_correction(&self, value: f64) -> f64 {
-        let distance = (value - self.mean).abs().min(f64::MAX);
-        if self.varies() {
-            -self.std.ln() - 2.0 * (distance.ln() - (MAX_STANDARD * self.std).ln()).max(0.0)
-        } else if distance > 0.0 {
-            LOG_SURPRISE - 2_f64.ln() - 2.0 * distance.ln_1p()
-        } else {
-            0.0
-        }
+    /// The Jacobian. Beyond what the model is shown, the density falls off as the inverse square of
+    /// the distance.
+    fn log_slope(&self, value: f64) -> f64 {
+        let of_tails = self
+            .tails
+            .map_or(0.0, |Tails { centre, scale }| -scale.hypot(value - centre).min(f64::MAX).ln());
+        let distance = (self.drawn_in(value) - self.mean).abs().min(f64::MAX);
+        of_tails - self.std.ln() - 2.0 * (distance.ln() - (MAX_STANDARD * self.std).ln()).max(0.0)
     }
 
-    fn decode(&self, standard: f32) -> f64 {
-        let value = self.mean + self.std * f64::from(standard);
+    fn decode(&self, standard: f64) -> f64 {
+        let inner = self.mean + self.std * standard;
+        let value = self.tails.map_or(inner, |Tails { centre, scale }| {
+            (centre + scale * inner.sinh()).clamp(f64::MIN, f64::MAX)
+        });
         let nearest =
             self.listed.iter().min_by(|a, b| (*a - value).abs().total_cmp(&(*b - value).abs()));
         nearest.copied().unwrap_or(if self.non_negative && value < 0.0 { 0.0 } else { value })
     }
 }
 
+/// Copies have the same projection on a random direction, so only neighbours in that order are compared.
+fn mark_copies(columns: &mut [Column], data: &Data) {
+    // With fewer rows, columns fall on a line by chance.
+    if data.rows() < 20 {
+        return;
+    }
+    let direction = laws::normal::<f64>([data.rows()], &mut Rng::seeded(0));
+    let standardised = |column: &Column, index| {
+        Vec::from_iter(data.column(index).into_iter().map(|value| column.standardised(value)))
+    };
+    let project = |index: usize| {
+        let values = standardised(&columns[index], index);
+        (
+            index,
+            values.iter().zip(direction.values()).map(|(a, b)| a * b).sum::<f64>()
+                / data.rows() as f64,
+        )
+    };
+    let mut projections = Vec::from_iter(
+        (0..columns.len()).filter(|&index| columns[index].is_modelled()).map(project),
+    );
+    projections.sort_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
+    for alike in projections.chunk_by_mut(|a, b| b.1.abs() - a.1.abs() < 1e-3 * SAME) {
+        alike.sort_by_key(|&(index, _)| index);
+        for (place, &(index, projection)) in alike.iter().enumerate().skip(1) {
+            let own = standardised(&columns[index], index);
+            let originals =
+                alike[..place].iter().filter(|(other, _)| columns[*other].is_modelled());
+            let is_same = |&(other, sign): &(usize, f64)| {
+                standardised(&columns[other], other)
+                    .iter()
+                    .zip(&own)
+                    .all(|(a, b)| (sign * a - b).abs() < SAME)
+            };
+            columns[index].copy_of = originals
+                .map(|&(other, theirs)| (other, (theirs * projection).signum()))
+                .find(is_same);
+        }
+    }
+}
+
+/// What to add to the model's log-density to have that of `row` in its own units.
+pub(super) fn log_correction(columns: &[Column], row: &[f64]) -> f64 {
+    let surprise = |distance: f64| {
+        if distance > 0.0 {
+            LOG_SURPRISE - 2_f64.ln() - 2.0 * distance.min(f64::MAX).ln_1p()
+        } else {
+            0.0
+        }
+    };
+    let of_cell = |(column, &value): (&Column, &f64)| match column.copy_of {
+        Some((original, sign)) => {
+            let [own, theirs] =
+                [column.standardised(value), columns[original].standardised(row[original])];
+            surprise((own - sign * theirs).abs() - (100.0 * SAME * (1.0 + own.abs())).min(1.0))
+        }
+        None if column.is_modelled() => column.log_slope(value),
+        None => surprise((value - column.mean).abs()),
+    };
+    columns.iter().zip(row).map(of_cell).sum()
+}
+
 pub(super) fn decode(columns: &[Column], schema: &Schema, rows: &Array2<f32>) -> Array2<f64> {
     let mut values = Array2::zeros((rows.nrows(), columns.len()));
     for (mut out, row) in values.outer_iter_mut().zip(rows.outer_iter()) {
-        let mut modelled = row.iter();
-        for ((out, column), decimals) in out.iter_mut().zip(columns).zip(&schema.decimals) {
-            *out = match column.varies() {
-                true => decimals.round(
-                    column.decode(*modelled.next().expect("a value for each varying column")),
-                ),
-                false => column.mean,
+        let mut modelled = row.iter().map(|&standard| f64::from(standard));
+        for (index, (column, decimals)) in columns.iter().zip(&schema.decimals).enumerate() {
+            let standard = match column.copy_of {
+                Some((original, sign)) => {
+                    Some(sign * columns[original].standardised(out[original]))
+                }
+                None if column.is_modelled() => modelled.next(),
+                None => None,
             };
+            out[index] =
+                standard.map_or(column.mean, |standard| decimals.round(column.decode(standard)));
         }
     }
     values

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use dgm_core::ndarray::Array1;
-use dgm_core::{Context, Dataset, Measure, Var};
+use dgm_core::ndarray::{Array1, Array2, Axis};
+use dgm_core::{Context, Dataset, Measure, Rng, Support, Var};
 use dgm_data::{Data, Values};
 
-use super::{Cells, Intake, Pipeline};
+use super::{Cells, Intake, Pipeline, columns};
 use crate::Result;
 
 /// What the rows are for, which decides their noise.
@@ -16,13 +16,20 @@ pub(crate) enum Purpose {
     Training,
     /// Noise fixed by the row's content. `draw` numbers independent dequantisations of the same bits.
     Scoring { seed: u64, draw: u64 },
+    /// Likewise, but each level is at the middle of its bin, so that its code decodes to it.
+    Encoding { seed: u64 },
 }
 
 pub(crate) struct Encoded<'a> {
-    pipeline: &'a Pipeline,
-    data: Cow<'a, Data>,
-    /// Each row's class, if the model is conditioned on labels.
+    pub(super) pipeline: &'a Pipeline,
+    /// The columns that are not given.
+    pub(super) data: Cow<'a, Data>,
+    /// The columns that are, in their own units.
+    pub given: Array2<f64>,
+    /// Each row's class, if the model has classes.
     classes: Vec<Option<usize>>,
+    /// How many steps come before each row in its sequence, if the model looks back.
+    steps: Vec<usize>,
     /// The class of the rows that have no label; at first, that of the unlabelled training rows.
     pub assumed_class: usize,
     pub purpose: Purpose,
@@ -32,13 +39,16 @@ impl<'a> Encoded<'a> {
     pub(super) fn new(
         pipeline: &'a Pipeline,
         data: Cow<'a, Data>,
+        given: Option<Array2<f64>>,
         purpose: Purpose,
     ) -> Result<Self> {
-        let classes = pipeline.classes.of_rows(&data)?;
+        let lengths = pipeline.sequences.iter().flat_map(|sequences| sequences.lengths(&data));
         Ok(Self {
             pipeline,
+            given: given.unwrap_or_else(|| Array2::zeros((pipeline.rows_in(&data), 0))),
+            classes: pipeline.classes.of_rows(&data)?,
+            steps: lengths.flat_map(|length| 0..length).collect(),
             data,
-            classes,
             assumed_class: pipeline.classes.find("").unwrap_or(0),
             purpose,
         })
@@ -46,44 +56,73 @@ impl<'a> Encoded<'a> {
 
     /// The first row that the model needs a class for, and that has no label.
     pub fn first_unlabelled(&self) -> Option<usize> {
-        self.classes.iter().position(Option::is_none)
+        self.classes.iter().position(Option::is_none).filter(|_| !self.pipeline.classifies)
     }
 
     /// Fails if a row has no label though every training row had one. `flag` is how to give them.
     pub fn require_labels(&self, flag: &str) -> Result<()> {
+        let problem = |row| {
+            format!(
+                "row {} has no label, and the model is conditioned on one; give {flag}",
+                row + 1_usize
+            )
+        };
         match self.first_unlabelled().filter(|_| self.pipeline.classes.find("").is_err()) {
-            Some(row) => Err(self
-                .data
-                .error(format!(
-                    "row {} has no label, and the model is conditioned on one; give {flag}",
-                    row + 1
-                ))
-                .into()),
+            Some(row) => Err(self.data.error(problem(row)).into()),
             None => Ok(()),
         }
     }
 
+    /// Keeps only `count` labels, balanced over the classes.
+    pub fn keep_labels(&mut self, count: usize, rng: &mut Rng) -> Result<()> {
+        self.pipeline.classes.keep(&mut self.classes, count, rng)
+    }
+
+    /// The class that each of these rows is conditioned on.
+    pub fn given_classes(&self, indices: &[usize]) -> Vec<usize> {
+        let class =
+            |&row: &usize| self.classes.get(row).copied().flatten().unwrap_or(self.assumed_class);
+        indices.iter().map(class).collect()
+    }
+
     pub fn set_condition(&self, indices: &[usize], context: &mut Context) {
-        if !self.pipeline.classes.is_empty() {
-            let classes = Vec::from_iter(
-                indices.iter().map(|&row| self.classes[row].unwrap_or(self.assumed_class)),
-            );
-            context.set_condition(Some(Var::from(&self.pipeline.classes.one_hot(&classes))));
+        if self.pipeline.classifies && !self.classes.is_empty() {
+            context.set_labels(|row| self.classes[indices[row]]);
         }
+        if let Some(order @ 1..) = self.pipeline.sequences.map(|sequences| sequences.order) {
+            let earlier = Vec::from_iter(
+                (1..=order).map(|lag| self.earlier(indices, lag, &mut context.clone())),
+            );
+            context.set_condition(Some(Var::concat(&Vec::from_iter(&earlier), 1)));
+        } else if self.pipeline.given_classes() + self.given.ncols() > 0 {
+            let given = self.given.select(Axis(0), indices);
+            context.set_condition(Some(Var::from(
+                &self.pipeline.conditions(&self.given_classes(indices), given.view()),
+            )));
+        }
+    }
+
+    /// The row `lag` steps before each of these, or zeros where its sequence had not begun.
+    fn earlier(&self, indices: &[usize], lag: usize, context: &mut Context) -> Var {
+        let begun =
+            Var::from_fn([indices.len(), 1], |row| f64::from(self.steps[indices[row]] >= lag));
+        self.cells(&Vec::from_iter(indices.iter().map(|row| row.saturating_sub(lag))), context)
+            * begun
     }
 
     /// Whether the model's density at these rows only bounds their probability.
     pub fn is_dequantised(&self) -> bool {
-        self.pipeline.intake == Intake::Dequantised && self.pipeline.levels().is_some()
+        self.pipeline.intake == Intake::Dequantised && self.pipeline.cells.levels().is_some()
     }
 
     /// What the likelihood of these rows is a likelihood of.
     pub fn measure(&self) -> Measure {
         match &self.pipeline.cells {
-            Cells::Reals(columns) if columns.iter().all(|column| column.varies()) => {
+            Cells::Reals(columns) if columns.iter().all(|column| column.is_modelled()) => {
                 Measure::Density
             }
             Cells::Reals(_) => Measure::Mixed,
+            Cells::Within(support) => (*support).into(),
             _ => Measure::Mass,
         }
     }
@@ -91,7 +130,8 @@ impl<'a> Encoded<'a> {
     /// What to add to the model's log-likelihood of each row, to have it in the data's own units.
     pub fn log_corrections(&self) -> Array1<f64> {
         let Cells::Reals(columns) = &self.pipeline.cells else {
-            let levels = self.pipeline.levels().filter(|_| self.is_dequantised()).unwrap_or(1);
+            let levels =
+                self.pipeline.cells.levels().filter(|_| self.is_dequantised()).unwrap_or(1);
             return Array1::from_elem(
                 self.data.rows(),
                 -(levels as f64).ln() * self.data.width() as f64,
@@ -100,7 +140,7 @@ impl<'a> Encoded<'a> {
         let mut row = vec![0.0; self.data.width()];
         Array1::from_shape_fn(self.data.rows(), |index| {
             self.data.copy_row(index, &mut row);
-            columns.iter().zip(&row).map(|(column, &value)| column.log_correction(value)).sum()
+            columns::log_correction(columns, &row)
         })
     }
 
@@ -113,6 +153,8 @@ impl<'a> Encoded<'a> {
             Values::Bytes(bytes) => bytes.iter().fold(1, |hash, &byte| mix(hash, byte.into())),
             Values::Reals(reals) => reals.iter().fold(1, |hash, value| mix(hash, value.to_bits())),
         };
+        let hash = self.given.iter().fold(hash, |hash, value| mix(hash, value.to_bits()));
+        let hash = self.steps.iter().fold(hash, |hash, &step| mix(hash, step as u64));
         self.classes
             .iter()
             .fold(hash, |hash, class| mix(hash, class.map_or(0, |class| class as u64 + 1)))
@@ -144,7 +186,7 @@ impl<'a> Encoded<'a> {
     fn levels(&self, indices: &[usize], context: &mut Context) -> Var {
         let mut x = self.raw(indices);
         if let Cells::Binarized { white } = self.pipeline.cells {
-            if let Purpose::Scoring { seed, .. } = self.purpose {
+            if let Purpose::Scoring { seed, .. } | Purpose::Encoding { seed } = self.purpose {
                 context.key_by_content(!seed, &x);
             }
             // A row that is bits already, such as one of the model's own samples, stays as it is.
@@ -155,17 +197,42 @@ impl<'a> Encoded<'a> {
             }
             x = context.bernoulli(&(x / white));
         }
-        let levels = self.pipeline.levels().expect("the cells are levels") as f64;
-        match self.pipeline.intake {
-            Intake::Bits | Intake::Any => x,
-            Intake::Stretched => (x / (levels - 1.0)).clamp(0.0, 1.0),
-            Intake::Dequantised => {
-                if let Purpose::Scoring { seed, draw } = self.purpose {
+        let Some(levels) = self.pipeline.cells.levels() else { return x };
+        let place = match (self.pipeline.intake, self.purpose) {
+            (Intake::Dequantised, Purpose::Encoding { .. }) => Var::scalar(0.5),
+            (Intake::Dequantised, purpose) => {
+                if let Purpose::Scoring { seed, draw } = purpose {
                     context.key_by_content(seed.wrapping_add(draw), &x);
                 }
-                ((x + context.uniform(self.data.width())) / levels).clamp(0.0, 1.0)
+                context.uniform(self.data.width())
             }
+            (intake, _) if intake.of_levels(levels) == Support::Unit => {
+                return (x / (levels - 1) as f64).clamp(0.0, 1.0);
+            }
+            _ => return x,
+        };
+        ((x + place) / levels as f64).clamp(0.0, 1.0)
+    }
+
+    /// The rows, without their conditions.
+    pub(super) fn cells(&self, indices: &[usize], context: &mut Context) -> Var {
+        let Cells::Reals(columns) = &self.pipeline.cells else {
+            return self.levels(indices, context);
+        };
+        let width = self.pipeline.domain().width;
+        let mut batch = match self.purpose {
+            Purpose::Training => context.uniform(width) - 0.5,
+            _ => Var::zeros([indices.len(), width]),
+        };
+        let mut row = vec![0.0; self.data.width()];
+        for (out, &index) in batch.values_mut().chunks_exact_mut(width).zip(indices) {
+            self.data.copy_row(index, &mut row);
+            let modelled = columns.iter().zip(&row).filter(|(column, _)| column.is_modelled());
+            out.iter_mut()
+                .zip(modelled)
+                .for_each(|(out, (column, &value))| *out = column.encode(value, f64::from(*out)));
         }
+        batch
     }
 }
 
@@ -176,22 +243,10 @@ impl Dataset<f32> for Encoded<'_> {
 
     fn batch(&self, indices: &[usize], context: &mut Context) -> Var {
         self.set_condition(indices, context);
-        let Cells::Reals(columns) = &self.pipeline.cells else {
-            return self.levels(indices, context);
-        };
-        let width = self.pipeline.domain().width;
-        let mut batch = match self.purpose {
-            Purpose::Training => context.uniform(width) - 0.5,
-            Purpose::Scoring { .. } => Var::zeros([indices.len(), width]),
-        };
-        let mut row = vec![0.0; self.data.width()];
-        for (out, &index) in batch.values_mut().chunks_exact_mut(width).zip(indices) {
-            self.data.copy_row(index, &mut row);
-            let modelled = columns.iter().zip(&row).filter(|(column, _)| column.varies());
-            out.iter_mut()
-                .zip(modelled)
-                .for_each(|(out, (column, &value))| *out = column.encode(value, f64::from(*out)));
-        }
-        batch
+        self.cells(indices, context)
+    }
+
+    fn label(&self, row: usize) -> Option<usize> {
+        self.classes.get(row).copied().flatten().filter(|_| self.pipeline.classifies)
     }
 }

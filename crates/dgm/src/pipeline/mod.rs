@@ -1,52 +1,28 @@
 //! From the data's own units to a model's, and back.
 
+mod cells;
 mod classes;
 mod columns;
 mod encoded;
+mod givens;
+mod masked;
 
-use dgm_core::ndarray::Array2;
+use std::borrow::Cow;
+
+use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
 use dgm_core::{Domain, ImageShape, Support};
 use dgm_data::{Data, Decimals, Schema};
 use serde::{Deserialize, Serialize};
 
+use cells::Cells;
+pub(crate) use cells::Intake;
 use classes::Classes;
-use columns::Column;
 pub(crate) use encoded::{Encoded, Purpose};
+use givens::Givens;
+pub(crate) use masked::Masked;
 
-use crate::Result;
-use crate::catalogue::{self, Entry, Needs};
-
-/// How a model takes cells that are levels: bits, or the grey levels of an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Intake {
-    /// It takes bits and nothing else.
-    Bits,
-    /// As they are.
-    Any,
-    /// As (level + u) / levels, with u uniform, so that its density bounds their probability.
-    Dequantised,
-    /// As level / (levels − 1).
-    Stretched,
-}
-
-impl Intake {
-    pub fn takes_levels(self) -> bool {
-        matches!(self, Self::Bits | Self::Any)
-    }
-}
-
-/// What the data's cells are.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Cells {
-    /// Whole numbers below this.
-    Levels(usize),
-    /// Numbers from 0 to `white`, which stand for the probability of a bit.
-    Binarized { white: f64 },
-    /// Real numbers, each column on its own scale.
-    Reals(Vec<Column>),
-}
+use crate::catalogue::{self, Entry, LabelUse, Needs};
+use crate::{Error, Result};
 
 /// Sound is trained on in stretches of this many samples.
 const WINDOW: usize = 2048;
@@ -59,58 +35,105 @@ pub(crate) struct Sound {
     pub clip: usize,
 }
 
+/// Rows that are the steps of sequences.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sequences {
+    /// Whether consecutive rows with one label are one sequence. Otherwise all the rows are.
+    pub labelled: bool,
+    /// Their median length, which is how long new ones are.
+    pub length: usize,
+    /// How many earlier steps each row is conditioned on.
+    pub order: usize,
+}
+
+impl Sequences {
+    fn lengths(self, data: &Data) -> Vec<usize> {
+        let labels = data.labels().filter(|_| self.labelled);
+        labels.map_or(vec![data.rows()], |labels| {
+            labels.chunk_by(|a, b| a == b).map(<[_]>::len).collect()
+        })
+    }
+}
+
+/// What the user has said about the data.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Roles {
+    pub binarize: bool,
+    /// The names of the columns to condition on.
+    pub conditions: Vec<String>,
+    /// Whether the labels name sequences, and not classes.
+    pub sequences: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pipeline {
+    /// Of the columns that are not given.
     pub schema: Schema,
     cells: Cells,
     intake: Intake,
     #[serde(default, skip_serializing_if = "Classes::is_empty")]
     pub classes: Classes,
+    /// Whether the model predicts the classes, and is not conditioned on them.
+    #[serde(default)]
+    pub classifies: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub givens: Option<Givens>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequences: Option<Sequences>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sound: Option<Sound>,
 }
 
+fn median(mut lengths: Vec<usize>) -> usize {
+    let middle = lengths.len() / 2;
+    *lengths.select_nth_unstable(middle).1
+}
+
 impl Pipeline {
     /// Works out from the training rows how they should reach the model.
-    pub fn learn(data: &Data, entry: &Entry, binarize: bool) -> Result<Self> {
-        let mut schema = suited_schema(data, entry, binarize)?;
-        let sound = data.clips().map(|clips| {
-            let mut lengths = clips.to_vec();
-            let clip = *lengths.select_nth_unstable(clips.len() / 2).1;
-            Sound { window: WINDOW.min(data.rows().div_ceil(10)), clip }
+    pub fn learn(whole: &Data, entry: &Entry, roles: &Roles) -> Result<Self> {
+        if !roles.conditions.is_empty() && entry.labels != LabelUse::Condition {
+            let able = catalogue::names(|entry| entry.labels == LabelUse::Condition).join(", ");
+            return Err(Error::Request(format!(
+                "`{}` takes no conditions; these models do: {able}",
+                entry.name
+            )));
+        }
+        let givens = Givens::learn(whole, &roles.conditions)?;
+        let data = &*modelled(Cow::Borrowed(whole), givens.as_ref());
+        let mut schema = suited_schema(data, entry, roles.binarize)?;
+        let cells = Cells::learn(data, &schema, entry, roles.binarize)?;
+        if let Cells::Binarized { .. } = cells {
+            schema.decimals.fill(Decimals::Exactly(0));
+        }
+        let sequences = (roles.sequences || entry.needs == Needs::Sequences).then(|| {
+            let sequences = Sequences { labelled: roles.sequences, length: 0, order: 0 };
+            Sequences { length: median(sequences.lengths(data)), ..sequences }
         });
-        let cells = match data.grey_levels() {
-            _ if sound.is_some() => Cells::Levels(256),
-            Some(2) => Cells::Levels(2),
-            levels if binarize => {
-                schema.decimals.fill(Decimals::Exactly(0));
-                Cells::Binarized { white: levels.map_or(1.0, |levels| (levels - 1) as f64) }
-            }
-            _ if entry.intake == Intake::Bits => {
-                let others = catalogue::names(|entry| {
-                    entry.intake != Intake::Bits && entry.needs == Needs::Rows
-                })
-                .join(", ");
-                let advice = format!(
-                    "`{}` takes only 0 and 1; use --binarize for grey levels, or one of {others}",
-                    entry.name
-                );
-                return Err(check_cells(data, |value| value == 0.0 || value == 1.0, &advice)
-                    .expect_err("a cell is not a bit"));
-            }
-            Some(levels) if schema.image.is_some() => Cells::Levels(levels),
-            _ if entry.needs == Needs::Images => {
-                let advice = format!(
-                    "`{}` takes whole numbers from 0 to 255; use --binarize for numbers from 0 to 1, or `made`",
-                    entry.name
-                );
-                return Err(check_cells(data, |value| f64::from(value as u8) == value, &advice)
-                    .expect_err("a cell is not a byte"));
-            }
-            _ => Cells::Reals(Column::learn_all(data)?),
-        };
-        let classes = if entry.labels { Classes::learn(data)? } else { Classes::default() };
-        Ok(Self { schema, cells, intake: entry.intake, classes, sound })
+        let classifies = entry.labels == LabelUse::Classify;
+        let has_classes = entry.labels != LabelUse::None && !roles.sequences;
+        Ok(Self {
+            schema,
+            cells,
+            intake: entry.intake,
+            classes: if has_classes {
+                Classes::learn(data, !classifies)?
+            } else {
+                Classes::default()
+            },
+            classifies,
+            givens,
+            sequences,
+            sound: data.clips().map(|clips| Sound {
+                window: WINDOW.min(data.rows().div_ceil(10)),
+                clip: median(clips.into()),
+            }),
+        })
+    }
+
+    /// All the columns, given or modelled.
+    pub fn whole_schema(&self) -> &Schema {
+        self.givens.as_ref().map_or(&self.schema, |givens| &givens.whole)
     }
 
     /// How many rows the model makes of `data`.
@@ -118,99 +141,108 @@ impl Pipeline {
         data.rows().div_ceil(self.sound.map_or(1, |sound| sound.window))
     }
 
-    /// How many levels the model's cells stand for, unless they are real.
-    fn levels(&self) -> Option<usize> {
-        match self.cells {
-            Cells::Levels(levels) => Some(levels),
-            Cells::Binarized { .. } => Some(2),
-            Cells::Reals(_) => None,
-        }
+    /// How many classes the model is conditioned on.
+    pub fn given_classes(&self) -> usize {
+        if self.classifies { 0 } else { self.classes.len() }
     }
 
     /// The rows that the model must take.
     pub fn domain(&self) -> Domain {
         let width = self.sound.map_or(self.schema.width(), |sound| sound.window);
-        let (width, support) = match (&self.cells, self.levels()) {
-            (Cells::Reals(columns), _) => {
-                (columns.iter().filter(|column| column.varies()).count(), Support::Real)
+        let (width, support) = match &self.cells {
+            Cells::Reals(columns) => {
+                (columns.iter().filter(|column| column.is_modelled()).count(), Support::Real)
             }
-            (_, Some(levels)) if self.intake.takes_levels() => (width, Support::Levels(levels)),
-            _ => (width, Support::Unit),
+            Cells::Within(support) => (width, *support),
+            Cells::Levels(levels) => (width, self.intake.of_levels(*levels)),
+            Cells::Binarized { .. } => (width, self.intake.of_levels(2)),
         };
-        Domain { width, support, conditions: self.classes.len() }
+        let givens = self.givens.as_ref().map_or(0, |givens| givens.places().len());
+        let history = self.sequences.map_or(0, |sequences| sequences.order.saturating_mul(width));
+        Domain { width, support, conditions: history.saturating_add(self.given_classes() + givens) }
     }
 
     /// Whether its parts fit each other. They do, unless its file was damaged.
     pub fn is_consistent(&self) -> bool {
         let width = self.schema.width();
-        let cells_fit = match &self.cells {
-            Cells::Levels(levels) => (2..=256).contains(levels),
-            Cells::Binarized { white } => *white > 0.0,
-            Cells::Reals(columns) => columns.len() == width,
-        };
-        let names_fit = self.schema.names.as_ref().is_none_or(|names| names.len() == width);
-        let sound_fits = self.sound.is_some() == self.schema.sample_rate.is_some();
-        cells_fit
-            && names_fit
-            && sound_fits
+        self.cells.fit(width)
+            && self.schema.names.as_ref().is_none_or(|names| names.len() == width)
+            && self.sound.is_some() == self.schema.sample_rate.is_some()
             && self.schema.image.is_none_or(|image| image.cells() == width)
+            && self.givens.as_ref().is_none_or(|givens| givens.is_consistent(&self.schema))
+            && self.sequences.is_none_or(|sequences| sequences.length > 0)
     }
 
     /// Checks `data` against the training rows' schema, and presents it as the model takes it.
     pub fn encode<'a>(&'a self, data: &'a Data, purpose: Purpose) -> Result<Encoded<'a>> {
-        let data = data.matching(&self.schema)?;
-        let ([low, high], whole) = (data.range(), data.grey_levels().is_some());
-        match self.cells {
-            Cells::Levels(levels) if !whole || high >= levels as f64 => {
-                let advice = format!("the model was fitted on {}", Support::Levels(levels));
-                check_cells(
-                    &data,
-                    |value| value.fract() == 0.0 && (0.0..levels as f64).contains(&value),
-                    &advice,
-                )?;
-            }
-            Cells::Binarized { white } if low < 0.0 || high > white || (white > 1.0 && !whole) => {
-                let advice = match white > 1.0 {
-                    true => format!("the model binarizes whole numbers from 0 to {white}"),
-                    false => "--binarize takes numbers from 0 to 1, or bytes in training and afterwards alike".into(),
-                };
-                check_cells(
-                    &data,
-                    |value| {
-                        (0.0..=white).contains(&value) && (white == 1.0 || value.fract() == 0.0)
-                    },
-                    &advice,
-                )?;
-            }
-            _ => {}
+        let whole = data.matching(self.whole_schema())?;
+        let given =
+            self.givens.as_ref().map(|givens| whole.select_columns(givens.places()).to_array());
+        let data = modelled(whole, self.givens.as_ref());
+        self.cells.check(&data)?;
+        Encoded::new(self, data, given, purpose)
+    }
+
+    /// The conditions of rows of these classes, and with these values in the given columns.
+    pub fn conditions(&self, classes: &[usize], given: ArrayView2<f64>) -> Array2<f32> {
+        let one_hot =
+            Array2::from_shape_fn((given.nrows(), self.given_classes()), |(row, class)| {
+                f32::from(classes[row] == class)
+            });
+        match &self.givens {
+            Some(givens) => concatenate![Axis(1), one_hot, givens.encode(given)],
+            None => one_hot,
         }
-        Encoded::new(self, data, purpose)
     }
 
-    /// A model of binarized rows fills in bits, which would be on the wrong scale among grey levels.
-    pub fn check_imputable(&self, data: &Data) -> Result<()> {
-        let Cells::Binarized { .. } = self.cells else { return Ok(()) };
-        check_cells(
-            data,
-            |value| value == 0.0 || value == 1.0,
-            "a model fitted with --binarize fills in only rows of 0 and 1",
-        )
-    }
-
-    /// The model's rows in the data's own units and style.
+    /// The model's rows in the data's own units and style, without any given columns.
     pub fn decode(&self, rows: &Array2<f32>) -> Result<Data> {
-        let values = match &self.cells {
-            Cells::Reals(columns) => columns::decode(columns, &self.schema, rows),
-            _ => {
-                let levels = self.levels().expect("the cells are levels") as f64;
+        let values = match (&self.cells, self.cells.levels()) {
+            (Cells::Reals(columns), _) => columns::decode(columns, &self.schema, rows),
+            (_, None) => rows.mapv(f64::from),
+            (_, Some(levels)) => {
+                let (support, top) = (self.intake.of_levels(levels), (levels - 1) as f64);
                 rows.mapv(f64::from).mapv_into(|value| match self.intake {
-                    Intake::Bits | Intake::Any => value,
-                    Intake::Dequantised => (value * levels).floor().min(levels - 1.0),
-                    Intake::Stretched => (value * (levels - 1.0)).round(),
+                    Intake::Dequantised => (value * (top + 1.0)).floor().min(top),
+                    _ if support == Support::Unit => (value * top).round(),
+                    _ => value.round(),
                 })
             }
         };
         Ok(Data::new("samples", self.schema.clone(), values)?)
+    }
+
+    /// Like [`decode`](Self::decode) for mean rows, which are grey where the model's bits came from grey.
+    pub fn decode_means(&self, rows: &Array2<f32>) -> Result<Data> {
+        match self.cells {
+            Cells::Binarized { white } if self.intake != Intake::Dequantised => Ok(Data::new(
+                "rows",
+                self.schema.clone(),
+                rows.mapv(|share| (f64::from(share) * white).round()),
+            )?),
+            _ => self.decode(rows),
+        }
+    }
+
+    /// Decoded rows with their labels, if the model is conditioned on any, and their given columns.
+    pub fn complete(&self, rows: Data, classes: &[usize], given: ArrayView2<f64>) -> Result<Data> {
+        let rows = match &self.givens {
+            Some(givens) => givens.rejoin(&rows, given)?,
+            None => rows,
+        };
+        match self.given_classes() {
+            0 => Ok(rows),
+            _ => Ok(rows.with_labels(
+                classes.iter().map(|&class| self.classes.name(class).into()).collect(),
+            )?),
+        }
+    }
+}
+
+fn modelled<'a>(whole: Cow<'a, Data>, givens: Option<&Givens>) -> Cow<'a, Data> {
+    match givens {
+        Some(givens) => Cow::Owned(whole.select_columns(&givens.modelled_places())),
+        None => whole,
     }
 }
 
@@ -225,7 +257,7 @@ fn suited_schema(data: &Data, entry: &Entry, binarize: bool) -> Result<Schema> {
             format!("`{name}` takes WAV files, and this is not sound; `made` takes any rows")
         }
         (Needs::Sound, _) if binarize => "it is sound, which --binarize does not apply to".into(),
-        (Needs::Rows | Needs::Images, Some(_)) => {
+        (Needs::Rows | Needs::Images | Needs::Sequences, Some(_)) => {
             format!("it is sound, which `{name}` does not take; use `wavenet`")
         }
         (Needs::Images, _) if schema.image.is_none() => {
@@ -237,17 +269,4 @@ fn suited_schema(data: &Data, entry: &Entry, binarize: bool) -> Result<Schema> {
         _ => return Ok(schema),
     };
     Err(data.error(problem).into())
-}
-
-/// Fails at the first cell that is not `allowed`.
-fn check_cells(data: &Data, allowed: impl Fn(f64) -> bool, advice: &str) -> Result<()> {
-    let mut row = vec![0.0; data.width()];
-    for index in 0..data.rows() {
-        data.copy_row(index, &mut row);
-        if let Some(column) = row.iter().position(|&value| !allowed(value)) {
-            let place = format!("row {}, {}", index + 1, data.schema().describe_column(column));
-            return Err(data.error(format!("{place} is {}, but {advice}", row[column])).into());
-        }
-    }
-    Ok(())
 }

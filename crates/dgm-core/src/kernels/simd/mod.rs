@@ -5,19 +5,21 @@
 
 mod reference;
 #[cfg(target_arch = "x86_64")]
+mod sparse;
+#[cfg(target_arch = "x86_64")]
 mod tiled;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::sync::OnceLock;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
 
 use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
 use super::prefix::{self, Prefix, PrefixGradients};
 use super::update::{self, Stretch, Update};
-use super::{Gemm, random, rows};
+use super::{Gemm, gather, random, rows, single_row};
 use crate::Activation;
 
 /// Declares [`Kernels`] with one method for each generic kernel, and implements it for each
@@ -78,6 +80,9 @@ kernels! {
     rows::compact(a: ArrayView2<T>, out: &mut [T]);
     rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
     rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
+    gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
+    gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
+    single_row::add_row_product(a: ArrayView1<T>, b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
     prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);
     prefix::prefix_backward(inputs: Prefix<T>, gradient: &[T], sums: PrefixGradients<T>);
     random::uniform(key: u64, draw: u32, out: &mut [T]);

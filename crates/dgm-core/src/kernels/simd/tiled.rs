@@ -24,26 +24,43 @@ pub trait Tiled: Vector<f32> {
     /// The width of a tile, in vectors: as many as the registers allow.
     const TILE_VECTORS: usize;
 
+    /// The share of non-zero elements in A below which skipping its zeros is faster.
+    const SPARSE_BELOW: f32;
+
+    /// A bit for each lane that is not zero.
+    fn nonzero_lanes(self) -> u64;
+
     /// `[a0, b0, a1, b1, …]`, in two halves.
     fn interleave(self, other: Self) -> (Self, Self);
 }
 
 /// A matrix as the inner loops see it.
 #[derive(Clone, Copy)]
-struct Strided {
-    first: *const f32,
-    row: isize,
-    column: isize,
+pub struct Strided {
+    pub first: *const f32,
+    pub row: isize,
+    pub column: isize,
 }
 
 impl Strided {
     #[inline(always)]
-    fn of(view: &ArrayView2<f32>) -> Self {
+    pub fn of(view: &ArrayView2<f32>) -> Self {
         Self { first: view.as_ptr(), row: view.strides()[0], column: view.strides()[1] }
     }
 
     #[inline(always)]
-    fn from(self, row: usize, column: usize) -> Self {
+    pub fn in_memory_order(self) -> Self {
+        if self.column == 1 { self } else { Self { row: self.column, column: self.row, ..self } }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(self.first.cast()) };
+    }
+
+    #[inline(always)]
+    pub fn from(self, row: usize, column: usize) -> Self {
         let offset = row as isize * self.row + column as isize * self.column;
         Self { first: self.first.wrapping_offset(offset), ..self }
     }
@@ -69,6 +86,9 @@ struct Panel {
 
 #[inline(always)]
 pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
+    if product.density < V::SPARSE_BELOW && product.a.strides()[1] == 1 {
+        return super::sparse::multiply::<V>(product, c);
+    }
     let ((m, n), k) = (c.dim(), product.a.ncols());
     assert!(product.a.nrows() == m && product.b.dim() == (k, n));
     assert!(product.bias.is_none_or(|bias| bias.len() == n));
@@ -94,12 +114,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
             } else {
                 b.from(live.start, left + full_width)
             };
-            let transposed = b.column != 1;
-            let upcoming = if transposed {
-                Strided { row: next.column, column: next.row, ..next }
-            } else {
-                next
-            };
+            let (transposed, upcoming) = (b.column != 1, next.in_memory_order());
             let in_place = b.column == 1
                 && width == padded
                 && !product.masks_b()
@@ -148,7 +163,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
 /// # Safety
 /// Those values must be readable.
 #[inline(always)]
-unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mut [f32]) {
+pub unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mut [f32]) {
     let padded = width.next_multiple_of(V::LANES);
     if b.column == 1 || width == 1 {
         for (row, out) in packed.chunks_exact_mut(padded).enumerate() {
@@ -249,38 +264,45 @@ impl Panel {
             }
         }
         let (mut a, mut b) = (self.a.from(top, 0), self.b);
-        // Each `LINE` steps fetch a square of the next panel, one cache line a step.
-        let share = LINE * (top / TILE_ROWS).min(V::TILE_VECTORS * V::LANES / LINE - 1);
-        let (upcoming, next_square) = match self.transposed {
-            true => (self.upcoming.from(share, 0), LINE as isize),
-            false => (self.upcoming.from(0, share), LINE as isize * self.upcoming.row),
-        };
         for i in 0..H {
-            for j in 0..W {
-                let next_tile = self
-                    .c
-                    .wrapping_offset((top + H + i) as isize * self.c_stride)
-                    .wrapping_add(j * V::LANES);
-                unsafe { _mm_prefetch::<_MM_HINT_T1>(next_tile.cast()) };
+            for j in 0..(W * V::LANES).div_ceil(LINE) {
+                Strided { first: self.c, row: self.c_stride, column: 1 }
+                    .from(top + H + i, j * LINE)
+                    .prefetch();
             }
         }
-        for step in 0..self.depth {
-            let line = upcoming
-                .from(step % LINE, 0)
-                .first
-                .wrapping_offset((step / LINE) as isize * next_square);
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(line.cast()) };
-            let mut row = [V::of(0.0); W];
-            for j in 0..W {
-                row[j] = V::load(unsafe { from_raw_parts(b.first.add(j * V::LANES), V::LANES) });
-            }
-            for i in 0..H {
-                let factor = V::splat(unsafe { *a.from(i, 0).first });
+        macro_rules! step {
+            () => {
+                let mut row = [V::of(0.0); W];
                 for j in 0..W {
-                    sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                    row[j] =
+                        V::load(unsafe { from_raw_parts(b.first.add(j * V::LANES), V::LANES) });
                 }
+                for i in 0..H {
+                    let factor = V::splat(unsafe { *a.from(i, 0).first });
+                    for j in 0..W {
+                        sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                    }
+                }
+                (a, b) = (a.from(0, 1), b.from(1, 0));
+            };
+        }
+        let share = LINE * (top / TILE_ROWS);
+        if share < V::TILE_VECTORS * V::LANES {
+            // Each `LINE` steps fetch a square of the next panel, one cache line a step.
+            let (upcoming, next_square) = match self.transposed {
+                true => (self.upcoming.from(share, 0), LINE as isize),
+                false => (self.upcoming.from(0, share), LINE as isize * self.upcoming.row),
+            };
+            for step in 0..self.depth {
+                let first = upcoming.first.wrapping_offset((step / LINE) as isize * next_square);
+                Strided { first, ..upcoming }.from(step % LINE, 0).prefetch();
+                step!();
             }
-            (a, b) = (a.from(0, 1), b.from(1, 0));
+        } else {
+            for _ in 0..self.depth {
+                step!();
+            }
         }
         for i in 0..H {
             let out = unsafe { self.c.offset((top + i) as isize * self.c_stride) };

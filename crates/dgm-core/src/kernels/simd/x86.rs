@@ -109,6 +109,12 @@ impl Single for Avx512 {
 
 impl Tiled for Avx512 {
     const TILE_VECTORS: usize = 4;
+    const SPARSE_BELOW: f32 = 0.25;
+
+    #[inline(always)]
+    fn nonzero_lanes(self) -> u64 {
+        unsafe { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()) }.into()
+    }
 
     #[inline(always)]
     fn interleave(self, other: Self) -> (Self, Self) {
@@ -153,7 +159,21 @@ impl Vector<f32> for Avx2 {
     fn store(self, out: &mut [f32]) {
         match out.len() {
             8.. => unsafe { _mm256_storeu_ps(out.as_mut_ptr(), self.0) },
-            len => unsafe { _mm256_maskstore_ps(out.as_mut_ptr(), Self::first_lanes(len), self.0) },
+            // In pieces, as a masked store takes dozens of cycles on AMD's processors.
+            len => unsafe {
+                let (mut to, mut lanes) = (out.as_mut_ptr(), _mm256_castps256_ps128(self.0));
+                if len & 4 != 0 {
+                    _mm_storeu_ps(to, lanes);
+                    (to, lanes) = (to.add(4), _mm256_extractf128_ps::<1>(self.0));
+                }
+                if len & 2 != 0 {
+                    _mm_storeu_si64(to.cast(), _mm_castps_si128(lanes));
+                    (to, lanes) = (to.add(2), _mm_movehl_ps(lanes, lanes));
+                }
+                if len & 1 != 0 {
+                    _mm_store_ss(to, lanes);
+                }
+            },
         }
     }
 
@@ -219,6 +239,13 @@ impl Single for Avx2 {
 
 impl Tiled for Avx2 {
     const TILE_VECTORS: usize = 2;
+    const SPARSE_BELOW: f32 = 0.6;
+
+    #[inline(always)]
+    fn nonzero_lanes(self) -> u64 {
+        let zeros = unsafe { _mm256_setzero_ps() };
+        unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, zeros)) as u64 }
+    }
 
     #[inline(always)]
     fn interleave(self, other: Self) -> (Self, Self) {

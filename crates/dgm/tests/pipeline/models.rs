@@ -1,12 +1,12 @@
 //! Likelihoods and samples in the data's own units.
 
 use approx::assert_abs_diff_eq;
-use dgm::catalogue::{self, DataKind};
+use dgm::catalogue::{self, DataKind, Entry};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
 use dgm::data::{Decimals, ImageShape, Schema};
-use dgm::{Data, Fit, Fitted, Gapped, Overrides};
+use dgm::{Data, Fit, Fitted, Gapped, Overrides, Sampling};
 
 fn data(values: Array2<f64>) -> Data {
     Data::from_array("rows", values).unwrap()
@@ -25,7 +25,7 @@ fn fit(data: &Data, model: &str, epochs: u64) -> Fitted {
     Fit::new(data).model(model).epochs(epochs).seed(1).run().unwrap().0
 }
 
-const REAL_LIKELIHOODS: [&str; 3] = ["made", "realnvp", "vae"];
+const REAL_LIKELIHOODS: [&str; 4] = ["made", "realnvp", "maf", "vae"];
 
 /// Tones of 300 samples each.
 fn sound(clips: usize) -> Data {
@@ -47,6 +47,21 @@ fn bits(data: &Data) -> Data {
     bits.with_labels(data.labels().unwrap().into()).unwrap()
 }
 
+/// Short chains, few layers and little pretraining, for a model that has them.
+fn quick(entry: &Entry) -> Overrides {
+    let [own, _] = entry.settings().unwrap();
+    let short = [
+        ("temperatures", "20"),
+        ("sample_sweeps", "8"),
+        ("pretrain", "2"),
+        ("joint", "1"),
+        ("layers", "2"),
+    ];
+    let known =
+        short.into_iter().filter(|(name, _)| own.iter().any(|setting| setting.name == *name));
+    known.fold(Overrides::default(), |all, (name, value)| all.set(name, value))
+}
+
 #[test]
 fn every_model_fits_saves_resumes_and_does_what_it_lists() {
     let digits = bits(&builtin::digits().select_rows(&Vec::from_iter(0..120)));
@@ -57,7 +72,9 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
             }
             _ => (digits.clone(), digits.select_rows(&[5, 7]), digits.select_rows(&[7])),
         };
-        let start = |epochs| Fit::new(&rows).model(entry.name).seed(3).epochs(epochs);
+        let start = |epochs| {
+            Fit::new(&rows).model(entry.name).settings(quick(entry)).seed(3).epochs(epochs)
+        };
         let reload =
             |fitted: Fitted| Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap();
         let whole = start(3).run().unwrap().0;
@@ -72,6 +89,8 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
         assert_eq!(evaluation.nll.is_some(), entry.can.contains(&"score"));
         assert_eq!(evaluation.nll, whole.evaluate(&few, None).unwrap().nll);
         match resumed.score(&few, None) {
+            // A step's score depends on the steps before it.
+            Ok(_) if entry.data == [DataKind::Sequence] => {}
             Ok(scores) => assert_abs_diff_eq!(
                 resumed.score(&last, None).unwrap().log_prob[0],
                 scores.log_prob[1],
@@ -79,6 +98,21 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
             ),
             Err(error) => assert!(error.to_string().contains("made") && evaluation.mmd.is_some()),
         }
+        let codes = resumed.encode(&few);
+        assert_eq!(codes.is_ok(), entry.can.contains(&"encode"), "{}", entry.name);
+        let decoded = codes.and_then(|codes| resumed.decode(&codes));
+        assert_eq!(
+            decoded.is_ok_and(|rows| rows.width() == 64),
+            entry.can.contains(&"decode"),
+            "{}",
+            entry.name
+        );
+        assert_eq!(
+            resumed.classify(&few).is_ok(),
+            entry.can.contains(&"classify"),
+            "{}",
+            entry.name
+        );
         let top =
             Array2::from_shape_fn((1, 64), |(_, cell)| if cell < 40 { 1.0 } else { f64::NAN });
         let top = Gapped::from_array("top", top).unwrap().with_labels(vec!["7".into()]).unwrap();
@@ -100,6 +134,7 @@ fn every_model_of_images_takes_odd_shapes_and_colour() {
             let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
             let fitted = Fit::new(&images)
                 .model(entry.name)
+                .settings(quick(entry))
                 .binarize(entry.name == "conv-nade")
                 .epochs(1)
                 .seed(0)
@@ -107,8 +142,9 @@ fn every_model_of_images_takes_odd_shapes_and_colour() {
                 .unwrap()
                 .0;
             assert_eq!(fitted.sample(1, 0).unwrap().schema().image, Some(shape));
-            let evaluation =
-                fitted.evaluate(&data(levels(1, shape.cells(), 256.0, 1)), Some(2)).unwrap();
+            let evaluation = fitted
+                .evaluate(&data(levels(1680 / shape.cells(), shape.cells(), 256.0, 1)), Some(2))
+                .unwrap();
             let least = if entry.name == "conv-nade" { 0.98 } else { 8.0 };
             assert!(
                 evaluation.bits_per_dim.is_none_or(|bits| bits > least),
@@ -126,7 +162,15 @@ fn labels_condition_samples_and_are_summed_over_where_they_are_missing() {
     let labels = (0..400).map(|row| if row % 4 == 0 { "on" } else { "off" }.into()).collect();
     let rows = rows.with_labels(labels).unwrap();
     let fitted = fit(&rows, "gated-pixelcnn", 40);
-    assert!(fitted.sample_given(50, "on", 0).unwrap().to_array().mean().unwrap() > 0.95);
+    assert!(
+        fitted
+            .sample_with(50, &Sampling::default().given("label", "on"), 0)
+            .unwrap()
+            .to_array()
+            .mean()
+            .unwrap()
+            > 0.95
+    );
     assert_abs_diff_eq!(
         fitted.sample(1000, 0).unwrap().to_array().mean().unwrap(),
         0.25,
@@ -138,7 +182,7 @@ fn labels_condition_samples_and_are_summed_over_where_they_are_missing() {
     assert_abs_diff_eq!(marginal[15], 0.25, epsilon = 0.02);
     assert!(
         fitted
-            .sample_given(1, "dim", 0)
+            .sample_with(1, &Sampling::default().given("label", "dim"), 0)
             .unwrap_err()
             .to_string()
             .contains("the labels are off, on")
@@ -163,7 +207,7 @@ fn a_wavenet_learns_a_tone() {
 fn a_column_times_a_thousand_lowers_every_log_density_by_its_logarithm() {
     let rows = normal(300, 3, 0);
     let (plain, scaled) = (data(rows.clone()), data(rows * array![1.0, 1000.0, 1.0]));
-    for model in ["made", "realnvp"] {
+    for model in ["made", "realnvp", "nsf", "gaussian-rbm"] {
         let [plain, scaled] =
             [&plain, &scaled].map(|rows| fit(rows, model, 3).score(rows, None).unwrap());
         assert_abs_diff_eq!(plain.log_prob - 6.908, scaled.log_prob, epsilon = 2e-3);
@@ -184,11 +228,13 @@ fn a_density_integrates_to_one_in_the_datas_units() {
 }
 
 #[test]
-fn the_default_model_finds_two_modes_in_one_column() {
+fn the_default_model_and_the_spline_flow_find_two_modes_in_one_column() {
     let bimodal =
         |seed| data(normal(2000, 1, seed) * 0.5 + levels(2000, 1, 2.0, seed + 10) * 6.0 - 3.0);
-    let fitted = Fit::new(&bimodal(0)).seed(0).run().unwrap().0;
-    assert!(fitted.score(&bimodal(1), None).unwrap().nll() < 1.5);
+    for model in [None, Some("nsf")] {
+        let fitted = Fit::new(&bimodal(0)).model(model).seed(0).run().unwrap().0;
+        assert!(fitted.score(&bimodal(1), None).unwrap().nll() < 1.5);
+    }
     assert_eq!(fit(&bimodal(0), "wgan-gp", 1).sample(5, 0).unwrap().width(), 1);
 }
 
@@ -266,7 +312,7 @@ fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
     for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Audio]) {
         match Fit::new(&rows)
             .model(entry.name)
-            .settings(Overrides::default().set("learning_rate", "10"))
+            .settings(quick(entry).set("learning_rate", "10"))
             .epochs(30)
             .seed(0)
             .run()

@@ -1,0 +1,31 @@
+//! Letting a network see each row's condition.
+
+use super::Dense;
+use crate::{Activation, Context, Init, Param, Real, Result, Var, module};
+
+/// Adds a linear function of each row's condition to its channels, at every position.
+#[derive(Clone, Debug)]
+pub struct ConditionBias<T: Real = f32> {
+    /// `[conditions, channels]`, unless there are no conditions.
+    weight: Option<Param<T>>,
+}
+module!(ConditionBias { weight: "" });
+
+impl<T: Real> ConditionBias<T> {
+    /// With no `conditions` it has no weights, and does nothing.
+    pub fn new(conditions: usize, channels: usize, init: &mut Init) -> Result<Self> {
+        let layer =
+            (conditions > 0).then(|| Dense::new(conditions, channels, Activation::Identity, init));
+        Ok(Self { weight: layer.transpose()?.map(|layer| layer.weight) })
+    }
+
+    /// `x`, of shape `[n, …, channels]`, with the bias added.
+    pub fn apply(&self, x: &Var<T>, context: &Context<T>) -> Var<T> {
+        let Some((weight, condition)) = self.weight.as_ref().zip(context.condition()) else {
+            return x.clone();
+        };
+        let (rows, channels) = (x.rows(), x.columns());
+        let by_position = x.reshape([rows, x.flatten_rows().columns() / channels, channels]);
+        (by_position + condition.matmul(weight).reshape([rows, 1, channels])).reshape(x.shape())
+    }
+}

@@ -1,0 +1,42 @@
+//! The stages that come before a model's main one, such as training its layers one by one.
+
+use super::Trainable;
+use super::run::Run;
+use super::state::Stream;
+use crate::{Real, Result};
+
+/// Pretraining takes no more than this share of a time budget.
+const TIME_SHARE: f64 = 0.5;
+
+impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
+    /// Runs what is left of the stages, with no validation. Returns false if it is interrupted.
+    pub(super) fn pretrain(&mut self) -> Result<bool> {
+        let stages = self.model.pretraining();
+        while let Some(&epochs) = stages.get(self.state.record.stage) {
+            let stage = self.state.record.stage;
+            let share =
+                self.state.record.last_second.map(|last| TIME_SHARE * last / stages.len() as f64);
+            loop {
+                let of_time = share.map_or(0.0, |share| self.seconds() / share - stage as f64);
+                let done =
+                    if epochs == 0 { 1.0 } else { of_time.max(self.epochs() / epochs as f64) };
+                if done >= 1.0 {
+                    break;
+                }
+                self.advance((2.0 - 2.0 * done).min(1.0))?;
+                if self.report()?.is_break() {
+                    return Ok(false);
+                }
+            }
+            self.state.load_average(self.model);
+            self.state.enter_next_stage();
+            self.model.enter_stage(
+                stage + 1,
+                self.train,
+                self.state.stream(Stream::Prepare).seed(),
+            )?;
+            self.state.best = self.model.weights();
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,176 @@
+//! Hinton and Salakhutdinov, "Reducing the dimensionality of data with neural networks" (2006).
+
+use std::time::Instant;
+
+use dgm_core::ndarray::Array2;
+use dgm_core::train::{Loss, Phase, Step};
+use dgm_core::{
+    Config, Context, Dataset, Decode, Domain, Encode, Error, Init, Model, Real, Result, Sample,
+    State, Support, TrainSettings, Trainable, Var, cholesky, module, persist, settings,
+};
+
+use crate::common;
+use crate::machine::{Chains, Contrast, HiddenUnits, Stack, base_logits};
+
+settings! {
+    /// The settings of a [`DeepAutoencoder`].
+    pub struct DeepAutoencoderConfig(
+        /// Cells in a row.
+        width: usize,
+        /// `BINARY` or `Unit`.
+        support: Support,
+    ) {
+        /// Units in each layer below the code.
+        hidden: Vec<usize> = vec![512, 256],
+        /// Numbers in a code.
+        codes: usize = 30,
+        /// Epochs of each layer's own training, which come before the others.
+        pretrain: u64 = 3,
+    }
+}
+
+/// A stack of RBMs, the last with linear hidden units, that is unrolled into an encoder and a decoder
+/// and then fine-tuned on the cross-entropy of its reconstructions.
+///
+/// It has no likelihood. To sample, it decodes draws from a Gaussian fitted to the training rows' codes.
+#[derive(Clone, Debug)]
+pub struct DeepAutoencoder<T: Real = f32> {
+    config: DeepAutoencoderConfig,
+    stack: Stack<T>,
+    /// That Gaussian is `mean` + ε·`factor`.
+    mean: State<T>,
+    factor: State<T>,
+}
+module!(DeepAutoencoder { stack: "layers", mean: "code_mean", factor: "code_factor" });
+persist!(DeepAutoencoder: DeepAutoencoderConfig);
+
+impl Config for DeepAutoencoderConfig {
+    type Model<T: Real> = DeepAutoencoder<T>;
+    const NAME: &str = "deep-autoencoder";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<DeepAutoencoder<T>> {
+        common::check_layers(self.support, &self.hidden, 0)?;
+        Error::require_count("codes", self.codes)?;
+        let mut stack =
+            Stack::new(self.width, &[&self.hidden[..], &[self.codes]].concat(), false, init)?;
+        stack.machines[self.hidden.len()].units = HiddenUnits::Linear;
+        if self.pretrain == 0 {
+            stack.spread_weights();
+        }
+        let (mean, factor) =
+            (init.state([self.codes], 0.0)?, init.state([self.codes, self.codes], 0.0)?);
+        Ok(DeepAutoencoder { config: self.clone(), stack, mean, factor })
+    }
+}
+
+impl<T: Real> DeepAutoencoder<T> {
+    fn layers(&self) -> usize {
+        self.stack.machines.len()
+    }
+
+    /// The logits of the reconstruction of `x`.
+    fn reconstruct(&self, x: &Var<T>) -> Var<T> {
+        let first = (1..self.layers()).rfold(self.stack.means(self.layers(), x), |above, level| {
+            self.stack.down(level, &above).sigmoid()
+        });
+        self.stack.down(0, &first)
+    }
+}
+
+impl<T: Real> Model<T> for DeepAutoencoder<T> {
+    fn domain(&self) -> Domain {
+        Domain::new(self.config.width, self.config.support)
+    }
+}
+
+impl<T: Real> Encode<T> for DeepAutoencoder<T> {
+    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.stack.means(self.layers(), x)
+    }
+}
+
+impl<T: Real> Decode<T> for DeepAutoencoder<T> {
+    fn code_width(&self) -> usize {
+        self.config.codes
+    }
+
+    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.stack.expand(codes)
+    }
+}
+
+impl<T: Real> Sample<T> for DeepAutoencoder<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        let means = self
+            .stack
+            .expand(&(context.normal(self.config.codes).matmul(&self.factor) + &*self.mean));
+        if self.config.support == Support::Unit { means } else { context.bernoulli(&means) }
+    }
+}
+
+impl<T: Real> Trainable<T> for DeepAutoencoder<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let level = step.stage();
+        if level < self.layers() {
+            let input = self.stack.means(level, &step.batch().0);
+            return Contrast::new(Chains::Cd, 1, true)
+                .learn(&mut self.stack.machines[level], &input, step)
+                .map(drop);
+        }
+        let loss = |model: &Self, x: &Var<T>, _: &mut Context<T>| {
+            Loss::mean(&-model.reconstruct(x).bernoulli_log_prob(x))
+        };
+        step.minimise(Phase::new("cross-entropy").independent_rows(1), self, |all| all, loss)
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        self.domain().mean_over(data, self.batch_rows(), seed, |x, _| {
+            (self.reconstruct(x).sigmoid() - x).square().sum_each_row()
+        })
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "squared error"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new().learning_rate(2e-3).warmup(100).validate_every(300)
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        self.enter_stage(0, data, seed)
+    }
+
+    /// Pretraining ties the weights, and so would undo an earlier run.
+    fn pretraining(&self) -> Vec<u64> {
+        vec![if self.factor.is_zero() { self.config.pretrain } else { 0 }; self.layers()]
+    }
+
+    fn enter_stage(&mut self, stage: usize, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        if stage < self.layers() {
+            let logits = base_logits(self.domain(), data, seed, |x, _| self.stack.means(stage, x))?;
+            self.stack.machines[stage].start_at(logits);
+        } else if self.pretraining()[0] > 0 {
+            self.stack.untie();
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, data: &dyn Dataset<T>, _: u64, _: Option<Instant>) -> Result<()> {
+        let codes = Var::from(&self.encode(data)?);
+        let mean = codes.sum_axis(0) / codes.rows() as f64;
+        let centred = &codes - &mean;
+        let covariance =
+            (centred.outer_sum(&centred) / codes.rows() as f64).matrix().mapv(T::widen);
+        // The ridge covers rounding, and codes that are fewer than their dimensions.
+        let ridge =
+            Array2::<f64>::eye(self.config.codes) * (1e-5 * covariance.diag().sum() + 1e-12);
+        let factor = cholesky((covariance + ridge).view()).map_err(|_| Error::Diverged(0))?;
+        (self.mean.0, self.factor.0) = (mean, Var::from(&factor.t().mapv(T::of)));
+        Ok(())
+    }
+
+    fn finishing_share(&self) -> f64 {
+        0.03
+    }
+}

@@ -1,0 +1,91 @@
+//! A feed-forward classifier that starts from pretrained layers.
+
+use dgm_core::nn::Mlp;
+use dgm_core::train::{Loss, Phase, Step};
+use dgm_core::{
+    Activation, Classify, Context, Dataset, Error, Init, Network, Real, Result, Subset, Var, module,
+};
+
+/// It has weights of its own, so that fine-tuning leaves the generative model as it was.
+#[derive(Clone, Debug)]
+pub struct Classifier<T: Real> {
+    network: Mlp<T>,
+    dropout: f64,
+}
+module!(Classifier { network: "" });
+
+impl<T: Real> Classifier<T> {
+    /// `None` if there are no classes.
+    pub fn new(
+        inputs: usize,
+        hidden: &[usize],
+        classes: usize,
+        dropout: f64,
+        init: &mut Init,
+    ) -> Result<Option<Self>> {
+        Error::require_fraction("dropout", dropout)?;
+        let network = (classes > 0).then(|| {
+            Mlp::new(inputs, hidden, classes, Activation::Sigmoid, init)?.with_dropout(dropout)
+        });
+        Ok(network.transpose()?.map(|network| Self { network, dropout }))
+    }
+
+    /// Gives the hidden layers these weights and biases.
+    pub fn adopt(&mut self, layers: impl IntoIterator<Item = [Var<T>; 2]>) {
+        for (layer, [weight, bias]) in self.network.layers_mut().iter_mut().zip(layers) {
+            (layer.weight.0, layer.bias.0) = (weight, bias);
+        }
+    }
+
+    pub fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.network.forward(&context.dropout(x, self.dropout), context).log_softmax(1)
+    }
+}
+
+/// One step of `model`'s classifier, on labelled rows.
+pub fn fine_tune<T: Real, M: Classify<T>>(
+    model: &mut M,
+    classifier: fn(&mut M) -> &mut Option<Classifier<T>>,
+    step: &mut Step<T>,
+) -> Result<()> {
+    step.keep_to_labelled_rows()?;
+    let loss =
+        |model: &M, x: &Var<T>, context: &mut Context<T>| Loss::mean(&model.label_loss(x, context));
+    step.minimise(Phase::new("labels").independent_rows(1), model, classifier, loss)
+}
+
+/// Fails unless the labels of `data` are among the model's classes, and every class has one.
+pub fn check_labels<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> Result<()> {
+    let mut seen = vec![false; model.classes()];
+    for label in (0..data.rows()).filter_map(|row| data.label(row)).filter(|_| model.classes() > 0)
+    {
+        *seen.get_mut(label).ok_or_else(|| {
+            Error::Unsupported(format!(
+                "a row has label {label}, but the classes are 0 to {}",
+                model.classes() - 1
+            ))
+        })? = true;
+    }
+    match seen.iter().position(|seen| !seen) {
+        Some(class) => Err(Error::Unsupported(format!(
+            "class {class}, counted from 0, has no labelled training row"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The mean squared error of the probabilities on the labelled rows. Unlike the log loss, it does not
+/// turn upwards on a few confident mistakes while the error rate is still falling.
+pub fn brier_score<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> Result<f64> {
+    let rows = Subset { of: data, indices: &data.labelled_rows() };
+    if rows.indices.is_empty() {
+        return Err(Error::Unsupported(
+            "the model has classes, but no validation row has a label; give more labels".into(),
+        ));
+    }
+    model.domain().mean_over(&rows, model.batch_rows(), 0, |x, context| {
+        (model.log_posterior(x, context).exp() - context.one_hot_labels(model.classes()))
+            .square()
+            .sum_each_row()
+    })
+}

@@ -1,0 +1,419 @@
+//! Salakhutdinov and Hinton, "Deep Boltzmann machines" (2009).
+
+use std::time::Instant;
+
+use dgm_core::train::{Phase, Step};
+use dgm_core::{
+    Classify, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
+    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, State, Support, TrainSettings,
+    Trainable, Var, module, persist, settings,
+};
+
+use crate::classifier::{self, Classifier};
+use crate::common;
+use crate::machine::{
+    self, BinaryPath, Chains, Contrast, HiddenUnits, Machine, Stack, Statistics, base_logits,
+};
+use crate::partition::{self, Normalisable, Path, Stored};
+
+/// Rounds of mean field behind a score or a code.
+const SCORING_ROUNDS: usize = 25;
+
+settings! {
+    /// The settings of a [`Dbm`].
+    pub struct DbmConfig(
+        /// Visible units.
+        width: usize,
+        /// `BINARY`; or `Unit` for grey levels, which have no likelihood.
+        support: Support,
+        /// Classes to predict; 0 for none.
+        classes: usize,
+    ) {
+        /// Units in each hidden layer, of which there are at least two.
+        hidden: Vec<usize> = vec![500, 500],
+        /// Epochs of each layer's own training, which come before the others.
+        pretrain: u64 = 10,
+        /// With labels, the epochs of joint training before the classifier is fine-tuned.
+        joint: u64 = 3,
+        /// The learning rate of joint training, as a share of the trainer's.
+        joint_rate: f64 = 0.5,
+        /// Rounds of mean field in each training step.
+        mean_field: usize = 4,
+        /// Gibbs sweeps in each step of joint training.
+        k: usize = 2,
+        /// Whether steps are taken with the units centred on their means.
+        centering: bool = true,
+        /// The share of the classifier's units left out of each training pass.
+        dropout: f64 = 0.2,
+        /// Chains behind an estimate of Z.
+        chains: usize = 96,
+        /// Temperatures that each of those chains passes through.
+        temperatures: usize = 10_000,
+        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
+        sample_sweeps: usize = 4000,
+    }
+}
+
+/// A deep Boltzmann machine, whose layers are all undirected. Its energy is the sum of an RBM's energy for
+/// each pair of neighbouring layers.
+///
+/// Those RBMs are pretrained one by one, with the input to any layer that lies between two others
+/// doubled, since it will come from both sides. They are then trained jointly, by mean field on the data
+/// against persistent chains. The likelihood is the mean-field bound.
+#[derive(Clone, Debug)]
+pub struct Dbm<T: Real = f32> {
+    config: DbmConfig,
+    stack: Stack<T>,
+    /// The logits that annealing starts from, for the even layers.
+    base: State<T>,
+    classifier: Option<Classifier<T>>,
+    log_z: Stored<T>,
+}
+module!(Dbm { stack: "layers", base: "base_logits", classifier: "classifier", log_z: "log_z" });
+persist!(Dbm: DbmConfig);
+
+impl Config for DbmConfig {
+    type Model<T: Real> = Dbm<T>;
+    const NAME: &str = "dbm";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbm<T>> {
+        common::check_layers(self.support, &self.hidden, 2)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        Error::require_count("mean_field", self.mean_field)?;
+        Error::require_positive("joint_rate", self.joint_rate)?;
+        let stack = Stack::new(self.width, &self.hidden, true, init)?;
+        let even = self.width + self.hidden.iter().skip(1).step_by(2).sum::<usize>();
+        let classifier = Classifier::new(
+            self.width + self.hidden[1],
+            &self.hidden,
+            self.classes,
+            self.dropout,
+            init,
+        )?;
+        Ok(Dbm {
+            config: self.clone(),
+            stack,
+            base: init.state([even], 0.0)?,
+            classifier,
+            log_z: Stored::unknown(),
+        })
+    }
+}
+
+/// Every second layer from `first`, side by side.
+fn alternate<T: Real>(layers: &[Var<T>], first: usize) -> Var<T> {
+    Var::concat(&Vec::from_iter(layers.iter().skip(first).step_by(2)), layers[0].shape().len() - 1)
+}
+
+impl<T: Real> Dbm<T> {
+    /// `x` and then the means of each hidden layer, after `rounds` rounds of mean field.
+    pub fn mean_field(&self, x: &Var<T>, rounds: usize) -> Vec<Var<T>> {
+        let from_data = self.stack.machines[0].hidden_inputs(x);
+        let mut layers = vec![x.clone(), (&from_data * 2.0).sigmoid()];
+        for level in 1..self.depth() {
+            layers.push(self.pretrained_means(level, &layers[level]));
+        }
+        for level in (0..rounds).flat_map(|_| 1..=self.depth()) {
+            layers[level] = match level {
+                1 => (&from_data + self.stack.down(1, &layers[2])).sigmoid(),
+                _ => self.inputs(&layers, level).sigmoid(),
+            };
+        }
+        layers
+    }
+
+    /// −E(x, μ) + H(μ) for the layers that [`mean_field`](Self::mean_field) gives. It is at most
+    /// ln p(x) + ln Z.
+    pub fn bound(&self, layers: &[Var<T>]) -> Var<T> {
+        let terms = self.stack.machines.iter().zip(layers.windows(2)).map(|(machine, pair)| {
+            let harmony = (machine.hidden_inputs(&pair[0]) * &pair[1]).sum_each_row()
+                + (&pair[0] * &*machine.visible_bias).sum_each_row();
+            harmony + common::entropy(&pair[1])
+        });
+        terms.reduce(|sum, term| sum + term).expect("two layers or more")
+    }
+
+    fn depth(&self) -> usize {
+        self.stack.machines.len()
+    }
+
+    /// The factor on a layer's input in pretraining.
+    fn gain(&self, level: usize) -> f64 {
+        if level == 0 || level == self.depth() { 1.0 } else { 2.0 }
+    }
+
+    fn pretrained_means(&self, level: usize, below: &Var<T>) -> Var<T> {
+        (self.stack.machines[level].hidden_inputs(below) * self.gain(level + 1)).sigmoid()
+    }
+
+    /// What the RBM at `level` is pretrained on.
+    fn input_of(&self, level: usize, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        (0..level).fold(x.clone(), |below, level| {
+            context.bernoulli(&self.pretrained_means(level, &below))
+        })
+    }
+
+    /// The input to layer `level` from its neighbours.
+    fn inputs(&self, layers: &[Var<T>], level: usize) -> Var<T> {
+        let from_below = level
+            .checked_sub(1)
+            .map(|below| self.stack.machines[below].hidden_inputs(&layers[below]));
+        let from_above = layers.get(level + 1).map(|above| self.stack.down(level, above));
+        from_below
+            .into_iter()
+            .chain(from_above)
+            .reduce(|below, above| below + above)
+            .expect("a neighbour")
+    }
+
+    /// The same distribution as one RBM, of the even layers against the odd ones.
+    fn flattened(&self) -> Machine<T> {
+        let (machines, sizes) =
+            (&self.stack.machines, [&[self.config.width], &self.config.hidden[..]].concat());
+        let block = |even: usize, odd: usize| match odd as isize - even as isize {
+            1 => machines[even].weight.0.clone(),
+            -1 => machines[odd].weight.transpose(),
+            _ => Var::zeros([sizes[even], sizes[odd]]),
+        };
+        let band =
+            |even| alternate(&Vec::from_iter((0..sizes.len()).map(|odd| block(even, odd))), 1);
+        let bands = Vec::from_iter((0..sizes.len()).step_by(2).map(band));
+        let silent = Vec::from_iter(sizes.iter().map(|&units| Var::zeros([1, units])));
+        let biases = Vec::from_iter(
+            (0..sizes.len()).map(|level| self.inputs(&silent, level).reshape([sizes[level]])),
+        );
+        Machine {
+            weight: Param(Var::concat(&Vec::from_iter(&bands), 0)),
+            visible_bias: Param(alternate(&biases, 0)),
+            hidden_bias: Param(alternate(&biases, 1)),
+            base: self.base.clone(),
+            units: HiddenUnits::Binary,
+        }
+    }
+
+    fn joint_step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let (x, mut context) = step.batch();
+        let (means, mut chains) =
+            (self.mean_field(&x, self.config.mean_field), std::mem::take(step.carried("layers")));
+        let fits = |(chain, mean): (&Var<T>, &Var<T>)| {
+            *chain.shape() == [chains[0].shape()[0], mean.columns()]
+        };
+        if chains.len() != means.len() || !chains.iter().zip(&means).all(fits) {
+            chains = means.iter().map(|mean| context.bernoulli(mean)).collect();
+        }
+        // The odd layers come last, and give their means, which have less noise than their draws.
+        let (context, mut fantasies) = (&mut step.context(chains[0].rows()), chains.clone());
+        for level in (0..2 * self.config.k).flat_map(|half| (half % 2..=self.depth()).step_by(2)) {
+            let probabilities = self.inputs(&chains, level).sigmoid();
+            chains[level] = context.bernoulli(&probabilities);
+            fantasies[level] = if level % 2 == 0 { chains[level].clone() } else { probabilities };
+        }
+        *step.carried("layers") = chains;
+        let both = Vec::from_iter(
+            means.iter().zip(&fantasies).map(|(mean, fantasy)| Var::concat(&[mean, fantasy], 0)),
+        );
+        let statistics = both.windows(2).map(|pair| Statistics {
+            visible: pair[0].clone(),
+            hidden: pair[1].clone(),
+            data_rows: x.rows(),
+        });
+        let (phase, machines) = (
+            Phase::new("joint").rate(self.config.joint_rate),
+            self.stack.machines.iter_mut().collect(),
+        );
+        machine::descend(step, phase, machines, &Vec::from_iter(statistics), self.config.centering)
+            .map(drop)
+    }
+
+    /// Sets the base of annealing to the even layers' mean activities on some of the data.
+    fn set_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        let rows = dgm_core::Rng::seeded(seed).permutation(data.rows());
+        let some = dgm_core::Subset { of: data, indices: &rows[..rows.len().min(5000)] };
+        self.base.0 = base_logits(self.domain(), &some, seed, |x, _| {
+            alternate(&self.mean_field(x, self.config.mean_field), 0)
+        })?;
+        Ok(())
+    }
+
+    /// The paper's classifier reads the second layer's means beside the data, through the same weights.
+    fn start_classifier(&mut self) {
+        let machines = &self.stack.machines;
+        let first = [
+            Var::concat(&[&machines[0].weight, &machines[1].weight.transpose()], 0),
+            &*machines[0].hidden_bias + &*machines[1].visible_bias,
+        ];
+        let above = (1..self.depth()).map(|level| {
+            [&machines[level].weight, &machines[level].hidden_bias]
+                .map(|array| &**array * self.gain(level + 1))
+        });
+        let layers = Vec::from_iter([first].into_iter().chain(above));
+        self.classifier.iter_mut().for_each(|classifier| classifier.adopt(layers.clone()));
+    }
+}
+
+impl<T: Real> Model<T> for Dbm<T> {
+    fn domain(&self) -> Domain {
+        Domain::new(self.config.width, self.config.support)
+    }
+}
+
+impl<T: Real> Normalisable<T> for Dbm<T> {
+    fn path(&self) -> Result<impl Path<T>> {
+        Ok(BinaryPath::new(self.flattened()))
+    }
+
+    /// The hidden layers are drawn by Gibbs sampling, with the rows clamped.
+    fn lift(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let mut layers = self.mean_field(x, 0);
+        for level in (0..SCORING_ROUNDS).flat_map(|_| 1..=self.depth()) {
+            layers[level] = context.bernoulli(&self.inputs(&layers, level).sigmoid());
+        }
+        alternate(&layers, 0)
+    }
+
+    fn annealing(&self) -> [usize; 2] {
+        [self.config.chains, self.config.temperatures]
+    }
+
+    fn stored(&self) -> &Stored<T> {
+        &self.log_z
+    }
+}
+
+impl<T: Real> EstimatedDensity<T> for Dbm<T> {
+    fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
+        common::require_bits(self.config.support)?;
+        partition::likelihood(self, data, effort, (Kind::Bound, "mean-field bound"), |x| {
+            self.bound(&self.mean_field(x, SCORING_ROUNDS))
+        })
+    }
+
+    fn can_estimate(&self) -> bool {
+        self.config.support == Support::BINARY
+    }
+}
+
+impl<T: Real> Sample<T> for Dbm<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        let machine = self.flattened();
+        let mut even = BinaryPath::new(machine.clone()).draw(self.config.sample_sweeps, context);
+        if self.config.support == Support::Unit {
+            even =
+                machine.visible_inputs(&context.bernoulli(&machine.hidden_means(&even))).sigmoid();
+        }
+        even.slice(1, 0..self.config.width)
+    }
+}
+
+impl<T: Real> Impute<T> for Dbm<T> {
+    /// Gibbs sampling with the known units clamped.
+    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let [x, known] =
+            [x, known].map(|visible| visible.pad(1, 0, self.base.rows() - self.config.width));
+        let sweeps = common::filling_sweeps(self.config.sample_sweeps);
+        BinaryPath::new(self.flattened())
+            .fill(&x, &known, sweeps, context)
+            .slice(1, 0..self.config.width)
+    }
+}
+
+impl<T: Real> Encode<T> for Dbm<T> {
+    /// The mean-field means of the last layer.
+    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.mean_field(x, SCORING_ROUNDS).swap_remove(self.depth())
+    }
+}
+
+impl<T: Real> Classify<T> for Dbm<T> {
+    fn classes(&self) -> usize {
+        self.config.classes
+    }
+
+    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let input = Var::concat(&[x, &self.mean_field(x, self.config.mean_field)[2]], 1);
+        self.classifier.as_ref().expect("a model with classes").log_posterior(&input, context)
+    }
+}
+
+impl<T: Real> Trainable<T> for Dbm<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let level = step.stage();
+        if level > self.depth() {
+            return classifier::fine_tune(self, |dbm| &mut dbm.classifier, step);
+        }
+        if level == self.depth() {
+            return self.joint_step(step);
+        }
+        let (x, mut context) = step.batch();
+        let (input, gains) =
+            (self.input_of(level, &x, &mut context), [self.gain(level + 1), self.gain(level)]);
+        let contrast = Contrast { gains, ..Contrast::new(Chains::Cd, 1, self.config.centering) };
+        contrast.learn(&mut self.stack.machines[level], &input, step).map(drop)
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        if self.classifier.is_some() {
+            return classifier::brier_score(self, data);
+        }
+        let bound = |x: &Var<T>, _: &mut Context<T>| {
+            self.bound(&self.mean_field(x, 2 * self.config.mean_field))
+        };
+        Ok(partition::validation_log_z(self, data, seed)?
+            - self.domain().mean_over(data, self.batch_rows(), seed, bound)?)
+    }
+
+    fn validation_name(&self) -> &'static str {
+        if self.classifier.is_some() { "Brier score" } else { "bound" }
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        common::contrastive_settings().validate_every(if self.classifier.is_some() {
+            200
+        } else {
+            1000
+        })
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        classifier::check_labels(self, data)?;
+        self.log_z.clear();
+        self.enter_stage(0, data, seed)
+    }
+
+    /// Pretraining would undo joint training, which a model that has a base has had.
+    fn pretraining(&self) -> Vec<u64> {
+        let layers = vec![if self.base.is_zero() { self.config.pretrain } else { 0 }; self.depth()];
+        layers.into_iter().chain(self.classifier.is_some().then_some(self.config.joint)).collect()
+    }
+
+    fn enter_stage(&mut self, stage: usize, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        if stage < self.depth() {
+            let logits = base_logits(self.domain(), data, seed, |x, context| {
+                self.input_of(stage, x, context)
+            })? / self.gain(stage);
+            self.stack.machines[stage].start_at(logits);
+            return Ok(());
+        }
+        if stage > self.depth() {
+            self.start_classifier();
+        }
+        self.set_base(data, seed)
+    }
+
+    fn finish(
+        &mut self,
+        data: &dyn Dataset<T>,
+        seed: u64,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        self.set_base(data, seed)?;
+        if self.can_estimate() {
+            self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+        }
+        Ok(())
+    }
+
+    fn finishing_share(&self) -> f64 {
+        if self.can_estimate() { partition::finishing_share(self) } else { 0.02 }
+    }
+}

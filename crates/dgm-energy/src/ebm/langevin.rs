@@ -1,0 +1,121 @@
+//! Metropolis-adjusted Langevin steps (Roberts and Tweedie, 1996), along p*(u; β) = base(u) · e^(−βf(u)).
+
+use std::f64::consts::TAU;
+
+use dgm_core::{Context, Real, Var, log_add_exp, map_ranges};
+
+use super::{Ebm, SPREAD, base_energy};
+use crate::partition::Path;
+use crate::{LogZ, Method};
+
+/// Each step's size is drawn anew, log-uniformly from this range, so that none has to be tuned.
+const STEP_SIZES: [f64; 2] = [0.02, 2.0];
+/// Quadrature is over t from −`REACH` to `REACH`, where u = sinh t, at this many points on each axis.
+const REACH: f64 = 3.7;
+const POINTS: usize = 300;
+
+pub struct Langevin<'a, T: Real> {
+    model: &'a Ebm<T>,
+    /// 1 in the cells that may move.
+    free: Var<T>,
+}
+
+/// Standardised rows, with f and its gradient there.
+pub struct Points<T: Real> {
+    u: Var<T>,
+    tilt: Var<T>,
+    slope: Var<T>,
+}
+
+impl<'a, T: Real> Langevin<'a, T> {
+    pub fn new(model: &'a Ebm<T>) -> Self {
+        Self::moving(model, Var::scalar(1.0))
+    }
+
+    pub fn moving(model: &'a Ebm<T>, free: Var<T>) -> Self {
+        Self { model, free }
+    }
+
+    fn width(&self) -> usize {
+        self.model.config.width
+    }
+
+    /// ln ∫ e^(−E) du by the midpoint rule.
+    fn quadrature(&self, points: usize) -> f64 {
+        let (width, spacing) = (self.width(), 2.0 * REACH / points as f64);
+        let parts = map_ranges(points.pow(width as u32), 512, |cells| {
+            let t = |i: usize| {
+                ((cells.start + i / width) / points.pow((i % width) as u32) % points) as f64
+                    * spacing
+                    + 0.5 * spacing
+                    - REACH
+            };
+            let [u, lengths] = [f64::sinh, f64::cosh]
+                .map(|function| Var::<T>::from_fn([cells.len(), width], |i| function(t(i))));
+            ((lengths * spacing).ln().sum_each_row() - self.model.standard_energy(&u))
+                .log_sum_exp(0)
+                .item()
+        });
+        parts.into_iter().fold(f64::NEG_INFINITY, log_add_exp)
+    }
+}
+
+impl<T: Real> Path<T> for Langevin<'_, T> {
+    type Chains = Points<T>;
+
+    fn base_log_z(&self) -> f64 {
+        self.model.log_std.sum().item() + 0.5 * self.width() as f64 * (TAU * SPREAD * SPREAD).ln()
+    }
+
+    fn start(&self, context: &mut Context<T>) -> Var<T> {
+        context.normal(self.width()) * SPREAD
+    }
+
+    fn enter(&self, u: Var<T>) -> Points<T> {
+        let probe = u.traced();
+        let tilt = self.model.tilt(&probe);
+        Points { u, slope: tilt.gradients(&[&probe]).remove(0), tilt: tilt.detach() }
+    }
+
+    fn log_ratio(&self, points: &Points<T>, from: f64, to: f64) -> Var<T> {
+        &points.tilt * (from - to)
+    }
+
+    /// A Langevin step is one leapfrog step with fresh momentum, kept if the total energy allows.
+    fn sweep(&self, here: &Points<T>, beta: f64, context: &mut Context<T>) -> Var<T> {
+        let [least, most] = STEP_SIZES.map(f64::ln);
+        let size =
+            context.uniform(1).affine(most - least, least - (self.width() as f64).ln() / 6.0).exp();
+        let kick = |points: &Points<T>| {
+            (&points.slope * beta + &points.u / (SPREAD * SPREAD)) * &self.free * &size * -0.5
+        };
+        let total = |points: &Points<T>, momentum: &Var<T>| {
+            &points.tilt * beta + base_energy(&points.u) + momentum.square().sum_each_row() * 0.5
+        };
+        let momentum = context.normal(self.width()) * &self.free;
+        let halfway = &momentum + kick(here);
+        let there = self.enter(&here.u + &halfway * &size);
+        let log_odds = total(here, &momentum) - total(&there, &(halfway + kick(&there)));
+        let kept = context.uniform(1).ln().below(&log_odds.reshape([context.rows(), 1]));
+        &here.u + (there.u - &here.u) * kept
+    }
+
+    fn terms(&self) -> f64 {
+        if self.width() <= 2 {
+            200.0 * POINTS.pow(self.width() as u32) as f64
+        } else {
+            f64::INFINITY
+        }
+    }
+
+    /// Its error is taken to be the change from a grid half as fine.
+    fn exact(&self) -> LogZ {
+        let (fine, coarse) = (self.quadrature(POINTS), self.quadrature(POINTS / 2));
+        LogZ {
+            value: fine + self.model.log_std.sum().item(),
+            stderr: (fine - coarse).abs(),
+            method: Method::Quadrature,
+            reverse: None,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Dinh, Krueger and Bengio, "NICE: non-linear independent components estimation" (2015); Dinh,
+//! Sohl-Dickstein and Bengio, "Density estimation using Real NVP" (2017).
+
+use dgm_core::{Activation, Init, Layout, Real, Result};
+
+use super::levels::{Scales, couple, warp};
+use crate::{ActNorm, Additive, Affine, Chain, Plan};
+
+flow! {
+    /// Additive couplings of dense networks, and then a scale for each cell.
+    "nice": pub type Nice = NiceConfig {
+        /// Coupling layers.
+        layers: usize = 8,
+        /// Units in each hidden layer of each coupling's network.
+        hidden: Vec<usize> = vec![64, 64],
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        activation: Activation = Activation::Relu,
+    }
+}
+
+impl NiceConfig {
+    fn bijection<T: Real>(&self, mut chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
+        let layout = Layout { image: None, ..self.layout };
+        let plan = Plan { layout, hidden: &self.hidden, activation: self.activation };
+        chain = chain.then(ActNorm::new(1, init)?);
+        for index in 0..self.layers {
+            chain = couple(chain, plan, index, Additive, init)?;
+        }
+        Ok(chain.then(ActNorm::new(layout.width, init)?))
+    }
+}
+
+flow! {
+    /// Affine couplings that change the two halves of a row in turn. On images they work at several
+    /// scales, under masks that are checkerboards, alternate rows and alternate columns.
+    "realnvp": pub type RealNvp = RealNvpConfig {
+        /// Coupling layers, at each level of an image.
+        layers: usize = 8,
+        /// Units or channels in each hidden layer of each coupling's network.
+        hidden: Vec<usize> = vec![64, 64],
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        activation: Activation = Activation::Relu,
+        /// The most scales of an image.
+        levels: usize = 3,
+        /// Whether each level has twice the hidden channels of the one before.
+        widen: bool = false,
+        /// Pieces of a learned spline that every value goes through first; 0 for none.
+        warp: usize = 0,
+    }
+}
+
+impl RealNvpConfig {
+    fn bijection<T: Real>(&self, chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
+        let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
+        let scales = Scales { levels: self.levels, widen: self.widen };
+        scales.build(warp(chain, self.warp, init)?, plan, &mut |mut chain, plan| {
+            if let Some(image) = plan.layout.image {
+                chain = chain.then(ActNorm::new(image.channels, init)?);
+            }
+            (0..self.layers)
+                .try_fold(chain, |chain, index| couple(chain, plan, index, Affine, init))
+        })
+    }
+}

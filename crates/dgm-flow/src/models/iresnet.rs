@@ -1,0 +1,51 @@
+//! Behrmann, Grathwohl, Chen, Duvenaud and Jacobsen, "Invertible residual networks" (2019).
+
+use dgm_core::{Activation, Error, Init, Real, Result};
+
+use super::levels::{Scales, follow_condition, warp};
+use crate::{ActNorm, Chain, Contraction, LogDet, Plan, Residual};
+
+/// The Jacobians of a batch must fit in memory, with the record of how each row was found.
+const MAX_EXACT_WIDTH: usize = 128;
+
+flow! {
+    /// Invertible residual blocks, dense or convolutional, with actnorm between them.
+    "iresnet": pub type IResNet = IResNetConfig {
+        /// Residual blocks, at each level of an image.
+        layers: usize = 8,
+        /// Units or channels in each hidden layer of each block.
+        hidden: Vec<usize> = vec![64, 64],
+        /// `elu`, `softplus` or `tanh`; the log-determinant learns through its curvature.
+        activation: Activation = Activation::Elu,
+        /// The most that a block's branch may stretch, up to 0.98.
+        lipschitz: f64 = 0.95,
+        /// Rows of up to this many cells get an exact log-determinant, and others an unbiased estimate.
+        exact_up_to: usize = 16,
+        /// The most scales of an image.
+        levels: usize = 3,
+        /// Pieces of a learned spline that every value goes through first; 0 for none.
+        warp: usize = 0,
+    }
+}
+
+impl IResNetConfig {
+    fn bijection<T: Real>(&self, chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
+        let most = format_args!("at most {MAX_EXACT_WIDTH}");
+        Error::require(self.exact_up_to <= MAX_EXACT_WIDTH, "exact_up_to", self.exact_up_to, most)?;
+        let log_det =
+            if self.layout.width <= self.exact_up_to { LogDet::Exact } else { LogDet::Series };
+        let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
+        let chain = follow_condition(warp(chain, self.warp, init)?, plan, init)?;
+        Scales { levels: self.levels, widen: false }.build(chain, plan, &mut |chain, plan| {
+            let channels = plan.layout.shape().channels;
+            (0..self.layers).try_fold(chain.then(ActNorm::new(channels, init)?), |chain, _| {
+                let block = Residual::new(
+                    plan.layout,
+                    Contraction::new(plan, self.lipschitz, init)?,
+                    log_det,
+                );
+                Ok(chain.then(block).then(ActNorm::new(channels, init)?))
+            })
+        })
+    }
+}

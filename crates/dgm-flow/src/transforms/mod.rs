@@ -1,0 +1,89 @@
+//! Increasing maps of one number, whose parameters a network gives.
+
+mod spline;
+
+use dgm_core::{Real, Var};
+
+pub use spline::Spline;
+
+/// A family of increasing maps of one number. With all parameters zero it must be the identity.
+///
+/// It works on m numbers at once, `[1, m]`, with their parameters as planes, `[p, m]`.
+pub trait Transform<T: Real>: Send + Sync {
+    /// p, the parameters of one map.
+    fn parameters(&self) -> usize;
+
+    /// y and ln dy/dx, each `[1, m]`.
+    fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>);
+
+    /// x and ln dx/dy.
+    fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>);
+}
+
+/// Which way a map is taken.
+#[derive(Clone, Copy)]
+pub(crate) enum Way {
+    Forward,
+    Inverse,
+}
+
+impl<T: Real> dyn Transform<T> {
+    /// Maps each cell of `x`, `[n, …]`, by its p adjacent numbers of `parameters`, and sums the
+    /// log-slopes of each row.
+    pub(crate) fn map(&self, way: Way, x: &Var<T>, parameters: &Var<T>) -> (Var<T>, Var<T>) {
+        let cells = x.reshape([1, x.shape().size()]);
+        let planes = parameters.reshape([cells.columns(), self.parameters()]).transpose();
+        let (y, log_slopes) = match way {
+            Way::Forward => self.forward(&cells, &planes),
+            Way::Inverse => self.inverse(&cells, &planes),
+        };
+        (y.reshape(x.shape()), log_slopes.reshape(x.shape()).sum_each_row())
+    }
+}
+
+/// y = x + t, which keeps volume (Dinh, Krueger and Bengio, "NICE", 2015).
+#[derive(Clone, Copy, Debug)]
+pub struct Additive;
+
+impl<T: Real> Transform<T> for Additive {
+    fn parameters(&self) -> usize {
+        1
+    }
+
+    fn forward(&self, x: &Var<T>, shift: &Var<T>) -> (Var<T>, Var<T>) {
+        (x + shift, Var::zeros(x.shape()))
+    }
+
+    fn inverse(&self, y: &Var<T>, shift: &Var<T>) -> (Var<T>, Var<T>) {
+        (y - shift, Var::zeros(y.shape()))
+    }
+}
+
+/// y = (x + t) · eˢ, from the parameters (t, r), where s = 2 tanh(r/2).
+///
+/// No layer can then stretch or shrink by more than e², which keeps training and sampling stable.
+#[derive(Clone, Copy, Debug)]
+pub struct Affine;
+
+impl Affine {
+    fn shift_and_log_scale<T: Real>(planes: &Var<T>) -> (Var<T>, Var<T>) {
+        (planes.slice(0, 0..1), (planes.slice(0, 1..2) * 0.5).tanh() * 2.0)
+    }
+}
+
+impl<T: Real> Transform<T> for Affine {
+    fn parameters(&self) -> usize {
+        2
+    }
+
+    fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
+        let (shift, log_scale) = Self::shift_and_log_scale(planes);
+        ((x + shift) * log_scale.exp(), log_scale)
+    }
+
+    fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
+        let (shift, log_scale) = Self::shift_and_log_scale(planes);
+        let undo = -log_scale;
+        (y * undo.exp() - shift, undo)
+    }
+}

@@ -1,0 +1,54 @@
+//! The most probable label of each row.
+
+use dgm_core::ndarray::{Array2, Axis};
+use dgm_core::{Effort, Var};
+use dgm_data::{Data, Decimals, LabelColumn, Schema};
+
+use crate::{Error, Fitted, Result};
+
+impl Fitted {
+    /// The most probable label of each row, with its probability in the one column `probability`. Any
+    /// labels that the rows have are not looked at. A model that is conditioned on labels uses Bayes's rule.
+    pub fn classify(&self, data: &Data) -> Result<Data> {
+        let (classes, odds) = (&self.manifest.pipeline.classes, self.class_probabilities(data)?);
+        let best = odds.map_axis(Axis(1), |odds| {
+            let named =
+                odds.iter().enumerate().filter(|&(class, _)| !classes.name(class).is_empty());
+            let (class, share) =
+                named.clone().max_by(|a, b| a.1.total_cmp(b.1)).expect("a named class");
+            (class, share / named.map(|(_, share)| share).sum::<f64>().max(f64::MIN_POSITIVE))
+        });
+        let mut schema = Schema::plain(1, Decimals::Exactly(6)).named(&["probability"]);
+        schema.label_column = Some(LabelColumn { place: 0, name: "label".into() });
+        let shares =
+            Data::new(data.source(), schema, best.mapv(|(_, share)| share).insert_axis(Axis(1)))?;
+        Ok(shares
+            .with_labels(best.iter().map(|&(class, _)| classes.name(class).into()).collect())?)
+    }
+
+    fn class_probabilities(&self, data: &Data) -> Result<Array2<f64>> {
+        let classes = &self.manifest.pipeline.classes;
+        if !self.entry.can.contains(&"classify") {
+            return Err(self.cannot("classify", "classify rows"));
+        }
+        if (0..classes.len()).all(|class| classes.name(class).is_empty()) {
+            return Err(Error::Request(
+                "this model knows no labels; fit it with --labels or --label".into(),
+            ));
+        }
+        let unlabelled = data.clone().without_labels();
+        let mut encoded = self.for_scoring(&unlabelled)?;
+        if let Some(model) = self.model.as_classifier() {
+            return Ok(model.classify(&encoded)?.mapv(f64::from));
+        }
+        let mut joint = Array2::zeros((data.rows(), classes.len()));
+        for (class, mut column) in joint.columns_mut().into_iter().enumerate() {
+            encoded.assumed_class = class;
+            let effort = Effort { samples: None, seed: self.manifest.seed };
+            column.assign(
+                &(self.score_encoded(&encoded, effort)?.log_prob + classes.share(class).ln()),
+            );
+        }
+        Ok(Var::from(&joint).log_softmax(1).exp().to_matrix())
+    }
+}

@@ -1,0 +1,118 @@
+//! How well a fitted model does on some rows.
+
+use std::f64::consts::LN_2;
+
+use dgm_core::{Context, Dataset, Effort, Kind, Measure, Rng};
+use dgm_data::Data;
+use dgm_energy::ReplicatedSoftmax;
+use serde::Serialize;
+
+use crate::catalogue::Family;
+use crate::{Fitted, Result};
+
+/// An energy-based model needs a long chain for each sample, and so is judged on only this many.
+const CHAINS: usize = 256;
+
+/// How well a model fits some rows.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// How many rows, or clips of sound.
+    pub rows: usize,
+    /// The mean negative log-likelihood in nats, unless the model has none.
+    pub nll: Option<f64>,
+    /// Its standard error.
+    pub stderr: Option<f64>,
+    /// How far it can be trusted.
+    pub kind: Option<Kind>,
+    /// What it is a likelihood of.
+    pub measure: Option<Measure>,
+    /// How the figures were computed.
+    pub method: String,
+    /// Where Z is annealed, the NLL by reverse annealing, which errs the other way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nll_reverse: Option<f64>,
+    /// For images and sound, the NLL in bits for each value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bits_per_dim: Option<f64>,
+    /// For word counts, e to the NLL of a word, given each document's length.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub perplexity: Option<f64>,
+    /// For a classifier, the share of the labelled rows that it gets wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_rate: Option<f64>,
+    /// For an autoencoder with no likelihood, the squared error of a reconstructed row, in the
+    /// model's units: from 0 to 1 for grey levels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub squared_error: Option<f64>,
+    /// For a model with no likelihood, the squared maximum mean discrepancy of its samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mmd: Option<f64>,
+}
+
+impl Fitted {
+    /// The mean of [`score`](Self::score) or, for a model with no likelihood, a sample metric; and
+    /// whatever else the model can be judged by.
+    pub fn evaluate(&self, data: &Data, samples: Option<usize>) -> Result<Evaluation> {
+        let encoded = self.for_scoring(data)?;
+        let has_labels = (0..encoded.rows()).any(|row| encoded.label(row).is_some());
+        let classifier = self.model.as_classifier().filter(|_| has_labels);
+        let error_rate = classifier.map(|model| model.error_rate(&encoded)).transpose()?;
+        if !self.model.has_likelihood() {
+            return Ok(Evaluation {
+                rows: data.rows(),
+                method: "unbiased MMD² of samples against the rows".into(),
+                error_rate,
+                squared_error: self.squared_error(&encoded)?,
+                mmd: Some(self.mmd(data)?),
+                ..Evaluation::default()
+            });
+        }
+        let (likelihood, schema) = (self.score(data, samples)?, &self.manifest.pipeline.schema);
+        let effort = Effort { samples, seed: self.manifest.seed };
+        let has_bits = likelihood.measure == Measure::Mass
+            && (schema.image.is_some() || schema.sample_rate.is_some());
+        Ok(Evaluation {
+            rows: likelihood.log_prob.len(),
+            nll: Some(likelihood.nll()),
+            stderr: Some(likelihood.stderr()),
+            kind: Some(likelihood.kind),
+            measure: Some(likelihood.measure),
+            nll_reverse: likelihood.reverse_gap.map(|gap| likelihood.nll() + gap),
+            bits_per_dim: has_bits.then(|| {
+                -likelihood.log_prob.sum() / ((data.rows() * schema.width()) as f64 * LN_2)
+            }),
+            perplexity: self
+                .model::<ReplicatedSoftmax>()
+                .map(|model| model.perplexity(&encoded, effort))
+                .transpose()?,
+            error_rate,
+            method: likelihood.method,
+            ..Evaluation::default()
+        })
+    }
+
+    fn squared_error(&self, rows: &dyn Dataset<f32>) -> Result<Option<f64>> {
+        let Some((encoder, decoder)) = self.model.as_encoder().zip(self.model.as_decoder()) else {
+            return Ok(None);
+        };
+        let error =
+            self.model.domain().mean_over(rows, self.model.batch_rows(), 0, |x, context| {
+                (decoder.expand(&encoder.code(x, context), context) - x).square().sum_each_row()
+            });
+        Ok(Some(error?))
+    }
+
+    /// In the model's units, where columns have one scale.
+    fn mmd(&self, data: &Data) -> Result<f64> {
+        let some_of = |data: &Data| {
+            let mut rows = Rng::seeded(0).permutation(data.rows());
+            rows.truncate(dgm_eval::MMD_ROWS);
+            let batch = self.for_scoring(data)?.batch(&rows, &mut Context::at(0, 0..rows.len()));
+            Ok::<_, crate::Error>(batch.matrix().mapv(f64::from))
+        };
+        let count = if self.entry.family == Family::Energy { CHAINS } else { dgm_eval::MMD_ROWS };
+        let (real, samples) = (some_of(data)?, some_of(&self.sample(count, self.manifest.seed)?)?);
+        Ok(dgm_eval::mmd_squared(real.view(), samples.view())?)
+    }
+}

@@ -1,0 +1,4 @@
+//! The pipeline, through the public interface.
+
+mod models;
+mod uses;

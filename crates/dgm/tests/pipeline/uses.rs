@@ -1,0 +1,240 @@
+//! Conditions, codes, classes, sequences and awkward columns, through the pipeline.
+
+use approx::assert_abs_diff_eq;
+use dgm::catalogue::{self, Family};
+use dgm::core::ndarray::{Array2, Axis, array, concatenate};
+use dgm::core::{Kind, Measure, Rng, laws};
+use dgm::data::{Decimals, Schema, builtin};
+use dgm::{Data, Fit, Fitted, Gapped, Overrides, Sampling};
+
+fn normal(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
+    laws::normal([rows, columns], &mut Rng::seeded(seed)).to_matrix()
+}
+
+fn table(names: &[&str], values: Array2<f64>) -> Data {
+    Data::new("table", Schema::plain(names.len(), Decimals::Any).named(names), values).unwrap()
+}
+
+fn run(fit: Fit, model: &'static str, epochs: u64) -> Fitted {
+    let fitted = fit.model(model).epochs(epochs).seed(1).run().unwrap().0;
+    Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap()
+}
+
+fn flows() -> impl Iterator<Item = &'static str> {
+    catalogue::all().iter().filter(|entry| entry.family == Family::Flow).map(|entry| entry.name)
+}
+
+fn few_layers() -> Overrides {
+    Overrides::default().set("layers", "2").set("learning_rate", "0.02").set("warmup", "10")
+}
+
+#[test]
+fn every_flow_follows_a_condition_and_decodes_its_own_codes() {
+    // y is within 0.3 of x / 10, which has a deviation of 1.
+    let (x, noise) = (normal(1000, 1, 0), normal(1000, 1, 1));
+    let rows = table(&["x", "y"], concatenate![Axis(1), &x * 10.0, &x + &noise * 0.3]);
+    for model in flows() {
+        let fitted = run(Fit::new(&rows).condition("X").settings(few_layers()), model, 40);
+        let nll = fitted.score(&rows, None).unwrap().nll();
+        assert!((0.15..0.35).contains(&nll), "{model}: {nll}");
+        let samples = fitted.sample_with(500, &Sampling::default().given("x", "10"), 0).unwrap();
+        assert!(samples.schema().names == rows.schema().names && samples.column(0) == [10.0; 500]);
+        assert_abs_diff_eq!(samples.column(1).iter().sum::<f64>() / 500.0, 1.0, epsilon = 0.12);
+        assert_abs_diff_eq!(
+            fitted.decode(&fitted.encode(&rows).unwrap()).unwrap().to_array(),
+            rows.to_array(),
+            epsilon = 1e-3
+        );
+        assert!(fitted.sample(1, 0).unwrap_err().to_string().contains("--given x=VALUE"));
+    }
+}
+
+#[test]
+fn an_image_comes_back_from_its_code_pixel_for_pixel() {
+    let pixels = (normal(12, 120, 0) * 60.0 + 128.0).round().clamp(0.0, 255.0);
+    let images =
+        Data::from_array("images", pixels).unwrap().with_shape("10x12".parse().unwrap()).unwrap();
+    let images = images.with_labels((0..12).map(|row| (row % 2).to_string()).collect()).unwrap();
+    let fitted = run(Fit::new(&images), "glow", 3);
+    let back = fitted.decode(&fitted.encode(&images).unwrap()).unwrap();
+    assert_eq!((back.to_array(), back.labels()), (images.to_array(), images.labels()));
+    let cold = fitted
+        .sample_with(2, &Sampling::default().given("label", "1").temperature(0.0), 0)
+        .unwrap()
+        .to_array();
+    assert_eq!(cold.row(0), cold.row(1));
+}
+
+#[test]
+fn a_noisy_log_determinant_does_not_flatter_a_dequantised_flow() {
+    let bits = Data::from_array("bits", normal(300, 3, 0).mapv(|z| f64::from(z > 0.5))).unwrap();
+    let fitted = run(
+        Fit::new(&bits).settings(few_layers().set("exact_up_to", "0").set("hidden", "8")),
+        "iresnet",
+        30,
+    );
+    let likelihood =
+        fitted.score(&Data::from_array("all", laws::all_rows(3, 2)).unwrap(), Some(200)).unwrap();
+    assert!(
+        likelihood.kind == Kind::Estimate && (0.3..1.0).contains(&likelihood.log_prob.exp().sum()),
+        "{likelihood:?}"
+    );
+}
+
+#[test]
+fn awkward_columns_train_to_a_finite_likelihood_in_every_flow() {
+    let (z, cauchy) = (normal(400, 1, 0), normal(400, 1, 1) / normal(400, 1, 2).pow2());
+    let columns = concatenate![
+        Axis(1),
+        z,
+        cauchy,
+        (normal(400, 1, 3) * 0.7).round(),
+        Array2::from_elem((400, 1), 7.0),
+        32.0 - &z * 1.8
+    ];
+    let rows = table(&["plain", "heavy", "tied", "constant", "copy"], columns);
+    let probes = table(
+        &["plain", "heavy", "tied", "constant", "copy"],
+        array![
+            [0.0, 0.0, 0.0, 7.0, 32.0],
+            [0.0, 1e9, 0.0, 7.0, 32.0],
+            [0.0, 1e9, 0.0, 7.0, 33.0],
+            [1e300, 1e300, -1e300, 7.0, 33.0],
+        ],
+    );
+    for model in flows() {
+        let fitted = run(Fit::new(&rows), model, 5);
+        let (likelihood, samples) =
+            (fitted.score(&rows, None).unwrap(), fitted.sample(400, 0).unwrap());
+        // Standardising alone would leave the heavy column a spike, and the NLL above 13.
+        assert!(
+            (4.0..8.0).contains(&likelihood.nll()) && likelihood.measure == Measure::Mixed,
+            "{model}: {}",
+            likelihood.nll()
+        );
+        assert!(
+            samples.column(0).iter().zip(samples.column(4)).all(|(plain, copy)| (32.0
+                - 1.8 * plain
+                - copy)
+                .abs()
+                < 1e-6)
+        );
+        let scores = fitted.score(&probes, None).unwrap().log_prob.to_vec();
+        assert!(scores.is_sorted_by(|a, b| a > b && b.is_finite()), "{model}: {scores:?}");
+    }
+}
+
+#[test]
+fn a_heavy_tailed_density_integrates_to_one() {
+    let fitted =
+        run(Fit::new(&table(&["x"], normal(500, 1, 1) / normal(500, 1, 2).pow2())), "maf", 5);
+    let steps = Array2::from_shape_fn((8000, 1), |(i, _)| (i as f64 - 4000.0) * 0.01);
+    let densities = fitted.score(&table(&["x"], steps.sinh()), None).unwrap().log_prob.exp();
+    assert_abs_diff_eq!(densities.dot(&steps.column(0).cosh()) * 0.01, 1.0, epsilon = 1e-3);
+}
+
+#[test]
+fn a_gap_is_filled_from_a_copy_of_its_column() {
+    let z = normal(100, 2, 0);
+    let rows = Data::from_array(
+        "rows",
+        concatenate![
+            Axis(1),
+            Array2::ones((100, 1)),
+            z,
+            z.slice_axis(Axis(1), (..1).into()).mapv(|z| -2.0 * z)
+        ],
+    )
+    .unwrap();
+    let fitted = run(Fit::new(&rows), "gaussian-rbm", 1);
+    let gaps = Gapped::from_array(
+        "gaps",
+        array![[f64::NAN, f64::NAN, 0.5, 3.0], [1.0, 0.25, 0.5, f64::NAN]],
+    )
+    .unwrap();
+    let filled = fitted.impute(&gaps).unwrap().to_data().unwrap().to_array();
+    assert_abs_diff_eq!(
+        filled,
+        array![[1.0, -1.5, 0.5, 3.0], [1.0, 0.25, 0.5, -0.5]],
+        epsilon = 1e-5
+    );
+}
+
+#[test]
+fn digits_are_classified_from_a_few_labels_and_by_bayes_rule() {
+    let digits = builtin::digits();
+    let (train, test) = (
+        digits.select_rows(&Vec::from_iter(0..1400)),
+        digits.select_rows(&Vec::from_iter(1400..1797)),
+    );
+    let quick = Overrides::default()
+        .set("sample_sweeps", "10")
+        .set("pretrain", "30")
+        .set("learning_rate", "0.005");
+    let dbn = run(Fit::new(&train).labelled(200).settings(quick), "dbn", 30);
+    let evaluation = dbn.evaluate(&test, None).unwrap();
+    assert!(evaluation.error_rate.unwrap() < 0.2 && evaluation.nll.is_none(), "{evaluation:?}");
+    for fitted in
+        [dbn, run(Fit::new(&train).settings(few_layers().set("learning_rate", "0.005")), "maf", 30)]
+    {
+        let guesses = fitted.classify(&test).unwrap();
+        let wrong = guesses
+            .labels()
+            .unwrap()
+            .iter()
+            .zip(test.labels().unwrap())
+            .filter(|(a, b)| a != b)
+            .count();
+        assert!(
+            wrong < 100 && guesses.column(0).iter().all(|share| (0.1..=1.0).contains(share)),
+            "{wrong}"
+        );
+    }
+    let error = Fit::new(&train).model("dbn").labelled(9).run().err().unwrap();
+    assert!(error.to_string().contains("no labelled row"), "{error}");
+}
+
+#[test]
+fn each_sequence_starts_afresh() {
+    // Every sequence is 1, 0, 0, 1: only knowing where it starts tells its first step from its second.
+    let steps = Array2::from_shape_fn((800, 1), |(row, _)| f64::from(row % 4 % 3 == 0));
+    let rows = table(&["bit"], steps)
+        .with_labels((0..800).map(|row| format!("take {}", row / 4)).collect())
+        .unwrap();
+    let settings = Overrides::default()
+        .set("order", "3")
+        .set("hidden", "2")
+        .set("k", "1")
+        .set("learning_rate", "0.1");
+    let fitted = run(Fit::new(&rows).sequences(true).settings(settings), "conditional-rbm", 60);
+    assert!(fitted.score(&rows, None).unwrap().nll() < 0.05);
+    let samples = fitted.sample(6, 0).unwrap();
+    assert_eq!(
+        (samples.column(0), samples.labels().unwrap().concat()),
+        (vec![1.0, 0.0, 0.0, 1.0, 1.0, 0.0], "111122".into())
+    );
+}
+
+#[test]
+fn a_value_outside_a_units_range_is_named() {
+    let rows = table(&["a", "b"], array![[0.0, 1.0], [1.0, -0.5]]);
+    for model in [
+        "rbm",
+        "boltzmann",
+        "helmholtz",
+        "conditional-rbm",
+        "dbn",
+        "dbm",
+        "deep-autoencoder",
+        "replicated-softmax",
+    ] {
+        let error = Fit::new(&rows).model(model).run().err().unwrap().to_string();
+        assert!(error.contains("row 2, column `b` is -0.5") && error.contains(model), "{error}");
+    }
+    let counts = run(
+        Fit::new(&table(&["a", "b"], array![[0.0, 300.0], [2.0, 1.0]])),
+        "replicated-softmax",
+        1,
+    );
+    assert!(counts.score(&rows, None).unwrap_err().to_string().contains("row 2, column `b`"));
+}

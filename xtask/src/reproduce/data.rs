@@ -1,0 +1,90 @@
+//! The data sets of `results.toml`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use dgm::Data;
+use dgm::core::Rng;
+use dgm::data::{Columns, Label};
+use serde::Deserialize;
+
+/// Paths within the data folder, or built-in sets. `{}` stands for `train`, `valid` or `test`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataSet {
+    files: String,
+    /// For a set whose test file is named otherwise; it then has no validation file.
+    test: Option<String>,
+    /// The files of labels, for the training and the test rows.
+    labels: Option<[String; 2]>,
+    /// For a set of one file, how many random rows are the test rows.
+    hold_out: Option<usize>,
+    shape: Option<String>,
+    /// The column that names sequences.
+    pub sequence: Option<String>,
+    #[serde(default)]
+    pub binarize: bool,
+}
+
+pub struct Splits {
+    pub train: Data,
+    pub valid: Option<Data>,
+    pub test: Data,
+}
+
+/// `count` random rows, and the others.
+fn divide(data: &Data, count: usize) -> (Data, Data) {
+    let order = Rng::seeded(0).permutation(data.rows());
+    (data.select_rows(&order[..count]), data.select_rows(&order[count..]))
+}
+
+fn at_most(data: Data, count: Option<usize>) -> Data {
+    match count {
+        Some(count) if count < data.rows() => divide(&data, count).0,
+        _ => data,
+    }
+}
+
+impl DataSet {
+    /// With at most so many validation and test rows. If there is no validation file, those rows come
+    /// out of the training rows.
+    pub fn splits(
+        &self,
+        folder: &Path,
+        valid_rows: Option<usize>,
+        test_rows: Option<usize>,
+    ) -> Result<Splits> {
+        let mut train = self.read(folder, &self.files, "train")?;
+        let mut test = self.read(folder, self.test.as_ref().unwrap_or(&self.files), "test")?;
+        if let Some([of_train, of_test]) = &self.labels {
+            (train, test) = (
+                train.with_labels_from(folder.join(of_train))?,
+                test.with_labels_from(folder.join(of_test))?,
+            );
+        }
+        if let Some(count) = self.hold_out {
+            (test, train) = divide(&train, count);
+        }
+        let mut valid = None;
+        if self.test.is_none() && self.files.contains("{}") {
+            valid = Some(at_most(self.read(folder, &self.files, "valid")?, valid_rows));
+        } else if let Some((held_out, rest)) = valid_rows.map(|count| divide(&train, count)) {
+            (valid, train) = (Some(held_out), rest);
+        }
+        Ok(Splits { train, valid, test: at_most(test, test_rows) })
+    }
+
+    fn read(&self, folder: &Path, pattern: &str, split: &str) -> Result<Data> {
+        let name = pattern.replace("{}", split);
+        let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
+        let columns = Columns {
+            label: self.sequence.as_deref().map_or(Label::None, Label::Column),
+            only: None,
+        };
+        let data = Data::read_with(path, columns)
+            .context("reading a data set; --data says where they are")?;
+        let shape =
+            self.shape.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+        Ok(shape.into_iter().try_fold(data, Data::with_shape)?)
+    }
+}

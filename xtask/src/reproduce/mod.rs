@@ -1,0 +1,206 @@
+//! `cargo xtask reproduce`: the rows of `results.toml`, into `docs/results.md`.
+
+mod data;
+mod measure;
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use dgm::Fit;
+use dgm::core::write_atomically;
+use serde::Deserialize;
+
+use data::{DataSet, Splits};
+use measure::{Figure, Measure};
+
+/// Train and test the rows of docs/results.md, rewriting each one's line as it finishes.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of data sets, laid out as docs/results.md says
+    #[arg(long, value_name = "DIR", default_value = "data")]
+    data: PathBuf,
+    /// Threads to use [default: all cores]
+    #[arg(long)]
+    threads: Option<usize>,
+    /// Keep each row's model in this folder
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Rows by name, or by a prefix that ends in `*` [default: those with no result yet]
+    rows: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    data: BTreeMap<String, DataSet>,
+    row: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    name: String,
+    /// `None` for the model that `dgm fit` picks.
+    model: Option<String>,
+    data: String,
+    #[serde(default)]
+    measure: Measure,
+    published: Option<f64>,
+    floor: f64,
+    /// The most seconds of training on two cores.
+    budget: f64,
+    /// With several, the median result is reported.
+    seeds: Vec<u64>,
+    /// `None` to stop when validation does.
+    epochs: Option<u64>,
+    samples: Option<usize>,
+    /// Use only this many of the validation or the test rows, chosen at random.
+    valid_rows: Option<usize>,
+    test_rows: Option<usize>,
+    #[serde(default)]
+    settings: toml::Table,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    rayon::ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global()?;
+    let plan: Plan =
+        toml::from_str(&std::fs::read_to_string(crate::root().join("xtask/results.toml"))?)?;
+    let page = crate::root().join("docs/results.md");
+    for row in select(&plan.row, &args.rows, &std::fs::read_to_string(&page)?)? {
+        let data = plan
+            .data
+            .get(&row.data)
+            .with_context(|| format!("{}: no data set `{}`", row.name, row.data))?;
+        let mut figures =
+            row.seeds.iter().map(|&seed| row.run(data, seed, args)).collect::<Result<Vec<_>>>()?;
+        figures.sort_by(|a, b| a.0.rank.total_cmp(&b.0.rank));
+        let line = row.line(figures.get(figures.len() / 2).context("a row needs a seed")?);
+        println!("{line}");
+        let text = with_line(&std::fs::read_to_string(&page)?, &row.name, &line)?;
+        write_atomically(&page, |out| out.write_all(text.as_bytes()))?;
+    }
+    Ok(())
+}
+
+fn select<'a>(rows: &'a [Row], patterns: &[String], page: &str) -> Result<Vec<&'a Row>> {
+    if patterns.is_empty() {
+        let is_pending = |row: &&Row| {
+            page.lines().any(|line| is_line_of(&row.name, line) && line.contains("not run"))
+        };
+        return Ok(rows.iter().filter(is_pending).collect());
+    }
+    let mut chosen = Vec::new();
+    for pattern in patterns {
+        let matches = |row: &&Row| {
+            pattern
+                .strip_suffix('*')
+                .map_or(row.name == *pattern, |prefix| row.name.starts_with(prefix))
+        };
+        if !rows.iter().any(|row| matches(&row)) {
+            bail!(
+                "there is no row `{pattern}`; there are {}",
+                Vec::from_iter(rows.iter().map(|row| &*row.name)).join(", ")
+            );
+        }
+        chosen.extend(rows.iter().filter(matches));
+    }
+    Ok(chosen)
+}
+
+fn is_line_of(name: &str, line: &str) -> bool {
+    line.starts_with(&format!("| `{name}` |"))
+}
+
+fn with_line(page: &str, name: &str, new: &str) -> Result<String> {
+    if !page.lines().any(|line| is_line_of(name, line)) {
+        bail!("docs/results.md has no line for `{name}`");
+    }
+    Ok(page
+        .lines()
+        .flat_map(|line| [if is_line_of(name, line) { new } else { line }, "\n"])
+        .collect())
+}
+
+impl Row {
+    /// The figure, and the seconds of training behind it.
+    fn run(&self, set: &DataSet, seed: u64, args: &Args) -> Result<(Figure, f64)> {
+        let Splits { train, valid, test } =
+            set.splits(&args.data, self.valid_rows, self.test_rows)?;
+        let fit = Fit::new(&train)
+            .valid(valid.as_ref())
+            .binarize(set.binarize)
+            .sequences(set.sequence.is_some());
+        let fit = fit.model(self.model.as_deref()).settings(self.settings.clone().into());
+        let mut shown = Instant::now();
+        let fit = fit.epochs(self.epochs).seed(seed).observe(|progress| {
+            if shown.elapsed().as_secs() >= 30 {
+                let training = Vec::from_iter(progress.training());
+                let validation = progress.validations.last().map_or(f64::NAN, |latest| latest.loss);
+                eprintln!(
+                    "{}: epoch {:.1}, {training:.2?}, validation {validation:.3}",
+                    self.name, progress.epochs
+                );
+                shown = Instant::now();
+            }
+            ControlFlow::Continue(())
+        });
+        let (fitted, history) = fit.run()?;
+        let fitted = fitted.without_training_state();
+        if let Some(folder) = &args.keep {
+            std::fs::create_dir_all(folder)?;
+            fitted.save(folder.join(format!("{}.safetensors", self.name)))?;
+        }
+        let figure = self
+            .measure
+            .take(&fitted, &test, self.samples, self.floor)
+            .context(self.name.clone())?;
+        Ok((figure, history.seconds))
+    }
+
+    fn line(&self, (figure, seconds): &(Figure, f64)) -> String {
+        let published =
+            self.published.map_or(String::new(), |published| self.measure.show(published));
+        let (floor, verdict) =
+            (self.measure.show(self.floor), if figure.meets_floor { "yes" } else { "**no**" });
+        let time = format!("{seconds:.0} s on {}", rayon::current_num_threads());
+        format!(
+            "| `{}` | {} | {published} | {floor} | {verdict} | {time} | {} s |",
+            self.name, figure.text, self.budget
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAGE: &str = include_str!("../../../docs/results.md");
+
+    #[test]
+    fn every_row_has_a_data_set_a_model_and_one_line() {
+        let plan: Plan = toml::from_str(include_str!("../../results.toml")).unwrap();
+        for row in &plan.row {
+            assert!(plan.data.contains_key(&row.data), "{}", row.name);
+            row.model.as_deref().map(dgm::catalogue::find).transpose().unwrap();
+            assert_eq!(
+                PAGE.lines().filter(|line| is_line_of(&row.name, line)).count(),
+                1,
+                "{}",
+                row.name
+            );
+        }
+    }
+
+    #[test]
+    fn a_result_replaces_its_own_line_alone() {
+        let page = "# Title\n| `a` | not run |\n| `a-b` | not run |\n";
+        assert_eq!(
+            with_line(page, "a", "| `a` | 1 |").unwrap(),
+            "# Title\n| `a` | 1 |\n| `a-b` | not run |\n"
+        );
+        assert!(with_line(page, "b", "").is_err());
+    }
+}
