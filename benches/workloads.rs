@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use dgm::adversarial::GanConfig;
 use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
-use dgm::core::ndarray::Array2;
+use dgm::core::ndarray::{Array2, Axis};
 use dgm::core::train::{Optimiser, TrainState};
 use dgm::core::{Context, Result, Var, laws};
 use dgm::energy::{Partition, RbmConfig};
@@ -29,9 +29,17 @@ pub const TRAINING: &[(&str, Builder)] = &[
         let sgd = TrainSettings::new().optimiser(Optimiser::Sgd).momentum(0.0).learning_rate(0.01);
         Ok(training(RbmConfig::new(784).centering(false).build(rng)?, sgd, bits(100, 784, rng)))
     }),
-    ("vae", |rng| {
-        let config = VaeConfig::new(784, Support::BINARY).hidden(vec![200, 200]).latents(50);
-        Ok(training(config.activation(Activation::Tanh).build(rng)?, adam(), bits(100, 784, rng)))
+    ("vae", |rng| Ok(training(vae().build(rng)?, adam(), bits(100, 784, rng)))),
+    ("iwae", |rng| Ok(training(vae().k(50).dreg(false).build(rng)?, adam(), bits(20, 784, rng)))),
+    ("conv-vae", |rng| {
+        let config =
+            VaeConfig::new(ImageShape { height: 28, width: 28, channels: 1 }, Support::BINARY);
+        let config = config
+            .channels(vec![32, 64])
+            .hidden(Vec::new())
+            .latents(vec![32])
+            .activation(Activation::Relu);
+        Ok(training(config.build(rng)?, adam(), bits(64, 784, rng)))
     }),
     ("wgan-gp", |rng| {
         let config =
@@ -66,6 +74,12 @@ pub const INFERENCE: &[(&str, Builder)] = &[
             rbm.annealed_log_z(100, 100, rng.seed())
         }))
     }),
+    ("iwae-eval", |rng| {
+        let row = bits(1, 784, rng).select(Axis(0), &[0]);
+        Ok(inference(vae().build(rng)?, move |vae, rng| {
+            vae.estimate(&row, Effort { samples: Some(5000), seed: rng.seed() })
+        }))
+    }),
     ("maf-score-1", |rng| {
         let rows = uniform(1, 43, rng) * 2.0 - 1.0;
         let (maf, mut indices) = (maf(rng)?, (0..BATCHES).cycle());
@@ -80,6 +94,13 @@ pub const INFERENCE: &[(&str, Builder)] = &[
     }),
     ("made-sample", |rng| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
 ];
+
+fn vae() -> VaeConfig {
+    VaeConfig::new(784, Support::BINARY)
+        .hidden(vec![200, 200])
+        .latents(vec![50])
+        .activation(Activation::Tanh)
+}
 
 fn maf(rng: &mut Rng) -> Result<Maf> {
     Ok(disturbed(MafConfig::new(43).layers(5).hidden(vec![128, 128]).build(rng)?, rng))

@@ -103,12 +103,22 @@ fn report(console: Console, info: &Info, history: &History, validation_name: &st
     if history.validations.first().is_some_and(|untrained| untrained.loss <= best) {
         console.note("training did not improve on the starting weights; try longer, or another `learning_rate`");
     }
+    history
+        .diagnosis
+        .warnings
+        .iter()
+        .for_each(|warning| console.note(format_args!("warning: {warning}")));
     let mut json = json!(info);
     let more = json!({"outcome": outcome, "train_rows": train_rows, "valid_rows": valid_rows, "validation_loss": best});
     json.as_object_mut().expect("an object").extend(more.as_object().cloned().expect("an object"));
+    json["warnings"] = json!(history.diagnosis.warnings);
     let mut lines = summary(info);
     lines.push(["rows".into(), format!("{train_rows} to train, {valid_rows} to validate")]);
     lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
+    for &(name, value) in &history.diagnosis.figures {
+        json["diagnosis"][name] = value.into();
+        lines.push([name.into(), format!("{}", (value * 1e4).round() / 1e4)]);
+    }
     console.result(&json, &table(lines))
 }
 

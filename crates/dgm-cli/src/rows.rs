@@ -37,6 +37,7 @@ pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
         ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
         ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
         ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),
+        ("codebook use", evaluation.codebook_use.map(|share| format!("{:.0}%", 100.0 * share))),
         ("mmd²", evaluation.mmd.map(|mmd| format!("{mmd:.6}"))),
         ("kind", evaluation.kind.map(|kind| kind.to_string())),
         ("measure", evaluation.measure.map(|measure| measure.to_string())),

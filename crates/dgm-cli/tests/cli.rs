@@ -253,7 +253,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("sample m -n 99999999999999", "too many"),
         ("sample m -o out.wav", "not sound"),
         ("sample m --given label=1", "not conditioned on labels"),
-        ("impute m bits.csv", "these models can: orderless-nade"),
+        ("impute m bits.csv", "these models can: rbm"),
         (
             "fit table.csv -m nade -o m",
             "table.csv: row 2, column `price` is 1.07, but `nade` takes only 0 and 1",

@@ -77,6 +77,11 @@ impl<T: Real> Context<T> {
         }
     }
 
+    /// The same rows, whose next draw is `skipped` draws further on.
+    pub(crate) fn forked(&self, skipped: u32) -> Self {
+        Self { draws: self.draws + skipped, ..self.clone() }
+    }
+
     /// The context of some of the rows, with the noise that they would have had here.
     pub fn select(&self, rows: &[usize]) -> Self {
         let keys = Keys::Listed(rows.iter().map(|&row| self.key(row)).collect());
@@ -119,6 +124,13 @@ impl<T: Real> Context<T> {
         Var::from_fn([self.rows(), classes], |i| {
             f64::from(label(i / classes) == (i % classes) as f64)
         })
+    }
+
+    /// Like [`one_hot_labels`](Self::one_hot_labels), with a class drawn evenly for each unlabelled row.
+    pub fn labels_or_draws(&mut self, classes: usize) -> Var<T> {
+        let (labels, drawn) =
+            (self.one_hot_labels(classes), self.uniform(classes).one_hot_largest());
+        drawn * (1.0 - labels.sum_each_row()).reshape([self.rows(), 1]) + labels
     }
 
     /// Gives each row its label.

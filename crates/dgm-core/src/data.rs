@@ -132,13 +132,6 @@ impl<T: Real> Dataset<T> for Labelled<'_, T> {
     }
 }
 
-impl<T: Real> dyn Dataset<T> + '_ {
-    /// The rows that have a label.
-    pub fn labelled_rows(&self) -> Vec<usize> {
-        (0..self.rows()).filter(|&row| self.label(row).is_some()).collect()
-    }
-}
-
 /// The values that a cell may hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

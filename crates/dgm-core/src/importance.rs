@@ -1,7 +1,9 @@
 //! The importance-sampled bound of Burda, Grosse and Salakhutdinov, "Importance weighted
 //! autoencoders" (2016), in bounded memory.
 
-use crate::{Context, Dataset, Domain, Error, Kind, Likelihood, Real, Result, Var, log_add_exp};
+use crate::{
+    Context, Dataset, Domain, Error, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges,
+};
 
 /// Samples are weighed about this many at a time.
 const SAMPLES_AT_ONCE: usize = 128;
@@ -11,7 +13,7 @@ impl Domain {
     ///
     /// `propose` does whatever a batch `[n, d]` needs only once. From its result, `weigh` gives ln w
     /// for each of its context's rows, of which every row of the batch has as many, side by side.
-    pub fn importance_bound<T: Real, Q>(
+    pub fn importance_bound<T: Real, Q: Sync>(
         self,
         data: &dyn Dataset<T>,
         (samples, seed): (usize, u64),
@@ -22,17 +24,26 @@ impl Domain {
         let bounds =
             self.map_batches(data, SAMPLES_AT_ONCE.div_ceil(samples), seed, |x, context| {
                 context.key_by_content(seed, x);
-                let (proposal, mut totals) =
-                    (propose(x, context), vec![f64::NEG_INFINITY; x.rows()]);
-                for first in (0..samples).step_by(SAMPLES_AT_ONCE) {
-                    let count = SAMPLES_AT_ONCE.min(samples - first);
-                    let log_weights = weigh(&proposal, x, &mut context.repeated(count));
-                    let sums = log_weights.reshape([x.rows(), count]).log_sum_exp(1);
-                    for (total, sum) in totals.iter_mut().zip(sums.values()) {
-                        *total = log_add_exp(*total, sum.widen());
-                    }
-                }
-                totals
+                let proposal = propose(x, context);
+                // The parts run in parallel, so that one row with many samples uses every thread.
+                let parts = map_ranges(samples, SAMPLES_AT_ONCE, |part| {
+                    let log_weights = weigh(
+                        &proposal,
+                        x,
+                        &mut context.forked(part.start as u32).repeated(part.len()),
+                    );
+                    Vec::from_iter(
+                        log_weights
+                            .reshape([x.rows(), part.len()])
+                            .log_sum_exp(1)
+                            .values()
+                            .iter()
+                            .map(|sum| sum.widen()),
+                    )
+                });
+                Vec::from_iter((0..x.rows()).map(|row| {
+                    parts.iter().map(|part| part[row]).fold(f64::NEG_INFINITY, log_add_exp)
+                }))
             })?;
         let log_prob = bounds.into_iter().flatten().map(|total| total - (samples as f64).ln());
         let method = format!("importance sampling, {samples} samples");

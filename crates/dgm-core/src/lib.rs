@@ -95,7 +95,7 @@ pub use tape::{Adjoint, Shape, Var};
 pub use train::{TrainSettings, Trainable, Trainer};
 pub use traits::{
     Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute, Model,
-    Network, Sample,
+    Network, Sample, SampleClass,
 };
 pub use {ndarray, ndarray_rand};
 
@@ -103,7 +103,7 @@ pub use {ndarray, ndarray_rand};
 pub mod prelude {
     pub use crate::{
         Activation, Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity,
-        Given, ImageShape, Impute, Labelled, Layout, Model, Module, Persist, Rng, Sample, Support,
-        TrainSettings, Trainable, Trainer, ndarray,
+        Given, ImageShape, Impute, Labelled, Layout, Model, Module, Persist, Rng, Sample,
+        SampleClass, Support, TrainSettings, Trainable, Trainer, ndarray,
     };
 }

@@ -54,26 +54,6 @@ pub fn fine_tune<T: Real, M: Classify<T>>(
     step.minimise(Phase::new("labels").independent_rows(1), model, classifier, loss)
 }
 
-/// Fails unless the labels of `data` are among the model's classes, and every class has one.
-pub fn check_labels<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> Result<()> {
-    let mut seen = vec![false; model.classes()];
-    for label in (0..data.rows()).filter_map(|row| data.label(row)).filter(|_| model.classes() > 0)
-    {
-        *seen.get_mut(label).ok_or_else(|| {
-            Error::Unsupported(format!(
-                "a row has label {label}, but the classes are 0 to {}",
-                model.classes() - 1
-            ))
-        })? = true;
-    }
-    match seen.iter().position(|seen| !seen) {
-        Some(class) => Err(Error::Unsupported(format!(
-            "class {class}, counted from 0, has no labelled training row"
-        ))),
-        None => Ok(()),
-    }
-}
-
 /// The mean squared error of the probabilities on the labelled rows. Unlike the log loss, it does not
 /// turn upwards on a few confident mistakes while the error rate is still falling.
 pub fn brier_score<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> Result<f64> {

@@ -13,6 +13,7 @@ use crate::classifier::{self, Classifier};
 use crate::common;
 use crate::machine::{
     self, BinaryPath, Chains, Contrast, HiddenUnits, Machine, Stack, Statistics, base_logits,
+    rough_base_logits,
 };
 use crate::partition::{self, Normalisable, Path, Stored};
 
@@ -29,14 +30,16 @@ settings! {
         /// Classes to predict; 0 for none.
         classes: usize,
     ) {
-        /// Units in each hidden layer, of which there are at least two.
-        hidden: Vec<usize> = vec![500, 500],
+        /// Units in each hidden layer, of which there are at least two. A wide top one needs a low `joint_rate`.
+        hidden: Vec<usize> = vec![500, 250],
         /// Epochs of each layer's own training, which come before the others.
         pretrain: u64 = 10,
+        /// Whether that training is by `cd` or `pcd`.
+        train: Chains = Chains::Pcd,
         /// With labels, the epochs of joint training before the classifier is fine-tuned.
         joint: u64 = 3,
         /// The learning rate of joint training, as a share of the trainer's.
-        joint_rate: f64 = 0.5,
+        joint_rate: f64 = 0.3,
         /// Rounds of mean field in each training step.
         mean_field: usize = 4,
         /// Gibbs sweeps in each step of joint training.
@@ -64,7 +67,7 @@ settings! {
 pub struct Dbm<T: Real = f32> {
     config: DbmConfig,
     stack: Stack<T>,
-    /// The logits that annealing starts from, for the even layers.
+    /// The logits that annealing starts from: those of the even layers, and then of the odd ones.
     base: State<T>,
     classifier: Option<Classifier<T>>,
     log_z: Stored<T>,
@@ -82,7 +85,7 @@ impl Config for DbmConfig {
         Error::require_count("mean_field", self.mean_field)?;
         Error::require_positive("joint_rate", self.joint_rate)?;
         let stack = Stack::new(self.width, &self.hidden, true, init)?;
-        let even = self.width + self.hidden.iter().skip(1).step_by(2).sum::<usize>();
+        let units = self.width + self.hidden.iter().sum::<usize>();
         let classifier = Classifier::new(
             self.width + self.hidden[1],
             &self.hidden,
@@ -93,7 +96,7 @@ impl Config for DbmConfig {
         Ok(Dbm {
             config: self.clone(),
             stack,
-            base: init.state([even], 0.0)?,
+            base: init.state([units], 0.0)?,
             classifier,
             log_z: Stored::unknown(),
         })
@@ -182,11 +185,13 @@ impl<T: Real> Dbm<T> {
         let biases = Vec::from_iter(
             (0..sizes.len()).map(|level| self.inputs(&silent, level).reshape([sizes[level]])),
         );
+        let (base, hidden_base) = self.base.split_columns(bands.iter().map(Var::rows).sum());
         Machine {
             weight: Param(Var::concat(&Vec::from_iter(&bands), 0)),
             visible_bias: Param(alternate(&biases, 0)),
             hidden_bias: Param(alternate(&biases, 1)),
-            base: self.base.clone(),
+            base: State(base),
+            hidden_base: State(hidden_base),
             units: HiddenUnits::Binary,
         }
     }
@@ -225,12 +230,10 @@ impl<T: Real> Dbm<T> {
             .map(drop)
     }
 
-    /// Sets the base of annealing to the even layers' mean activities on some of the data.
     fn set_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let rows = dgm_core::Rng::seeded(seed).permutation(data.rows());
-        let some = dgm_core::Subset { of: data, indices: &rows[..rows.len().min(5000)] };
-        self.base.0 = base_logits(self.domain(), &some, seed, |x, _| {
-            alternate(&self.mean_field(x, self.config.mean_field), 0)
+        self.base.0 = rough_base_logits(self.domain(), data, seed, |x, _| {
+            let layers = self.mean_field(x, self.config.mean_field);
+            Var::concat(&[&alternate(&layers, 0), &alternate(&layers, 1)], 1)
         })?;
         Ok(())
     }
@@ -308,12 +311,11 @@ impl<T: Real> Sample<T> for Dbm<T> {
 impl<T: Real> Impute<T> for Dbm<T> {
     /// Gibbs sampling with the known units clamped.
     fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let [x, known] =
-            [x, known].map(|visible| visible.pad(1, 0, self.base.rows() - self.config.width));
-        let sweeps = common::filling_sweeps(self.config.sample_sweeps);
-        BinaryPath::new(self.flattened())
-            .fill(&x, &known, sweeps, context)
-            .slice(1, 0..self.config.width)
+        let (machine, width) = (self.flattened(), self.config.width);
+        let [x, known] = [x, known].map(|visible| visible.pad(1, 0, machine.sizes()[0] - width));
+        BinaryPath::new(machine)
+            .fill(&x, &known, common::filling_sweeps(self.config.sample_sweeps), context)
+            .slice(1, 0..width)
     }
 }
 
@@ -347,7 +349,8 @@ impl<T: Real> Trainable<T> for Dbm<T> {
         let (x, mut context) = step.batch();
         let (input, gains) =
             (self.input_of(level, &x, &mut context), [self.gain(level + 1), self.gain(level)]);
-        let contrast = Contrast { gains, ..Contrast::new(Chains::Cd, 1, self.config.centering) };
+        let contrast =
+            Contrast { gains, ..Contrast::new(self.config.train, 1, self.config.centering) };
         contrast.learn(&mut self.stack.machines[level], &input, step).map(drop)
     }
 
@@ -375,7 +378,7 @@ impl<T: Real> Trainable<T> for Dbm<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        classifier::check_labels(self, data)?;
+        data.check_labels(self.config.classes)?;
         self.log_z.clear();
         self.enter_stage(0, data, seed)
     }

@@ -4,15 +4,17 @@ use std::time::Instant;
 
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, EstimatedDensity, Init,
-    Likelihood, Model, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module,
+    Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, Error, EstimatedDensity,
+    Init, Likelihood, Model, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module,
     persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::classifier::{self, Classifier};
 use crate::common;
-use crate::machine::{BinaryPath, Chains, Contrast, Machine, Stack, base_logits};
+use crate::machine::{
+    BinaryPath, Chains, Contrast, Machine, Stack, base_logits, rough_base_logits,
+};
 use crate::partition::{self, Normalisable, Path, Stored};
 use crate::{Partition, Rbm};
 
@@ -56,6 +58,8 @@ settings! {
         input: LayerInput = LayerInput::Samples,
         /// With no labels: `top` goes on training the top RBM, and `up-down` trains every layer.
         fine_tune: FineTuning = FineTuning::Top,
+        /// With no labels, the learning rate of that stage, as a share of the trainer's.
+        fine_rate: f64 = 0.3,
         /// `pcd` or `cd`.
         train: Chains = Chains::Pcd,
         /// Gibbs sweeps in each training step.
@@ -98,6 +102,7 @@ impl Config for DbnConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbn<T>> {
         common::check_layers(self.support, &self.hidden, 1)?;
         common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        Error::require_positive("fine_rate", self.fine_rate)?;
         let (&top, below) = self.hidden.split_last().expect("a hidden layer");
         let tied = self.fine_tune == FineTuning::Top || self.classes > 0;
         Ok(Dbn {
@@ -146,6 +151,12 @@ impl<T: Real> Dbn<T> {
             - log_q
     }
 
+    fn set_hidden_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        self.top.hidden_base.0 =
+            rough_base_logits(self.domain(), data, seed, |x, context| self.code(x, context))?;
+        Ok(())
+    }
+
     /// The up pass teaches the generative weights and the top RBM. The down pass, from that RBM's
     /// fantasies, teaches the recognition weights.
     fn up_down(&mut self, contrast: &Contrast, step: &mut Step<T>) -> Result<()> {
@@ -155,7 +166,7 @@ impl<T: Real> Dbn<T> {
         let asleep = self.directed.dream(&fantasies, &mut step.context(fantasies.rows()));
         // The directed layers are already good, and the sleep phase only roughly serves the bound.
         step.minimise(
-            Phase::new("wake-sleep").rate(0.2),
+            Phase::new("wake-sleep").rate(0.5 * contrast.rate),
             self,
             |dbn| &mut dbn.directed,
             |dbn, _, _| {
@@ -264,7 +275,8 @@ impl<T: Real> Classify<T> for Dbn<T> {
 impl<T: Real> Trainable<T> for Dbn<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         let (config, layers) = (&self.config, self.config.hidden.len());
-        let contrast = Contrast::new(config.train, config.k, config.centering);
+        let rate = if step.stage() == layers && layers > 1 { config.fine_rate } else { 1.0 };
+        let contrast = Contrast { rate, ..Contrast::new(config.train, config.k, config.centering) };
         if step.stage() == layers && self.classifier.is_some() {
             return classifier::fine_tune(self, |dbn| &mut dbn.classifier, step);
         }
@@ -299,7 +311,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        classifier::check_labels(self, data)?;
+        data.check_labels(self.config.classes)?;
         self.log_z.clear();
         self.enter_stage(0, data, seed)
     }
@@ -322,6 +334,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
             self.machine_mut(stage).start_at(logits);
             return Ok(());
         }
+        self.set_hidden_base(data, seed)?;
         self.directed.untie();
         let pretrained = Vec::from_iter(
             self.machines()
@@ -340,6 +353,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
         seed: u64,
         deadline: Option<Instant>,
     ) -> Result<()> {
+        self.set_hidden_base(data, seed)?;
         if self.can_estimate() {
             self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
         }

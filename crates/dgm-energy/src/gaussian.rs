@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LogZ;
 use crate::common;
-use crate::machine::{Machine, softplus_gain};
+use crate::machine::Machine;
 use crate::partition::{self, Normalisable, Path, Stored, sum_over_bits};
 
 /// How a [`GaussianRbm`] learns.
@@ -115,7 +115,7 @@ impl<T: Real> Path<T> for Weights<T> {
     }
 
     fn log_ratio(&self, inputs: &Var<T>, from: f64, to: f64) -> Var<T> {
-        softplus_gain(inputs, from, to)
+        ((inputs * to).softplus() - (inputs * from).softplus()).sum_each_row()
     }
 
     fn sweep(&self, inputs: &Var<T>, beta: f64, context: &mut Context<T>) -> Var<T> {

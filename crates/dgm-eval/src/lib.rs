@@ -12,10 +12,14 @@
 //! ```
 
 mod baselines;
+mod clusters;
 mod metrics;
+mod parzen;
 
 pub use baselines::{Gaussian, Independent};
+pub use clusters::clustering_accuracy;
 pub use metrics::{Coverage, MMD_ROWS, mmd_squared, mode_coverage};
+pub use parzen::Parzen;
 
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{Domain, Error, Result, Support};

@@ -50,3 +50,30 @@ fn a_mode_needs_a_fifth_of_its_share() {
     let coverage = mode_coverage(samples.view(), array![[0.0], [1.0], [2.0]].view(), 0.1).unwrap();
     assert_eq!(coverage, Coverage { found: 2, near: 0.73 });
 }
+
+#[test]
+fn a_parzen_window_is_a_mixture_of_gaussians_whose_width_suits_the_validation_rows() {
+    use dgm_core::ndarray::array;
+    let parzen = dgm_eval::Parzen::new(array![[1e6], [1e6 + 2.0]].view(), 0.5).unwrap();
+    let expected = (0.5 * (1.0 + (-8_f64).exp()) / (0.5 * std::f64::consts::TAU.sqrt())).ln();
+    approx::assert_abs_diff_eq!(
+        parzen.log_prob(array![[1e6]].view()).unwrap()[0],
+        expected,
+        epsilon = 1e-5
+    );
+
+    // On one sample, the best width is the rows' own.
+    let rows =
+        dgm_core::laws::normal::<f64>([2000, 3], &mut dgm_core::Rng::seeded(0)).to_matrix() * 0.3;
+    let parzen = dgm_eval::Parzen::fit(array![[0.0, 0.0, 0.0]].view(), rows.view()).unwrap();
+    approx::assert_abs_diff_eq!(parzen.sigma(), 0.3, epsilon = 0.01);
+}
+
+#[test]
+fn each_cluster_is_credited_with_its_commonest_label() {
+    assert_eq!(
+        dgm_eval::clustering_accuracy(&[7, 7, 7, 2, 0], &["a", "b", "a", "a", "c"]).unwrap(),
+        0.8
+    );
+    assert!(dgm_eval::clustering_accuracy(&[0], &["a", "b"]).is_err());
+}

@@ -32,4 +32,4 @@ pub use dgm_core::{self, prelude};
 pub use flow::Flow;
 pub use models::*;
 pub use networks::{Conditioner, Contraction, Plan};
-pub use transforms::{Additive, Affine, Spline, Transform};
+pub use transforms::{Additive, Affine, Gated, Spline, Transform};

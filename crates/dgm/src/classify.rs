@@ -10,10 +10,9 @@ impl Fitted {
     /// The most probable label of each row, with its probability in the one column `probability`. Any
     /// labels that the rows have are not looked at. A model that is conditioned on labels uses Bayes's rule.
     pub fn classify(&self, data: &Data) -> Result<Data> {
-        let (classes, odds) = (&self.manifest.pipeline.classes, self.class_probabilities(data)?);
+        let (names, odds) = (self.class_names()?, self.class_probabilities(data)?);
         let best = odds.map_axis(Axis(1), |odds| {
-            let named =
-                odds.iter().enumerate().filter(|&(class, _)| !classes.name(class).is_empty());
+            let named = odds.iter().enumerate().filter(|&(class, _)| !names[class].is_empty());
             let (class, share) =
                 named.clone().max_by(|a, b| a.1.total_cmp(b.1)).expect("a named class");
             (class, share / named.map(|(_, share)| share).sum::<f64>().max(f64::MIN_POSITIVE))
@@ -22,20 +21,32 @@ impl Fitted {
         schema.label_column = Some(LabelColumn { place: 0, name: "label".into() });
         let shares =
             Data::new(data.source(), schema, best.mapv(|(_, share)| share).insert_axis(Axis(1)))?;
-        Ok(shares
-            .with_labels(best.iter().map(|&(class, _)| classes.name(class).into()).collect())?)
+        Ok(shares.with_labels(best.iter().map(|&(class, _)| names[class].clone()).collect())?)
     }
 
-    fn class_probabilities(&self, data: &Data) -> Result<Array2<f64>> {
+    /// The labels, or the numbers of the clusters.
+    fn class_names(&self) -> Result<Vec<String>> {
         let classes = &self.manifest.pipeline.classes;
+        let names = match self.clusterer() {
+            Some(model) => Vec::from_iter((0..model.classes()).map(|cluster| cluster.to_string())),
+            None => Vec::from_iter((0..classes.len()).map(|class| classes.name(class).into())),
+        };
         if !self.entry.can.contains(&"classify") {
             return Err(self.cannot("classify", "classify rows"));
         }
-        if (0..classes.len()).all(|class| classes.name(class).is_empty()) {
+        if names.iter().all(String::is_empty) {
             return Err(Error::Request(
                 "this model knows no labels; fit it with --labels or --label".into(),
             ));
         }
+        if self.model.as_classifier().is_some_and(|model| model.classes() == 0) {
+            return Err(Error::Request("in this `mode` the model predicts no labels; fit it with --set mode=semi-supervised".into()));
+        }
+        Ok(names)
+    }
+
+    fn class_probabilities(&self, data: &Data) -> Result<Array2<f64>> {
+        let classes = &self.manifest.pipeline.classes;
         let unlabelled = data.clone().without_labels();
         let mut encoded = self.for_scoring(&unlabelled)?;
         if let Some(model) = self.model.as_classifier() {

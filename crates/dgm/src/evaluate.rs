@@ -2,9 +2,10 @@
 
 use std::f64::consts::LN_2;
 
-use dgm_core::{Context, Dataset, Effort, Kind, Measure, Rng};
+use dgm_core::{Context, Dataset, Effort, Kind, Measure, Rng, Subset};
 use dgm_data::Data;
 use dgm_energy::ReplicatedSoftmax;
+use dgm_latent::VqVae;
 use serde::Serialize;
 
 use crate::catalogue::Family;
@@ -38,13 +39,17 @@ pub struct Evaluation {
     /// For word counts, e to the NLL of a word, given each document's length.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub perplexity: Option<f64>,
-    /// For a classifier, the share of the labelled rows that it gets wrong.
+    /// For a classifier, the share of the labelled rows that it gets wrong. For clusters, the share whose
+    /// label is not the commonest in their cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_rate: Option<f64>,
     /// For an autoencoder with no likelihood, the squared error of a reconstructed row, in the
     /// model's units: from 0 to 1 for grey levels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub squared_error: Option<f64>,
+    /// For a VQ-VAE, the share of its codes that the rows use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codebook_use: Option<f64>,
     /// For a model with no likelihood, the squared maximum mean discrepancy of its samples.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mmd: Option<f64>,
@@ -55,15 +60,17 @@ impl Fitted {
     /// whatever else the model can be judged by.
     pub fn evaluate(&self, data: &Data, samples: Option<usize>) -> Result<Evaluation> {
         let encoded = self.for_scoring(data)?;
-        let has_labels = (0..encoded.rows()).any(|row| encoded.label(row).is_some());
-        let classifier = self.model.as_classifier().filter(|_| has_labels);
-        let error_rate = classifier.map(|model| model.error_rate(&encoded)).transpose()?;
+        let error_rate = self.error_rate(data, &encoded)?;
         if !self.model.has_likelihood() {
             return Ok(Evaluation {
                 rows: data.rows(),
                 method: "unbiased MMD² of samples against the rows".into(),
                 error_rate,
                 squared_error: self.squared_error(&encoded)?,
+                codebook_use: self
+                    .model::<VqVae>()
+                    .map(|model| model.codebook_use(&encoded))
+                    .transpose()?,
                 mmd: Some(self.mmd(data)?),
                 ..Evaluation::default()
             });
@@ -90,6 +97,26 @@ impl Fitted {
             method: likelihood.method,
             ..Evaluation::default()
         })
+    }
+
+    fn error_rate(&self, data: &Data, rows: &dyn Dataset<f32>) -> Result<Option<f64>> {
+        let labels = data.labels().unwrap_or_default().iter().enumerate();
+        let (indices, labels): (Vec<_>, Vec<_>) =
+            labels.filter(|(_, label)| !label.is_empty()).unzip();
+        let Some(model) =
+            self.model.as_classifier().filter(|model| model.classes() > 0 && !labels.is_empty())
+        else {
+            return Ok(None);
+        };
+        Ok(Some(match model.is_clustering() {
+            true => {
+                1.0 - dgm_eval::clustering_accuracy(
+                    &model.predict(&Subset { of: rows, indices: &indices })?,
+                    &labels,
+                )?
+            }
+            false => model.error_rate(rows)?,
+        }))
     }
 
     fn squared_error(&self, rows: &dyn Dataset<f32>) -> Result<Option<f64>> {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::Path;
 
 use dgm_core::train::TrainState;
-use dgm_core::{ImageShape, ModelFile, Weights};
+use dgm_core::{Classify, ImageShape, ModelFile, Weights};
 use dgm_data::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -143,6 +143,11 @@ impl Fitted {
     /// The model itself, if it is an `M`. It takes rows in its own units, not the data's.
     pub fn model<M: Any>(&self) -> Option<&M> {
         (&*self.model as &dyn Any).downcast_ref()
+    }
+
+    /// The model, if its classes are clusters that it found.
+    pub(crate) fn clusterer(&self) -> Option<&dyn Classify<f32>> {
+        self.model.as_classifier().filter(|model| model.is_clustering())
     }
 
     /// The error of asking for a `command` that the model does not serve.

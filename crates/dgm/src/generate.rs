@@ -60,6 +60,15 @@ impl Fitted {
                 .with_clips(vec![sound.clip; count])?);
         }
         check_count("rows", count, self.schema().width() + pipeline.domain().conditions)?;
+        if let Some((class, model)) = class.zip(self.model.as_class_sampler()) {
+            let rows = pipeline.decode(&model.sample_classes(&vec![class; count], rng)?)?;
+            let label = if self.clusterer().is_some() {
+                class.to_string()
+            } else {
+                pipeline.classes.name(class).into()
+            };
+            return Ok(rows.with_labels(vec![label; count])?);
+        }
         let classes = match (class, pipeline.given_classes()) {
             (None, 1..) => pipeline.classes.draw(count, rng),
             _ => vec![class.unwrap_or(0); count],
@@ -104,13 +113,23 @@ impl Fitted {
         };
         let (labels, columns): (Vec<_>, Vec<_>) = pairs.iter().partition(is_label);
         let able = || catalogue::names(|entry| entry.labels == LabelUse::Condition).join(", ");
-        if !labels.is_empty() && pipeline.given_classes() == 0 {
+        let drawn = self.model.as_class_sampler().map_or(0, |model| model.drawn_classes());
+        if !labels.is_empty() && pipeline.given_classes() + drawn == 0 {
             return Err(Error::Request(format!(
                 "this model is not conditioned on labels; fit one of {} on labelled rows, with --labels or --label",
                 able()
             )));
         }
-        let class = labels.last().map(|(_, label)| pipeline.classes.find(label)).transpose()?;
+        let find = |label: &str| match self.clusterer() {
+            Some(_) => label.parse().map_err(|_| {
+                Error::Request(format!(
+                    "this model's labels are its clusters, 0 to {}, and not `{label}`",
+                    drawn - 1
+                ))
+            }),
+            None => pipeline.classes.find(label),
+        };
+        let class = labels.last().map(|(_, label)| find(label)).transpose()?;
         match (&pipeline.givens, columns.first()) {
             (Some(givens), _) => Ok((class, givens.parse(&columns)?)),
             (None, None) => Ok((class, Vec::new())),

@@ -35,6 +35,7 @@ mod output;
 mod pipeline;
 mod score;
 mod settings;
+pub mod wired;
 
 pub use dgm_core::{self as core, prelude};
 pub use dgm_data::{Data, Gapped};
@@ -51,5 +52,5 @@ pub use {
 };
 
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"))]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"), include_str!("../../../docs/latent.md"))]
 struct ExamplesInTheDocs;

@@ -1,13 +1,17 @@
 //! What a row of the results measures.
 
 use anyhow::{Context, Result};
+use dgm::Fitted;
 use dgm::data::builtin::Modes;
 use dgm::energy::Dbn;
+use dgm::eval::Parzen;
 use dgm::prelude::{Effort, EstimatedDensity};
-use dgm::{Data, Fitted};
 use serde::Deserialize;
 
+use super::data::Splits;
+
 const MODE_SAMPLES: usize = 5000;
+const PARZEN_SAMPLES: usize = 10_000;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +25,12 @@ pub enum Measure {
     /// In percent.
     ErrorRate,
     SquaredError,
+    /// The squared error of a pixel, where `codes` of the codebook must also be in use.
+    PixelError {
+        codes: f64,
+    },
+    /// The mean log-likelihood of the test rows, on a scale of 0 to 1, under a Parzen window on samples.
+    Parzen,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,
@@ -38,7 +48,7 @@ impl Measure {
     pub fn take(
         self,
         fitted: &Fitted,
-        test: &Data,
+        Splits { valid, test, .. }: &Splits,
         samples: Option<usize>,
         floor: f64,
     ) -> Result<Figure> {
@@ -57,7 +67,29 @@ impl Measure {
                 meets_floor: found >= floor && coverage.near >= near,
             });
         }
+        if let Self::Parzen = self {
+            let valid = valid.as_ref().context("the bandwidth needs `valid_rows`")?;
+            let [samples, valid, test] = [&fitted.sample(PARZEN_SAMPLES, 0)?, valid, test]
+                .map(|rows| rows.to_array() / 255.0);
+            let log_prob = Parzen::fit(samples.view(), valid.view())?.log_prob(test.view())?;
+            let (mean, stderr) = (
+                log_prob.sum() / test.nrows() as f64,
+                log_prob.std(1.0) / (test.nrows() as f64).sqrt(),
+            );
+            return Ok(Figure {
+                rank: -mean,
+                text: format!("Parzen {mean:.0} ± {stderr:.0} ↑"),
+                meets_floor: mean >= floor,
+            });
+        }
         let all = fitted.evaluate(test, samples)?;
+        if let (Self::PixelError { codes }, Some(error), Some(used)) =
+            (self, all.squared_error, all.codebook_use)
+        {
+            let rank = error / test.width() as f64;
+            let text = format!("squared error {rank:.4} a pixel, {:.0}% of codes", 100.0 * used);
+            return Ok(Figure { rank, text, meets_floor: rank <= floor && used >= codes });
+        }
         let kind = all.kind.map_or(String::new(), |kind| kind.to_string());
         let reverse = all.nll_reverse.map_or(String::new(), |nll| format!("; {nll:.2} in reverse"));
         let figure = match self {
@@ -96,7 +128,9 @@ impl Measure {
     /// A published figure or a floor, as the table shows it.
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Modes { near } => format!("{value}, {:.0}%", 100.0 * near),
+            Self::Modes { near: share } | Self::PixelError { codes: share } => {
+                format!("{value}, {:.0}%", 100.0 * share)
+            }
             Self::ErrorRate => format!("{value}%"),
             _ => value.to_string(),
         }

@@ -13,7 +13,7 @@ use dgm::Fit;
 use dgm::core::write_atomically;
 use serde::Deserialize;
 
-use data::{DataSet, Splits};
+use data::DataSet;
 use measure::{Figure, Measure};
 
 /// Train and test the rows of docs/results.md, rewriting each one's line as it finishes.
@@ -57,6 +57,8 @@ struct Row {
     /// `None` to stop when validation does.
     epochs: Option<u64>,
     samples: Option<usize>,
+    /// How many labels to keep.
+    labelled: Option<usize>,
     /// Use only this many of the validation or the test rows, chosen at random.
     valid_rows: Option<usize>,
     test_rows: Option<usize>,
@@ -127,9 +129,14 @@ fn with_line(page: &str, name: &str, new: &str) -> Result<String> {
 impl Row {
     /// The figure, and the seconds of training behind it.
     fn run(&self, set: &DataSet, seed: u64, args: &Args) -> Result<(Figure, f64)> {
-        let Splits { train, valid, test } =
-            set.splits(&args.data, self.valid_rows, self.test_rows)?;
-        let fit = Fit::new(&train)
+        let splits = set.splits(&args.data, self.valid_rows, self.test_rows)?;
+        // The labels that are kept are all that training may see.
+        let valid = splits
+            .valid
+            .clone()
+            .map(|valid| if self.labelled.is_some() { valid.without_labels() } else { valid });
+        let fit = Fit::new(&splits.train)
+            .labelled(self.labelled)
             .valid(valid.as_ref())
             .binarize(set.binarize)
             .sequences(set.sequence.is_some());
@@ -155,7 +162,7 @@ impl Row {
         }
         let figure = self
             .measure
-            .take(&fitted, &test, self.samples, self.floor)
+            .take(&fitted, &splits, self.samples, self.floor)
             .context(self.name.clone())?;
         Ok((figure, history.seconds))
     }

@@ -2,7 +2,7 @@
 //! (2016).
 
 use dgm_core::dist::{Output, OutputKind};
-use dgm_core::nn::Conv;
+use dgm_core::nn::{Conv, Embedding};
 use dgm_core::{
     Activation, Config, Context, Error, ImageShape, Init, Param, Real, Result, Support, Var,
     Window, module, settings,
@@ -23,6 +23,8 @@ settings! {
         channels: usize = 32,
         /// One masked 3×3 layer for each of these, with its taps this far apart.
         dilations: Vec<usize> = vec![1, 2, 4, 1, 2, 4, 1, 2, 1],
+        /// If above 0, levels are symbols with no order, each seen as a learned vector of this size.
+        embedding: usize = 0,
         /// Whether each layer adds to its input.
         residual: bool = true,
         /// Whether each position has learned features of its own.
@@ -93,13 +95,14 @@ pub(super) fn check_dilations(dilations: &[usize]) -> Result<()> {
 }
 
 struct Stack<T: Real> {
+    embedding: Option<Embedding<T>>,
     entry: Entry<T>,
     /// Mask B: the centre and all before it.
     layers: Vec<Conv<T>>,
     residual: bool,
 }
 
-module!(Stack { entry: "entry", layers: "layers" });
+module!(Stack { embedding: "embedding", entry: "entry", layers: "layers" });
 
 impl Config for PixelCnnConfig {
     type Model<T: Real> = PixelCnn<T>;
@@ -108,7 +111,21 @@ impl Config for PixelCnnConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<PixelCnn<T>> {
         check_dilations(&self.dilations)?;
         let (shape, features) = (self.shape, self.channels);
-        let entry = Entry::new(shape, features, Activation::Relu, self.positions, init)?;
+        Error::require_count("embedding", self.embedding.max(1))?;
+        let embedding = match self.support {
+            _ if self.embedding == 0 => None,
+            Support::Levels(levels @ 3..) => {
+                Some(Embedding::new(levels, self.embedding, 1.0, init)?)
+            }
+            _ => {
+                return Err(Error::Unsupported(
+                    "setting `embedding` is for cells of three levels or more".into(),
+                ));
+            }
+        };
+        let seen =
+            ImageShape { channels: shape.channels.saturating_mul(self.embedding.max(1)), ..shape };
+        let entry = Entry::new(seen, features, Activation::Relu, self.positions, init)?;
         let activation = if self.residual { Activation::Identity } else { Activation::Relu };
         let layer = |&dilation: &usize| {
             let mut conv = Conv::masked(
@@ -136,13 +153,21 @@ impl Config for PixelCnnConfig {
             config: self.clone(),
             shape,
             conditions: 0,
-            trunk: Box::new(Stack { entry, layers, residual: self.residual }),
+            trunk: Box::new(Stack { embedding, entry, layers, residual: self.residual }),
             head,
         })
     }
 }
 
 impl<T: Real> Stack<T> {
+    /// Pixels, whose levels are spread over [−1, 1], as the first layer sees them.
+    fn embed(&self, pixels: &Var<T>) -> Var<T> {
+        self.embedding.iter().fold(pixels.clone(), |pixels, embedding| {
+            let half = (embedding.table.rows() - 1) as f64 / 2.0;
+            embedding.apply(&pixels.affine(half, half + 0.5))
+        })
+    }
+
     /// The layers, given a way to apply layer number i.
     fn run(&self, h: Var<T>, mut convolve: impl FnMut(usize, Var<T>) -> Var<T>) -> Var<T> {
         (0..self.layers.len())
@@ -152,14 +177,21 @@ impl<T: Real> Stack<T> {
 
 impl<T: Real> Trunk<T> for Stack<T> {
     fn features(&self, pixels: &Var<T>, _: &Context<T>) -> Var<T> {
-        self.run(self.entry.apply(pixels), |i, h| self.layers[i].apply(&h))
+        self.run(self.entry.apply(&self.embed(pixels)), |i, h| self.layers[i].apply(&h))
     }
 
     fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
         let mut inputs: Vec<_> =
             self.layers.iter().map(|conv| History::feeding(conv, width, context.rows())).collect();
+        let (mut embedded, mut last) =
+            (History::feeding(&self.entry.conv, width, context.rows()), None);
         Box::new(move |pixels, at| {
-            self.run(self.entry.apply_at(pixels, at), |i, h| inputs[i].feed(&self.layers[i], at, h))
+            if let Some(last) = last.replace(at) {
+                embedded.put(last, self.embed(pixels.get(last, [0, 0])));
+            }
+            self.run(self.entry.apply_at(&embedded, at), |i, h| {
+                inputs[i].feed(&self.layers[i], at, h)
+            })
         })
     }
 }

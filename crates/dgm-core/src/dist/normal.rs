@@ -46,6 +46,11 @@ pub struct DiagonalNormal<T: Real = f32> {
 }
 
 impl<T: Real> DiagonalNormal<T> {
+    /// N(0, 1), for rows of any shape.
+    pub fn standard() -> Self {
+        Self { mean: Var::scalar(0.0), log_std: Var::scalar(0.0) }
+    }
+
     /// Reads a network's output, `[n, 2d]`, as μ and then ln σ. The latter is held within ±15, so
     /// that a wild input cannot overflow σ².
     pub fn from_halves(output: &Var<T>) -> Self {
@@ -70,9 +75,33 @@ impl<T: Real> DiagonalNormal<T> {
         (&self.mean + self.log_std.exp() * noise, log_density)
     }
 
-    /// KL(this ‖ N(0, I)) = ½ Σ (μ² + σ² − 1) − Σ ln σ, `[n]`.
-    pub fn kl_to_standard(&self) -> Var<T> {
+    /// ln q(z) for each unit of each row.
+    pub fn log_density_by_unit(&self, z: &Var<T>) -> Var<T> {
+        ((z - &self.mean) * (-&self.log_std).exp()).square().affine(-0.5, -LN_SQRT_TAU)
+            - &self.log_std
+    }
+
+    /// ln q(z), `[n]`.
+    pub fn log_density(&self, z: &Var<T>) -> Var<T> {
+        self.log_density_by_unit(z).sum_each_row()
+    }
+
+    /// KL(this ‖ N(0, 1)) = ½(μ² + σ² − 1) − ln σ for each unit of each row.
+    pub fn kl_to_standard_by_unit(&self) -> Var<T> {
         let second_moment = self.mean.square() + (&self.log_std * 2.0).exp();
-        (second_moment.affine(0.5, -0.5) - &self.log_std).sum_each_row()
+        second_moment.affine(0.5, -0.5) - &self.log_std
+    }
+
+    /// KL(this ‖ `other`) for each unit of each row.
+    pub fn kl_by_unit(&self, other: &Self) -> Var<T> {
+        let mean = (&self.mean - &other.mean) * (-&other.log_std).exp();
+        Self { mean, log_std: &self.log_std - &other.log_std }.kl_to_standard_by_unit()
+    }
+
+    /// The normalised product of the two densities: precisions add, and weigh the means.
+    pub fn times(&self, other: &Self) -> Self {
+        let log_odds = (&other.log_std - &self.log_std) * 2.0;
+        let mean = &other.mean + (&self.mean - &other.mean) * log_odds.sigmoid();
+        Self { mean, log_std: &other.log_std - log_odds.softplus() * 0.5 }
     }
 }

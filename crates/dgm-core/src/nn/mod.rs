@@ -9,6 +9,7 @@ mod masked;
 mod mlp;
 mod norm;
 mod spectral;
+mod tower;
 
 pub use conditioned::ConditionBias;
 pub use conv::{Conv, ConvTransposed};
@@ -19,3 +20,4 @@ pub use masked::{Cursor, MaskedMlp};
 pub use mlp::Mlp;
 pub use norm::{BatchNorm, LayerNorm};
 pub use spectral::SpectralNorm;
+pub use tower::{Contracting, Expanding, Growing, Shrinking, Tower};

@@ -96,6 +96,19 @@ impl<T: Real> Var<T> {
         self - self.log_sum_exp(axis).spread(axis, self.shape())
     }
 
+    /// 1 at the first of the largest elements along the last axis, and 0 elsewhere; never traced.
+    pub fn one_hot_largest(&self) -> Self {
+        let (x, width) = (self.values(), self.columns());
+        Self::filled_in_pieces(self.shape(), [width, width], |start, out| {
+            out.fill(T::zero());
+            for (x, out) in x[start * width..].chunks_exact(width).zip(out.chunks_exact_mut(width))
+            {
+                let largest = x.iter().copied().fold(T::neg_infinity(), T::max);
+                out[x.iter().position(|&value| value == largest).unwrap_or(0)] = T::one();
+            }
+        })
+    }
+
     /// The largest element along `axis`, which is removed; never traced.
     pub fn max_axis(&self, axis: usize) -> Self {
         let ([_, length, inner], x) = (self.shape().around(axis), self.values());

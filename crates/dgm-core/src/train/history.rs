@@ -31,6 +31,35 @@ pub enum Outcome {
     Interrupted,
 }
 
+/// What a model has to say about its own health.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Diagnosis {
+    /// Figures by name, such as the number of active units.
+    pub figures: Vec<(&'static str, f64)>,
+    /// What has gone wrong, and what to try.
+    pub warnings: Vec<String>,
+}
+
+impl Diagnosis {
+    /// Adds a figure.
+    pub fn figure(mut self, name: &'static str, value: f64) -> Self {
+        self.figures.push((name, value));
+        self
+    }
+
+    /// Adds `warning` if it `applies`.
+    pub fn warn_if(mut self, applies: bool, warning: impl Into<String>) -> Self {
+        self.warnings.extend(applies.then(|| warning.into()));
+        self
+    }
+
+    /// The figure called `name`.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.figures.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
+    }
+}
+
 /// The story of a run, with any earlier runs that it resumed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -53,6 +82,8 @@ pub struct History {
     pub valid_rows: usize,
     /// Why it ended.
     pub outcome: Outcome,
+    /// Of the weights that were kept, on the validation rows; empty if the run was interrupted.
+    pub diagnosis: Diagnosis,
 }
 
 /// Where a run stands after a step.

@@ -15,7 +15,7 @@ mod trainer;
 
 use std::time::Instant;
 
-pub use history::{History, Outcome, Progress, Validation};
+pub use history::{Diagnosis, History, Outcome, Progress, Validation};
 pub use settings::{Optimiser, Schedule, TrainSettings};
 pub(crate) use state::Record;
 pub use state::TrainState;
@@ -67,6 +67,11 @@ pub trait Trainable<T: Real>: Model<T> {
         _deadline: Option<Instant>,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// What is worth knowing about the trained model's behaviour on `data`.
+    fn diagnose(&self, _data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        Ok(Diagnosis::default())
     }
 
     /// The share of a time budget to keep back for [`finish`](Self::finish).

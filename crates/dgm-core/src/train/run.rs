@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use super::state::Stream;
 use super::{
-    History, Outcome, Progress, Record, Schedule, TrainState, Trainable, Trainer, Validation,
+    Diagnosis, History, Outcome, Progress, Record, Schedule, TrainState, Trainable, Trainer,
+    Validation,
 };
 use crate::{Dataset, Error, Real, Result, Subset, Weights};
 
@@ -204,20 +205,25 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         Ok(())
     }
 
+    /// All the validation rows, or as many as there is time for, the labelled ones first.
+    fn valid_rows(&self) -> Vec<usize> {
+        let Some(limit) = self.state.record.valid_limit.filter(|&limit| limit < self.valid.rows())
+        else {
+            return (0..self.valid.rows()).collect();
+        };
+        let mut rows = self.state.stream(Stream::Validate).stream(0).permutation(self.valid.rows());
+        rows.sort_by_key(|&row| self.valid.label(row).is_none());
+        rows.truncate(limit);
+        rows
+    }
+
     /// The averaged weights and their validation loss.
     fn measure(&mut self) -> Result<(f64, Weights<T>)> {
         let (started, current) = (Instant::now(), self.model.weights());
         self.state.load_average(self.model);
         let weights = self.model.weights();
-        let mut rng = self.state.stream(Stream::Validate);
-        let seed = rng.seed();
-        let loss = match self.state.record.valid_limit.filter(|&limit| limit < self.valid.rows()) {
-            None => self.model.validation_loss(self.valid, seed),
-            Some(limit) => {
-                let indices = &rng.permutation(self.valid.rows())[..limit];
-                self.model.validation_loss(&Subset { of: self.valid, indices }, seed)
-            }
-        };
+        let rows = Subset { of: self.valid, indices: &self.valid_rows() };
+        let loss = self.model.validation_loss(&rows, self.state.stream(Stream::Validate).seed());
         self.model.set_weights(&current)?;
         self.validation_seconds = started.elapsed().as_secs_f64();
         Ok((if all_finite(&weights) && all_finite(&current) { loss? } else { f64::NAN }, weights))
@@ -279,11 +285,14 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         }
         self.state.current = self.model.weights();
         self.model.set_weights(&kept)?;
+        let mut diagnosis = Diagnosis::default();
         if outcome != Outcome::Interrupted {
+            diagnosis =
+                self.model.diagnose(&Subset { of: self.valid, indices: &self.valid_rows() })?;
             let deadline = self.trainer.time.and_then(|time| self.started.checked_add(time));
             self.model.finish(self.train, self.state.stream(Stream::Finish).seed(), deadline)?;
         }
-        Ok(self.history(validations, best, outcome))
+        Ok(History { diagnosis, ..self.history(validations, best, outcome) })
     }
 
     fn history(&mut self, validations: Vec<Validation>, best: f64, outcome: Outcome) -> History {
@@ -301,6 +310,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             train_rows,
             valid_rows,
             outcome,
+            diagnosis: Diagnosis::default(),
         }
     }
 

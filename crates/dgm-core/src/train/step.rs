@@ -71,6 +71,11 @@ impl<T: Real> Loss<T> {
         Self { mean: losses.mean(), parts: Vec::new() }
     }
 
+    /// The quantity, a scalar.
+    pub fn value(&self) -> &Var<T> {
+        &self.mean
+    }
+
     /// Reports the mean of `values` too.
     pub fn with(mut self, name: &'static str, values: &Var<T>) -> Self {
         self.parts.push((name, values.detach().mean().item()));
@@ -101,16 +106,37 @@ impl<T: Real> Step<'_, T> {
 
     /// Makes the batch one of labelled rows, by replacing each other row with one of those.
     pub fn keep_to_labelled_rows(&mut self) -> Result<()> {
-        let labelled = self.state.labelled.get_or_insert_with(|| self.data.labelled_rows());
-        if labelled.is_empty() {
-            return Err(Error::Unsupported(
-                "the model has classes, but no training row has a label".into(),
-            ));
-        }
-        for row in self.rows.to_mut().iter_mut().filter(|row| self.data.label(**row).is_none()) {
-            *row = labelled[self.rng.seed() as usize % labelled.len()];
+        for place in 0..self.rows.len() {
+            if self.data.label(self.rows[place]).is_none() {
+                self.rows.to_mut()[place] = self.labelled_row()?;
+            }
         }
         Ok(())
+    }
+
+    /// Adds labelled rows, `share` times as many as the batch has unlabelled ones. They are spread among
+    /// those, so that shards cost the same.
+    pub fn add_labelled_rows(&mut self, share: f64) -> Result<()> {
+        let (mut rows, mut owed) = (Vec::new(), 0.0);
+        for row in std::mem::take(&mut self.rows).iter().copied() {
+            rows.push(row);
+            owed += if self.data.label(row).is_none() { share } else { 0.0 };
+            while owed > 0.0 {
+                rows.push(self.labelled_row()?);
+                owed -= 1.0;
+            }
+        }
+        self.rows = rows.into();
+        Ok(())
+    }
+
+    fn labelled_row(&mut self) -> Result<usize> {
+        match self.state.labelled.get_or_insert_with(|| self.data.labelled_rows()) {
+            none if none.is_empty() => Err(Error::Unsupported(
+                "the model has classes, but no training row has a label".into(),
+            )),
+            labelled => Ok(labelled[self.rng.seed() as usize % labelled.len()]),
+        }
     }
 
     /// How many steps came before this one, in this stage.

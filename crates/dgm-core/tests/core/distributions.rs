@@ -70,5 +70,9 @@ fn the_closed_form_kl_matches_monte_carlo() {
     let context = &mut Context::new(200_000, rng);
     let (z, log_q) = posterior.repeat_rows(200_000).draw_with_log_density(context);
     let estimate = (log_q - StandardNormal { width: 3 }.log_density(&z, context)).mean();
-    assert_abs_diff_eq!(estimate.item(), posterior.kl_to_standard().item(), epsilon = 0.02);
+    assert_abs_diff_eq!(
+        estimate.item(),
+        posterior.kl_to_standard_by_unit().sum().item(),
+        epsilon = 0.02
+    );
 }

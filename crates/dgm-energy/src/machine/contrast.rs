@@ -123,6 +123,8 @@ pub struct Contrast {
     /// Gibbs sweeps in a step.
     pub k: usize,
     pub centre: bool,
+    /// A factor on the learning rate.
+    pub rate: f64,
     /// The mean that hidden units are drawn towards, and how hard.
     pub sparsity: [f64; 2],
     /// The rate of fast weights, which drive the chains alone (Tieleman and Hinton, 2009); 0 for none.
@@ -139,6 +141,7 @@ impl Contrast {
             chains,
             k,
             centre,
+            rate: 1.0,
             sparsity: [0.0; 2],
             fast_rate: 0.0,
             betas: Vec::new(),
@@ -177,8 +180,13 @@ impl Contrast {
             hidden = &hidden - excess.pad(0, 0, fantasies.rows());
         }
         let statistics = [Statistics { visible, hidden, data_rows: rows }];
-        let gradient =
-            descend(step, Phase::new("contrast"), vec![&mut *machine], &statistics, self.centre)?;
+        let gradient = descend(
+            step,
+            Phase::new("contrast").rate(self.rate),
+            vec![&mut *machine],
+            &statistics,
+            self.centre,
+        )?;
         if self.fast_rate > 0.0 {
             let fast = step.carried("fast");
             let pushed = |(index, gradient): (usize, Var<T>)| match fast

@@ -5,12 +5,13 @@ mod path;
 mod stack;
 
 use dgm_core::{
-    Activation, Context, Dataset, Domain, Error, Init, Param, Real, Result, State, Var, module,
+    Activation, Context, Dataset, Domain, Error, Init, Param, Real, Result, Rng, State, Subset,
+    Var, module,
 };
 use serde::{Deserialize, Serialize};
 
 pub use contrast::{Chains, Contrast, Statistics, descend};
-pub use path::{BinaryPath, softplus_gain};
+pub use path::BinaryPath;
 pub use stack::Stack;
 
 /// A kind of hidden unit, with total input a.
@@ -53,15 +54,17 @@ pub struct Machine<T: Real> {
     pub weight: Param<T>,
     pub visible_bias: Param<T>,
     pub hidden_bias: Param<T>,
-    /// The logits of the independent visible units that annealing starts from.
+    /// The logits of the independent visible and hidden units that annealing starts from.
     pub base: State<T>,
+    pub hidden_base: State<T>,
     pub units: HiddenUnits,
 }
 module!(Machine {
     weight: "weight",
     visible_bias: "visible_bias",
     hidden_bias: "hidden_bias",
-    base: "base_logits"
+    base: "base_logits",
+    hidden_base: "hidden_base_logits"
 });
 
 /// activation(x·w + bias), for a bias of either rank.
@@ -70,6 +73,25 @@ fn affine<T: Real>(x: &Var<T>, w: &Var<T>, bias: &Var<T>, activation: Activation
         1 => x.dense(w, Some(bias), activation, None),
         _ => (x.matmul(w) + bias).activate(activation),
     }
+}
+
+/// Rows enough for base rates.
+const BASE_ROWS: usize = 5000;
+
+/// Like [`base_logits`], from only some of `data`.
+pub fn rough_base_logits<T: Real>(
+    domain: Domain,
+    data: &dyn Dataset<T>,
+    seed: u64,
+    units: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
+) -> Result<Var<T>> {
+    let rows = Rng::seeded(seed).permutation(data.rows());
+    base_logits(
+        domain,
+        &Subset { of: data, indices: &rows[..rows.len().min(BASE_ROWS)] },
+        seed,
+        units,
+    )
 }
 
 /// The smoothed logits of the mean of each column of `units`, which gives them for a batch of `data`.
@@ -92,6 +114,7 @@ impl<T: Real> Machine<T> {
             visible_bias: init.zeros([visible])?,
             hidden_bias: init.zeros([hidden])?,
             base: init.state([visible], 0.0)?,
+            hidden_base: init.state([hidden], 0.0)?,
             units: HiddenUnits::Binary,
         })
     }
@@ -133,12 +156,13 @@ impl<T: Real> Machine<T> {
     /// The same distribution with the layers' roles exchanged.
     pub fn flipped(&self) -> Self {
         let (visible_bias, hidden_bias) = (self.hidden_bias.clone(), self.visible_bias.clone());
-        let base = State(Var::zeros([self.sizes()[1]]));
+        let (base, hidden_base) = (self.hidden_base.clone(), self.base.clone());
         Self {
             weight: Param(self.weight.transpose()),
             visible_bias,
             hidden_bias,
             base,
+            hidden_base,
             units: HiddenUnits::Binary,
         }
     }

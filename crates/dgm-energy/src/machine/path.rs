@@ -7,12 +7,16 @@ use super::{Machine, affine};
 use crate::LogZ;
 use crate::partition::{Path, sum_over_bits};
 
-/// With a the base logits, ln p*(v; β) = a·v + β(b − a)·v + Σⱼ softplus(β(cⱼ + v·Wⱼ)).
+/// With a and r the base logits of the two layers,
+///
+/// ln p*(v; β) = a·v + β(b − a)·v + Σⱼ softplus(rⱼ + β(cⱼ − rⱼ + v·Wⱼ)).
 pub struct BinaryPath<T: Real> {
     machine: Machine<T>,
     flipped: Machine<T>,
     /// b − a.
     gap: Var<T>,
+    /// r, unless it is zero.
+    rest: Option<Var<T>>,
 }
 
 /// Visible units, and the inputs that they give the hidden ones.
@@ -21,14 +25,19 @@ pub struct Layer<T: Real> {
     pub inputs: Var<T>,
 }
 
-/// Σⱼ softplus(to · inputⱼ) − softplus(from · inputⱼ).
-pub fn softplus_gain<T: Real>(inputs: &Var<T>, from: f64, to: f64) -> Var<T> {
-    ((inputs * to).softplus() - (inputs * from).softplus()).sum_each_row()
-}
-
 impl<T: Real> BinaryPath<T> {
     pub fn new(machine: Machine<T>) -> Self {
-        Self { flipped: machine.flipped(), gap: &*machine.visible_bias - &*machine.base, machine }
+        Self {
+            rest: Some(machine.hidden_base.0.clone()).filter(|rest| !rest.is_zero()),
+            flipped: machine.flipped(),
+            gap: &*machine.visible_bias - &*machine.base,
+            machine,
+        }
+    }
+
+    /// The hidden units' inputs at β.
+    fn warmed(&self, inputs: &Var<T>, beta: f64) -> Var<T> {
+        self.rest.iter().fold(inputs * beta, |inputs, rest| inputs + rest * (1.0 - beta))
     }
 
     /// One round of parallel tempering (Desjardins and others, 2010). `replicas[i]` holds chains at
@@ -59,7 +68,7 @@ impl<T: Real> Path<T> for BinaryPath<T> {
     type Chains = Layer<T>;
 
     fn base_log_z(&self) -> f64 {
-        self.machine.base.softplus().sum().item() + self.machine.sizes()[1] as f64 * 2_f64.ln()
+        self.machine.base.softplus().sum().item() + self.machine.hidden_base.softplus().sum().item()
     }
 
     fn start(&self, context: &mut Context<T>) -> Var<T> {
@@ -71,12 +80,13 @@ impl<T: Real> Path<T> for BinaryPath<T> {
     }
 
     fn log_ratio(&self, layer: &Layer<T>, from: f64, to: f64) -> Var<T> {
-        softplus_gain(&layer.inputs, from, to)
+        (self.warmed(&layer.inputs, to).softplus() - self.warmed(&layer.inputs, from).softplus())
+            .sum_each_row()
             + (&layer.visible * &self.gap).sum_each_row() * (to - from)
     }
 
     fn sweep(&self, layer: &Layer<T>, beta: f64, context: &mut Context<T>) -> Var<T> {
-        let hidden = context.bernoulli(&(&layer.inputs * beta).sigmoid()) * beta;
+        let hidden = context.bernoulli(&self.warmed(&layer.inputs, beta).sigmoid()) * beta;
         let bias = &self.gap * beta + &*self.machine.base;
         context.bernoulli(&affine(&hidden, &self.flipped.weight, &bias, Activation::Sigmoid))
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Rbm, RbmConfig};
 use crate::common;
-use crate::machine::{Chains, Contrast, HiddenUnits, base_logits};
+use crate::machine::{Chains, Contrast, HiddenUnits, base_logits, rough_base_logits};
 use crate::objectives::noise_contrast;
 use crate::partition::{final_log_z, validation_log_z};
 
@@ -169,6 +169,8 @@ impl<T: Real> Trainable<T> for Rbm<T> {
         deadline: Option<Instant>,
     ) -> Result<()> {
         if self.can_estimate() {
+            self.machine.hidden_base.0 =
+                rough_base_logits(self.domain(), data, seed, |x, _| self.machine.hidden_means(x))?;
             self.log_z.set(&[final_log_z(self, data, seed, deadline)?]);
         }
         Ok(())

@@ -135,7 +135,7 @@ fn the_replicated_softmax_finds_two_topics() {
     for chains in [Chains::Pcd, Chains::Cd] {
         let model = train(
             ReplicatedSoftmaxConfig::new(8)
-                .hidden(2)
+                .hidden(1)
                 .train(chains)
                 .build(&mut Rng::seeded(0))
                 .unwrap(),

@@ -11,7 +11,7 @@ const MARGIN: f64 = 1e-3;
 /// y = x + û tanh(w·x + b), whose determinant is 1 + (w·û) sech²(w·x + b).
 ///
 /// û is u moved along w until w·û > −1, which makes the map invertible. The inverse is found by
-/// bisection. A condition moves b.
+/// bisection. A condition moves w, u and b.
 #[derive(Clone, Debug)]
 pub struct Planar<T: Real = f32> {
     normal: Param<T>,
@@ -29,25 +29,45 @@ impl<T: Real> Planar<T> {
             normal: init.uniform([width], (3.0 / width as f64).sqrt())?,
             push: init.zeros([width])?,
             offset: init.uniform([1], 1.0)?,
-            condition: ConditionBias::new(conditions, 1, init)?,
+            condition: ConditionBias::new(conditions, 2 * width + 1, init)?,
         })
     }
 
-    /// û and w·û.
-    fn constrained_push(&self) -> (Var<T>, Var<T>) {
-        let (w, u) = (&*self.normal, &*self.push);
-        let free = (w * u).sum();
+    /// The plane of each of the context's rows, or one for them all if there is no condition.
+    fn planes(&self, context: &Context<T>) -> Planes<T> {
+        let (width, mut all) =
+            (self.normal.rows(), Var::concat(&[&self.normal, &self.push, &self.offset], 0));
+        all = all.reshape([1, all.rows()]);
+        if context.condition().is_some() {
+            // A tenth, so that it starts near the identity.
+            all = &all
+                + self.condition.apply(&Var::zeros([context.rows(), all.columns()]), context) * 0.1;
+        }
+        let (normal, u) = (all.slice(1, 0..width), all.slice(1, width..2 * width));
+        let free = dot(&normal, &u);
         let allowed = ((&free + (E - 1.0).ln()).softplus() - 1.0) * (1.0 - MARGIN);
-        let push = u + w * ((allowed - free) / (w.square().sum() + 1e-12));
-        let gain = (w * &push).sum();
-        (push, gain)
+        let push = u + &normal * ((allowed - free) / (dot(&normal, &normal) + 1e-12));
+        Planes {
+            gain: dot(&normal, &push),
+            normal,
+            push,
+            offset: all.slice(1, 2 * width..2 * width + 1),
+        }
     }
+}
 
-    /// w·x + b, `[n, 1]`.
-    fn height(&self, x: &Var<T>, context: &Context<T>) -> Var<T> {
-        let height = (x * &*self.normal).sum_each_row().reshape([x.rows(), 1]) + &*self.offset;
-        self.condition.apply(&height, context)
-    }
+/// w, û, b and w·û.
+struct Planes<T: Real> {
+    normal: Var<T>,
+    push: Var<T>,
+    offset: Var<T>,
+    gain: Var<T>,
+}
+
+/// Of each pair of rows, `[n, 1]`.
+fn dot<T: Real>(a: &Var<T>, b: &Var<T>) -> Var<T> {
+    let products = a * b;
+    products.sum_each_row().reshape([products.rows(), 1])
 }
 
 fn determinant<T: Real>(gain: &Var<T>, tanh: &Var<T>) -> Var<T> {
@@ -65,14 +85,18 @@ fn bisect(gain: f64, target: f64) -> f64 {
 
 impl<T: Real> Bijection<T> for Planar<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
-        let ((push, gain), tanh) = (self.constrained_push(), self.height(x, context).tanh());
+        let Planes { normal, push, offset, gain } = self.planes(context);
+        let tanh = (dot(x, &normal) + offset).tanh();
         (x + &tanh * push, determinant(&gain, &tanh).ln().sum_each_row())
     }
 
     fn inverse(&self, y: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
-        let ((push, gain), target) = (self.constrained_push(), self.height(y, context));
-        let root =
-            Var::from_fn(target.shape(), |row| bisect(gain.item(), target.values()[row].widen()));
+        let Planes { normal, push, offset, gain } = self.planes(context);
+        let target = dot(y, &normal) + offset;
+        let gains = gain.broadcast_to(target.shape());
+        let root = Var::from_fn(target.shape(), |row| {
+            bisect(gains.values()[row].widen(), target.values()[row].widen())
+        });
         // Two of Newton's steps from the root leave it there, and give it three orders of derivatives.
         let newton =
             |a: Var<T>| &a - (&a + &gain * a.tanh() - &target) / determinant(&gain, &a.tanh());

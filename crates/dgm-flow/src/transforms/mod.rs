@@ -87,3 +87,33 @@ impl<T: Real> Transform<T> for Affine {
         (y * undo.exp() - shift, undo)
     }
 }
+
+/// y = 2(g·x + (1 − g)·m), from the parameters (m, s), where g = σ(s).
+///
+/// It is the gated update of Kingma and others (2016), doubled so that it starts as the identity.
+#[derive(Clone, Copy, Debug)]
+pub struct Gated;
+
+impl Gated {
+    /// 2(1 − g)·m, and ln 2g.
+    fn shift_and_log_scale<T: Real>(planes: &Var<T>) -> (Var<T>, Var<T>) {
+        let closing = -planes.slice(0, 1..2);
+        (planes.slice(0, 0..1) * closing.sigmoid() * 2.0, 2_f64.ln() - closing.softplus())
+    }
+}
+
+impl<T: Real> Transform<T> for Gated {
+    fn parameters(&self) -> usize {
+        2
+    }
+
+    fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
+        let (shift, log_scale) = Self::shift_and_log_scale(planes);
+        (x * log_scale.exp() + shift, log_scale)
+    }
+
+    fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
+        let (shift, log_scale) = Self::shift_and_log_scale(planes);
+        ((y - shift) / log_scale.exp(), -log_scale)
+    }
+}

@@ -66,7 +66,7 @@ fn extended(chain: Chain<f64>, kind: usize, layout: Layout, rng: &mut Rng) -> Re
         13 => chain.then(Autoregressive::new(plain, spline, &[7], Activation::Elu, init)?),
         14 => chain.then(Inverse::of(Autoregressive::new(
             plain,
-            Affine,
+            Gated,
             &[7],
             Activation::Tanh,
             init,
@@ -209,7 +209,10 @@ fn the_series_and_its_gradient_are_unbiased_in_training_and_out_of_it() {
             );
             laws::randomise(&mut block, 0.5, &mut Rng::seeded(3));
             // Weights of one sign make a large trace.
-            block.parameters_mut().into_iter().for_each(|array| *array = array.square());
+            block
+                .parameters_mut()
+                .into_iter()
+                .for_each(|array| *array = array.square() * 0.3 + 0.3);
             block.refresh(200);
             block
         });

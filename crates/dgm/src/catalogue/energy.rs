@@ -1,6 +1,6 @@
 //! The energy-based models of the catalogue.
 
-use dgm_core::{Kind, TrainSettings};
+use dgm_core::Kind;
 use dgm_energy::{
     BoltzmannConfig, Chains, ConditionalRbmConfig, DbmConfig, DbnConfig, DeepAutoencoderConfig,
     EbmConfig, GaussianRbmConfig, HelmholtzConfig, LayerInput, RbmConfig, ReplicatedSoftmaxConfig,
@@ -8,7 +8,7 @@ use dgm_energy::{
 
 use super::DataKind::{Binary, Counts, Image, Real, Sequence};
 use super::recipe::Defaults;
-use super::{Entry, Facts, Family, LabelUse, Needs, can, decayed};
+use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can, decayed};
 use crate::pipeline::Intake;
 
 pub(super) const RBM: Entry = Entry {
@@ -151,9 +151,10 @@ fn dbn(facts: &Facts) -> DbnConfig {
 }
 
 fn dbm(facts: &Facts) -> DbmConfig {
-    let config =
-        DbmConfig::new(facts.width, facts.support, facts.classes).hidden(vec![units(facts); 2]);
-    config.pretrain(epochs(facts, 3000)).joint(epochs(facts, 1000))
+    let config = DbmConfig::new(facts.width, facts.support, facts.classes)
+        .hidden(vec![units(facts), units(facts) / 2]);
+    let chains = if facts.classes > 0 { Chains::Cd } else { Chains::Pcd };
+    config.train(chains).pretrain(epochs(facts, 3000)).joint(epochs(facts, 500))
 }
 
 fn deep_autoencoder(facts: &Facts) -> DeepAutoencoderConfig {
@@ -167,8 +168,4 @@ fn deep_autoencoder(facts: &Facts) -> DeepAutoencoderConfig {
 fn helmholtz(facts: &Facts) -> HelmholtzConfig {
     let first = facts.units(1, 16, 200);
     HelmholtzConfig::new(facts.width).hidden(vec![first, first / 2, first / 8])
-}
-
-fn as_they_are(_: &Facts, settings: TrainSettings) -> TrainSettings {
-    settings
 }

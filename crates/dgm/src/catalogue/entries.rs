@@ -1,14 +1,9 @@
-//! The registry, and the models of the families that have one each.
+//! The registry, and the one adversarial model.
 
 use dgm_adversarial::GanConfig;
-use dgm_core::Kind;
-use dgm_latent::VaeConfig;
 
-use super::DataKind::{Binary, Image, Real};
 use super::recipe::Defaults;
-use super::{
-    Entry, Facts, Family, LabelUse, Needs, autoregressive as ar, can, energy, flows, regularised,
-};
+use super::{Entry, Facts, Family, as_they_are, autoregressive as ar, can, energy, flows, latent};
 use crate::pipeline::Intake;
 
 pub(super) static ENTRIES: &[Entry] = &[
@@ -43,22 +38,21 @@ pub(super) static ENTRIES: &[Entry] = &[
     flows::PLANAR,
     flows::RADIAL,
     flows::NSF,
-    VAE,
+    latent::VAE,
+    latent::IWAE,
+    latent::BETA_VAE,
+    latent::INFO_VAE,
+    latent::CVAE,
+    latent::GUMBEL_VAE,
+    latent::M2,
+    latent::M1_M2,
+    latent::ADGM,
+    latent::SDGM,
+    latent::LVAE,
+    latent::VQ_VAE,
+    latent::AAE,
     WGAN_GP,
 ];
-
-const VAE: Entry = Entry {
-    name: "vae",
-    family: Family::Latent,
-    data: &[Binary, Real, Image],
-    likelihood: Some(Kind::Bound),
-    can: can!["score", "encode", "decode"],
-    about: "Variational autoencoder, scored by importance sampling",
-    labels: LabelUse::None,
-    needs: Needs::Rows,
-    intake: Intake::Any,
-    recipe: &Defaults { config: vae, training: regularised },
-};
 
 const WGAN_GP: Entry = Entry {
     name: "wgan-gp",
@@ -67,15 +61,9 @@ const WGAN_GP: Entry = Entry {
     can: can![],
     about: "Wasserstein GAN with a gradient penalty",
     intake: Intake::Stretched,
-    recipe: &Defaults { config: wgan_gp, training: |_, settings| settings },
-    ..VAE
+    recipe: &Defaults { config: wgan_gp, training: as_they_are },
+    ..latent::VAE
 };
-
-fn vae(facts: &Facts) -> VaeConfig {
-    VaeConfig::new(facts.width, facts.support)
-        .hidden(vec![facts.units(4, 128, 512); 2])
-        .latents((facts.width / 4).clamp(facts.width.min(12), 48))
-}
 
 fn wgan_gp(facts: &Facts) -> GanConfig {
     let penalty = if facts.width <= 4 { 0.1 } else { 10.0 };

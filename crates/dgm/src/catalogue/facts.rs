@@ -78,3 +78,7 @@ pub(super) fn regularised(facts: &Facts, settings: TrainSettings) -> TrainSettin
         100
     })
 }
+
+pub(super) fn as_they_are(_: &Facts, settings: TrainSettings) -> TrainSettings {
+    settings
+}

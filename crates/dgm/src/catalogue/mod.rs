@@ -5,6 +5,7 @@ mod energy;
 mod entries;
 mod facts;
 mod flows;
+mod latent;
 mod recipe;
 
 use dgm_core::{ImageShape, Kind, Rng, Support};
@@ -12,7 +13,7 @@ use dgm_data::Data;
 use serde::{Serialize, Serializer};
 
 pub(crate) use facts::Facts;
-use facts::{decayed, regularised};
+use facts::{as_they_are, decayed, regularised};
 pub(crate) use recipe::{AnyModel, Recipe};
 
 use crate::pipeline::Intake;

@@ -5,7 +5,7 @@ use std::any::Any;
 use dgm_ar::{ConvNade, GatedPixelCnn, Made, Nade, OrderlessNade, PixelCnn, PixelRnn, WaveNet};
 use dgm_core::{
     Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
-    Likelihood, ModelFile, Rng, Sample, Settings, TrainSettings, Trainable,
+    Likelihood, ModelFile, Rng, Sample, SampleClass, Settings, TrainSettings, Trainable,
 };
 use serde_json::Value;
 
@@ -40,6 +40,10 @@ pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> + Any {
     fn as_classifier(&self) -> Option<&dyn Classify<f32>> {
         None
     }
+
+    fn as_class_sampler(&self) -> Option<&dyn SampleClass<f32>> {
+        None
+    }
 }
 
 /// The methods of [`AnyModel`] for these capabilities.
@@ -67,6 +71,7 @@ macro_rules! able {
     (@ encode) => { able!(@ as_encoder: Encode); };
     (@ decode) => { able!(@ as_decoder: Decode); };
     (@ classify) => { able!(@ as_classifier: Classify); };
+    (@ sample_class) => { able!(@ as_class_sampler: SampleClass); };
     (@ $method:ident: $trait:ident) => {
         fn $method(&self) -> Option<&dyn $trait<f32>> {
             Some(self)
@@ -100,6 +105,9 @@ capabilities! {
     PixelRnn: [exact, impute];
     WaveNet: [exact];
     dgm_latent::Vae: [estimated, encode, decode];
+    dgm_latent::SemiSupervised: [estimated, encode, decode, classify, sample_class];
+    dgm_latent::VqVae: [encode, decode];
+    dgm_latent::Aae: [encode, decode, classify, sample_class];
     dgm_adversarial::Gan: [];
 }
 

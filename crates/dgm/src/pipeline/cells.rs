@@ -84,7 +84,9 @@ impl Cells {
             }
             (_, Intake::Bits) => {
                 let others = catalogue::names(|entry| {
-                    entry.intake == Intake::Any && entry.needs == Needs::Rows
+                    entry.labels == catalogue::LabelUse::None
+                        && entry.intake == Intake::Any
+                        && entry.needs == Needs::Rows
                 })
                 .join(", ");
                 refuse(

@@ -238,3 +238,87 @@ fn a_value_outside_a_units_range_is_named() {
     );
     assert!(counts.score(&rows, None).unwrap_err().to_string().contains("row 2, column `b`"));
 }
+
+#[test]
+fn a_vae_with_a_flow_posterior_still_sums_to_one() {
+    let bits = Data::from_array(
+        "bits",
+        (normal(500, 3, 0) + normal(500, 1, 1)).mapv(|z| f64::from(z > 0.0)),
+    )
+    .unwrap();
+    for posterior in ["planar", "iaf"] {
+        let fitted = run(
+            Fit::new(&bits)
+                .settings(Overrides::default().set("posterior", posterior).set("hidden", "16")),
+            "vae",
+            40,
+        );
+        assert!(fitted.to_file().weights.keys().any(|name| name.starts_with("flow.")));
+        let likelihood = fitted
+            .score(&Data::from_array("all", laws::all_rows(3, 2)).unwrap(), Some(20_000))
+            .unwrap();
+        assert_abs_diff_eq!(likelihood.log_prob.exp().sum(), 1.0, epsilon = 0.02);
+    }
+}
+
+#[test]
+fn a_pixelcnn_prior_learns_how_the_codes_of_an_image_go_together() {
+    // Every image is all black or all white, which codes drawn one by one would almost never be.
+    let pixels = Array2::from_shape_fn((400, 144), |(row, _)| (row % 2 * 255) as f64);
+    let images =
+        Data::from_array("images", pixels).unwrap().with_shape("12x12".parse().unwrap()).unwrap();
+    let samples = run(
+        Fit::new(&images).settings(Overrides::default().set("codes", "4").set("batch", "16")),
+        "vq-vae",
+        15,
+    )
+    .sample(40, 0)
+    .unwrap();
+    let shades = samples.to_array().mean_axis(Axis(1)).unwrap();
+    assert!(
+        shades.iter().filter(|shade| !(20.0..235.0).contains(*shade)).count() >= 36
+            && shades.std(0.0) > 100.0,
+        "{shades}"
+    );
+}
+
+#[test]
+fn a_semi_supervised_model_makes_the_label_asked_for_and_clusters_are_judged_by_labels() {
+    let values = normal(600, 2, 0) * 0.3
+        + Array2::from_shape_fn((600, 1), |(row, _)| (row % 2) as f64 * 4.0);
+    let rows = table(&["a", "b"], values)
+        .with_labels((0..600).map(|row| ["low", "high"][row % 2].into()).collect())
+        .unwrap();
+    for model in ["m2", "aae"] {
+        let fitted = run(Fit::new(&rows).labelled(20), model, 100);
+        let samples =
+            fitted.sample_with(100, &Sampling::default().given("label", "high"), 0).unwrap();
+        assert!(
+            samples.to_array().mean().unwrap() > 3.5 && samples.labels().unwrap()[0] == "high",
+            "{model}"
+        );
+        assert_eq!(fitted.evaluate(&rows, None).unwrap().error_rate, Some(0.0), "{model}");
+    }
+    let (unlabelled, settings) = (
+        rows.clone().without_labels(),
+        Overrides::default().set("mode", "clustering").set("clusters", "4"),
+    );
+    let fitted = run(Fit::new(&unlabelled).settings(settings), "aae", 100);
+    assert!(fitted.evaluate(&rows, None).unwrap().error_rate.unwrap() < 0.05);
+    assert!(
+        fitted
+            .classify(&rows)
+            .unwrap()
+            .labels()
+            .unwrap()
+            .iter()
+            .all(|cluster| "0123".contains(cluster.as_str()))
+    );
+    assert!(
+        fitted
+            .sample_with(1, &Sampling::default().given("label", "4"), 0)
+            .unwrap_err()
+            .to_string()
+            .contains("no class 4")
+    );
+}

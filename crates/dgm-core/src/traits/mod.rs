@@ -3,12 +3,17 @@
 //! Each capability has one required method on [`Var`]s, which is differentiable and trusts its
 //! input, and provided methods on `ndarray` arrays, which check it and work in parallel batches.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
+mod classes;
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, s};
+
+pub use classes::{Classify, SampleClass};
 
 use crate::map_ranges;
 use crate::{
-    Context, Dataset, Domain, Effort, Error, Kind, Likelihood, Module, Real, Result, Rng, Subset,
-    Support, Var,
+    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Support, Var,
 };
 
 /// A function from rows to rows, with weights.
@@ -54,24 +59,26 @@ pub trait Sample<T: Real>: Model<T> {
 
     /// `count` new rows. With the same generator, a shorter sample is the start of a longer one.
     fn sample(&self, count: usize, rng: &mut Rng) -> Result<Array2<T>> {
-        sample_in_batches(self, count, None, rng.seed())
+        sample_in_batches(self, count, rng.seed(), |_, _| ())
     }
 
     /// One new row for each row of `conditions`.
     fn sample_given(&self, conditions: ArrayView2<T>, rng: &mut Rng) -> Result<Array2<T>> {
-        sample_in_batches(self, conditions.nrows(), Some(conditions), rng.seed())
+        sample_in_batches(self, conditions.nrows(), rng.seed(), |rows, context| {
+            context.set_condition(Some(Var::from(&conditions.slice(s![rows, ..]))));
+        })
     }
 }
 
 fn sample_in_batches<T: Real>(
     model: &(impl Sample<T> + ?Sized),
     count: usize,
-    conditions: Option<ArrayView2<T>>,
     seed: u64,
+    describe: impl Fn(Range<usize>, &mut Context<T>) + Sync,
 ) -> Result<Array2<T>> {
     let batches = map_ranges(count, model.batch_rows(), |rows| {
         let mut context = Context::at(seed, rows.clone());
-        context.set_condition(conditions.map(|all| Var::from(&all.slice(s![rows, ..]))));
+        describe(rows, &mut context);
         model.domain().check_condition(&context)?;
         Ok(model.draw(&mut context).values().to_vec())
     });
@@ -143,45 +150,19 @@ pub trait Decode<T: Real>: Model<T> {
     /// How many numbers a code has.
     fn code_width(&self) -> usize;
 
+    /// What each of those numbers may be.
+    fn code_support(&self) -> Support {
+        Support::Real
+    }
+
     /// The mean row for each code: `[n, codes]` to `[n, d]`. For bits it is their probabilities.
     fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
     /// The mean row for each code.
     fn decode(&self, codes: &dyn Dataset<T>) -> Result<Array2<T>> {
-        let domain = Domain { width: self.code_width(), support: Support::Real, ..self.domain() };
+        let domain =
+            Domain { width: self.code_width(), support: self.code_support(), ..self.domain() };
         domain.map_rows(codes, self.batch_rows(), |codes, context| self.expand(codes, context))
-    }
-}
-
-/// A model that gives rows a class.
-pub trait Classify<T: Real>: Model<T> {
-    /// How many classes it knows; 0 if it was built without any.
-    fn classes(&self) -> usize;
-
-    /// ln p(class | x): `[n, d]` to `[n, classes]`.
-    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
-
-    /// The probability of each class for each row.
-    fn classify(&self, data: &dyn Dataset<T>) -> Result<Array2<T>> {
-        Error::require(self.classes() > 0, "classes", 0, "above 0 for a model that classifies")?;
-        self.domain()
-            .map_rows(data, self.batch_rows(), |x, context| self.log_posterior(x, context).exp())
-    }
-
-    /// −ln p(label | x) for each row, `[n]`; 0 where a row has no label.
-    fn label_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        -(self.log_posterior(x, context) * context.one_hot_labels(self.classes())).sum_each_row()
-    }
-
-    /// The share of the labelled rows whose most probable class is not their label.
-    fn error_rate(&self, data: &dyn Dataset<T>) -> Result<f64> {
-        let rows = Subset { of: data, indices: &data.labelled_rows() };
-        let is_wrong = |(row, odds): &(usize, ArrayView1<T>)| {
-            let best = (0..odds.len()).max_by(|&a, &b| odds[a].widen().total_cmp(&odds[b].widen()));
-            best != rows.label(*row)
-        };
-        Ok(self.classify(&rows)?.outer_iter().enumerate().filter(is_wrong).count() as f64
-            / rows.rows() as f64)
     }
 }
 

@@ -1,0 +1,164 @@
+//! The two phases of an adversarial autoencoder's step.
+
+use dgm_core::train::{Diagnosis, Loss, Phase, Step};
+use dgm_core::{
+    Context, Dataset, Encode, Error, Mmd, Model, Network, Real, Result, Rng, Support,
+    TrainSettings, Trainable, Var,
+};
+
+use super::{Aae, AaeMode, Inferred};
+use crate::diagnosis::{active_units, with_active_units};
+
+/// Labelled rows that are added to each step, as a share of its batch.
+const LABELLED_SHARE: f64 = 0.25;
+/// Validation compares the codes of at most this many rows with the prior.
+const COMPARED_ROWS: usize = 1000;
+
+impl<T: Real> Aae<T> {
+    /// The critic's logit that each of `styles` is from the prior, `[n]`. It sees the class too, so that a
+    /// style cannot give the class away: samples pair any style with any class.
+    fn judge_styles(&self, styles: &Var<T>, class: &Var<T>, context: &Context<T>) -> Var<T> {
+        let mut class = class.detach();
+        if self.config.mode == AaeMode::LabelRegularised {
+            let labels = context.one_hot_labels(self.config.classes);
+            class = Var::concat(
+                &[&labels, &(1.0 - labels.sum_each_row()).reshape([styles.rows(), 1])],
+                1,
+            );
+        }
+        self.critics.of_styles.apply(&Var::concat(&[styles, &class], 1)).sum_each_row()
+    }
+
+    fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let (inferred, from_prior) = (self.infer(x, true, context), self.draw_styles(context));
+        let mut loss = (-self.judge_styles(&from_prior, &inferred.class, context)).softplus()
+            + self.judge_styles(&inferred.style, &inferred.class, context).softplus();
+        if let Some(critic) = &self.critics.of_classes {
+            let one_hot = context.uniform(self.config.slots()).one_hot_largest();
+            loss = loss
+                + ((-critic.apply(&one_hot)).softplus() + critic.apply(&inferred.class).softplus())
+                    .sum_each_row();
+        }
+        Loss::mean(&loss)
+    }
+
+    /// Cross-entropy for numbers from 0 to 1, and else the squared error over a variance of 0.1.
+    fn reconstruction(
+        &self,
+        x: &Var<T>,
+        inferred: &Inferred<T>,
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        let outputs =
+            self.autoencoder.decoder.forward(&self.join(&inferred.style, &inferred.class), context);
+        if self.config.support == Support::Unit {
+            -outputs.bernoulli_log_prob(x)
+        } else {
+            (outputs - x).square().sum_each_row() * 5.0
+        }
+    }
+
+    fn autoencoder_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let (config, inferred) = (&self.config, self.infer(x, true, context));
+        let (reconstruction, fooling) = (
+            self.reconstruction(x, &inferred, context),
+            (-self.judge_styles(&inferred.style, &inferred.class, context)).softplus(),
+        );
+        let mut loss = &reconstruction + &fooling * config.adversarial;
+        if let Some((critic, log_class)) = self.critics.of_classes.as_ref().zip(inferred.log_class)
+        {
+            loss = loss
+                + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
+            if config.taught() > 0 {
+                loss = loss
+                    - (log_class * context.one_hot_labels(config.classes)).sum_each_row()
+                        * config.alpha;
+            }
+        }
+        if let Some(heads) = self.heads() {
+            let (slots, latents) = (heads.rows(), heads.columns());
+            let gaps =
+                ((heads.reshape([slots, 1, latents]) - &heads).square().sum_axis(2) + 1e-6).sqrt();
+            loss = loss
+                + ((config.margin - gaps).relu() * (1.0 - Var::identity(slots))).square().sum()
+                    / slots as f64;
+        }
+        Loss::mean(&loss).with("reconstruction", &reconstruction).with("fooling", &fooling)
+    }
+
+    /// MMD² between the styles of some of the rows and as many draws of the prior.
+    fn mismatch(&self, data: &dyn Dataset<T>, seed: u64) -> f64 {
+        let rng = &mut Rng::seeded(seed);
+        let mut rows = rng.permutation(data.rows());
+        rows.truncate(COMPARED_ROWS);
+        let context = &mut Context::new(rows.len(), rng);
+        let (x, from_prior) =
+            (data.batch(&rows, context), self.draw_styles(&mut Context::new(COMPARED_ROWS, rng)));
+        Mmd::scaled_to(&from_prior)
+            .squared(&from_prior, &self.infer(&x, true, context).style)
+            .item()
+    }
+
+    fn mean_reconstruction(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
+            self.reconstruction(x, &self.infer(x, true, context), context)
+        })
+    }
+}
+
+impl<T: Real> Trainable<T> for Aae<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        if self.config.taught() > 0 {
+            step.add_labelled_rows(LABELLED_SHARE)?;
+        }
+        step.minimise(
+            Phase::new("critic").independent_rows(1),
+            self,
+            |aae| &mut aae.critics,
+            Self::critic_loss,
+        )?;
+        step.minimise(
+            Phase::new("autoencoder").independent_rows(1),
+            self,
+            |aae| &mut aae.autoencoder,
+            Self::autoencoder_loss,
+        )
+    }
+
+    /// Good reconstructions alone would favour the weights that have got furthest from the prior.
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        Ok(self.mean_reconstruction(data, seed)? * (1.0 + 5.0 * self.mismatch(data, seed).max(0.0)))
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "loss"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new().momentum(0.5).beta2(0.99).warmup(50).validate_every(500).patience(6)
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        if let Some(row) = (0..data.rows())
+            .find(|&row| self.config.mode == AaeMode::Supervised && data.label(row).is_none())
+        {
+            let problem = format!(
+                "`supervised` needs a label on every row, and {} of them have one",
+                data.labelled_rows().len().max(row)
+            );
+            return Err(Error::Unsupported(problem + "; use `semi-supervised`"));
+        }
+        data.check_labels(self.config.taught())
+    }
+
+    fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        let diagnosis =
+            Diagnosis::default().figure("reconstruction", self.mean_reconstruction(data, 0)?);
+        let active = active_units(self, data, |x, context| self.code(x, context))?;
+        Ok(with_active_units(
+            diagnosis.figure("MMD² from the prior", self.mismatch(data, 0)),
+            active,
+            data.rows(),
+        ))
+    }
+}

@@ -1,0 +1,299 @@
+//! Kingma, Mohamed, Rezende and Welling, "Semi-supervised learning with deep generative models" (2014);
+//! Maaløe, Sønderby, Sønderby and Winther, "Auxiliary deep generative models" (2016).
+
+mod bound;
+mod joined;
+
+use dgm_core::dist::{DiagonalNormal, Output, OutputKind};
+use dgm_core::train::{Diagnosis, Loss, Phase, Step};
+use dgm_core::{
+    Activation, Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, Error,
+    EstimatedDensity, Init, Likelihood, Model, Real, Result, Sample, SampleClass, Support,
+    TrainSettings, Trainable, Var, module, persist, settings,
+};
+
+use crate::diagnosis::{active_units, with_active_units};
+use crate::{Vae, VaeConfig};
+use joined::Joined;
+
+const DEFAULT_SAMPLES: usize = 32;
+/// The classifier is averaged over this many draws of what it reads.
+const VOTES: usize = 16;
+
+settings! {
+    /// The settings of a [`SemiSupervised`] model.
+    pub struct SemiSupervisedConfig(
+        /// Cells in a row.
+        width: usize,
+        /// What a cell may hold.
+        support: Support,
+        /// Classes; 0 for a model of the rows alone.
+        classes: usize,
+    ) {
+        /// Dimensions of z.
+        latents: usize = 32,
+        /// Dimensions of the auxiliary variable a; 0 for none, which is M2.
+        auxiliary: usize = 0,
+        /// Whether the decoder reads a too, as in SDGM.
+        skip: bool = false,
+        /// Dimensions of the code of a first VAE, M1, that stands in for the row; 0 for none.
+        features: usize = 0,
+        /// Epochs of that VAE's own training, which come before the others.
+        pretrain: u64 = 30,
+        /// Units in each hidden layer of each network.
+        hidden: Vec<usize> = vec![256, 256],
+        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        activation: Activation = Activation::Relu,
+        /// α, the weight of a labelled row's classification loss.
+        alpha: f64 = 50.0,
+        /// Labelled rows that are added to each step, as a share of its batch.
+        labelled_share: f64 = 0.25,
+        /// Steps over which the weight of the KL first rises from zero.
+        kl_warmup: u64 = 0,
+        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        output: OutputKind = OutputKind::Mixture,
+    }
+}
+
+/// A VAE in which the class y is a latent variable that is sometimes seen: M2, M1+M2, ADGM or SDGM.
+///
+/// | | p | q |
+/// |---|---|---|
+/// | M2 | p(y) p(z) p(x \| y, z) | q(y \| x) q(z \| y, x) |
+/// | ADGM | the same, and p(a \| x, y, z) | q(a \| x) q(y \| a, x) q(z \| a, y, x) |
+/// | SDGM | p(y) p(z) p(a \| y, z) p(x \| a, y, z) | the same |
+///
+/// p(y) is uniform. A labelled row adds α ln q(y | …) to its bound, and an unlabelled row's bound sums over
+/// y. The likelihood is of the row alone, whatever its label. A code is z and then the class probabilities.
+pub struct SemiSupervised<T: Real = f32> {
+    config: SemiSupervisedConfig,
+    first: Option<Vae<T>>,
+    /// Of what the rest of the model sees: the row, or M1's code.
+    output: Output,
+    q_a: Option<Joined<T>>,
+    q_y: Joined<T>,
+    q_z: Joined<T>,
+    p_a: Option<Joined<T>>,
+    p_x: Joined<T>,
+}
+module!(SemiSupervised { first: "m1", q_a: "q_a", q_y: "q_y", q_z: "q_z", p_a: "p_a", p_x: "p_x" });
+persist!(SemiSupervised: SemiSupervisedConfig);
+
+impl Config for SemiSupervisedConfig {
+    type Model<T: Real> = SemiSupervised<T>;
+    const NAME: &str = "semi-supervised";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<SemiSupervised<T>> {
+        let Self { latents: z, auxiliary: a, skip, features, .. } = *self;
+        let (x, y) = (if features > 0 { features } else { self.width }, self.classes.max(1));
+        for (name, count) in [("width", x), ("classes", y), ("latents", z), ("auxiliary", a.max(1))]
+        {
+            Error::require_count(name, count)?;
+        }
+        Error::require(a > 0 || !skip, "auxiliary", a, "above 0 with `skip`")?;
+        Error::require_not_negative("alpha", self.alpha)?;
+        Error::require(
+            (0.0..=16.0).contains(&self.labelled_share),
+            "labelled_share",
+            self.labelled_share,
+            "from 0 to 16",
+        )?;
+        let first = VaeConfig::new(self.width, self.support)
+            .latents(vec![features])
+            .hidden(self.hidden.clone())
+            .output(self.output);
+        let first = (features > 0).then(|| first.assemble(init)).transpose()?;
+        let output = if features > 0 {
+            Output::Gaussian { components: 1 }
+        } else {
+            Output::new(self.support, self.output, 1)?
+        };
+        let mut network = |inputs: &[usize], outputs| {
+            Joined::new(inputs, &self.hidden, outputs, self.activation, init)
+        };
+        Ok(SemiSupervised {
+            config: self.clone(),
+            first,
+            output,
+            q_a: (a > 0).then(|| network(&[x], 2 * a)).transpose()?,
+            q_y: network(&[x, a], y)?,
+            q_z: network(&[x, a, y], 2 * z)?,
+            p_a: (a > 0).then(|| network(&[if skip { 0 } else { x }, y, z], 2 * a)).transpose()?,
+            p_x: network(&[if skip { a } else { 0 }, y, z], x.saturating_mul(output.parameters()))?,
+        })
+    }
+}
+
+impl<T: Real> SemiSupervised<T> {
+    /// The values of y, of which a model with no classes has one.
+    fn slots(&self) -> usize {
+        self.config.classes.max(1)
+    }
+
+    /// The parameters of p(x | …), where `pick` makes a from its prior for a model that needs it.
+    fn generate(
+        &self,
+        y: &Var<T>,
+        z: &Var<T>,
+        pick: impl FnOnce(DiagonalNormal<T>) -> Var<T>,
+    ) -> Var<T> {
+        match self.p_a.as_ref().filter(|_| self.config.skip) {
+            Some(p_a) => {
+                self.p_x.apply(&[&pick(DiagonalNormal::from_halves(&p_a.apply(&[y, z]))), y, z])
+            }
+            None => self.p_x.apply(&[y, z]),
+        }
+    }
+
+    fn training_loss(&self, x: &Var<T>, step: u64, context: &mut Context<T>) -> Loss<T> {
+        let kl_weight = ((step + 1) as f64 / self.config.kl_warmup as f64).min(1.0);
+        let parts = self.objective(&self.observe(x, context).0, context);
+        let [reconstruction, kl, labels] = [0, 1, 2].map(|part| parts.slice(1, part..part + 1));
+        let loss = &reconstruction + &kl * kl_weight + &labels * self.config.alpha;
+        Loss::mean(&loss)
+            .with("reconstruction", &reconstruction)
+            .with("kl", &kl)
+            .with("labels", &labels)
+    }
+}
+
+impl<T: Real> Model<T> for SemiSupervised<T> {
+    fn domain(&self) -> Domain {
+        self.first
+            .as_ref()
+            .map_or(Domain::new(self.config.width, self.output.support()), Model::domain)
+    }
+}
+
+impl<T: Real> EstimatedDensity<T> for SemiSupervised<T> {
+    fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
+        let samples = (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed);
+        self.domain().importance_bound(
+            data,
+            samples,
+            |_, _| (),
+            |_, x, context| {
+                let (seen, log_weight) =
+                    self.observe(&x.repeat_rows(context.rows() / x.rows()), context);
+                log_weight() + self.class_bounds(&seen, context).0.log_sum_exp(1)
+            },
+        )
+    }
+}
+
+impl<T: Real> Sample<T> for SemiSupervised<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        let (y, z) = (context.labels_or_draws(self.slots()), context.normal(self.config.latents));
+        let parameters = self.generate(&y, &z, |p_a| p_a.draw(context));
+        let seen = self.output.draw(&parameters, context);
+        self.first.iter().fold(seen, |code, first| first.draw_given(&code, context))
+    }
+}
+
+impl<T: Real> SampleClass<T> for SemiSupervised<T> {
+    fn drawn_classes(&self) -> usize {
+        self.config.classes
+    }
+}
+
+impl<T: Real> Classify<T> for SemiSupervised<T> {
+    fn classes(&self) -> usize {
+        self.config.classes
+    }
+
+    /// ln E q(y | a, x), over some draws that the row's content fixes.
+    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (votes, mut context) =
+            (if self.q_a.is_some() || self.first.is_some() { VOTES } else { 1 }, context.clone());
+        context.key_by_content(0, x);
+        let context = &mut context.repeated(votes);
+        let seen = self.output.as_input(&self.observe(&x.repeat_rows(votes), context).0);
+        let each = self.q_y.apply(&[&seen, &self.draw_auxiliary(&seen, context).0]).log_softmax(1);
+        each.reshape([x.rows(), votes, self.slots()]).log_sum_exp(1) - (votes as f64).ln()
+    }
+}
+
+impl<T: Real> Encode<T> for SemiSupervised<T> {
+    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let y = self.log_posterior(x, context).exp();
+        let seen = self
+            .output
+            .as_input(&self.first.iter().fold(x.clone(), |x, first| first.code(&x, context)));
+        let a = self.q_a.as_ref().map_or(Var::zeros([x.rows(), 0]), |q_a| {
+            DiagonalNormal::from_halves(&q_a.apply(&[&seen])).mean
+        });
+        let z = DiagonalNormal::from_halves(&self.q_z.apply(&[&seen, &a, &y])).mean;
+        Var::concat(&[&z, &y.slice(1, 0..self.config.classes)], 1)
+    }
+}
+
+impl<T: Real> Decode<T> for SemiSupervised<T> {
+    fn code_width(&self) -> usize {
+        self.config.latents + self.config.classes
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (z, y) = codes.split_columns(self.config.latents);
+        let y = if self.config.classes > 0 { y } else { Var::full([z.rows(), 1], 1.0) };
+        let seen = self.output.mean(&self.generate(&y, &z, |p_a| p_a.mean));
+        self.first.iter().fold(seen, |code, first| first.expand(&code, context))
+    }
+}
+
+impl<T: Real> Trainable<T> for SemiSupervised<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        if let Some(first) = self.first.as_mut().filter(|_| step.stage() == 0) {
+            return first.step(step);
+        }
+        if self.config.classes > 0 {
+            step.add_labelled_rows(self.config.labelled_share)?;
+        }
+        let (phase, number) =
+            (Phase::new("loss").independent_rows(self.slots().div_ceil(4)), step.number());
+        step.minimise(
+            phase,
+            self,
+            |all| all,
+            |model, x, context| model.training_loss(x, number, context),
+        )
+    }
+
+    /// The bound, and α times the classification loss of any labelled rows.
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        let weights = Var::from_fn([3], |part| if part == 2 { self.config.alpha } else { 1.0 });
+        self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
+            let (seen, log_weight) = self.observe(x, context);
+            (self.objective(&seen, context) * &weights).sum_each_row() - log_weight()
+        })
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "bound"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new().warmup(100).validate_every(500)
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        data.check_labels(self.config.classes)
+    }
+
+    fn pretraining(&self) -> Vec<u64> {
+        self.first.iter().map(|_| self.config.pretrain).collect()
+    }
+
+    fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        let parts = self.domain().column_means(data, 0, |x, context| {
+            self.objective(&self.observe(x, context).0, context)
+        })?;
+        let diagnosis = Diagnosis::default()
+            .figure("reconstruction", parts.values()[0].widen())
+            .figure("kl", parts.values()[1].widen());
+        Ok(with_active_units(
+            diagnosis,
+            active_units(self, data, |x, context| self.code(x, context))?,
+            data.rows(),
+        ))
+    }
+}

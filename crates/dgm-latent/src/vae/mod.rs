@@ -1,0 +1,311 @@
+//! Kingma and Welling, "Auto-encoding variational Bayes" (2014); Rezende, Mohamed and Wierstra,
+//! "Stochastic backpropagation and approximate inference in deep generative models" (2014).
+
+mod config;
+mod inference;
+mod objective;
+
+use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
+use dgm_core::train::{Diagnosis, Phase, Step};
+use dgm_core::{
+    Bijection, Context, Dataset, Decode, Distribution, Domain, Effort, Encode, EstimatedDensity,
+    IntoFact, Layout, Likelihood, Model, Network, Persist, Real, Result, Sample, TrainSettings,
+    Trainable, Var, module,
+};
+
+pub use config::{Posterior, VaeConfig};
+pub use objective::Objective;
+
+use crate::diagnosis::{active_units, with_active_units};
+use inference::{Categories, Drawing};
+
+const DEFAULT_SAMPLES: usize = 256;
+
+/// A variational autoencoder: p(x, z) = p(x | z¹) p(z¹ | z²) ⋯ p(zᴸ), with an encoder q(z | x). By default
+/// it maximises the evidence lower bound
+///
+/// ELBO = E_q ln p(x | z) − KL(q(z | x) ‖ p(z)) ≤ ln p(x).
+///
+/// The IWAE, β-VAE, InfoVAE, conditional, Gumbel-softmax and ladder VAEs are settings of it. However it was
+/// trained, it is validated and scored on a true bound.
+pub struct Vae<T: Real = f32> {
+    config: Option<VaeConfig>,
+    layout: Layout,
+    output: Output,
+    objective: Objective,
+    /// Units in the first stochastic layer.
+    latents: usize,
+    categories: Option<Categories>,
+    ladder: bool,
+    encoder: Box<dyn Network<T>>,
+    decoder: Box<dyn Network<T>>,
+    upper: Vec<Layer<T>>,
+    flow: Option<Box<dyn Bijection<T>>>,
+    /// Of the top layer; `None` for the standard normal, to which the KL has a closed form.
+    prior: Option<Box<dyn Distribution<T>>>,
+    /// What the trainer should count as a sample's passes through the weights.
+    passes: usize,
+}
+module!(Vae {
+    encoder: "encoder",
+    decoder: "decoder",
+    upper: "layers",
+    flow: "flow",
+    prior: "prior"
+});
+
+/// A stochastic layer above the first.
+struct Layer<T: Real> {
+    units: usize,
+    up: Box<dyn Network<T>>,
+    down: Box<dyn Network<T>>,
+}
+module!(Layer { up: "up", down: "down" });
+
+impl<T: Real> Layer<T> {
+    /// This layer's distribution, from the layer below.
+    fn infer(&self, below: &Var<T>, context: &mut Context<T>) -> DiagonalNormal<T> {
+        DiagonalNormal::from_halves(&self.up.forward(below, context))
+    }
+
+    /// The prior of the layer below, given this one.
+    fn predict(&self, z: &Var<T>, context: &mut Context<T>) -> DiagonalNormal<T> {
+        DiagonalNormal::from_halves(&self.down.forward(z, context))
+    }
+}
+
+impl<T: Real> Vae<T> {
+    /// A VAE with a standard normal prior and your own networks. `layout` may be a bare width. The encoder
+    /// maps rows to μ and then ln σ, `[n, 2 · latents]`. The decoder maps `[n, latents]` to the parameters
+    /// of `output`. Both must treat rows independently.
+    pub fn from_parts(
+        layout: impl IntoFact<Layout>,
+        latents: usize,
+        encoder: impl Network<T> + 'static,
+        decoder: impl Network<T> + 'static,
+        output: Output,
+    ) -> Self {
+        Self {
+            config: None,
+            layout: layout.into_fact(),
+            output,
+            objective: Objective::default(),
+            latents,
+            categories: None,
+            ladder: false,
+            encoder: Box::new(encoder),
+            decoder: Box::new(decoder),
+            upper: Vec::new(),
+            flow: None,
+            prior: None,
+            passes: 1,
+        }
+    }
+
+    /// The same VAE with another stochastic layer of `units` on top. `up` gives its μ and ln σ from the
+    /// layer below, and `down` gives those of the layer below from it.
+    ///
+    /// # Panics
+    /// If the VAE has categories or a flow.
+    #[must_use]
+    pub fn with_layer(
+        mut self,
+        units: usize,
+        up: impl Network<T> + 'static,
+        down: impl Network<T> + 'static,
+    ) -> Self {
+        assert!(
+            self.categories.is_none() && self.flow.is_none(),
+            "several layers must all be Gaussian"
+        );
+        self.upper.push(Layer { units, up: Box::new(up), down: Box::new(down) });
+        Self { config: None, ..self }
+    }
+
+    /// With `ladder`, each layer's upward estimate is made from the mean of the one below, and is combined
+    /// with the prior from the layer above in proportion to their precisions (Sønderby and others, 2016).
+    #[must_use]
+    pub fn with_ladder(self, ladder: bool) -> Self {
+        Self { config: None, ladder, ..self }
+    }
+
+    /// The same VAE with another prior over its top layer, which is trained with it.
+    ///
+    /// # Panics
+    /// If the VAE has categories.
+    #[must_use]
+    pub fn with_prior(self, prior: impl Distribution<T> + 'static) -> Self {
+        assert!(self.categories.is_none(), "categories have a uniform prior");
+        Self { config: None, prior: Some(Box::new(prior)), ..self }
+    }
+
+    /// The same VAE, whose Gaussian draws go forwards through `flow`. Any outputs of the encoder after μ and
+    /// ln σ are the flow's condition.
+    ///
+    /// # Panics
+    /// Unless the VAE has one Gaussian layer.
+    #[must_use]
+    pub fn with_flow(self, flow: impl Bijection<T> + 'static) -> Self {
+        assert!(
+            self.categories.is_none() && self.upper.is_empty(),
+            "a flow needs one Gaussian layer"
+        );
+        Self { config: None, flow: Some(Box::new(flow)), ..self }
+    }
+
+    /// The same VAE, to be trained on `objective`.
+    pub fn with_objective(self, objective: Objective) -> Result<Self> {
+        objective.check()?;
+        Ok(Self { config: None, objective, ..self })
+    }
+
+    /// −ln p(x | z) for one draw of z, and the KL, each `[n]`. Their sum is −ELBO.
+    pub fn reconstruction_and_kl(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        let latents = self.infer(&self.statistics(x, context), Drawing::ClosedKl, context);
+        (-self.log_likelihood(&latents.first, x, context), latents.total_kl())
+    }
+
+    /// What the encoder makes of `x`.
+    fn statistics(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.encoder.forward(&self.output.as_input(x), context)
+    }
+
+    /// ln p(x | z), where each row of `x` may have several of `z`.
+    pub(crate) fn log_likelihood(
+        &self,
+        z: &Var<T>,
+        x: &Var<T>,
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        self.output.log_prob(&self.decoder.forward(z, context), &x.repeat_rows(z.rows() / x.rows()))
+    }
+
+    /// ln p(x, z) − ln q(z | x) for each of the context's rows, which are several for each of `x`.
+    fn log_weights(&self, statistics: &Var<T>, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let latents = self.infer(
+            &statistics.repeat_rows(context.rows() / x.rows()),
+            Drawing::Sampled,
+            context,
+        );
+        self.log_likelihood(&latents.first, x, context) - latents.total_kl()
+    }
+
+    /// A draw of the code of a VAE of one Gaussian layer, and its log-density.
+    pub(crate) fn draw_code(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        DiagonalNormal::from_halves(&self.statistics(x, context)).draw_with_log_density(context)
+    }
+
+    /// A draw from p(x | z).
+    pub(crate) fn draw_given(&self, z: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.output.draw(&self.decoder.forward(z, context), context)
+    }
+
+    fn draw_top(&self, context: &mut Context<T>) -> Var<T> {
+        match (&self.prior, self.categories) {
+            (Some(prior), _) => prior.draw(context),
+            (_, Some(categories)) => {
+                categories.draw(&Var::zeros([context.rows(), self.code_width()]), None, context)
+            }
+            _ => StandardNormal { width: self.upper.last().map_or(self.latents, |top| top.units) }
+                .draw(context),
+        }
+    }
+}
+
+impl<T: Real> Model<T> for Vae<T> {
+    fn domain(&self) -> Domain {
+        self.layout.domain(self.output.support())
+    }
+}
+
+impl<T: Real> EstimatedDensity<T> for Vae<T> {
+    fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
+        self.domain().importance_bound(
+            data,
+            (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed),
+            |x, context| self.statistics(x, context),
+            |statistics, x, context| self.log_weights(statistics, x, context),
+        )
+    }
+}
+
+impl<T: Real> Sample<T> for Vae<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        let z = self
+            .upper
+            .iter()
+            .rfold(self.draw_top(context), |z, layer| layer.predict(&z, context).draw(context));
+        self.draw_given(&z, context)
+    }
+}
+
+impl<T: Real> Encode<T> for Vae<T> {
+    /// The first stochastic layer, drawn with no noise; for categories, their probabilities.
+    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.infer(&self.statistics(x, context), Drawing::Noiseless, context).first
+    }
+}
+
+impl<T: Real> Decode<T> for Vae<T> {
+    fn code_width(&self) -> usize {
+        self.latents * self.categories.map_or(1, |categories| categories.count)
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.output.mean(&self.decoder.forward(codes, context))
+    }
+}
+
+impl<T: Real> Trainable<T> for Vae<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let (objective, number, phase) = (self.objective, step.number(), Phase::new("loss"));
+        let phase = if objective.couples_rows() {
+            phase
+        } else {
+            phase.independent_rows(objective.k * self.passes)
+        };
+        step.minimise(phase, self, |all| all, |vae, x, context| vae.loss(x, number, context))
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        if self.objective.k > 1 {
+            return Ok(self
+                .estimate(data, Effort { samples: Some(self.objective.k), seed })?
+                .nll());
+        }
+        self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
+            let (reconstruction, kl) = self.reconstruction_and_kl(x, context);
+            reconstruction + kl
+        })
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "bound"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new().weight_decay(0.05).validate_every(300)
+    }
+
+    fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        let parts = self.domain().column_means(data, 0, |x, context| {
+            let (reconstruction, kl) = self.reconstruction_and_kl(x, context);
+            Var::concat(&[&reconstruction, &kl], 0).reshape([2, x.rows()]).transpose()
+        })?;
+        let diagnosis = Diagnosis::default()
+            .figure("reconstruction", parts.values()[0].widen())
+            .figure("kl", parts.values()[1].widen());
+        let active = active_units(self, data, |x, context| {
+            self.infer(&self.statistics(x, context), Drawing::Noiseless, context).all()
+        })?;
+        Ok(with_active_units(diagnosis, active, data.rows()))
+    }
+}
+
+impl<T: Real> Persist<T> for Vae<T> {
+    type Config = VaeConfig;
+
+    fn config(&self) -> Option<&VaeConfig> {
+        self.config.as_ref()
+    }
+}

@@ -1,0 +1,369 @@
+//! Van den Oord, Vinyals and Kavukcuoglu, "Neural discrete representation learning" (2017).
+
+use dgm_core::dist::{IndependentCells, Output};
+use dgm_core::nn::{Contracting, Conv, Dense, Expanding, Growing, Shrinking, Tower};
+use dgm_core::train::{Diagnosis, Loss, Phase, Step};
+use dgm_core::{
+    Activation, Config, Context, Dataset, Decode, Distribution, Domain, Encode, Error, ImageShape,
+    Init, Layout, Model, Network, Param, Real, Result, Sample, State, Support, TrainSettings,
+    Trainable, Var, Window, module, persist, settings,
+};
+use serde::{Deserialize, Serialize};
+
+/// The weight of a new batch in the running averages.
+const RATE: f64 = 0.02;
+/// A code is dead once it has less than this part of an even share.
+const DEAD: f64 = 0.02;
+
+/// How the codebook learns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Codebook {
+    /// Each code is a running mean of the vectors nearest to it.
+    MovingAverage,
+    /// By the gradient of its squared distance from them.
+    Gradient,
+}
+
+/// The distribution of the codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CodePrior {
+    /// Each position by itself.
+    Independent,
+    /// A PixelCNN over the grid of codes.
+    Pixelcnn,
+}
+
+settings! {
+    /// The settings of a [`VqVae`].
+    pub struct VqVaeConfig(
+        /// The rows: a width, or an image's shape.
+        layout: Layout,
+        /// `Unit` or `Real`.
+        support: Support,
+    ) {
+        /// Vectors in the codebook.
+        codes: usize = 64,
+        /// Numbers in each of those vectors.
+        dimensions: usize = 16,
+        /// For images, the channels of each convolution, which halves them; each pixel left gets a code.
+        channels: Vec<usize> = Vec::new(),
+        /// With no convolutions, the units in each hidden layer.
+        hidden: Vec<usize> = vec![128, 128],
+        /// With no convolutions, how many codes a row gets.
+        positions: usize = 1,
+        /// `moving-average` or `gradient`.
+        codebook: Codebook = Codebook::MovingAverage,
+        /// β, the weight of the encoder's squared distance from its codes.
+        commitment: f64 = 0.25,
+        /// `independent` or `pixelcnn`.
+        prior: CodePrior = CodePrior::Independent,
+    }
+}
+
+/// An autoencoder whose code is the nearest codebook vector e to each of the encoder's vectors z. It minimises
+///
+/// mean (x − decoder(e))² + β · mean (z − e)²,
+///
+/// and gradients pass from e straight to z. A code that falls out of use is moved to one of the batch's vectors.
+/// A prior over the codes learns alongside, so that it can sample. It has no likelihood.
+pub struct VqVae<T: Real = f32> {
+    config: VqVaeConfig,
+    encoder: Box<dyn Network<T>>,
+    decoder: Box<dyn Network<T>>,
+    /// `[codes, dimensions]`.
+    vectors: Param<T>,
+    /// The running share of the vectors that each code is nearest to.
+    shares: State<T>,
+    prior: Box<dyn Distribution<T>>,
+}
+module!(VqVae {
+    encoder: "encoder",
+    decoder: "decoder",
+    vectors: "codebook",
+    shares: "shares",
+    prior: "prior"
+});
+persist!(VqVae: VqVaeConfig);
+
+/// Convolutions down to the grid of codes, or up from it, with a 3×3 layer on that grid.
+struct GridEncoder<T: Real> {
+    shrinking: Shrinking<T>,
+    shape: ImageShape,
+    mixing: Conv<T>,
+    output: Dense<T>,
+}
+module!(GridEncoder { shrinking: "conv", mixing: "mixing", output: "output" });
+
+struct GridDecoder<T: Real> {
+    shape: ImageShape,
+    mixing: Conv<T>,
+    growing: Growing<T>,
+}
+module!(GridDecoder { mixing: "mixing", growing: "conv" });
+
+impl<T: Real> Network<T> for GridEncoder<T> {
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.output
+            .apply(&self.mixing.apply(&self.shape.unflatten(&self.shrinking.forward(x, context))))
+            .flatten_rows()
+    }
+}
+
+impl<T: Real> Network<T> for GridDecoder<T> {
+    fn forward(&self, vectors: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.growing
+            .forward(&self.mixing.apply(&self.shape.unflatten(vectors)).flatten_rows(), context)
+    }
+}
+
+/// Makes a prior over grids of this shape, whose cells have this many levels.
+type PriorBuilder<'a, T> =
+    &'a dyn Fn(ImageShape, usize, &mut Init) -> Result<Box<dyn Distribution<T>>>;
+
+impl VqVaeConfig {
+    /// Like [`assemble`](Config::assemble), with `prior` to build any but the independent one. This crate has
+    /// no PixelCNN of its own; `dgm::wired::Wired` hands in that of `dgm-ar`.
+    pub fn assemble_with<T: Real>(
+        &self,
+        prior: PriorBuilder<T>,
+        init: &mut Init,
+    ) -> Result<VqVae<T>> {
+        Error::require(
+            !self.support.is_discrete(),
+            "support",
+            self.support,
+            "real numbers, or numbers from 0 to 1",
+        )?;
+        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
+        Error::require(
+            (3..=1 << 16).contains(&self.codes),
+            "codes",
+            self.codes,
+            "from 3 to 65536",
+        )?;
+        Error::require_count("dimensions", self.dimensions)?;
+        Error::require_count("positions", self.positions)?;
+        Error::require_not_negative("commitment", self.commitment)?;
+        let (dimensions, activation) = (self.dimensions, Activation::Relu);
+        let tower = Tower {
+            layout: self.layout,
+            channels: &self.channels,
+            hidden: &self.hidden,
+            activation,
+        };
+        let (encoder, decoder, grid): (Box<dyn Network<T>>, Box<dyn Network<T>>, _);
+        if self.channels.is_empty() {
+            grid = ImageShape { height: 1, width: self.positions, channels: 1 };
+            encoder = Box::new(Contracting::new(tower, self.positions * dimensions, init)?);
+            decoder = Box::new(Expanding::new(tower, self.positions * dimensions, 1, init)?);
+        } else {
+            let shape = tower.shapes()?[self.channels.len()];
+            let [inwards, outwards] = [shape.channels, dimensions]
+                .map(|from| Conv::new(from, shape.channels, Window::square(3), activation, init));
+            let output = Dense::new(shape.channels, dimensions, Activation::Identity, init)?;
+            grid = ImageShape { channels: 1, ..shape };
+            encoder = Box::new(GridEncoder {
+                shrinking: tower.shrinking(init)?,
+                shape,
+                mixing: inwards?,
+                output,
+            });
+            decoder = Box::new(GridDecoder {
+                shape: ImageShape { channels: dimensions, ..shape },
+                mixing: outwards?,
+                growing: tower.growing(1, init)?,
+            });
+        }
+        let prior = match self.prior {
+            CodePrior::Independent => Box::new(IndependentCells::new(
+                grid.cells(),
+                Output::Categorical { levels: self.codes },
+                init,
+            )?),
+            CodePrior::Pixelcnn => prior(grid, self.codes, init)?,
+        };
+        let (vectors, shares) =
+            (init.uniform([self.codes, dimensions], 1.0)?, init.state([self.codes], 0.0)?);
+        Ok(VqVae { config: self.clone(), encoder, decoder, vectors, shares, prior })
+    }
+}
+
+impl Config for VqVaeConfig {
+    type Model<T: Real> = VqVae<T>;
+    const NAME: &str = "vq-vae";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<VqVae<T>> {
+        let advice =
+            "a `pixelcnn` prior needs `dgm-ar`; build or load this model through the `dgm` crate";
+        self.assemble_with(&|_, _, _| Err(Error::Unsupported(advice.into())), init)
+    }
+}
+
+impl<T: Real> VqVae<T> {
+    /// The share of the codebook that `data` uses.
+    pub fn codebook_use(&self, data: &dyn Dataset<T>) -> Result<f64> {
+        let counts = self
+            .domain()
+            .column_means(data, 0, |x, context| self.nearest(&self.embed(x, context)))?;
+        Ok(counts.values().iter().filter(|count| !count.is_zero()).count() as f64
+            / self.config.codes as f64)
+    }
+
+    /// The encoder's vectors, `[n · positions, dimensions]`.
+    fn embed(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.encoder
+            .forward(x, context)
+            .reshape([x.rows() * self.code_width(), self.config.dimensions])
+    }
+
+    /// The nearest code to each of the vectors `z`, one-hot.
+    fn nearest(&self, z: &Var<T>) -> Var<T> {
+        let vectors = self.vectors.detach();
+        (z.detach().matmul_transposed(&vectors) - vectors.square().sum_each_row() * 0.5)
+            .one_hot_largest()
+    }
+
+    /// One-hot codes as their numbers, `[n, positions]`.
+    fn numbered(&self, chosen: &Var<T>) -> Var<T> {
+        let numbers = Var::from_fn([self.config.codes], |code| code as f64);
+        (chosen * numbers)
+            .sum_each_row()
+            .reshape([chosen.rows() / self.code_width(), self.code_width()])
+    }
+
+    fn reconstruct(&self, vectors: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.decoder.forward(
+            &vectors.reshape([context.rows(), self.code_width() * self.config.dimensions]),
+            context,
+        )
+    }
+
+    fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let z = self.embed(x, context);
+        let chosen = self.nearest(&z);
+        let codes = chosen.matmul(&self.vectors);
+        let error = (self.reconstruct(&(&z + (&codes - &z).detach()), context) - x).square().mean();
+        let nll = -self.prior.log_density(&self.numbered(&chosen), context);
+        let mut loss = &error
+            + (&z - codes.detach()).square().mean() * self.config.commitment
+            + &nll / self.code_width() as f64;
+        if self.config.codebook == Codebook::Gradient {
+            loss = loss + (codes - z.detach()).square().mean();
+        }
+        Loss::mean(&loss).with("squared error", &error).with("prior", &nll)
+    }
+
+    /// Updates the shares and any moving averages from the vectors `z`, and revives dead codes among them.
+    fn tend_codebook(&mut self, z: &Var<T>, context: &mut Context<T>) {
+        let (chosen, codes) = (self.nearest(z), self.config.codes);
+        let (kept, gained) =
+            (&*self.shares * (1.0 - RATE), chosen.sum_axis(0) * (RATE / z.rows() as f64));
+        let (shares, mut vectors) = ((&kept + gained).reshape([codes, 1]), self.vectors.detach());
+        if self.config.codebook == Codebook::MovingAverage {
+            let sums =
+                vectors * kept.reshape([codes, 1]) + chosen.outer_sum(z) * (RATE / z.rows() as f64);
+            vectors = sums / shares.clamp(1e-30, 1.0);
+        }
+        // At the start every share is below this, so all the codes begin among the data.
+        let dead = (&self.shares.reshape([codes, 1]) * (1.0 - RATE))
+            .below(&Var::scalar(DEAD / codes as f64));
+        let picks = context
+            .uniform(1)
+            .values()
+            .iter()
+            .map(|u| (u.widen() * z.rows() as f64) as usize)
+            .collect();
+        self.vectors.0 = &vectors + (z.select(0, &picks) - &vectors) * &dead;
+        self.shares.0 = (shares + dead * (4.0 * DEAD / codes as f64)).reshape([codes]);
+    }
+}
+
+impl<T: Real> Model<T> for VqVae<T> {
+    fn domain(&self) -> Domain {
+        self.config.layout.domain(self.config.support)
+    }
+}
+
+impl<T: Real> Encode<T> for VqVae<T> {
+    /// The number of the code at each position.
+    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.numbered(&self.nearest(&self.embed(x, context)))
+    }
+}
+
+impl<T: Real> Decode<T> for VqVae<T> {
+    fn code_width(&self) -> usize {
+        self.prior.domain().width
+    }
+
+    fn code_support(&self) -> Support {
+        Support::Levels(self.config.codes)
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let vectors = self
+            .vectors
+            .select(0, &codes.values().iter().map(|code| code.widen() as usize).collect());
+        let rows = self.reconstruct(&vectors, context);
+        if self.config.support == Support::Unit { rows.clamp(0.0, 1.0) } else { rows }
+    }
+}
+
+impl<T: Real> Sample<T> for VqVae<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        let codes = self.prior.draw(context);
+        self.expand(&codes, context)
+    }
+}
+
+impl<T: Real> Trainable<T> for VqVae<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        // A part of the batch is enough for the running averages, and costs a second pass through the encoder.
+        let (x, mut context) = step.batch();
+        let some = x.rows().min((16 * self.config.codes).div_ceil(self.code_width()));
+        let z = self.embed(&x.slice(0, 0..some), &mut context);
+        self.tend_codebook(&z, &mut step.context(self.config.codes));
+        let passes = if self.config.channels.is_empty() { 1 } else { 4 };
+        step.minimise(Phase::new("loss").independent_rows(passes), self, |all| all, Self::loss)
+    }
+
+    /// The length of a row's description, to a precision of 0.001: its codes under the prior, and then its errors
+    /// under the Gaussian that suits them best.
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        let means = self.domain().column_means(data, seed, |x, context| {
+            let codes = self.code(x, context);
+            let terms = [
+                (self.expand(&codes, context) - x).square().sum_each_row(),
+                -self.prior.log_density(&codes, context),
+            ];
+            Var::concat(&terms.each_ref(), 0).reshape([2, x.rows()]).transpose()
+        })?;
+        let width = self.config.layout.width as f64;
+        Ok(0.5 * width * (means.values()[0].widen() / width / 1e-6).ln_1p()
+            + means.values()[1].widen())
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "description length"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new()
+            .batch(64)
+            .learning_rate(2e-3)
+            .beta2(0.99)
+            .warmup(50)
+            .validate_every(300)
+    }
+
+    fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        let (used, codes) = (self.codebook_use(data)?, self.config.codes);
+        let could_be_used = codes.min(data.rows() * self.code_width()) as f64;
+        let collapse = "the codebook has collapsed: less than a quarter of it is in use; try fewer `codes` or `dimensions`";
+        Ok(Diagnosis::default()
+            .figure("codebook use", used)
+            .warn_if(used * (codes as f64) < 0.25 * could_be_used, collapse))
+    }
+}

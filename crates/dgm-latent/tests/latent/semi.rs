@@ -1,0 +1,106 @@
+//! M2, M1+M2, ADGM and SDGM.
+
+use approx::assert_abs_diff_eq;
+use dgm_core::{Context, Var, laws};
+use dgm_latent::prelude::*;
+use dgm_latent::{SemiSupervised, SemiSupervisedConfig};
+
+use crate::{few, random, three_classes, train};
+
+fn variants(width: usize, classes: usize, hidden: usize) -> [SemiSupervisedConfig; 4] {
+    let m2 = SemiSupervisedConfig::new(width, Support::BINARY, classes)
+        .latents(2)
+        .hidden(vec![hidden])
+        .activation(Activation::Tanh);
+    [m2.clone(), m2.clone().auxiliary(2), m2.clone().auxiliary(2).skip(true), m2.features(3)]
+}
+
+#[test]
+fn the_unlabelled_bound_is_the_explicit_sum_over_labels() {
+    for config in &variants(3, 4, 5)[..3] {
+        let (model, x) = (random(config.clone(), 0.5), Var::from(&laws::all_rows(3, 2)));
+        let objective = |label: Option<usize>| {
+            let mut context = Context::at(0, 0..8);
+            context.set_labels(|_| label);
+            let parts = model.objective(&x, &mut context);
+            (-parts.slice(1, 0..2).sum_each_row(), -parts.slice(1, 2..3).sum_each_row())
+        };
+        // Σ_y q(y | x) (L(x, y) − ln q(y | x)).
+        let terms = (0..4)
+            .map(|label| objective(Some(label)))
+            .map(|(bound, log_q)| log_q.exp() * (bound - log_q));
+        laws::agree(
+            "bound",
+            objective(None).0.values(),
+            terms.reduce(|sum, term| sum + term).unwrap().values(),
+            1e-10,
+        )
+        .unwrap();
+    }
+}
+
+#[test]
+fn every_variant_sums_to_one_and_samples_as_it_scores() {
+    for config in variants(3, 2, 4).into_iter().chain([variants(3, 0, 4)[1].clone()]) {
+        let (model, rows) = (random(config, 0.2), laws::all_rows(3, 2));
+        crate::assert_is_a_distribution(&model);
+        let bound =
+            model.validation_loss(&Var::from(&rows).repeat_rows(500).to_matrix(), 0).unwrap();
+        assert!(bound > model.estimate(&rows, Effort::samples(1000)).unwrap().nll());
+    }
+}
+
+#[test]
+fn a_batch_of_labelled_and_unlabelled_rows_has_the_gradient_of_its_loss() {
+    let rows = laws::all_rows(3, 2);
+    let data = Labelled::new(&rows, (0..8).map(|row| (row % 3 > 0).then_some(row % 2))).unwrap();
+    for config in &variants(3, 2, 3)[..3] {
+        let loss = |model: &SemiSupervised<f64>| {
+            let context = &mut Context::at(0, 0..8);
+            model.objective(&data.batch(&Vec::from_iter(0..8), context), context)
+        };
+        laws::parameter_gradients(&mut random(config.clone(), 0.4), loss).unwrap();
+        laws::sharding(|| Ok(random(config.clone(), 0.4)), &data).unwrap();
+    }
+}
+
+#[test]
+fn every_variant_classifies_from_a_dozen_labels_and_makes_the_class_asked_for() {
+    let ((rows, labels), (test, test_labels), rng) =
+        (three_classes(600, 0), three_classes(300, 1), &mut Rng::seeded(0));
+    for config in variants(12, 3, 16) {
+        let mut model = config.clone().pretrain(300).build(rng).unwrap();
+        train(&mut model, &Labelled::new(&rows, few(&labels, 12)).unwrap(), 0.01, 80);
+        assert!(
+            model.error_rate(&Labelled::new(&test, test_labels.clone()).unwrap()).unwrap() < 0.05,
+            "{config:?}"
+        );
+        assert!(
+            (model.sample_classes(&test_labels, rng).unwrap() - &test).abs().mean().unwrap() < 0.25,
+            "{config:?}"
+        );
+        assert!(
+            (model.decode(&model.encode(&test).unwrap()).unwrap() - &test).abs().mean().unwrap()
+                < 0.2,
+            "{config:?}"
+        );
+        assert_abs_diff_eq!(model.classify(&test).unwrap().sum(), 300.0, epsilon = 0.01);
+        assert!(model.sample_classes(&[3], rng).is_err());
+    }
+}
+
+#[test]
+fn a_class_with_no_labelled_row_is_refused_and_training_is_reproducible() {
+    let ((rows, labels), build) = (three_classes(330, 0), || {
+        variants(12, 3, 8)[3].clone().pretrain(2).build(&mut Rng::seeded(0))
+    });
+    let error = Trainer::new()
+        .fit(
+            &mut build().unwrap(),
+            &Labelled::new(&rows, few(&labels, 2)).unwrap(),
+            &mut Rng::seeded(0),
+        )
+        .unwrap_err();
+    assert!(error.to_string().contains("no labelled training row"));
+    laws::reproducible(build, &Labelled::new(&rows, few(&labels, 30)).unwrap(), 3).unwrap();
+}
