@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use dgm::adversarial::GanConfig;
+use dgm::adversarial::{Constraint, GanConfig, GanLoss};
 use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
 use dgm::core::ndarray::{Array2, Axis};
 use dgm::core::train::{Optimiser, TrainState};
@@ -45,6 +45,25 @@ pub const TRAINING: &[(&str, Builder)] = &[
         let config =
             GanConfig::new(784, Support::Unit).hidden(vec![256, 256]).latents(64).critic_steps(1);
         Ok(training(config.build(rng)?, adam(), uniform(64, 784, rng)))
+    }),
+    ("dcgan", |rng| {
+        let config =
+            GanConfig::new(ImageShape { height: 32, width: 32, channels: 3 }, Support::Unit);
+        let config = config
+            .loss(GanLoss::NonSaturating)
+            .constraint(Constraint::None)
+            .critic_steps(1)
+            .latents(100);
+        let config = config
+            .channels(vec![32, 64, 128])
+            .hidden(Vec::new())
+            .critic_hidden(Vec::new())
+            .activation(Activation::Relu);
+        Ok(training(
+            config.batch_norm(true).critic_batch_norm(true).build(rng)?,
+            adam(),
+            uniform(64, 3072, rng),
+        ))
     }),
     ("realnvp", |rng| {
         let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]);

@@ -1,7 +1,13 @@
-//! Adversarial models: a generator learns to make rows that a critic cannot tell from real ones.
+//! Models that learn to make rows, and have no likelihood.
 //!
-//! They have no likelihood, so they implement neither `Density` nor `EstimatedDensity`. Training is
-//! validated on the maximum mean discrepancy of their samples, and keeps the best generator.
+//! - [`Gan`]: a generator learns to make rows that a critic cannot tell from real ones. Its [`GanLoss`],
+//!   [`Constraint`] and [`Architecture`] are independent choices.
+//! - [`MarkovGan`]: the generator is one step of a Markov chain.
+//! - [`Gmmn`]: a fixed kernel stands in for the critic.
+//! - [`Gsn`]: a denoising autoencoder, run as a Markov chain.
+//!
+//! Training is validated on the maximum mean discrepancy of samples, and keeps the best generator. Its
+//! diagnosis says when modes have collapsed.
 //!
 //! ```
 //! use dgm_adversarial::{GanConfig, prelude::*};
@@ -20,9 +26,21 @@
 //! gan.log_prob(&ndarray::array![[0.0_f32]]);
 //! ```
 
+mod critic;
 mod gan;
-mod penalty;
+mod gmmn;
+mod gsn;
+mod loss;
+mod markov;
+mod networks;
+mod scale;
+mod validation;
 
+pub use critic::{Constraint, gradient_penalty};
 pub use dgm_core::{self, prelude};
 pub use gan::{Gan, GanConfig};
-pub use penalty::gradient_penalty;
+pub use gmmn::{Gmmn, GmmnConfig};
+pub use gsn::{Gsn, GsnConfig};
+pub use loss::GanLoss;
+pub use markov::{MarkovGan, MarkovGanConfig, Operator};
+pub use networks::Architecture;

@@ -62,9 +62,9 @@ pub enum Command {
         /// A model file
         file: PathBuf,
     },
-    /// Give the mean negative log-likelihood of some rows, with its standard error
+    /// Give the mean negative log-likelihood of some rows, with its standard error, or judge samples against them
     #[command(after_help = "Example: dgm eval wine.safetensors test.csv")]
-    Eval(ScoreArgs),
+    Eval(EvalArgs),
     /// Give the log-probability of each row
     #[command(after_help = "Example: dgm score wine.safetensors test.csv -o scores.csv")]
     Score {
@@ -208,6 +208,18 @@ pub struct ScoreArgs {
 }
 
 #[derive(Args)]
+pub struct EvalArgs {
+    #[command(flatten)]
+    pub rows: ScoreArgs,
+    /// Judge samples too, as is always done for a model with no likelihood
+    #[arg(long)]
+    pub metrics: bool,
+    /// The training rows, to check that samples do not copy them
+    #[arg(long, value_name = "DATA")]
+    pub train: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct SampleArgs {
     /// A model file
     pub file: PathBuf,
@@ -223,6 +235,12 @@ pub struct SampleArgs {
     /// Scale a flow's noise; below 1, samples are more typical and less varied
     #[arg(long, value_name = "T")]
     pub temperature: Option<f64>,
+    /// Show each of N Markov chains after these numbers of steps; 0 is its start
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', conflicts_with_all = ["given", "temperature"])]
+    pub steps: Vec<usize>,
+    /// Begin those chains at the first N of these rows, and not at noise
+    #[arg(long, value_name = "DATA", requires = "steps")]
+    pub from: Option<PathBuf>,
     /// Take the rows as images of this shape; a square needs no flag
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,

@@ -4,6 +4,7 @@ mod args;
 mod catalogue;
 mod console;
 mod demo;
+mod eval;
 mod fit;
 mod input;
 mod progress;
@@ -54,7 +55,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Models { name: Some(name) } => catalogue::describe(console, &name),
         Command::Fit(args) => fit::run(console, &args, global.seed),
         Command::Info { file } => fit::info(console, &file),
-        Command::Eval(args) => rows::eval(console, &args),
+        Command::Eval(args) => eval::run(console, &args),
         Command::Score { rows, output } => rows::score(console, &rows, output.as_deref()),
         Command::Impute(args) => rows::impute(console, &args, global.seed),
         Command::Encode(args) => rows::encode(console, &args),

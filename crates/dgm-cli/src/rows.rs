@@ -5,49 +5,12 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::core::ndarray::Axis;
-use dgm::data::{Decimals, Format, Schema};
+use dgm::data::{Columns, Decimals, Format, Schema};
 use dgm::{Data, Fitted, Sampling};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
-use crate::console::{Console, table};
-
-pub fn eval(console: Console, args: &ScoreArgs) -> Result<()> {
-    let fitted = Fitted::load(&args.file)?;
-    let evaluation = fitted.evaluate(
-        &args.labels.read(&args.data, Some(fitted.schema()))?,
-        args.samples.map(usize::from),
-    )?;
-    let lines = [
-        ("rows", Some(evaluation.rows.to_string())),
-        (
-            "nll",
-            evaluation
-                .nll
-                .zip(evaluation.stderr)
-                .map(|(nll, stderr)| format!("{nll:.4} ± {stderr:.4} nats a row")),
-        ),
-        (
-            "reverse nll",
-            evaluation
-                .nll_reverse
-                .map(|nll| format!("{nll:.4}, by reverse AIS, which errs the other way")),
-        ),
-        ("bits/dim", evaluation.bits_per_dim.map(|bits| format!("{bits:.4}"))),
-        ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
-        ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
-        ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),
-        ("codebook use", evaluation.codebook_use.map(|share| format!("{:.0}%", 100.0 * share))),
-        ("mmd²", evaluation.mmd.map(|mmd| format!("{mmd:.6}"))),
-        ("kind", evaluation.kind.map(|kind| kind.to_string())),
-        ("measure", evaluation.measure.map(|measure| measure.to_string())),
-        ("method", Some(evaluation.method.clone())),
-    ];
-    console.result(
-        &json!(evaluation),
-        &table(lines.into_iter().filter_map(|(name, value)| Some([name.into(), value?]))),
-    )
-}
+use crate::console::Console;
 
 pub fn score(console: Console, args: &ScoreArgs, output: Option<&Path>) -> Result<()> {
     let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
@@ -72,14 +35,37 @@ pub fn score(console: Console, args: &ScoreArgs, output: Option<&Path>) -> Resul
 }
 
 pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<()> {
-    check(args.output.as_deref(), &[&args.file])?;
+    let format = check(
+        args.output.as_deref(),
+        &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
+    )?;
     let fitted = Fitted::load(&args.file)?;
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature);
     let options =
         args.given.iter().fold(options, |options, (column, value)| options.given(column, value));
-    let rows = fitted.sample_with(args.count, &options, seed)?;
+    let rows = match &args.from {
+        _ if args.steps.is_empty() => fitted.sample_with(args.count, &options, seed)?,
+        None => fitted.chains(args.count, &args.steps, seed)?,
+        Some(path) => {
+            let starts = Data::read_with(
+                path,
+                Columns { only: Some(fitted.schema()), ..Columns::default() },
+            )?;
+            fitted.chains_from(
+                &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
+                &args.steps,
+                seed,
+            )?
+        }
+    };
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
+    if let Some(path) =
+        args.output.as_deref().filter(|_| format == Format::Png && !args.steps.is_empty())
+    {
+        rows.write_picture(path, args.steps.len())?;
+        return report(console, rows.rows(), path, json!({"seed": seed}));
+    }
     emit(console, &rows, args.output.as_deref(), json!({"seed": seed}))
 }
 

@@ -375,3 +375,41 @@ fn a_closed_pipe_is_not_an_error() {
     drop(child.stdout.take());
     child.wait_with_output().unwrap().assert().success().stderr("");
 }
+
+#[test]
+fn a_model_with_no_likelihood_is_judged_by_its_samples_and_shows_its_chains() {
+    let folder = Folder::new();
+    let fit = folder.json("fit table.csv -m markov-gan --set sample_steps=3 --epochs 1 -o m");
+    assert!(fit["diagnosis"]["coverage"].is_number());
+    folder.fails("score m table.csv", 1, "no likelihood to score rows by; `dgm eval` judges its samples, and these models have one: rbm");
+    let eval = folder.json("eval m table.csv --train table.csv");
+    assert!(
+        ["mmd", "frechet", "precision", "recall", "two_sample_p_value"]
+            .iter()
+            .all(|key| eval[key].is_number())
+    );
+    assert!(
+        eval["two_sample_accuracy"].as_f64().unwrap() > 0.6
+            && eval["copying"]["unseen_copies"] == 1.0
+    );
+
+    let chains = folder.run("sample m -n 2 --steps 0,1,7 --from table.csv");
+    let lines = Vec::from_iter(chains.lines());
+    assert_eq!(
+        (lines.len(), lines[0], lines[1], lines[4]),
+        (7, "step;price;count", "0;0,00;0", "0;1,07;2")
+    );
+    assert!(lines[3].starts_with("7;"));
+    folder.fails("sample m --steps 3,1", 1, "rising");
+    folder.fails("sample m --steps 1 --from table.csv -o table.csv", 1, "table.csv");
+
+    folder.run("fit bits.csv --epochs 30 -o made");
+    folder.fails("sample made --steps 1", 1, "`markov-gan` and `gsn` have");
+    let eval = folder.json("eval made bits.csv --metrics");
+    assert!(eval["nll"].is_number() && eval["mmd"].as_f64().unwrap() < 0.02);
+    folder.fails(
+        "fit bits.csv -m wgan-gp --set critic_batch_norm=true -o g",
+        1,
+        "depends on the other rows",
+    );
+}

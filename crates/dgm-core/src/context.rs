@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
-use crate::{Real, Rng, State, Var};
+use crate::{Module, Name, Real, Rng, State, Var};
 
 /// The noise, the condition and the label of each row of a batch.
 ///
@@ -150,8 +150,18 @@ impl<T: Real> Context<T> {
         self.updates.push((state.values().as_ptr().addr(), value.detach()));
     }
 
-    pub(crate) fn into_updates(self) -> Vec<(usize, Var<T>)> {
-        self.updates
+    pub(crate) fn has_updates(&self) -> bool {
+        !self.updates.is_empty()
+    }
+
+    /// Gives the arrays of `module` the values asked for by [`update`](Self::update).
+    pub fn apply_updates(&self, module: &mut (impl Module<T> + ?Sized)) {
+        module.visit_mut(Name::ROOT, &mut |_, _, var| {
+            let address = var.values().as_ptr().addr();
+            if let Some((_, value)) = self.updates.iter().rfind(|(of, _)| *of == address) {
+                *var = value.clone();
+            }
+        });
     }
 
     /// The same context, for a training pass.

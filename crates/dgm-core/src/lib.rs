@@ -5,7 +5,7 @@
 //! - A [`Module`] owns named weights. [`nn`] has layers, and [`dist`] distributions.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
-//!   [`Decode`], [`Classify`], [`Impute`]). A [`Context`] brings each row its noise and its condition.
+//!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Context`] brings each row its noise and its condition.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
 //! - [`laws`] checks that all of these, and your own, do what they claim.
 //!
@@ -67,6 +67,7 @@ mod layout;
 mod likelihood;
 mod mmd;
 mod module;
+mod neighbours;
 pub mod nn;
 mod ops;
 mod parallel;
@@ -87,6 +88,7 @@ pub use layout::Layout;
 pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
 pub use mmd::Mmd;
 pub use module::{Module, Name, Param, Role, State, Weights};
+pub use neighbours::Neighbours;
 pub use ops::{Activation, Window, cholesky};
 pub use parallel::map_ranges;
 pub use real::Real;
@@ -94,8 +96,8 @@ pub use rng::Rng;
 pub use tape::{Adjoint, Shape, Var};
 pub use train::{TrainSettings, Trainable, Trainer};
 pub use traits::{
-    Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute, Model,
-    Network, Sample, SampleClass,
+    Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute,
+    MarkovChain, Model, Network, Sample, SampleClass,
 };
 pub use {ndarray, ndarray_rand};
 
@@ -103,7 +105,7 @@ pub use {ndarray, ndarray_rand};
 pub mod prelude {
     pub use crate::{
         Activation, Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity,
-        Given, ImageShape, Impute, Labelled, Layout, Model, Module, Persist, Rng, Sample,
-        SampleClass, Support, TrainSettings, Trainable, Trainer, ndarray,
+        Given, ImageShape, Impute, Labelled, Layout, MarkovChain, Model, Module, Persist, Rng,
+        Sample, SampleClass, Support, TrainSettings, Trainable, Trainer, ndarray,
     };
 }

@@ -1,48 +1,59 @@
 //! The maximum mean discrepancy (Gretton and others, "A kernel two-sample test", 2012).
 
-use crate::{Real, Var};
+use crate::{Neighbours, Real, Var};
 
-/// The kernel k(x, y) = mean over f of exp(−f‖x − y‖² / s), for f = 1, 4, 16, 64 and 256, where s is
-/// the mean squared distance between reference rows. The wide terms see the overall shape, and the
-/// narrow ones see separate modes.
+/// The kernel k(x, y) = mean over f of exp(−f‖x − y‖² / s), for f = 1, 4, 16, 64 and 256. The wide terms
+/// see the overall shape, and the narrow ones see separate modes.
 #[derive(Clone, Copy, Debug)]
 pub struct Mmd {
     spread: f64,
+    terms: i32,
 }
 
-const SHARPNESS: [f64; 5] = [1.0, 4.0, 16.0, 64.0, 256.0];
-
 impl Mmd {
-    /// The kernel that suits the scale of `reference`, `[n, d]`.
+    /// The kernel with s = `spread`.
+    pub fn new(spread: f64) -> Self {
+        Self { spread, terms: 5 }
+    }
+
+    /// The kernel whose s is the mean squared distance between the rows of `reference`, `[n, d]`.
     pub fn scaled_to<T: Real>(reference: &Var<T>) -> Self {
-        let spread =
-            2.0 * (reference - mean_row(reference)).square().sum().item() / reference.rows() as f64;
-        Self { spread: if spread > 0.0 { spread } else { 1.0 } }
+        let rows = reference.rows() as f64;
+        let spread = 2.0 * (reference - reference.sum_axis(0) / rows).square().sum().item() / rows;
+        Self::new(if spread > 0.0 { spread } else { 1.0 })
+    }
+
+    /// The same kernel with this many values of f, from 1 up by factors of 4.
+    #[must_use]
+    pub fn terms(self, terms: u8) -> Self {
+        Self { terms: terms.max(1).into(), ..self }
     }
 
     /// MMD² = E k(x, x′) + E k(y, y′) − 2 E k(x, y), for rows `[n, d]` and `[m, d]`. With two rows or
     /// more on each side the estimate is unbiased, and so may fall below zero. Time and memory grow
     /// as (n + m)².
     pub fn squared<T: Real>(self, x: &Var<T>, y: &Var<T>) -> Var<T> {
-        // Distances come from dot products, which cancel badly far from the origin.
-        let centre = mean_row(&x.detach());
-        let (x, y) = (x - &centre, y - &centre);
-        let within = |rows: &Var<T>| match rows.rows() as f64 {
-            1.0 => self.kernel_sum(rows, rows),
-            n => (self.kernel_sum(rows, rows) - n) / (n * (n - 1.0)),
+        let within = |rows: &Var<T>| match (rows.rows() as f64, self.mean_kernel(rows, rows).mean())
+        {
+            (1.0, mean) => mean,
+            (n, mean) => (mean * n - 1.0) / (n - 1.0),
         };
-        within(&x) + within(&y) - self.kernel_sum(&x, &y) * (2.0 / (x.rows() * y.rows()) as f64)
+        within(x) + within(y) - self.mean_kernel(y, x).mean() * 2.0
     }
 
-    fn kernel_sum<T: Real>(self, x: &Var<T>, y: &Var<T>) -> Var<T> {
-        let norms = x.square().sum_each_row().reshape([x.rows(), 1]) + y.square().sum_each_row();
-        let distances = (norms - x.matmul_transposed(y) * 2.0).relu();
-        let terms =
-            SHARPNESS.map(|sharpness| (&distances * (-sharpness / self.spread)).exp().sum());
-        terms.iter().fold(Var::scalar(0.0), |sum, term| sum + term) / SHARPNESS.len() as f64
+    /// E k(at, x) − E k(at, y) for each row of `at`: the function that best tells x from y.
+    pub fn witness<T: Real>(self, at: &Var<T>, x: &Var<T>, y: &Var<T>) -> Var<T> {
+        self.mean_kernel(at, x) - self.mean_kernel(at, y)
     }
-}
 
-fn mean_row<T: Real>(x: &Var<T>) -> Var<T> {
-    x.sum_axis(0) / x.rows() as f64
+    /// For each row of `at`, the mean of k over `rows`.
+    fn mean_kernel<T: Real>(self, at: &Var<T>, rows: &Var<T>) -> Var<T> {
+        let distances = Neighbours::new(rows).squared_distances(at);
+        // Past −40 a term is lost in any sum, and its products would be subnormal.
+        let term = |power| {
+            (&distances * (-4_f64.powi(power) / self.spread)).clamp(-40.0, 0.0).exp().sum_each_row()
+        };
+        let sum = (1..self.terms).fold(term(0), |sum, power| sum + term(power));
+        sum / (f64::from(self.terms) * rows.rows() as f64)
+    }
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use dgm_core::ndarray::{Array2, Axis};
 
 use crate::schema::same_name;
-use crate::{Decimals, Error, ImageShape, Result, Schema};
+use crate::{Decimals, Error, ImageShape, LabelColumn, Result, Schema};
 
 /// A matrix of finite numbers, stored as compactly as they allow.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +117,13 @@ impl Data {
             )));
         }
         Ok(Self { labels: Some(labels), ..self })
+    }
+
+    /// The same rows, with their labels written as a first column of this `name`.
+    #[must_use]
+    pub fn with_label_column(mut self, name: &str) -> Self {
+        self.schema.label_column = Some(LabelColumn { place: 0, name: name.into() });
+        self
     }
 
     /// The same rows with no labels.

@@ -22,7 +22,7 @@ pub struct Grid {
 impl Grid {
     /// Bytes are shown on the scale of [`Data::grey_levels`]; other values from their smallest, as
     /// black, to their largest.
-    pub fn of(data: &Data) -> Result<Self, String> {
+    pub fn of(data: &Data, across: usize) -> Result<Self, String> {
         if data.clips.is_some() {
             return Err("sound is not a picture; write .wav".into());
         }
@@ -38,7 +38,7 @@ impl Grid {
             return Err(format!("a picture has at most 4 channels, not {channels}"));
         }
         let zoom = (TILE_SIDE / height.max(width)).max(1);
-        let across = ((data.rows() as f64).sqrt().ceil() as usize).max(1);
+        let across = across.clamp(1, data.rows().max(1));
         let (tile_height, tile_width) = (height * zoom + GAP, width * zoom + GAP);
         let shape = ImageShape {
             height: data.rows().div_ceil(across) * tile_height + GAP,

@@ -55,10 +55,7 @@ impl Data {
             Format::Csv => write_file(path, |out| self.write_csv(out)),
             Format::Tsv => write_file(path, |out| self.write_text(out, b'\t')),
             Format::Npy => write_file(path, |out| self.write_npy(out)),
-            Format::Png => {
-                let grid = Grid::of(self).map_err(unfit)?;
-                write_file(path, |out| grid.write_png(out))
-            }
+            Format::Png => self.write_picture(path, (self.rows() as f64).sqrt().ceil() as usize),
             Format::Wav => {
                 let (Some(rate), Some(clips), Values::Bytes(levels)) =
                     (self.schema.sample_rate, &self.clips, &self.values)
@@ -72,6 +69,13 @@ impl Data {
                 })
             }
         }
+    }
+
+    /// Writes the rows as a PNG grid with this many images `across`.
+    pub fn write_picture(&self, path: impl AsRef<Path>, across: usize) -> Result<()> {
+        let path = path.as_ref();
+        let grid = Grid::of(self, across).map_err(|problem| Error::new(path.display(), problem))?;
+        write_file(path, |out| grid.write_png(out))
     }
 
     /// Writes the rows as they came: same header or none, separator and decimals.

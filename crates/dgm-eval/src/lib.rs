@@ -13,13 +13,22 @@
 
 mod baselines;
 mod clusters;
+mod features;
+mod frechet;
 mod metrics;
+mod neighbourhoods;
+mod network;
 mod parzen;
+mod two_sample;
 
 pub use baselines::{Gaussian, Independent};
 pub use clusters::clustering_accuracy;
-pub use metrics::{Coverage, MMD_ROWS, mmd_squared, mode_coverage};
+pub use features::Features;
+pub use frechet::{FRECHET_COLUMNS, frechet_distance};
+pub use metrics::{Coverage, MMD_ROWS, classifier_score, mmd_squared, mode_coverage};
+pub use neighbourhoods::{Copying, PrecisionRecall, copying, nearest_distances, precision_recall};
 pub use parzen::Parzen;
+pub use two_sample::{TwoSample, two_sample_test};
 
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{Domain, Error, Result, Support};
@@ -30,4 +39,15 @@ fn check(rows: ArrayView2<f64>, width: usize, support: Support) -> Result<()> {
         return Err(Error::NoRows);
     }
     Domain::new(width, support).map_batches(&rows, 1024, 0, |_, _| ()).map(drop)
+}
+
+/// Fails unless both sets have rows, of finite numbers and one width.
+fn check_both(real: ArrayView2<f64>, samples: ArrayView2<f64>) -> Result<()> {
+    check(real, real.ncols(), Support::Real)
+        .and_then(|()| check(samples, real.ncols(), Support::Real))
+}
+
+/// A standardised value, as a network can take it.
+fn narrow(value: f64) -> f32 {
+    value.clamp(-1e4, 1e4) as f32
 }

@@ -51,3 +51,15 @@ pub fn mode_coverage(
         counts.iter().filter(|&&count| 5 * count * centres.nrows() >= samples.nrows()).count();
     Ok(Coverage { found, near: counts.iter().sum::<usize>() as f64 / samples.nrows() as f64 })
 }
+
+/// exp E KL(p(y | x) ‖ p(y)), from a classifier's `probabilities` for each sample (Salimans and others, 2016). It runs
+/// from 1 to the number of classes, and is high when samples are each of a clear class and all classes appear. It
+/// never looks at real rows, so one perfect sample of each class scores best.
+pub fn classifier_score(probabilities: ArrayView2<f64>) -> Result<f64> {
+    check(probabilities, probabilities.ncols(), Support::Unit)?;
+    let (rows, surprise) =
+        (probabilities.nrows() as f64, |p: f64| if p > 0.0 { -p * p.ln() } else { 0.0 });
+    Ok(((probabilities.sum_axis(Axis(0)) / rows).mapv(surprise).sum()
+        - probabilities.mapv(surprise).sum() / rows)
+        .exp())
+}

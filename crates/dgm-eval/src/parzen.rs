@@ -4,7 +4,7 @@
 use std::f64::consts::TAU;
 
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
-use dgm_core::{Error, Result, Support, Var, map_ranges};
+use dgm_core::{Error, Neighbours, Result, Support, Var};
 
 use crate::check;
 
@@ -17,8 +17,8 @@ const STEP: f64 = 1.06;
 /// and Bethge, 2016). It is here to compare with papers that report it.
 #[derive(Clone, Debug)]
 pub struct Parzen {
-    /// The samples, less their mean, which keeps distances from cancelling.
-    centred: Var<f32>,
+    /// The samples, less their mean so that `f32` can hold them.
+    centred: Neighbours,
     mean: Array1<f64>,
     sigma: f64,
 }
@@ -29,7 +29,7 @@ impl Parzen {
         check(samples, samples.ncols(), Support::Real)?;
         Error::require_positive("sigma", sigma)?;
         let mean = samples.sum_axis(Axis(0)) / samples.nrows() as f64;
-        Ok(Self { centred: centre(samples, &mean), mean, sigma })
+        Ok(Self { centred: Neighbours::new(&centre(samples, &mean)), mean, sigma })
     }
 
     /// With the standard deviation that suits the rows `valid` best, which must not be the test rows.
@@ -83,12 +83,7 @@ impl Parzen {
         reduce: impl Fn(&Var<f32>) -> Var<f32> + Sync,
     ) -> Result<Array2<f64>> {
         check(rows, self.mean.len(), Support::Real)?;
-        let (rows, norms) = (centre(rows, &self.mean), self.centred.square().sum_each_row());
-        let blocks = map_ranges(rows.rows(), 96, |block| {
-            let rows = rows.slice(0, block);
-            let own = rows.square().sum_each_row().reshape([rows.rows(), 1]);
-            reduce(&(rows.matmul_transposed(&self.centred) * -2.0 + &norms + own).relu())
-        });
+        let blocks = self.centred.by_block(&centre(rows, &self.mean), reduce);
         Ok(Var::concat(&Vec::from_iter(&blocks), 0).matrix().mapv(f64::from))
     }
 }

@@ -1,9 +1,13 @@
 //! Metrics and baselines against closed forms.
 
 use approx::assert_abs_diff_eq;
-use dgm_core::ndarray::{Array2, array};
-use dgm_core::{Domain, Rng, Support, laws};
-use dgm_eval::{Coverage, Gaussian, Independent, mmd_squared, mode_coverage};
+use dgm_core::ndarray::{Array2, Axis, array};
+use dgm_core::{Domain, Layout, Rng, Support, laws};
+use dgm_eval::{
+    Copying, Coverage, Features, Gaussian, Independent, Parzen, PrecisionRecall, classifier_score,
+    copying, frechet_distance, mmd_squared, mode_coverage, nearest_distances, precision_recall,
+    two_sample_test,
+};
 
 fn normal(rows: usize, seed: u64) -> Array2<f64> {
     laws::normal([rows, 2], &mut Rng::seeded(seed)).to_matrix()
@@ -53,10 +57,9 @@ fn a_mode_needs_a_fifth_of_its_share() {
 
 #[test]
 fn a_parzen_window_is_a_mixture_of_gaussians_whose_width_suits_the_validation_rows() {
-    use dgm_core::ndarray::array;
-    let parzen = dgm_eval::Parzen::new(array![[1e6], [1e6 + 2.0]].view(), 0.5).unwrap();
+    let parzen = Parzen::new(array![[1e6], [1e6 + 2.0]].view(), 0.5).unwrap();
     let expected = (0.5 * (1.0 + (-8_f64).exp()) / (0.5 * std::f64::consts::TAU.sqrt())).ln();
-    approx::assert_abs_diff_eq!(
+    assert_abs_diff_eq!(
         parzen.log_prob(array![[1e6]].view()).unwrap()[0],
         expected,
         epsilon = 1e-5
@@ -65,8 +68,8 @@ fn a_parzen_window_is_a_mixture_of_gaussians_whose_width_suits_the_validation_ro
     // On one sample, the best width is the rows' own.
     let rows =
         dgm_core::laws::normal::<f64>([2000, 3], &mut dgm_core::Rng::seeded(0)).to_matrix() * 0.3;
-    let parzen = dgm_eval::Parzen::fit(array![[0.0, 0.0, 0.0]].view(), rows.view()).unwrap();
-    approx::assert_abs_diff_eq!(parzen.sigma(), 0.3, epsilon = 0.01);
+    let parzen = Parzen::fit(array![[0.0, 0.0, 0.0]].view(), rows.view()).unwrap();
+    assert_abs_diff_eq!(parzen.sigma(), 0.3, epsilon = 0.01);
 }
 
 #[test]
@@ -76,4 +79,143 @@ fn each_cluster_is_credited_with_its_commonest_label() {
         0.8
     );
     assert!(dgm_eval::clustering_accuracy(&[0], &["a", "b"]).is_err());
+}
+
+#[test]
+fn the_frechet_distance_has_its_closed_form() {
+    // A shift moves the mean alone, and doubling gives (2σ − σ)² along each principal axis.
+    let rows = normal(50, 0).dot(&array![[2.0, 1.0], [0.0, 0.25]]);
+    let centred = &rows - &rows.mean_axis(Axis(0)).unwrap();
+    let distance = |other: Array2<f64>| frechet_distance(centred.view(), other.view()).unwrap();
+    assert_abs_diff_eq!(distance(&centred + &array![3.0, 4.0]), 25.0, epsilon = 1e-9);
+    assert_abs_diff_eq!(
+        distance(&centred * 2.0),
+        centred.var_axis(Axis(0), 1.0).sum(),
+        epsilon = 1e-9
+    );
+    // Covariances that do not commute: for 2×2, tr √M = √(tr M + 2√det M).
+    let other = normal(70, 1).dot(&array![[1.0, -1.0], [0.5, 2.0]]);
+    let other = &other - &other.mean_axis(Axis(0)).unwrap();
+    let [a, b] = [&centred, &other].map(|rows| rows.t().dot(rows) / (rows.nrows() - 1) as f64);
+    let m = a.dot(&b);
+    let shared =
+        (m.diag().sum() + 2.0 * (m[[0, 0]] * m[[1, 1]] - m[[0, 1]] * m[[1, 0]]).sqrt()).sqrt();
+    assert_abs_diff_eq!(
+        distance(other),
+        a.diag().sum() + b.diag().sum() - 2.0 * shared,
+        epsilon = 1e-9
+    );
+
+    let few = laws::normal::<f64>([10, 64], &mut Rng::seeded(0)).to_matrix();
+    assert!((0.0..1e-9).contains(&frechet_distance(few.view(), few.view()).unwrap()));
+}
+
+#[test]
+fn mmd_has_its_closed_form_on_two_gaussians() {
+    // For N(0, I) and N(μ, I) in two dimensions, E exp(−c‖x − y‖²) = exp(−c‖μ‖² / (1 + 4c)) / (1 + 4c), and s = 4.
+    let term = |c: f64| 2.0 * (1.0 - (-c * 2.0 / (1.0 + 4.0 * c)).exp()) / (1.0 + 4.0 * c);
+    let expected = [1.0, 4.0, 16.0, 64.0, 256.0].map(|f| term(f / 4.0)).iter().sum::<f64>() / 5.0;
+    let found = mmd_squared(normal(1500, 1).view(), (normal(1500, 2) + 1.0).view()).unwrap();
+    assert_abs_diff_eq!(found, expected, epsilon = 0.01);
+}
+
+#[test]
+fn the_classifier_score_counts_the_clear_classes() {
+    for (probabilities, expected) in [
+        (Array2::eye(4), 4.0),
+        (Array2::from_elem((3, 4), 0.25), 1.0),
+        (array![[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]], 2.0),
+    ] {
+        assert_abs_diff_eq!(
+            classifier_score(probabilities.view()).unwrap(),
+            expected,
+            epsilon = 1e-12
+        );
+    }
+}
+
+#[test]
+fn neighbourhoods_match_counts_by_hand() {
+    // The real rows reach from −1 to 3, and the samples from 0.5 to 17.5.
+    let (real, samples) = (array![[0.0], [1.0], [2.0]], array![[1.5], [2.5], [4.0], [10.75]]);
+    assert_eq!(
+        precision_recall(real.view(), samples.view(), 1).unwrap(),
+        PrecisionRecall { precision: 0.5, recall: 2.0 / 3.0 }
+    );
+    assert_eq!(
+        nearest_distances((&real + 1e9).view(), (array![[1.0], [4.5]] + 1e9).view()).unwrap(),
+        [0.0, 2.5]
+    );
+    assert!(
+        precision_recall(real.view(), samples.view(), 3).is_err()
+            && nearest_distances(real.view(), normal(2, 0).view()).is_err()
+    );
+}
+
+#[test]
+fn the_two_sample_test_reaches_the_accuracy_of_the_best_classifier() {
+    // Means 2 apart can be told apart Φ(1) of the time, with an AUROC of Φ(√2).
+    let test = two_sample_test(normal(3000, 1).view(), (normal(3000, 2) + array![2.0, 0.0]).view())
+        .unwrap();
+    assert!(
+        (test.accuracy - 0.841).abs() < 0.02
+            && (test.auroc - 0.921).abs() < 0.015
+            && test.p_value < 1e-9,
+        "{test:?}"
+    );
+}
+
+/// Rows from the first `modes` of four, in turn.
+fn modes(rows: usize, modes: usize, seed: u64) -> Array2<f64> {
+    normal(rows, seed)
+        + Array2::from_shape_fn((rows, 2), |(row, axis)| 10.0 * ((row % modes) >> axis & 1) as f64)
+}
+
+#[test]
+fn every_metric_exposes_dropped_modes_and_only_distances_to_the_training_rows_expose_copying() {
+    let (train, test) = (modes(800, 4, 0), modes(800, 4, 1));
+    let classes = Vec::from_iter((0..800).map(|row| row % 4));
+    let classifier = Features::of_classifier(train.view(), Layout::rows(2), &classes).unwrap();
+    let autoencoder = Features::of_autoencoder(train.view(), Layout::rows(2)).unwrap();
+    let centres = array![[0.0, 0.0], [10.0, 0.0], [0.0, 10.0], [10.0, 10.0]];
+    // Each is made to fall as samples get better.
+    let faults = |samples: &Array2<f64>| {
+        let (real, samples) = (test.view(), samples.view());
+        let by_features = |features: &Features| {
+            frechet_distance(
+                features.of(real).unwrap().view(),
+                features.of(samples).unwrap().view(),
+            )
+            .unwrap()
+        };
+        [
+            mmd_squared(real, samples).unwrap().abs(),
+            frechet_distance(real, samples).unwrap(),
+            by_features(&classifier),
+            by_features(&autoencoder),
+            4.0 - classifier_score(classifier.probabilities(samples).unwrap().view()).unwrap(),
+            1.0 - precision_recall(real, samples, 3).unwrap().recall,
+            4.0 - mode_coverage(samples, centres.view(), 1.0).unwrap().found as f64,
+            (two_sample_test(real, samples).unwrap().accuracy - 0.5).abs(),
+            -Parzen::new(samples, 0.5).unwrap().log_prob(real).unwrap().mean().unwrap() - 4.2,
+        ]
+    };
+    let (fresh, dropping) = (modes(800, 4, 2), modes(800, 2, 2));
+    let [of_fresh, of_copier, of_dropping] = [&fresh, &train, &dropping].map(faults);
+    for metric in 0..of_fresh.len() {
+        assert!(
+            5.0 * of_fresh[metric].max(of_copier[metric]) < of_dropping[metric],
+            "{metric}: {of_fresh:?}, {of_copier:?}, {of_dropping:?}"
+        );
+    }
+    assert!(precision_recall(test.view(), dropping.view(), 3).unwrap().precision > 0.9);
+
+    let check = |samples: &Array2<f64>| copying(train.view(), test.view(), samples.view()).unwrap();
+    assert_eq!(check(&train), Copying { nearer: 1.0, copies: 1.0, unseen_copies: 0.0 });
+    assert!(check(&(&train + normal(800, 3) * 0.01)).nearer > 0.95);
+    assert!(
+        [check(&fresh), check(&dropping)]
+            .iter()
+            .all(|check| (check.nearer - 0.5).abs() < 0.05 && check.copies == 0.0)
+    );
 }

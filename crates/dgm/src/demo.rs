@@ -108,11 +108,12 @@ pub fn run(
                 ControlFlow::Continue(())
             });
             let fitted = fit.run()?.0;
-            let evaluation = fitted.evaluate(&test, None)?;
+            let likelihood =
+                fitted.model.has_likelihood().then(|| fitted.score(&test, None)).transpose()?;
             all.push(judge(
                 model,
                 model,
-                (evaluation.nll, evaluation.kind),
+                likelihood.map(|likelihood| (likelihood.nll(), likelihood.kind)).unzip(),
                 fitted.sample(SAMPLES, seed)?,
                 started,
             )?);

@@ -2,17 +2,13 @@
 
 use std::f64::consts::LN_2;
 
-use dgm_core::{Context, Dataset, Effort, Kind, Measure, Rng, Subset};
+use dgm_core::{Dataset, Effort, Kind, Measure, Subset};
 use dgm_data::Data;
 use dgm_energy::ReplicatedSoftmax;
 use dgm_latent::VqVae;
 use serde::Serialize;
 
-use crate::catalogue::Family;
-use crate::{Fitted, Result};
-
-/// An energy-based model needs a long chain for each sample, and so is judged on only this many.
-const CHAINS: usize = 256;
+use crate::{Fitted, Result, SampleMetrics};
 
 /// How well a model fits some rows.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -50,13 +46,13 @@ pub struct Evaluation {
     /// For a VQ-VAE, the share of its codes that the rows use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub codebook_use: Option<f64>,
-    /// For a model with no likelihood, the squared maximum mean discrepancy of its samples.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mmd: Option<f64>,
+    /// For a model with no likelihood, how its samples compare with the rows.
+    #[serde(flatten)]
+    pub samples: Option<SampleMetrics>,
 }
 
 impl Fitted {
-    /// The mean of [`score`](Self::score) or, for a model with no likelihood, a sample metric; and
+    /// The mean of [`score`](Self::score) or, for a model with no likelihood, [sample metrics](Self::judge_samples); and
     /// whatever else the model can be judged by.
     pub fn evaluate(&self, data: &Data, samples: Option<usize>) -> Result<Evaluation> {
         let encoded = self.for_scoring(data)?;
@@ -64,14 +60,14 @@ impl Fitted {
         if !self.model.has_likelihood() {
             return Ok(Evaluation {
                 rows: data.rows(),
-                method: "unbiased MMD² of samples against the rows".into(),
+                method: "samples against the rows".into(),
                 error_rate,
                 squared_error: self.squared_error(&encoded)?,
                 codebook_use: self
                     .model::<VqVae>()
                     .map(|model| model.codebook_use(&encoded))
                     .transpose()?,
-                mmd: Some(self.mmd(data)?),
+                samples: Some(self.judge_samples(data)?),
                 ..Evaluation::default()
             });
         }
@@ -128,18 +124,5 @@ impl Fitted {
                 (decoder.expand(&encoder.code(x, context), context) - x).square().sum_each_row()
             });
         Ok(Some(error?))
-    }
-
-    /// In the model's units, where columns have one scale.
-    fn mmd(&self, data: &Data) -> Result<f64> {
-        let some_of = |data: &Data| {
-            let mut rows = Rng::seeded(0).permutation(data.rows());
-            rows.truncate(dgm_eval::MMD_ROWS);
-            let batch = self.for_scoring(data)?.batch(&rows, &mut Context::at(0, 0..rows.len()));
-            Ok::<_, crate::Error>(batch.matrix().mapv(f64::from))
-        };
-        let count = if self.entry.family == Family::Energy { CHAINS } else { dgm_eval::MMD_ROWS };
-        let (real, samples) = (some_of(data)?, some_of(&self.sample(count, self.manifest.seed)?)?);
-        Ok(dgm_eval::mmd_squared(real.view(), samples.view())?)
     }
 }

@@ -1,7 +1,7 @@
 //! New rows, and new cells, from a fitted model.
 
 use dgm_ar::WaveNet;
-use dgm_core::ndarray::{Array1, Array2};
+use dgm_core::ndarray::{Array1, Array2, ArrayView2};
 use dgm_core::{Context, Given, Impute, Rng};
 use dgm_data::{Data, Filled, Gapped, MAX_CELLS};
 use dgm_energy::ConditionalRbm;
@@ -60,7 +60,9 @@ impl Fitted {
                 .with_clips(vec![sound.clip; count])?);
         }
         check_count("rows", count, self.schema().width() + pipeline.domain().conditions)?;
-        if let Some((class, model)) = class.zip(self.model.as_class_sampler()) {
+        if let Some((class, model)) =
+            class.zip(self.model.as_class_sampler()).filter(|_| pipeline.given_classes() == 0)
+        {
             let rows = pipeline.decode(&model.sample_classes(&vec![class; count], rng)?)?;
             let label = if self.clusterer().is_some() {
                 class.to_string()
@@ -74,9 +76,7 @@ impl Fitted {
             _ => vec![class.unwrap_or(0); count],
         };
         let given = Array2::<f64>::zeros((count, given.len())) + Array1::from(given);
-        let rows =
-            self.draw(&pipeline.conditions(&classes, given.view()), options.temperature, rng)?;
-        let rows = pipeline.complete(pipeline.decode(&rows)?, &classes, given.view())?;
+        let rows = self.draw_rows(&classes, given.view(), options.temperature, rng)?;
         match pipeline.sequences.filter(|sequences| sequences.labelled) {
             Some(sequences) => Ok(rows.with_labels(
                 (0..count).map(|row| (row / sequences.length + 1).to_string()).collect(),
@@ -138,6 +138,19 @@ impl Fitted {
                 able()
             ))),
         }
+    }
+
+    /// A whole row for each of these classes and values of the given columns.
+    pub(crate) fn draw_rows(
+        &self,
+        classes: &[usize],
+        given: ArrayView2<f64>,
+        temperature: Option<f64>,
+        rng: &mut Rng,
+    ) -> Result<Data> {
+        let pipeline = &self.manifest.pipeline;
+        let rows = self.draw(&pipeline.conditions(classes, given), temperature, rng)?;
+        pipeline.complete(pipeline.decode(&rows)?, classes, given)
     }
 
     /// One of the model's rows for each row of `conditions`.

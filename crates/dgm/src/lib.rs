@@ -23,6 +23,7 @@
 //! [`latent`] or [`adversarial`]. Each is also a crate of its own.
 
 pub mod catalogue;
+mod chains;
 mod classify;
 mod codes;
 pub mod demo;
@@ -31,6 +32,7 @@ mod evaluate;
 mod fit;
 mod fitted;
 mod generate;
+mod judge;
 mod output;
 mod pipeline;
 mod score;
@@ -44,6 +46,7 @@ pub use evaluate::Evaluation;
 pub use fit::Fit;
 pub use fitted::{Fitted, Info};
 pub use generate::Sampling;
+pub use judge::{CopyCheck, SampleMetrics};
 pub use output::check_output;
 pub use settings::{Overrides, Setting};
 pub use {
@@ -52,5 +55,5 @@ pub use {
 };
 
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"), include_str!("../../../docs/latent.md"))]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"), include_str!("../../../docs/latent.md"), include_str!("../../../docs/adversarial.md"), include_str!("../../../docs/evaluation.md"))]
 struct ExamplesInTheDocs;

@@ -52,7 +52,7 @@ impl Fitted {
         let refusal = || {
             let others = catalogue::names(|entry| entry.likelihood.is_some()).join(", ");
             Error::Request(format!(
-                "`{}` has no likelihood to score rows by; these have one: {others}",
+                "`{}` learns to make rows, and not how probable they are, so it has no likelihood to score rows by; `dgm eval` judges its samples, and these models have one: {others}",
                 self.entry.name
             ))
         };

@@ -1,17 +1,13 @@
 //! What a row of the results measures.
 
 use anyhow::{Context, Result};
-use dgm::Fitted;
-use dgm::data::builtin::Modes;
 use dgm::energy::Dbn;
-use dgm::eval::Parzen;
 use dgm::prelude::{Effort, EstimatedDensity};
+use dgm::{Data, Fitted};
 use serde::Deserialize;
 
 use super::data::Splits;
-
-const MODE_SAMPLES: usize = 5000;
-const PARZEN_SAMPLES: usize = 10_000;
+use super::samples;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,6 +27,14 @@ pub enum Measure {
     },
     /// The mean log-likelihood of the test rows, on a scale of 0 to 1, under a Parzen window on samples.
     Parzen,
+    /// The Fréchet distance of samples from the test rows. With `even`, each class must also be 5–15% of them.
+    Frechet {
+        even: bool,
+    },
+    /// That distance at the end of chains, of which most must also change class after their tenth step.
+    Chains,
+    /// The percentage of samples that are classified as the label asked for.
+    AsAsked,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,
@@ -48,40 +52,27 @@ impl Measure {
     pub fn take(
         self,
         fitted: &Fitted,
-        Splits { valid, test, .. }: &Splits,
+        splits: &Splits,
         samples: Option<usize>,
         floor: f64,
     ) -> Result<Figure> {
-        if let Self::Modes { near } = self {
-            let modes = if test.source() == "@ring" { Modes::ring() } else { Modes::grid() };
-            let samples = fitted.sample(MODE_SAMPLES, 0)?.to_array();
-            let coverage =
-                dgm::eval::mode_coverage(samples.view(), modes.centres.view(), modes.sigma)?;
-            let (found, text) = (
-                coverage.found as f64,
-                format!("{} modes, {:.0}% within 3σ", coverage.found, 100.0 * coverage.near),
-            );
-            return Ok(Figure {
-                rank: -found - coverage.near,
-                text,
-                meets_floor: found >= floor && coverage.near >= near,
-            });
+        match self {
+            Self::Modes { near } => samples::modes(fitted, splits, floor, near),
+            Self::Parzen => samples::parzen(fitted, splits, floor),
+            Self::Frechet { even } => samples::frechet(fitted, splits, floor, even),
+            Self::Chains => samples::chains(fitted, splits, floor),
+            Self::AsAsked => samples::as_asked(fitted, splits, floor),
+            _ => self.of_evaluation(fitted, &splits.test, samples, floor),
         }
-        if let Self::Parzen = self {
-            let valid = valid.as_ref().context("the bandwidth needs `valid_rows`")?;
-            let [samples, valid, test] = [&fitted.sample(PARZEN_SAMPLES, 0)?, valid, test]
-                .map(|rows| rows.to_array() / 255.0);
-            let log_prob = Parzen::fit(samples.view(), valid.view())?.log_prob(test.view())?;
-            let (mean, stderr) = (
-                log_prob.sum() / test.nrows() as f64,
-                log_prob.std(1.0) / (test.nrows() as f64).sqrt(),
-            );
-            return Ok(Figure {
-                rank: -mean,
-                text: format!("Parzen {mean:.0} ± {stderr:.0} ↑"),
-                meets_floor: mean >= floor,
-            });
-        }
+    }
+
+    fn of_evaluation(
+        self,
+        fitted: &Fitted,
+        test: &Data,
+        samples: Option<usize>,
+        floor: f64,
+    ) -> Result<Figure> {
         let all = fitted.evaluate(test, samples)?;
         if let (Self::PixelError { codes }, Some(error), Some(used)) =
             (self, all.squared_error, all.codebook_use)
@@ -131,7 +122,7 @@ impl Measure {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {
                 format!("{value}, {:.0}%", 100.0 * share)
             }
-            Self::ErrorRate => format!("{value}%"),
+            Self::ErrorRate | Self::AsAsked => format!("{value}%"),
             _ => value.to_string(),
         }
     }

@@ -2,6 +2,7 @@
 
 mod data;
 mod measure;
+mod samples;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -9,8 +10,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use dgm::Fit;
 use dgm::core::write_atomically;
+use dgm::{Fit, Overrides};
 use serde::Deserialize;
 
 use data::DataSet;
@@ -28,6 +29,9 @@ pub struct Args {
     /// Keep each row's model in this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
+    /// To tune: measure on the validation rows, or else the training rows, with these settings, or `epochs`, and record nothing
+    #[arg(long = "try", value_name = "KEY=VALUE", num_args = 0..)]
+    trial: Option<Vec<String>>,
     /// Rows by name, or by a prefix that ends in `*` [default: those with no result yet]
     rows: Vec<String>,
 }
@@ -81,6 +85,9 @@ pub fn run(args: &Args) -> Result<()> {
         figures.sort_by(|a, b| a.0.rank.total_cmp(&b.0.rank));
         let line = row.line(figures.get(figures.len() / 2).context("a row needs a seed")?);
         println!("{line}");
+        if args.trial.is_some() {
+            continue;
+        }
         let text = with_line(&std::fs::read_to_string(&page)?, &row.name, &line)?;
         write_atomically(&page, |out| out.write_all(text.as_bytes()))?;
     }
@@ -129,7 +136,17 @@ fn with_line(page: &str, name: &str, new: &str) -> Result<String> {
 impl Row {
     /// The figure, and the seconds of training behind it.
     fn run(&self, set: &DataSet, seed: u64, args: &Args) -> Result<(Figure, f64)> {
-        let splits = set.splits(&args.data, self.valid_rows, self.test_rows)?;
+        let mut splits = set.splits(&args.data, self.valid_rows, self.test_rows)?;
+        let (mut settings, mut epochs) = (Overrides::from(self.settings.clone()), self.epochs);
+        if let Some(trial) = &args.trial {
+            splits.test = splits.valid.clone().unwrap_or_else(|| splits.train.clone());
+            for pair in trial {
+                match pair.split_once('=').context("write a setting as KEY=VALUE")? {
+                    ("epochs", count) => epochs = Some(count.parse()?),
+                    (key, value) => settings = settings.set(key, value),
+                }
+            }
+        }
         // The labels that are kept are all that training may see.
         let valid = splits
             .valid
@@ -140,9 +157,9 @@ impl Row {
             .valid(valid.as_ref())
             .binarize(set.binarize)
             .sequences(set.sequence.is_some());
-        let fit = fit.model(self.model.as_deref()).settings(self.settings.clone().into());
+        let fit = fit.model(self.model.as_deref()).settings(settings);
         let mut shown = Instant::now();
-        let fit = fit.epochs(self.epochs).seed(seed).observe(|progress| {
+        let fit = fit.epochs(epochs).seed(seed).observe(|progress| {
             if shown.elapsed().as_secs() >= 30 {
                 let training = Vec::from_iter(progress.training());
                 let validation = progress.validations.last().map_or(f64::NAN, |latest| latest.loss);

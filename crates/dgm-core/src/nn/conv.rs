@@ -111,7 +111,8 @@ impl<T: Real> ConvTransposed<T> {
 
     /// From `[n, ⌈H/s⌉, ⌈W/s⌉, inputs]` to `[n, H, W, outputs]`, for `size` = `[H, W]`.
     pub fn apply(&self, x: &Var<T>, size: [usize; 2]) -> Var<T> {
-        (x.conv_transposed(&self.weight, &self.window, size) + &*self.bias)
+        x.conv_transposed(&self.weight, &self.window, size)
+            .scale_columns(&Var::full(self.bias.shape(), 1.0), &self.bias)
             .activate(self.activation)
     }
 }

@@ -18,10 +18,6 @@ impl<T: Real> Restore<T> {
     fn new(channels: usize, init: &mut Init) -> Result<Self> {
         Ok(Self { gain: init.zeros([channels])?, shift: init.zeros([channels])? })
     }
-
-    fn apply(&self, centred: Var<T>, variance: &Var<T>) -> Var<T> {
-        centred / (variance + EPSILON).sqrt() * (&*self.gain + 1.0) + &*self.shift
-    }
 }
 
 /// Standardises the channels of each position (Ba, Kiros and Hinton, 2016). Rows stay independent.
@@ -46,7 +42,8 @@ impl<T: Real> Network<T> for LayerNorm<T> {
             |x: &Var<T>| x.sum_axis(axis).reshape(x.shape().with(axis, 1)) / x.columns() as f64;
         let centred = x - mean(x);
         let variance = mean(&centred.square());
-        self.restore.apply(centred, &variance)
+        (centred / (variance + EPSILON).sqrt())
+            .scale_columns(&(&*self.restore.gain + 1.0), &self.restore.shift)
     }
 }
 
@@ -79,18 +76,56 @@ impl<T: Real> BatchNorm<T> {
 
 impl<T: Real> Network<T> for BatchNorm<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let Restore { gain, shift } = &self.restore;
         if !context.is_training() {
-            return self.restore.apply(x - &*self.mean, &self.variance);
+            let scale = (&**gain + 1.0) / (&*self.variance + EPSILON).sqrt();
+            return x.scale_columns(&scale, &(&**shift - &*self.mean * &scale));
         }
-        let positions = x.matrix().nrows();
-        let average =
-            |x: &Var<T>| x.reshape([positions, x.columns()]).sum_axis(0) / positions as f64;
-        let mean = average(x);
-        let centred = x - &mean;
-        let variance = average(&centred.square());
-        for (running, latest) in [(&self.mean, &mean), (&self.variance, &variance)] {
-            context.update(running, &**running * (1.0 - Self::RATE) + latest.detach() * Self::RATE);
+        let batch = Moments::of(&x.detach());
+        for (running, latest) in [(&self.mean, &batch.mean), (&self.variance, &batch.variance)] {
+            context.update(running, &**running * (1.0 - Self::RATE) + latest * Self::RATE);
         }
-        self.restore.apply(centred, &variance)
+        let y = batch
+            .centred
+            .scale_columns(&((gain.detach() + 1.0) * batch.inverse_deviation()), &shift.detach());
+        y.with_rule(&[x, gain, shift], move |back, input| {
+            let gradients = || match back.is_traced() {
+                true => Moments::of(&back.input(0)).gradients(back.gradient, &back.input(1)),
+                false => batch.gradients(back.gradient, &back.input(1)),
+            };
+            back.jointly(gradients)[input].clone()
+        })
+    }
+}
+
+/// Each channel's statistics over a batch.
+struct Moments<T: Real> {
+    mean: Var<T>,
+    variance: Var<T>,
+    centred: Var<T>,
+}
+
+impl<T: Real> Moments<T> {
+    fn of(x: &Var<T>) -> Self {
+        let count = x.matrix().nrows() as f64;
+        let mean = x.column_sums() / count;
+        let centred = x.scale_columns(&Var::full([x.columns()], 1.0), &-&mean);
+        Self { variance: centred.column_dots(&centred) / count, mean, centred }
+    }
+
+    fn inverse_deviation(&self) -> Var<T> {
+        1.0 / (&self.variance + EPSILON).sqrt()
+    }
+
+    /// Those of the input, the gain and the shift, from that of the output.
+    fn gradients(&self, g: &Var<T>, gain: &Var<T>) -> Vec<Var<T>> {
+        let (count, inverse) = (g.matrix().nrows() as f64, self.inverse_deviation());
+        let (of_shift, of_gain) = (g.column_sums(), g.column_dots(&self.centred) * &inverse);
+        let scale = (gain + 1.0) * &inverse;
+        let through_mean = g.scale_columns(&scale, &(&scale * &of_shift / -count));
+        let through_variance = self
+            .centred
+            .scale_columns(&(scale * inverse * &of_gain / -count), &Var::zeros([g.columns()]));
+        vec![through_mean + through_variance, of_gain, of_shift]
     }
 }

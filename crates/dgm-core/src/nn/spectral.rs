@@ -18,20 +18,28 @@ pub struct SpectralNorm<T: Real = f32> {
     window: Option<Window>,
     direction: State<T>,
     bound: f64,
+    /// Whether weights of a smaller norm are scaled up to the bound too.
+    exact: bool,
 }
 
 impl<T: Real> SpectralNorm<T> {
     /// `layer`, with a norm of at most `bound`.
     pub fn dense(layer: Dense<T>, bound: f64, init: &mut Init) -> Result<Self> {
         let direction = State(init.uniform([1, layer.weight.rows()], 1.0)?.0);
-        Ok(Self { layer, window: None, direction, bound }.settled(init))
+        Ok(Self { layer, window: None, direction, bound, exact: false }.settled(init))
     }
 
     /// `layer`, with a norm of at most `bound` on images of `size`.
     pub fn conv(layer: Conv<T>, size: [usize; 2], bound: f64, init: &mut Init) -> Result<Self> {
         let direction = State(init.uniform([1, size[0], size[1], layer.inputs()], 1.0)?.0);
         let window = Some(layer.window().clone());
-        Ok(Self { layer: layer.patch, window, direction, bound }.settled(init))
+        Ok(Self { layer: layer.patch, window, direction, bound, exact: false }.settled(init))
+    }
+
+    /// The same layer with weights W · c / σ, whose norm is then always c, as a GAN's critic wants.
+    #[must_use]
+    pub fn exactly(self) -> Self {
+        Self { exact: true, ..self }
     }
 
     fn settled(mut self, init: &Init) -> Self {
@@ -47,7 +55,8 @@ impl<T: Real> SpectralNorm<T> {
 
     /// The layer's output.
     pub fn apply(&self, x: &Var<T>) -> Var<T> {
-        let weight = &*self.layer.weight * (self.bound / self.norm().clamp(self.bound, f64::MAX));
+        let least = if self.exact { 0.0 } else { self.bound };
+        let weight = &*self.layer.weight * (self.bound / self.norm().clamp(least, f64::MAX));
         self.product(x, &weight, Some(&self.layer.bias), self.layer.activation)
     }
 

@@ -25,7 +25,7 @@ pub(super) fn layer<T: Real>(
     let y = y.with_rule(inputs, move |back, input| match input {
         0 => transposed(&f, back.gradient, &back.input(1)),
         1 => outer(&f, &back.input(0), back.gradient),
-        _ => back.gradient.reshape(back.gradient.matrix().shape()).sum_axis(0),
+        _ => back.gradient.column_sums(),
     });
     y.already_activated(activation)
 }

@@ -4,6 +4,7 @@ mod activation;
 mod arithmetic;
 mod bernoulli;
 mod bilinear;
+mod columns;
 mod conv;
 mod layout;
 mod linalg;

@@ -59,6 +59,9 @@ pub trait Trainable<T: Real>: Model<T> {
         Ok(())
     }
 
+    /// Brings running statistics up to date, after the weights have been replaced by their average.
+    fn recalibrate(&mut self, _data: &dyn Dataset<T>, _seed: u64) {}
+
     /// Does what is left once the weights are final, by `deadline` if there is one.
     fn finish(
         &mut self,

@@ -221,6 +221,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     fn measure(&mut self) -> Result<(f64, Weights<T>)> {
         let (started, current) = (Instant::now(), self.model.weights());
         self.state.load_average(self.model);
+        self.model.recalibrate(self.train, self.state.stream(Stream::Validate).stream(1).seed());
         let weights = self.model.weights();
         let rows = Subset { of: self.valid, indices: &self.valid_rows() };
         let loss = self.model.validation_loss(&rows, self.state.stream(Stream::Validate).seed());

@@ -7,7 +7,7 @@ use super::TrainState;
 use super::optimiser::{self, ShardGradients};
 use crate::map_ranges;
 use crate::module::AFTER_STEP;
-use crate::{Context, Dataset, Density, Error, Module, Name, Real, Result, Rng, Var};
+use crate::{Context, Dataset, Density, Error, Module, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
@@ -185,7 +185,9 @@ impl<T: Real> Step<'_, T> {
             let Loss { mean, mut parts } = loss(model, &x, &mut context);
             parts.insert(0, (phase.name, mean.item()));
             parts.iter_mut().for_each(|(_, value)| *value *= share);
-            ((mean * share).gradients(&variables), (parts, context.into_updates()))
+            // A traced condition would keep the tape alive.
+            context.set_condition(None);
+            ((mean * share).gradients(&variables), (parts, context))
         });
         drop(traced);
         part(model)
@@ -193,13 +195,14 @@ impl<T: Real> Step<'_, T> {
             .into_iter()
             .for_each(|parameter| *parameter = parameter.detach());
 
-        let (gradients, (parts, updates)): (Vec<_>, (Vec<_>, Vec<_>)) = results.into_iter().unzip();
-        if !updates[0].is_empty() {
+        let (gradients, (parts, contexts)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            results.into_iter().unzip();
+        if contexts[0].has_updates() {
             assert!(
                 phase.passes_per_row.is_none(),
                 "a layer keeps batch statistics, so the rows are not independent"
             );
-            apply_updates(model, &updates[0]);
+            contexts[0].apply_updates(model);
         }
         for (index, &(name, _)) in parts[0].iter().enumerate() {
             self.report(name, parts.iter().map(|shard| shard[index].1).sum());
@@ -270,14 +273,4 @@ impl<T: Real> Step<'_, T> {
         part.refresh(AFTER_STEP);
         Ok(())
     }
-}
-
-fn apply_updates<T: Real>(model: &mut (impl Module<T> + ?Sized), updates: &[(usize, Var<T>)]) {
-    model.visit_mut(Name::ROOT, &mut |_, _, var| {
-        if let Some((_, value)) =
-            updates.iter().rfind(|(address, _)| *address == var.values().as_ptr().addr())
-        {
-            *var = value.clone();
-        }
-    });
 }

@@ -3,12 +3,14 @@
 //! Each capability has one required method on [`Var`]s, which is differentiable and trusts its
 //! input, and provided methods on `ndarray` arrays, which check it and work in parallel batches.
 
+mod chain;
 mod classes;
 
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, s};
 
+pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 
 use crate::map_ranges;

@@ -197,3 +197,16 @@ fn batch_norm_scores_with_the_statistics_that_it_trained_on() {
 fn batch_norm_cannot_be_sharded() {
     trained_batch_norm(Phase::new("loss").independent_rows(1));
 }
+
+#[test]
+fn batch_norm_has_the_derivatives_of_its_formula() {
+    let rng = &mut Rng::seeded(0);
+    let (mut norm, x, weights) =
+        (BatchNorm::new(3, &mut init()).unwrap(), normal([2, 2, 3], rng), normal([2, 2, 3], rng));
+    norm.parameters_mut().into_iter().for_each(|parameter| *parameter = normal([3], rng));
+    let forward = |norm: &BatchNorm<f64>, x: &V| {
+        (norm.forward(x, &mut Context::at(0, 0..2).for_training()) * &weights).tanh()
+    };
+    laws::derivatives(&|x| forward(&norm, &x[0]), std::slice::from_ref(&x), 2).unwrap();
+    laws::parameter_gradients(&mut norm, |norm| forward(norm, &x)).unwrap();
+}

@@ -112,7 +112,7 @@ impl<T: Real> Trainable<T> for Aae<T> {
             step.add_labelled_rows(LABELLED_SHARE)?;
         }
         step.minimise(
-            Phase::new("critic").independent_rows(1),
+            Phase::new("critic").independent_rows(1).rate(self.config.critic_rate),
             self,
             |aae| &mut aae.critics,
             Self::critic_loss,

@@ -74,6 +74,8 @@ settings! {
         critic: Vec<usize> = vec![128, 128],
         /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
+        /// The critics' learning rate, as a multiple of the autoencoder's.
+        critic_rate: f64 = 1.0,
         /// The weight of fooling the critic of codes, beside a row's reconstruction loss.
         adversarial: f64 = 10.0,
         /// The weight of fooling the critic of classes.
@@ -182,6 +184,7 @@ impl AaeConfig {
         weights
             .into_iter()
             .try_for_each(|(name, weight)| Error::require_not_negative(name, weight))?;
+        Error::require_positive("critic_rate", self.critic_rate)?;
         Error::require_positive("margin", self.margin)
     }
 }

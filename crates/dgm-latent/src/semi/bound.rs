@@ -1,51 +1,59 @@
 //! The bounds of labelled and unlabelled rows.
 
+use std::sync::Arc;
+
 use dgm_core::dist::DiagonalNormal;
 use dgm_core::{Context, Real, Var};
 
 use super::SemiSupervised;
+
+/// What is inferred of some rows before a class is tried. A row's classes share their noise, so that they differ
+/// only where they should.
+struct Shared<T: Real> {
+    x: Var<T>,
+    input: Var<T>,
+    a: Var<T>,
+    log_q_a: Var<T>,
+    log_q_y: Var<T>,
+    noise: Var<T>,
+}
 
 impl<T: Real> SemiSupervised<T> {
     /// For rows as the model sees them, ln p(x, y, …) − ln q(…| y, x) for a draw of the other variables with
     /// each class, and ln q(y | …). Both are `[n, classes]`. An unlabelled row's bound is
     /// Σ_y q(y) (the first − the second).
     pub fn class_bounds(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
-        let (slots, rows) = (self.slots(), x.rows());
-        let every_class =
-            Var::identity(slots).broadcast_to([rows, slots, slots]).reshape([rows * slots, slots]);
-        let [reconstruction, kl, log_q_y] = self.terms(x, &every_class, false, context);
-        (-(reconstruction + kl).reshape([rows, slots]), log_q_y)
+        let shared = self.share(x, context);
+        let [reconstruction, kl] =
+            self.terms(&shared, &Var::full(shared.log_q_y.shape(), 1.0), false);
+        (-(reconstruction + kl), shared.log_q_y)
     }
 
     /// For rows as the model sees them, `[n, 3]`: the reconstruction and KL parts of minus the bound, and
     /// the classification loss. Rows that have a label in the context use it.
+    ///
+    /// In training, a class with q(y) below `roulette` is tried with a chance in proportion, and then counts for
+    /// more. That keeps the mean of the sum over y and of its gradient.
     pub fn objective(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (labels, slots) = (context.one_hot_labels(self.config.classes), self.slots());
-        let has_label = labels.sum_each_row();
-        let (known, unknown): (Vec<usize>, Vec<usize>) =
-            (0..x.rows()).partition(|&row| !has_label.values()[row].is_zero());
-        let mut parts = Vec::new();
-        if !known.is_empty() {
-            let [x, y] = [x, &labels].map(|all| all.select(0, &known[..].into()));
-            let [reconstruction, kl, log_q_y] =
-                self.terms(&x, &y, true, &mut context.select(&known));
-            parts.push(side_by_side([reconstruction, kl, -(log_q_y * y).sum_each_row()]));
-        }
-        if !unknown.is_empty() {
-            let (x, rows) = (x.select(0, &unknown[..].into()), unknown.len());
-            let every_class = Var::identity(slots)
-                .broadcast_to([rows, slots, slots])
-                .reshape([rows * slots, slots]);
-            let [reconstruction, kl, log_q_y] =
-                self.terms(&x, &every_class, true, &mut context.select(&unknown));
-            let expected = |term: Var<T>| (log_q_y.exp() * term).sum_each_row();
-            let (reconstruction, kl) =
-                (reconstruction.reshape([rows, slots]), kl.reshape([rows, slots]) + &log_q_y);
-            parts.push(side_by_side([expected(reconstruction), expected(kl), Var::zeros([rows])]));
-        }
-        let (order, mut places) = ([known, unknown].concat(), Vec::from_iter(0..x.rows()));
-        places.sort_by_key(|&place| order[place]);
-        Var::concat(&Vec::from_iter(&parts), 0).select(0, &places.into())
+        let (shared, labels) = (
+            self.share(x, context),
+            context.one_hot_labels(self.slots()) * f64::from(self.config.classes > 0),
+        );
+        let (q, column) =
+            (shared.log_q_y.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
+        let unlabelled = 1.0 - column(labels.clone());
+        let first = q.one_hot_largest() * &unlabelled + &labels;
+        let chance = match self.config.roulette {
+            least if least > 0.0 && context.is_training() => (q.detach() / least).clamp(1e-12, 1.0),
+            _ => Var::scalar(1.0),
+        };
+        let others = context.uniform(self.slots()).below(&chance) * (1.0 - &first) * &unlabelled;
+        let of_others = &q * (&others / chance);
+        let weights = &first * (1.0 - column(of_others.clone())) + of_others;
+        let [reconstruction, kl] =
+            self.terms(&shared, &(first + others), true).map(|term| column(term * &weights));
+        let entropy = -column(q * &shared.log_q_y) * unlabelled;
+        Var::concat(&[&reconstruction, &(kl - entropy), &-column(shared.log_q_y * labels)], 1)
     }
 
     /// What the model sees of `x`, which is a draw of M1's code if it has one; and a way to find the log of
@@ -78,41 +86,53 @@ impl<T: Real> SemiSupervised<T> {
         }
     }
 
-    /// For each row of `y`, of which a row of `x` may have several: −ln p(x | …), and the rest of
-    /// ln q − ln p with y given. Then ln q(y | …) for each row of `x`. A row's classes share their noise,
-    /// so that they differ only where they should.
-    fn terms(
-        &self,
-        x: &Var<T>,
-        y: &Var<T>,
-        closed_kl: bool,
-        context: &mut Context<T>,
-    ) -> [Var<T>; 3] {
-        let (input, times, skip) = (self.output.as_input(x), y.rows() / x.rows(), self.config.skip);
-        let (a, log_q_a) = self.draw_auxiliary(&input, context);
-        let q_z = DiagonalNormal::from_halves(&self.q_z.apply(&[&input, &a, y]));
-        let z =
-            &q_z.mean + q_z.log_std.exp() * context.normal(self.config.latents).repeat_rows(times);
+    fn share(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
+        let input = self.output.as_input(x);
+        let dropped = context.dropout(&input, self.config.dropout);
+        let (a, log_q_a) = self.draw_auxiliary(&dropped, context);
+        let log_q_y = self.q_y.apply(&[&dropped, &a]).log_softmax(1);
+        Shared {
+            x: x.clone(),
+            input,
+            a,
+            log_q_a,
+            log_q_y,
+            noise: context.normal(self.config.latents),
+        }
+    }
+
+    /// Where `tried` is 1, −ln p(x | …) and the rest of ln q − ln p with that class given; elsewhere 0. All are
+    /// `[n, classes]`.
+    fn terms(&self, shared: &Shared<T>, tried: &Var<T>, closed_kl: bool) -> [Var<T>; 2] {
+        let (Shared { x, input, a, log_q_a, noise, .. }, slots, skip) =
+            (shared, self.slots(), self.config.skip);
+        let places = Vec::from_iter(
+            (0..tried.shape().size()).filter(|&place| !tried.values()[place].is_zero()),
+        );
+        let owners: Arc<[usize]> = places.iter().map(|place| place / slots).collect();
+        let y = Var::identity(slots).select(0, &places.iter().map(|place| place % slots).collect());
+        let q_z =
+            DiagonalNormal::from_halves(&self.q_z.apply_to_tries(&[input, a], &owners, &[&y]));
+        let z = &q_z.mean + q_z.log_std.exp() * noise.select(0, &owners);
         let of_z = if closed_kl {
             q_z.kl_to_standard_by_unit()
         } else {
             q_z.log_density_by_unit(&z) - DiagonalNormal::standard().log_density_by_unit(&z)
         };
-        let mut kl = of_z.sum_each_row() + (self.slots() as f64).ln();
+        let mut kl = of_z.sum_each_row() + (slots as f64).ln();
         if let Some(p_a) = &self.p_a {
-            let p_a =
-                DiagonalNormal::from_halves(&p_a.apply(&[&input, y, &z][usize::from(skip)..]));
-            kl = kl + log_q_a.repeat_rows(times) - p_a.log_density(&a.repeat_rows(times));
+            let p_a = DiagonalNormal::from_halves(&p_a.apply_to_tries(
+                &[input][..usize::from(!skip)],
+                &owners,
+                &[&y, &z],
+            ));
+            kl = kl + log_q_a.select(0, &owners) - p_a.log_density(&a.select(0, &owners));
         }
-        let parameters = self.p_x.apply(&[&a, y, &z][usize::from(!skip)..]);
-        [
-            -self.output.log_prob(&parameters, &x.repeat_rows(times)),
-            kl,
-            self.q_y.apply(&[&input, &a]).log_softmax(1),
-        ]
+        let parameters = self.p_x.apply_to_tries(&[a][..usize::from(skip)], &owners, &[&y, &z]);
+        let mut sources = vec![0; tried.shape().size()];
+        places.iter().zip(1..).for_each(|(&place, source)| sources[place] = source);
+        let sources = sources.into();
+        [-self.output.log_prob(&parameters, &x.select(0, &owners)), kl]
+            .map(|term| term.pad(0, 1, 0).select(0, &sources).reshape(tried.shape()))
     }
-}
-
-fn side_by_side<T: Real>(columns: [Var<T>; 3]) -> Var<T> {
-    Var::concat(&columns.each_ref(), 0).reshape([3, columns[0].rows()]).transpose()
 }

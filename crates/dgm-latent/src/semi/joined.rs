@@ -1,10 +1,11 @@
 //! A network of several inputs.
 
+use std::sync::Arc;
+
 use dgm_core::nn::Mlp;
 use dgm_core::{Activation, Error, Init, Param, Real, Result, Var, module};
 
-/// A dense network on some arrays side by side. An array with fewer rows than the others has each row
-/// repeated, after its product, so that a row costs no more for being tried with every class.
+/// A dense network on some arrays side by side.
 #[derive(Clone, Debug)]
 pub struct Joined<T: Real> {
     /// The first layer's weights for each input that has any columns.
@@ -36,14 +37,31 @@ impl<T: Real> Joined<T> {
         Ok(Self { weights, bias: init.zeros([hidden[0]])?, rest, activation })
     }
 
-    /// The inputs come in order of their numbers of rows, the fewest first.
     pub fn apply(&self, inputs: &[&Var<T>]) -> Var<T> {
-        let mut pairs = inputs.iter().filter(|input| input.columns() > 0).zip(&self.weights);
-        let (first, weight) = pairs.next().expect("an input");
-        let start = first.dense(weight, Some(&self.bias), Activation::Identity, None);
-        let sums = pairs.fold(start, |sums, (input, weight)| {
-            sums.repeat_rows(input.rows() / sums.rows()) + input.matmul(weight)
-        });
-        self.rest.apply(&sums.activate(self.activation))
+        self.apply_to_tries(&[], &Arc::default(), inputs)
+    }
+
+    /// The first inputs are `shared`: try number i reads their row `owners[i]`, after its product, so that a row
+    /// costs no more for being tried with several classes.
+    pub fn apply_to_tries(
+        &self,
+        shared: &[&Var<T>],
+        owners: &Arc<[usize]>,
+        own: &[&Var<T>],
+    ) -> Var<T> {
+        let mut weights = self.weights.iter();
+        let mut sum = |inputs: &[&Var<T>]| {
+            let products = inputs
+                .iter()
+                .filter(|input| input.columns() > 0)
+                .zip(&mut weights)
+                .map(|(input, weight)| input.matmul(weight));
+            products.reduce(|sum, product| sum + product)
+        };
+        let sums = [sum(shared).map(|sum| sum.select(0, owners)), sum(own)]
+            .into_iter()
+            .flatten()
+            .reduce(|sum, term| sum + term);
+        self.rest.apply(&(sums.expect("an input") + &*self.bias).activate(self.activation))
     }
 }

@@ -48,6 +48,10 @@ settings! {
         alpha: f64 = 50.0,
         /// Labelled rows that are added to each step, as a share of its batch.
         labelled_share: f64 = 0.25,
+        /// In training, a class less probable than this is only sometimes tried, which is quicker and unbiased; 0 tries all.
+        roulette: f64 = 0.1,
+        /// The share of the cells that the classifier does not see in each training pass.
+        dropout: f64 = 0.0,
         /// Steps over which the weight of the KL first rises from zero.
         kl_warmup: u64 = 0,
         /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
@@ -92,6 +96,8 @@ impl Config for SemiSupervisedConfig {
         }
         Error::require(a > 0 || !skip, "auxiliary", a, "above 0 with `skip`")?;
         Error::require_not_negative("alpha", self.alpha)?;
+        Error::require_fraction("roulette", self.roulette)?;
+        Error::require_fraction("dropout", self.dropout)?;
         Error::require(
             (0.0..=16.0).contains(&self.labelled_share),
             "labelled_share",
@@ -248,8 +254,7 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         if self.config.classes > 0 {
             step.add_labelled_rows(self.config.labelled_share)?;
         }
-        let (phase, number) =
-            (Phase::new("loss").independent_rows(self.slots().div_ceil(4)), step.number());
+        let (phase, number) = (Phase::new("loss").independent_rows(1), step.number());
         step.minimise(
             phase,
             self,

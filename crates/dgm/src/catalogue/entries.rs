@@ -1,10 +1,6 @@
-//! The registry, and the one adversarial model.
+//! The registry.
 
-use dgm_adversarial::GanConfig;
-
-use super::recipe::Defaults;
-use super::{Entry, Facts, Family, as_they_are, autoregressive as ar, can, energy, flows, latent};
-use crate::pipeline::Intake;
+use super::{Entry, adversarial, autoregressive as ar, energy, flows, latent};
 
 pub(super) static ENTRIES: &[Entry] = &[
     energy::RBM,
@@ -51,22 +47,20 @@ pub(super) static ENTRIES: &[Entry] = &[
     latent::LVAE,
     latent::VQ_VAE,
     latent::AAE,
-    WGAN_GP,
+    adversarial::GAN,
+    adversarial::F_GAN,
+    adversarial::WGAN,
+    adversarial::WGAN_GP,
+    adversarial::SNGAN,
+    adversarial::DCGAN,
+    adversarial::RESNET_GAN,
+    adversarial::SAGAN,
+    adversarial::CGAN,
+    adversarial::ACGAN,
+    adversarial::INFOGAN,
+    adversarial::MARKOV_GAN,
+    adversarial::GMMN,
+    adversarial::GMMN_AE,
+    adversarial::MMD_GAN,
+    adversarial::GSN,
 ];
-
-const WGAN_GP: Entry = Entry {
-    name: "wgan-gp",
-    family: Family::Adversarial,
-    likelihood: None,
-    can: can![],
-    about: "Wasserstein GAN with a gradient penalty",
-    intake: Intake::Stretched,
-    recipe: &Defaults { config: wgan_gp, training: as_they_are },
-    ..latent::VAE
-};
-
-fn wgan_gp(facts: &Facts) -> GanConfig {
-    let penalty = if facts.width <= 4 { 0.1 } else { 10.0 };
-    let config = GanConfig::new(facts.width, facts.support).latents(facts.width.clamp(2, 64));
-    config.hidden(vec![facts.units(2, 128, 256); 2]).penalty(penalty)
-}

@@ -174,4 +174,5 @@ fn aae(facts: &Facts) -> AaeConfig {
         .hidden(vec![facts.units(4, 64, 512), facts.units(2, 64, 256)])
         .adversarial(weight)
         .categorical(weight)
+        .critic_rate(if facts.support == Support::Unit { 1.0 } else { 5.0 })
 }

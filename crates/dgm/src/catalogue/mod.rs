@@ -1,5 +1,6 @@
 //! The models that can be asked for by name.
 
+mod adversarial;
 mod autoregressive;
 mod energy;
 mod entries;

@@ -5,7 +5,8 @@ use std::any::Any;
 use dgm_ar::{ConvNade, GatedPixelCnn, Made, Nade, OrderlessNade, PixelCnn, PixelRnn, WaveNet};
 use dgm_core::{
     Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
-    Likelihood, ModelFile, Rng, Sample, SampleClass, Settings, TrainSettings, Trainable,
+    Likelihood, MarkovChain, ModelFile, Rng, Sample, SampleClass, Settings, TrainSettings,
+    Trainable,
 };
 use serde_json::Value;
 
@@ -41,6 +42,10 @@ pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> + Any {
         None
     }
 
+    fn as_chain(&self) -> Option<&dyn MarkovChain<f32>> {
+        None
+    }
+
     fn as_class_sampler(&self) -> Option<&dyn SampleClass<f32>> {
         None
     }
@@ -72,6 +77,7 @@ macro_rules! able {
     (@ decode) => { able!(@ as_decoder: Decode); };
     (@ classify) => { able!(@ as_classifier: Classify); };
     (@ sample_class) => { able!(@ as_class_sampler: SampleClass); };
+    (@ chain) => { able!(@ as_chain: MarkovChain); };
     (@ $method:ident: $trait:ident) => {
         fn $method(&self) -> Option<&dyn $trait<f32>> {
             Some(self)
@@ -108,7 +114,10 @@ capabilities! {
     dgm_latent::SemiSupervised: [estimated, encode, decode, classify, sample_class];
     dgm_latent::VqVae: [encode, decode];
     dgm_latent::Aae: [encode, decode, classify, sample_class];
-    dgm_adversarial::Gan: [];
+    dgm_adversarial::Gan: [decode, classify, sample_class];
+    dgm_adversarial::MarkovGan: [chain];
+    dgm_adversarial::Gmmn: [decode];
+    dgm_adversarial::Gsn: [chain];
 }
 
 impl<C: Send + Sync + 'static> AnyModel for dgm_flow::Flow<f32, C> {

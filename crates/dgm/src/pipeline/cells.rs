@@ -17,6 +17,8 @@ pub(crate) enum Intake {
     /// Bits as they are, and other levels as [`Stretched`](Self::Stretched). It takes no other numbers
     /// but those from 0 to 1.
     Shares,
+    /// Bits as they are, other levels as [`Stretched`](Self::Stretched), and any other numbers as reals.
+    Soft,
     /// It takes whole numbers from 0 up, and nothing else.
     Counts,
     /// As real numbers like any others.
@@ -34,10 +36,10 @@ impl Intake {
     pub fn of_levels(self, levels: usize) -> Support {
         match self {
             Self::Bits | Self::Any => Support::Levels(levels),
-            Self::Shares if levels == 2 => Support::BINARY,
+            Self::Shares | Self::Soft if levels == 2 => Support::BINARY,
             Self::Counts => Support::Counts,
             Self::Reals => Support::Real,
-            Self::Shares | Self::Dequantised | Self::Stretched => Support::Unit,
+            Self::Shares | Self::Soft | Self::Dequantised | Self::Stretched => Support::Unit,
         }
     }
 }

@@ -224,6 +224,11 @@ impl Pipeline {
         }
     }
 
+    /// Whether the model's bits stand for grey levels.
+    pub fn is_binarized(&self) -> bool {
+        matches!(self.cells, Cells::Binarized { .. })
+    }
+
     /// Decoded rows with their labels, if the model is conditioned on any, and their given columns.
     pub fn complete(&self, rows: Data, classes: &[usize], given: ArrayView2<f64>) -> Result<Data> {
         let rows = match &self.givens {

@@ -56,6 +56,7 @@ fn quick(entry: &Entry) -> Overrides {
         ("pretrain", "2"),
         ("joint", "1"),
         ("layers", "2"),
+        ("sample_steps", "2"),
     ];
     let known =
         short.into_iter().filter(|(name, _)| own.iter().any(|setting| setting.name == *name));
@@ -96,11 +97,21 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
                 scores.log_prob[1],
                 epsilon = 1e-3
             ),
-            Err(error) => assert!(error.to_string().contains("made") && evaluation.mmd.is_some()),
+            Err(error) => {
+                assert!(error.to_string().contains("made") && evaluation.samples.is_some())
+            }
         }
         let codes = resumed.encode(&few);
         assert_eq!(codes.is_ok(), entry.can.contains(&"encode"), "{}", entry.name);
-        let decoded = codes.and_then(|codes| resumed.decode(&codes));
+        let zeros = |schema: Schema| {
+            Data::new("codes", schema.clone(), Array2::zeros((1, schema.width())))
+                .unwrap()
+                .with_labels(vec!["7".into()])
+                .unwrap()
+        };
+        let decoded = codes
+            .or_else(|_| resumed.code_schema().map(zeros))
+            .and_then(|codes| resumed.decode(&codes));
         assert_eq!(
             decoded.is_ok_and(|rows| rows.width() == 64),
             entry.can.contains(&"decode"),

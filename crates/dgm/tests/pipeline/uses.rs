@@ -322,3 +322,55 @@ fn a_semi_supervised_model_makes_the_label_asked_for_and_clusters_are_judged_by_
             .contains("no class 4")
     );
 }
+
+#[test]
+fn a_conditional_gan_makes_the_label_asked_for_and_is_judged_with_its_conditions() {
+    let values = normal(600, 2, 0) * 0.3
+        + Array2::from_shape_fn((600, 1), |(row, _)| (row % 2) as f64 * 4.0);
+    let rows = table(&["a", "b"], values);
+    let labelled = rows
+        .clone()
+        .with_labels((0..600).map(|row| ["low", "high"][row % 2].into()).collect())
+        .unwrap();
+    let small = || {
+        Overrides::default()
+            .set("hidden", "32,32")
+            .set("critic_hidden", "32,32")
+            .set("critic_steps", "2")
+    };
+    for model in ["cgan", "acgan"] {
+        let samples = run(Fit::new(&labelled).settings(small()), model, 200)
+            .sample_with(100, &Sampling::default().given("label", "high"), 0)
+            .unwrap();
+        assert!(
+            samples.to_array().mean().unwrap() > 3.5 && samples.labels().unwrap()[0] == "high",
+            "{model}"
+        );
+    }
+    let metrics = run(Fit::new(&rows).condition("a").settings(small()), "cgan", 200)
+        .evaluate(&rows, None)
+        .unwrap()
+        .samples
+        .unwrap();
+    assert!(metrics.frechet.unwrap() < 0.05 && metrics.recall.unwrap() > 0.6, "{metrics:?}");
+}
+
+#[test]
+fn images_are_judged_by_features_that_no_model_has_a_part_in() {
+    let digits = dgm::data::builtin::digits();
+    let [trained, untrained] = [40, 1].map(|epochs| {
+        run(Fit::new(&digits).settings(Overrides::default().set("hidden", "64")), "gmmn", epochs)
+    });
+    for (images, network) in
+        [(digits.clone(), "classifier"), (digits.without_labels(), "autoencoder")]
+    {
+        let [good, bad] =
+            [&trained, &untrained].map(|fitted| fitted.judge_samples(&images).unwrap());
+        assert!(good.features.contains(network) && good.features.contains("not comparable"));
+        assert!(
+            2.0 * good.frechet.unwrap() < bad.frechet.unwrap() && good.recall > bad.recall,
+            "{good:?}, {bad:?}"
+        );
+        assert_eq!(good.classifier_score > bad.classifier_score, network == "classifier");
+    }
+}

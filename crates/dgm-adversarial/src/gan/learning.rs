@@ -1,0 +1,141 @@
+//! The two players' steps.
+
+use dgm_core::train::{Diagnosis, Loss, Step};
+use dgm_core::{Context, Dataset, Model, Real, Result, Rng, TrainSettings, Trainable, Var};
+
+use super::Gan;
+use crate::scale::start_at_means;
+use crate::validation;
+
+/// Batches that bring the averaged generator's batch norm up to date; the old statistics keep 1.5% of the weight.
+const RECALIBRATION_BATCHES: usize = 40;
+
+impl<T: Real> Gan<T> {
+    /// The critic's loss on the rows `x` and as many fakes.
+    pub fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let (codes, fake) = self.fakes(context);
+        let labels = context.one_hot_labels(self.config.classes);
+        let guessing = |[on_real, on_fake]: [&Var<T>; 2]| {
+            // Were labels learned from fakes too, the generator could teach the critic a code of its own.
+            let (guesses, class) = if self.config.supervised {
+                (on_real, &labels)
+            } else {
+                (on_fake, &self.class_of(&codes))
+            };
+            self.class_loss(guesses, class) + self.code_loss(on_fake, &codes)
+        };
+        self.critic.loss(&self.scale.inward(x), &fake, guessing, context)
+    }
+
+    /// The generator's loss on as many fakes as `x` has rows.
+    pub fn generator_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let (codes, fake) = self.fakes(context);
+        let (loss, guesses) = self.critic.generator_loss(&self.scale.inward(x), &fake, context);
+        let guessing =
+            self.class_loss(&guesses, &self.class_of(&codes)) + self.code_loss(&guesses, &codes);
+        let loss = Loss::mean(&(loss + &guessing));
+        if self.config.guesses() > 0 { loss.with("guessing", &guessing) } else { loss }
+    }
+
+    /// Codes that ignore the rows' labels, and what the generator makes of them.
+    fn fakes(&self, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+        let unlabelled = &mut context.repeated(1);
+        unlabelled.set_labels(|_| None);
+        let codes = self.draw_codes(unlabelled);
+        let fake = self.generator.forward(&codes, context);
+        (codes, fake)
+    }
+
+    fn class_of(&self, codes: &Var<T>) -> Var<T> {
+        codes.slice(1, self.config.latents..self.config.latents + self.config.classes)
+    }
+
+    fn class_loss(&self, guesses: &Var<T>, class: &Var<T>) -> Var<T> {
+        match self.config.classes {
+            0 => Var::scalar(0.0),
+            classes => {
+                (guesses.slice(1, 0..classes).log_softmax(1) * class).sum_each_row().mean()
+                    * -self.config.guessing
+            }
+        }
+    }
+
+    fn code_loss(&self, guesses: &Var<T>, codes: &Var<T>) -> Var<T> {
+        let last = |all: &Var<T>| all.split_columns(all.columns() - self.config.codes).1;
+        match self.config.codes {
+            0 => Var::scalar(0.0),
+            _ => {
+                (last(guesses) - last(codes)).square().sum_each_row().mean()
+                    * (0.5 * self.config.guessing)
+            }
+        }
+    }
+}
+
+impl<T: Real> Trainable<T> for Gan<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        if self.config.supervised {
+            step.add_labelled_rows(0.25)?;
+        }
+        let phase = self.config.phase("critic").rate(self.config.critic_rate);
+        step.minimise(phase, self, |gan| &mut gan.critic, Self::critic_loss)?;
+        self.critic.clip();
+        if (step.number() + 1).is_multiple_of(self.config.critic_steps as u64) {
+            step.minimise(
+                self.config.phase("generator"),
+                self,
+                |gan| &mut gan.generator,
+                Self::generator_loss,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        Ok(validation::loss(self, data, seed))
+    }
+
+    fn validation_name(&self) -> &'static str {
+        validation::NAME
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        crate::critic::train_settings()
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        let domain = self.domain();
+        if !self.has_own_parts {
+            start_at_means(&mut self.generator, 0.5, domain, data)?;
+        }
+        if let Some(logits) = self.class_logits.as_mut().filter(|_| self.config.supervised) {
+            data.check_labels(self.config.classes)?;
+            let mut counts = vec![0.0_f64; self.config.classes];
+            (0..data.rows())
+                .filter_map(|row| data.label(row))
+                .for_each(|class| counts[class] += 1.0);
+            logits.0 = Var::from_fn([counts.len()], |class| counts[class].ln());
+        }
+        Ok(())
+    }
+
+    fn recalibrate(&mut self, data: &dyn Dataset<T>, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        for _ in 0..RECALIBRATION_BATCHES
+            * usize::from(self.config.batch_norm || self.config.critic_batch_norm)
+        {
+            let rows = Vec::from_iter((0..64).map(|_| rng.seed() as usize % data.rows()));
+            let context = &mut Context::new(rows.len(), rng).for_training();
+            let x = data.batch(&rows, context);
+            self.fakes(context);
+            if self.config.critic_batch_norm && self.config.classes > 0 {
+                self.critic_score(&x, context);
+            }
+            context.apply_updates(self);
+        }
+    }
+
+    fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
+        Ok(validation::diagnose(self, data, "try `pack=3`, `minibatch=true` or another `loss`"))
+    }
+}

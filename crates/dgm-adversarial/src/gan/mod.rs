@@ -1,0 +1,137 @@
+//! Goodfellow and others, "Generative adversarial nets" (2014); Mirza and Osindero, "Conditional generative
+//! adversarial nets" (2014); Odena, Olah and Shlens, "Conditional image synthesis with auxiliary classifier
+//! GANs" (2017); Chen and others, "InfoGAN" (2016).
+
+mod config;
+mod learning;
+
+use dgm_core::{
+    Classify, Context, Decode, Domain, Init, Model, Network, Persist, Real, Result, Rng, Sample,
+    SampleClass, State, Var, module,
+};
+
+pub use config::GanConfig;
+
+use crate::critic::Critic;
+use crate::scale::Scale;
+
+/// A generator G of rows from noise, which learns against a critic D.
+///
+/// With conditions, both see them. With `classes` or `codes`, G is given those too and D must guess them, which
+/// makes G use them. A code is the noise, then the class as one 1 among zeros, then the continuous codes, each
+/// from −1 to 1.
+pub struct Gan<T: Real = f32> {
+    config: GanConfig,
+    has_own_parts: bool,
+    scale: Scale,
+    generator: Box<dyn Network<T>>,
+    critic: Critic<T>,
+    /// ln of how common each class is, up to a constant.
+    class_logits: Option<State<T>>,
+}
+module!(Gan { generator: "generator", critic: "critic", class_logits: "class_logits" });
+
+impl<T: Real> Gan<T> {
+    /// A GAN with your own networks in place of those that `config` describes. The generator maps codes to
+    /// `[n, width]`. The critic maps `[n, width · pack]` to the [outputs of the loss](crate::GanLoss::outputs)
+    /// and then one for each class and code. Both see [`Unit`](dgm_core::Support::Unit) rows stretched to
+    /// [−1, 1], and must treat rows independently unless `batch_norm` or `critic_batch_norm` says otherwise.
+    pub fn from_parts(
+        config: &GanConfig,
+        generator: impl Network<T> + 'static,
+        critic: impl Network<T> + 'static,
+    ) -> Result<Self> {
+        config.check()?;
+        let critic = Critic::from_network(config, critic)?;
+        Self::new(config, Box::new(generator), critic, true, &mut Init::new(&mut Rng::seeded(0)))
+    }
+
+    fn new(
+        config: &GanConfig,
+        generator: Box<dyn Network<T>>,
+        critic: Critic<T>,
+        has_own_parts: bool,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let class_logits =
+            (config.classes > 0).then(|| init.state([config.classes], 0.0)).transpose()?;
+        Ok(Self {
+            config: config.clone(),
+            has_own_parts,
+            scale: Scale::of(config.support)?,
+            generator,
+            critic,
+            class_logits,
+        })
+    }
+
+    /// The critic's score for each row, or its features under an MMD loss: `[n, width · pack]` to `[n, outputs]`.
+    pub fn critic_score(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.critic.judge(&self.scale.inward(x), context).score
+    }
+
+    /// A code for each row, whose class is the row's label if it has one.
+    fn draw_codes(&self, context: &mut Context<T>) -> Var<T> {
+        let noise = context.normal(self.config.latents);
+        if self.config.guesses() == 0 {
+            return noise;
+        }
+        let mut class = context.one_hot_labels(self.config.classes);
+        if let Some(logits) = &self.class_logits {
+            let drawn = (&**logits - (-context.uniform(logits.rows()).ln()).ln()).one_hot_largest();
+            class = drawn * (1.0 - class.sum_each_row()).reshape([noise.rows(), 1]) + class;
+        }
+        Var::concat(&[&noise, &class, &context.uniform(self.config.codes).affine(2.0, -1.0)], 1)
+    }
+}
+
+impl<T: Real> Model<T> for Gan<T> {
+    fn domain(&self) -> Domain {
+        self.config.layout.domain(self.config.support)
+    }
+}
+
+impl<T: Real> Decode<T> for Gan<T> {
+    fn code_width(&self) -> usize {
+        self.config.code_width()
+    }
+
+    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.scale.outward(&self.generator.forward(codes, context))
+    }
+}
+
+impl<T: Real> Sample<T> for Gan<T> {
+    fn draw(&self, context: &mut Context<T>) -> Var<T> {
+        self.expand(&self.draw_codes(context), context)
+    }
+}
+
+impl<T: Real> SampleClass<T> for Gan<T> {
+    fn drawn_classes(&self) -> usize {
+        self.config.classes
+    }
+}
+
+impl<T: Real> Classify<T> for Gan<T> {
+    fn classes(&self) -> usize {
+        self.config.classes
+    }
+
+    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let guesses = self.critic.judge(&self.scale.inward(x), context).guesses;
+        guesses.slice(1, 0..self.config.classes).log_softmax(1)
+    }
+
+    fn is_clustering(&self) -> bool {
+        self.config.classes > 0 && !self.config.supervised
+    }
+}
+
+impl<T: Real> Persist<T> for Gan<T> {
+    type Config = GanConfig;
+
+    fn config(&self) -> Option<&GanConfig> {
+        (!self.has_own_parts).then_some(&self.config)
+    }
+}

@@ -1,0 +1,138 @@
+//! What each model learns.
+
+use dgm_adversarial::prelude::*;
+use dgm_adversarial::{Constraint, GanConfig, GanLoss, GmmnConfig};
+use dgm_core::ndarray::{Array2, Axis};
+use dgm_core::train::History;
+use dgm_core::{Context, Var, laws};
+
+use crate::{random, shares, two_modes, unconstrained, uniform};
+
+fn dense(layout: Layout) -> GanConfig {
+    GanConfig::new(layout, Support::Real)
+        .latents(2)
+        .hidden(vec![32, 32])
+        .critic_hidden(vec![32, 32])
+        .penalty(0.1)
+        .critic_steps(2)
+}
+
+fn fit(model: &mut impl Trainable<f32>, data: &dyn Dataset<f32>, epochs: u64) -> History {
+    let settings = model.train_settings().validate_every(200);
+    Trainer::new().settings(settings).epochs(epochs).fit(model, data, &mut Rng::seeded(0)).unwrap()
+}
+
+fn finds_both_modes<C: Config<Model<f32>: Trainable<f32> + Sample<f32>> + std::fmt::Debug>(
+    config: C,
+    epochs: u64,
+) {
+    let mut model = config.build(&mut Rng::seeded(0)).unwrap();
+    let history = fit(&mut model, &two_modes(1000), epochs);
+    let shares = shares(&model.sample(1000, &mut Rng::seeded(0)).unwrap());
+    assert!(
+        shares.iter().all(|&share| share > 0.35) && history.diagnosis.warnings.is_empty(),
+        "{shares:?}, {:?}: {config:?}",
+        history.diagnosis
+    );
+}
+
+#[test]
+fn every_kind_of_model_finds_two_modes() {
+    let config = dense(Layout::rows(2));
+    finds_both_modes(config.clone(), 200);
+    finds_both_modes(unconstrained(config.clone()).pack(2).batch_norm(true), 200);
+    finds_both_modes(
+        config
+            .clone()
+            .loss(GanLoss::Hinge)
+            .constraint(Constraint::SpectralNorm)
+            .spectral_bound(10.0),
+        200,
+    );
+    finds_both_modes(config.loss(GanLoss::Mmd), 150);
+    let config = GmmnConfig::new(2, Support::Real).latents(2).hidden(vec![32, 32]);
+    finds_both_modes(config.clone(), 200);
+    finds_both_modes(config.codes(4).autoencoder(vec![32]).pretrain(200).dropout(0.0), 200);
+}
+
+#[test]
+fn training_keeps_the_best_generator_and_says_when_a_mode_is_missing() {
+    let (rows, config) = (two_modes(1000), dense(Layout::rows(2)));
+    let one_mode = rows.select(Axis(0), &Vec::from_iter((0..1000).step_by(2)));
+    let mut gan = config.build(&mut Rng::seeded(0)).unwrap();
+    let settings = gan.train_settings().validate_every(20);
+    let history = Trainer::new()
+        .settings(settings.clone())
+        .valid(&rows)
+        .epochs(150)
+        .fit(&mut gan, &one_mode, &mut Rng::seeded(0))
+        .unwrap();
+    // Broad early samples suit both modes better than the last ones, which have only one.
+    let last = history.validations.last().unwrap().loss;
+    assert!(history.best < 0.9 * last && gan.validation_loss(&rows, 0).unwrap() < 0.95 * last);
+
+    Trainer::new()
+        .settings(settings)
+        .epochs(150)
+        .fit(&mut gan, &one_mode, &mut Rng::seeded(0))
+        .unwrap();
+    let diagnosis = gan.diagnose(&rows).unwrap();
+    assert!(
+        diagnosis.warnings[0].contains("collapsed") && diagnosis.get("coverage").unwrap() < 0.51
+    );
+}
+
+#[test]
+fn a_condition_or_a_label_picks_the_mode() {
+    let (rows, rng) = (two_modes(1000), &mut Rng::seeded(0));
+    let sides = Array2::from_shape_fn((1000, 1), |(row, _)| (row % 2) as f32 * 2.0 - 1.0);
+    let mut cgan = dense(Layout::rows(2).given(1)).build(rng).unwrap();
+    fit(&mut cgan, &Given::new(&rows, &sides).unwrap(), 150);
+    assert!(shares(&cgan.sample_given(Array2::ones((200, 1)).view(), rng).unwrap())[1] > 0.9);
+
+    // Three rows in four are of the first class.
+    let chosen = Vec::from_iter((0..1000).filter(|row| row % 2 == 0 || row % 6 == 1));
+    let rows = rows.select(Axis(0), &chosen);
+    let mut acgan = dense(Layout::rows(2)).classes(2).supervised(true).build(rng).unwrap();
+    let labelled = Labelled::new(&rows, chosen.iter().map(|row| row % 2)).unwrap();
+    fit(&mut acgan, &labelled, 200);
+    assert!(shares(&acgan.sample_classes(&[1; 200], rng).unwrap())[1] > 0.9);
+    assert!((shares(&acgan.sample(2000, rng).unwrap())[0] - 0.75).abs() < 0.06);
+    assert_eq!(acgan.error_rate(&labelled).unwrap(), 0.0);
+}
+
+#[test]
+fn infogan_s_class_finds_the_mode() {
+    let (rows, mut gan) =
+        (two_modes(1000), dense(Layout::rows(2)).classes(2).build(&mut Rng::seeded(0)).unwrap());
+    fit(&mut gan, &rows, 200);
+    let classes = gan.predict(&rows).unwrap();
+    assert!(
+        gan.is_clustering()
+            && classes[0] != classes[1]
+            && classes.chunks(2).all(|pair| pair == &classes[..2])
+    );
+}
+
+#[test]
+fn moment_matching_matches_finite_differences() {
+    let (mut gmmn, x) = (
+        random(&GmmnConfig::new(3, Support::Unit).latents(2).hidden(vec![4])),
+        Var::from(&uniform(5, 3)),
+    );
+    laws::parameter_gradients(&mut gmmn, |gmmn| {
+        gmmn.loss(&x, &mut Context::at(0, 0..5)).value().clone()
+    })
+    .unwrap();
+    laws::persistence(&gmmn).unwrap();
+}
+
+#[test]
+fn training_is_reproducible() {
+    let config = dense(Layout::rows(2));
+    for config in
+        [config.clone(), unconstrained(config).batch_norm(true).critic_batch_norm(true).classes(2)]
+    {
+        laws::reproducible(|| config.build(&mut Rng::seeded(0)), &two_modes(200), 4).unwrap();
+    }
+}

@@ -1,0 +1,91 @@
+//! `dgm eval`.
+
+use anyhow::Result;
+use dgm::data::{Columns, Label};
+use dgm::{CopyCheck, Data, Fitted, SampleMetrics};
+use serde_json::json;
+
+use crate::args::EvalArgs;
+use crate::console::{Console, table};
+
+type Line = (&'static str, Option<String>);
+
+pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
+    let fitted = Fitted::load(&args.file)?;
+    let data = args.labels.read(&args.data, Some(fitted.schema()))?;
+    let train = train
+        .as_ref()
+        .map(|path| {
+            Data::read_with(path, Columns { label: Label::None, only: Some(fitted.schema()) })
+        })
+        .transpose()?;
+    let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;
+    if *metrics && evaluation.samples.is_none() {
+        evaluation.samples = Some(fitted.judge_samples(&data)?);
+    }
+    let copying = train.map(|train| fitted.check_copying(&train, &data)).transpose()?;
+    let lines = [
+        ("rows", Some(evaluation.rows.to_string())),
+        (
+            "nll",
+            evaluation
+                .nll
+                .zip(evaluation.stderr)
+                .map(|(nll, stderr)| format!("{nll:.4} ± {stderr:.4} nats a row")),
+        ),
+        (
+            "reverse nll",
+            evaluation
+                .nll_reverse
+                .map(|nll| format!("{nll:.4}, by reverse AIS, which errs the other way")),
+        ),
+        ("bits/dim", evaluation.bits_per_dim.map(|bits| format!("{bits:.4}"))),
+        ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
+        ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
+        ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),
+        ("codebook use", evaluation.codebook_use.map(|share| format!("{:.0}%", 100.0 * share))),
+        ("kind", evaluation.kind.map(|kind| kind.to_string())),
+        ("measure", evaluation.measure.map(|measure| measure.to_string())),
+        ("method", Some(evaluation.method.clone())),
+    ];
+    let lines = lines
+        .into_iter()
+        .chain(evaluation.samples.iter().flat_map(of_samples))
+        .chain(copying.into_iter().flat_map(of_copying));
+    let mut json = json!(evaluation);
+    copying.iter().for_each(|check| json["copying"] = json!(check));
+    console.result(&json, &table(lines.filter_map(|(name, value)| Some([name.into(), value?]))))
+}
+
+fn of_samples(metrics: &SampleMetrics) -> [Line; 7] {
+    let figure = |value: Option<f64>| value.map(|value| format!("{value:.3}"));
+    let told_apart = metrics.two_sample_accuracy.zip(metrics.two_sample_p_value);
+    [
+        ("mmd²", Some(format!("{:.6}", metrics.mmd))),
+        ("fréchet", figure(metrics.frechet)),
+        ("precision", figure(metrics.precision)),
+        ("recall", figure(metrics.recall)),
+        ("classifier score", figure(metrics.classifier_score)),
+        (
+            "two-sample test",
+            told_apart.map(|(accuracy, p)| {
+                format!("{:.1}% told apart, where 50% is best; p = {p:.3}", 100.0 * accuracy)
+            }),
+        ),
+        ("features", Some(metrics.features.into())),
+    ]
+}
+
+fn of_copying(check: CopyCheck) -> [Line; 2] {
+    let [nearer, copies, unseen] =
+        [check.nearer, check.copies, check.unseen_copies].map(|share| 100.0 * share);
+    [
+        (
+            "nearer",
+            Some(format!(
+                "{nearer:.1}% of samples lie nearer to a training row than an unseen row does; 50% is best"
+            )),
+        ),
+        ("copies", Some(format!("{copies:.2}% of samples, and {unseen:.2}% of unseen rows"))),
+    ]
+}

@@ -1,0 +1,223 @@
+//! How a fitted model's samples compare with real rows.
+
+use std::collections::BTreeSet;
+
+use dgm_core::ndarray::{Array1, Array2, Axis};
+use dgm_core::{Layout, Rng};
+use dgm_data::Data;
+use dgm_eval::{FRECHET_COLUMNS, Features};
+use serde::Serialize;
+
+use crate::catalogue::Family;
+use crate::{Fitted, Result};
+
+/// The most rows on each side of a comparison.
+const COMPARED: usize = 2000;
+/// An energy-based model needs a long chain for each sample, and so is judged on only this many.
+const CHAINS: usize = 256;
+/// Fewer rows than this give only the MMD.
+const LEAST: usize = 20;
+/// The most images that features are trained on.
+const TAUGHT: usize = 10_000;
+const NEIGHBOURS: usize = 3;
+
+/// Samples against real rows. See [`dgm_eval`] for each metric; those that are `None` need more rows.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct SampleMetrics {
+    /// What the metrics are computed on. It depends on the real rows alone, so models can be compared.
+    pub features: &'static str,
+    /// The squared maximum mean discrepancy; 0 is best.
+    pub mmd: f64,
+    /// The Fréchet distance; 0 is best.
+    pub frechet: Option<f64>,
+    /// The share of the samples that lie among the rows.
+    pub precision: Option<f64>,
+    /// The share of the rows that lie among the samples.
+    pub recall: Option<f64>,
+    /// For labelled images: from 1 up to the number of classes, which is best.
+    pub classifier_score: Option<f64>,
+    /// How often a classifier tells samples from rows; ½ is best.
+    pub two_sample_accuracy: Option<f64>,
+    /// The chance of that by guessing.
+    pub two_sample_p_value: Option<f64>,
+}
+
+/// The figures of [`dgm_eval::Copying`].
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CopyCheck {
+    /// The chance that a sample lies nearer to a training row than an unseen row does; ½ is best.
+    pub nearer: f64,
+    /// The share of the samples that equal a training row.
+    pub copies: f64,
+    /// The share of the unseen rows that do.
+    pub unseen_copies: f64,
+}
+
+/// Puts columns on one scale: images as a whole from 0 to 1, and each column of a table by its own spread.
+struct Scale {
+    mean: Array1<f64>,
+    std: Array1<f64>,
+}
+
+impl Scale {
+    fn of(rows: &Data) -> Self {
+        let values = rows.to_array();
+        let std = match rows.schema().image {
+            Some(_) => Array1::from_elem(
+                rows.width(),
+                rows.grey_levels().map_or(1.0, |levels| (levels - 1) as f64),
+            ),
+            None => {
+                values.std_axis(Axis(0), 0.0).mapv(|std| if std.is_normal() { std } else { 1.0 })
+            }
+        };
+        Self {
+            mean: values.sum_axis(Axis(0)) / rows.rows() as f64
+                * f64::from(rows.schema().image.is_none()),
+            std,
+        }
+    }
+
+    fn apply(&self, rows: Array2<f64>) -> Array2<f64> {
+        ((rows - &self.mean) / &self.std).mapv_into(|value| value.clamp(-1e6, 1e6))
+    }
+}
+
+impl Fitted {
+    /// Compares samples with `data`, which should not be the training rows.
+    ///
+    /// Images are compared by the [`Features`] of a classifier, or of an autoencoder if they have no labels. Those
+    /// are trained on half of the images, or on more of many, and the rest are compared.
+    pub fn judge_samples(&self, data: &Data) -> Result<SampleMetrics> {
+        let (data, order) = (self.matched(data)?, Rng::seeded(0).permutation(data.rows()));
+        let image = data.schema().image.filter(|_| data.rows() >= 2 * LEAST);
+        let (compared, rest) = order
+            .split_at((data.rows() / if image.is_some() { 2 } else { 1 }).min(self.most_samples()));
+        let (real, taught) =
+            (data.select_rows(compared), data.select_rows(&rest[..rest.len().min(TAUGHT)]));
+        let scale = Scale::of(&real);
+        let (mut samples, mut real) = (
+            scale.apply(self.samples_like(&real, real.rows().max(LEAST))?),
+            scale.apply(real.to_array()),
+        );
+
+        let mut metrics =
+            SampleMetrics { features: "the columns, on one scale", ..SampleMetrics::default() };
+        if let Some(layout) = image.map(Layout::images) {
+            let (features, classifies) = features(&taught, layout, &scale)?;
+            metrics.features = match classifies {
+                true => {
+                    "of a small classifier trained on the rows, so not comparable with published Inception figures"
+                }
+                false => {
+                    "of a small autoencoder trained on the rows, so not comparable with published Inception figures"
+                }
+            };
+            if classifies {
+                metrics.classifier_score = Some(dgm_eval::classifier_score(
+                    features.probabilities(samples.view())?.view(),
+                )?);
+            }
+            (real, samples) = (features.of(real.view())?, features.of(samples.view())?);
+        }
+        let (real, samples) = (real.view(), samples.view());
+        metrics.mmd = dgm_eval::mmd_squared(real, samples)?;
+        if real.nrows() >= LEAST {
+            let (shares, test) = (
+                dgm_eval::precision_recall(real, samples, NEIGHBOURS)?,
+                dgm_eval::two_sample_test(real, samples)?,
+            );
+            (metrics.precision, metrics.recall) = (Some(shares.precision), Some(shares.recall));
+            (metrics.two_sample_accuracy, metrics.two_sample_p_value) =
+                (Some(test.accuracy), Some(test.p_value));
+            metrics.frechet = (real.ncols() <= FRECHET_COLUMNS)
+                .then(|| dgm_eval::frechet_distance(real, samples))
+                .transpose()?;
+        }
+        Ok(metrics)
+    }
+
+    /// Whether samples lie nearer to the `train` rows than `unseen` rows do.
+    pub fn check_copying(&self, train: &Data, unseen: &Data) -> Result<CopyCheck> {
+        let (train, mut order) = (self.matched(train)?, Rng::seeded(0).permutation(unseen.rows()));
+        order.truncate(self.most_samples());
+        let (scale, unseen) = (Scale::of(&train), self.matched(unseen)?.select_rows(&order));
+        let [train, unseen, samples] =
+            [train.to_array(), unseen.to_array(), self.samples_like(&train, self.most_samples())?]
+                .map(|rows| scale.apply(rows));
+        let dgm_eval::Copying { nearer, copies, unseen_copies } =
+            dgm_eval::copying(train.view(), unseen.view(), samples.view())?;
+        Ok(CopyCheck { nearer, copies, unseen_copies })
+    }
+
+    fn most_samples(&self) -> usize {
+        if self.entry.family == Family::Energy { CHAINS } else { COMPARED }
+    }
+
+    /// `data` with the model's columns and shape, if the model can take it.
+    fn matched(&self, data: &Data) -> Result<Data> {
+        self.for_scoring(data)?;
+        match data.clips() {
+            _ if data.rows() == 0 => Err(dgm_core::Error::NoRows.into()),
+            Some(_) => Err(data.error("there are no sample metrics for sound").into()),
+            None => Ok(self
+                .schema()
+                .image
+                .into_iter()
+                .try_fold(data.matching(self.schema())?.into_owned(), Data::with_shape)?),
+        }
+    }
+
+    /// Samples in the units of `real`, whose white a binarized model gives as 1, and with its values in any given columns.
+    fn samples_like(&self, real: &Data, count: usize) -> Result<Array2<f64>> {
+        let levels =
+            real.grey_levels().filter(|_| self.manifest.pipeline.is_binarized()).unwrap_or(2);
+        let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(self.manifest.seed));
+        let samples = match pipeline.givens {
+            None => self.sample(count, self.manifest.seed)?,
+            Some(_) => {
+                let (encoded, rows) = (
+                    self.for_scoring(real)?,
+                    Vec::from_iter(rng.permutation(real.rows()).into_iter().cycle().take(count)),
+                );
+                self.draw_rows(
+                    &encoded.given_classes(&rows),
+                    encoded.given.select(Axis(0), &rows).view(),
+                    None,
+                    rng,
+                )?
+            }
+        };
+        Ok(samples.to_array() * (levels - 1) as f64)
+    }
+}
+
+/// And whether they are a classifier's.
+fn features(images: &Data, layout: Layout, scale: &Scale) -> Result<(Features, bool)> {
+    let labelled = images
+        .labels()
+        .unwrap_or_default()
+        .iter()
+        .enumerate()
+        .filter(|(_, label)| !label.is_empty());
+    let (rows, labels): (Vec<_>, Vec<_>) = labelled.unzip();
+    let names = Vec::from_iter(BTreeSet::from_iter(&labels));
+    if names.len() < 2 || rows.len() < LEAST {
+        return Ok((
+            Features::of_autoencoder(scale.apply(images.to_array()).view(), layout)?,
+            false,
+        ));
+    }
+    let classes =
+        Vec::from_iter(labels.iter().map(|label| names.partition_point(|name| *name < label)));
+    Ok((
+        Features::of_classifier(
+            scale.apply(images.select_rows(&rows).to_array()).view(),
+            layout,
+            &classes,
+        )?,
+        true,
+    ))
+}
