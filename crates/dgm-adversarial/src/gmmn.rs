@@ -160,7 +160,7 @@ impl<T: Real> Trainable<T> for Gmmn<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        Ok(validation::loss(self, data, seed))
+        Ok(validation::loss(self, data, 0, seed))
     }
 
     fn validation_name(&self) -> &'static str {

@@ -12,12 +12,17 @@ const KERNEL_TERMS: u8 = 7;
 const NEIGHBOURS: usize = 25;
 const LEAST_COVERAGE: f64 = 0.8;
 
-/// Some rows of `data`, and samples with the same conditions. Each row has its condition beside it.
+/// Some rows of `data`, and samples with the same conditions and labels. Each has its condition beside it, and its
+/// label as one of `classes`.
 fn rows_and_samples<T: Real>(
     model: &impl Sample<T>,
     data: &dyn Dataset<T>,
+    classes: usize,
     seed: u64,
 ) -> [Var<T>; 2] {
+    let described = |x: &Var<T>, context: &Context<T>| {
+        Var::concat(&[&context.beside_condition(x), &context.one_hot_labels(classes)], 1)
+    };
     let rng = &mut Rng::seeded(seed);
     let mut rows = rng.permutation(data.rows());
     rows.truncate(ROWS);
@@ -27,13 +32,18 @@ fn rows_and_samples<T: Real>(
     let samples = map_ranges(copies.rows(), model.batch_rows(), |part| {
         let context = &mut copies.select(&Vec::from_iter(part));
         let drawn = model.draw(context);
-        context.beside_condition(&drawn)
+        described(&drawn, context)
     });
-    [context.beside_condition(&real), Var::concat(&Vec::from_iter(&samples), 0)]
+    [described(&real, context), Var::concat(&Vec::from_iter(&samples), 0)]
 }
 
-pub(crate) fn loss<T: Real>(model: &impl Sample<T>, data: &dyn Dataset<T>, seed: u64) -> f64 {
-    let [real, samples] = rows_and_samples(model, data, seed);
+pub(crate) fn loss<T: Real>(
+    model: &impl Sample<T>,
+    data: &dyn Dataset<T>,
+    classes: usize,
+    seed: u64,
+) -> f64 {
+    let [real, samples] = rows_and_samples(model, data, classes, seed);
     Mmd::scaled_to(&real).terms(KERNEL_TERMS).squared(&real, &samples).item()
 }
 
@@ -43,7 +53,7 @@ pub(crate) fn diagnose<T: Real>(
     data: &dyn Dataset<T>,
     advice: &str,
 ) -> Diagnosis {
-    let [real, samples] = rows_and_samples(model, data, 0);
+    let [real, samples] = rows_and_samples(model, data, 0, 0);
     let coverage = Neighbours::new(&real)
         .coverage(&samples.slice(0, 0..real.rows()), NEIGHBOURS.min(real.rows() / 8).max(1));
     let warning = format!(

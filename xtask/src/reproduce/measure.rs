@@ -116,7 +116,12 @@ impl Measure {
         Ok(Figure { rank, text, meets_floor: rank <= floor })
     }
 
-    /// A published figure or a floor, as the table shows it.
+    /// Papers count modes, and set no share of samples that must lie near one.
+    pub fn show_published(self, value: f64) -> String {
+        if let Self::Modes { .. } = self { value.to_string() } else { self.show(value) }
+    }
+
+    /// A floor, as the table shows it.
     pub fn show(self, value: f64) -> String {
         match self {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {

@@ -53,7 +53,8 @@ struct Row {
     #[serde(default)]
     measure: Measure,
     published: Option<f64>,
-    floor: f64,
+    /// `None` for a baseline, from which other rows have theirs.
+    floor: Option<f64>,
     /// The most seconds of training on two cores.
     budget: f64,
     /// With several, the median result is reported.
@@ -179,16 +180,17 @@ impl Row {
         }
         let figure = self
             .measure
-            .take(&fitted, &splits, self.samples, self.floor)
+            .take(&fitted, &splits, self.samples, self.floor.unwrap_or(f64::NAN))
             .context(self.name.clone())?;
         Ok((figure, history.seconds))
     }
 
     fn line(&self, (figure, seconds): &(Figure, f64)) -> String {
         let published =
-            self.published.map_or(String::new(), |published| self.measure.show(published));
-        let (floor, verdict) =
-            (self.measure.show(self.floor), if figure.meets_floor { "yes" } else { "**no**" });
+            self.published.map_or(String::new(), |published| self.measure.show_published(published));
+        let (floor, verdict) = self.floor.map_or_else(Default::default, |floor| {
+            (self.measure.show(floor), if figure.meets_floor { "yes" } else { "**no**" })
+        });
         let time = format!("{seconds:.0} s on {}", rayon::current_num_threads());
         format!(
             "| `{}` | {} | {published} | {floor} | {verdict} | {time} | {} s |",

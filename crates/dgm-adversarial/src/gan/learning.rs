@@ -92,7 +92,12 @@ impl<T: Real> Trainable<T> for Gan<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        Ok(validation::loss(self, data, seed))
+        Ok(validation::loss(
+            self,
+            data,
+            if self.config.supervised { self.config.classes } else { 0 },
+            seed,
+        ))
     }
 
     fn validation_name(&self) -> &'static str {

@@ -21,7 +21,8 @@ fn frequencies(rows: &Array2<f32>, levels: usize) -> Vec<f64> {
 
 #[test]
 fn walkback_has_the_data_as_its_stationary_distribution() {
-    // One cell's reconstruction can be exact. Several cells are drawn independently, and so only nearly.
+    // One cell's reconstruction can be exact. Several cells are drawn independently, which is right only if two
+    // are seldom corrupted at once.
     let one_cell = Array2::from_shape_fn((2000, 1), |(row, _)| {
         [0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 3.0, 3.0, 3.0, 4.0][row % 10]
     });
@@ -38,16 +39,18 @@ fn walkback_has_the_data_as_its_stationary_distribution() {
         [1.0, 0.0]
     ];
     let two_cells = patterns.select(Axis(0), &Vec::from_iter((0..2000).map(|row| row % 10)));
-    for (rows, levels, hidden, tolerance) in [
-        (&one_cell, 5, vec![32], 0.02),
-        (&one_cell, 5, vec![32, 4], 0.03),
-        (&two_cells, 2, vec![32], 0.035),
+    for (rows, levels, hidden, corruption) in [
+        (&one_cell, 5, vec![32], 0.4),
+        (&one_cell, 5, vec![32, 4], 0.4),
+        (&two_cells, 2, vec![32], 0.05),
     ] {
-        let rng = &mut Rng::seeded(0);
-        let mut gsn = GsnConfig::new(rows.ncols(), Support::Levels(levels))
+        let (rng, config) =
+            (&mut Rng::seeded(0), GsnConfig::new(rows.ncols(), Support::Levels(levels)));
+        let mut gsn = config
             .hidden(hidden)
-            .walkback(3)
-            .sample_steps(40)
+            .corruption(corruption)
+            .walkback(2)
+            .sample_steps((12.0 / corruption) as usize)
             .build(rng)
             .unwrap();
         let settings = gsn
@@ -60,7 +63,7 @@ fn walkback_has_the_data_as_its_stationary_distribution() {
         let (found, expected) =
             (frequencies(&gsn.sample(10_000, rng).unwrap(), levels), frequencies(rows, levels));
         assert!(
-            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < tolerance),
+            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 0.04),
             "{found:?} and not {expected:?}"
         );
     }

@@ -49,7 +49,15 @@ fn every_kind_of_model_finds_two_modes() {
             .spectral_bound(10.0),
         200,
     );
-    finds_both_modes(config.loss(GanLoss::Mmd), 150);
+    finds_both_modes(
+        config
+            .loss(GanLoss::Mmd)
+            .constraint(Constraint::SpectralNorm)
+            .spectral_bound(5.0)
+            .critic_rate(0.1)
+            .critic_steps(1),
+        200,
+    );
     let config = GmmnConfig::new(2, Support::Real).latents(2).hidden(vec![32, 32]);
     finds_both_modes(config.clone(), 200);
     finds_both_modes(config.codes(4).autoencoder(vec![32]).pretrain(200).dropout(0.0), 200);
@@ -93,7 +101,8 @@ fn a_condition_or_a_label_picks_the_mode() {
     // Three rows in four are of the first class.
     let chosen = Vec::from_iter((0..1000).filter(|row| row % 2 == 0 || row % 6 == 1));
     let rows = rows.select(Axis(0), &chosen);
-    let mut acgan = dense(Layout::rows(2)).classes(2).supervised(true).build(rng).unwrap();
+    let mut acgan =
+        dense(Layout::rows(2)).classes(2).supervised(true).guessing(0.3).build(rng).unwrap();
     let labelled = Labelled::new(&rows, chosen.iter().map(|row| row % 2)).unwrap();
     fit(&mut acgan, &labelled, 200);
     assert!(shares(&acgan.sample_classes(&[1; 200], rng).unwrap())[1] > 0.9);
@@ -103,8 +112,14 @@ fn a_condition_or_a_label_picks_the_mode() {
 
 #[test]
 fn infogan_s_class_finds_the_mode() {
-    let (rows, mut gan) =
-        (two_modes(1000), dense(Layout::rows(2)).classes(2).build(&mut Rng::seeded(0)).unwrap());
+    let (rows, mut gan) = (
+        two_modes(1000),
+        unconstrained(dense(Layout::rows(2)))
+            .critic_steps(1)
+            .classes(2)
+            .build(&mut Rng::seeded(0))
+            .unwrap(),
+    );
     fit(&mut gan, &rows, 200);
     let classes = gan.predict(&rows).unwrap();
     assert!(

@@ -3,6 +3,7 @@
 //! The widest set that the processor has is chosen on first use. The environment variable
 //! `DGM_KERNELS` (`avx512`, `avx2` or `portable`) asks for a narrower one.
 
+mod bits;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 mod gemm;
@@ -20,6 +21,7 @@ mod tests;
 pub(crate) mod update;
 mod vector;
 
+pub use bits::BitProduct;
 pub use gemm::{Gemm, Masked};
 pub(crate) use simd::Kernels;
 pub use staircase::Staircase;

@@ -218,6 +218,16 @@ proptest! {
     }
 
     #[test]
+    fn a_product_of_bits_is_the_plain_one(rows in 1..9_usize, k in 120..200_usize, n in 120..200_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let (x, w) = (random(rows, k, rng), random(k, n, rng));
+        let product = super::BitProduct::new(&crate::Var::from(&w));
+        for x in [x.mapv(|value| f32::from(value > 0.0)), x] {
+            agree("bits", product.apply(&crate::Var::from(&x)).values(), x.dot(&w).as_slice().unwrap(), 1e-4)?;
+        }
+    }
+
+    #[test]
     fn row_kernels_match_loops(rows in 1..40_usize, width in 1..70_usize, seed: u64) {
         let rng = &mut Rng::seeded(seed);
         let (a, b, weights) = (random(rows, width, rng), random(rows, width, rng), random(rows, 1, rng));

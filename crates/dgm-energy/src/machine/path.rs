@@ -1,9 +1,10 @@
 //! Annealing and tempering between base rates and a machine of binary units (Salakhutdinov and Murray,
 //! "On the quantitative analysis of deep belief networks", 2008).
 
-use dgm_core::{Activation, Context, Real, Var};
+use dgm_core::kernels::BitProduct;
+use dgm_core::{Context, Real, Var};
 
-use super::{Machine, affine};
+use super::Machine;
 use crate::LogZ;
 use crate::partition::{Path, sum_over_bits};
 
@@ -12,7 +13,9 @@ use crate::partition::{Path, sum_over_bits};
 /// ln p*(v; β) = a·v + β(b − a)·v + Σⱼ softplus(rⱼ + β(cⱼ − rⱼ + v·Wⱼ)).
 pub struct BinaryPath<T: Real> {
     machine: Machine<T>,
-    flipped: Machine<T>,
+    /// W and Wᵀ.
+    up: BitProduct<T>,
+    down: BitProduct<T>,
     /// b − a.
     gap: Var<T>,
     /// r, unless it is zero.
@@ -29,7 +32,8 @@ impl<T: Real> BinaryPath<T> {
     pub fn new(machine: Machine<T>) -> Self {
         Self {
             rest: Some(machine.hidden_base.0.clone()).filter(|rest| !rest.is_zero()),
-            flipped: machine.flipped(),
+            up: BitProduct::new(&machine.weight),
+            down: BitProduct::new(&machine.weight.transpose()),
             gap: &*machine.visible_bias - &*machine.base,
             machine,
         }
@@ -76,7 +80,7 @@ impl<T: Real> Path<T> for BinaryPath<T> {
     }
 
     fn enter(&self, visible: Var<T>) -> Layer<T> {
-        Layer { inputs: self.machine.hidden_inputs(&visible), visible }
+        Layer { inputs: self.up.apply(&visible) + &*self.machine.hidden_bias, visible }
     }
 
     fn log_ratio(&self, layer: &Layer<T>, from: f64, to: f64) -> Var<T> {
@@ -86,9 +90,9 @@ impl<T: Real> Path<T> for BinaryPath<T> {
     }
 
     fn sweep(&self, layer: &Layer<T>, beta: f64, context: &mut Context<T>) -> Var<T> {
-        let hidden = context.bernoulli(&self.warmed(&layer.inputs, beta).sigmoid()) * beta;
+        let hidden = context.bernoulli(&self.warmed(&layer.inputs, beta).sigmoid());
         let bias = &self.gap * beta + &*self.machine.base;
-        context.bernoulli(&affine(&hidden, &self.flipped.weight, &bias, Activation::Sigmoid))
+        context.bernoulli(&(self.down.apply(&hidden) * beta + bias).sigmoid())
     }
 
     fn terms(&self) -> f64 {
@@ -98,7 +102,7 @@ impl<T: Real> Path<T> for BinaryPath<T> {
 
     fn exact(&self) -> LogZ {
         let [visible, hidden] = self.machine.sizes();
-        let smaller = if hidden < visible { &self.flipped } else { &self.machine };
+        let smaller = if hidden < visible { self.machine.flipped() } else { self.machine.clone() };
         LogZ::enumerated(sum_over_bits(visible.min(hidden), |states| -smaller.free_energy(states)))
     }
 }

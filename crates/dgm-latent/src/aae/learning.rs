@@ -11,6 +11,8 @@ use crate::diagnosis::{active_units, with_active_units};
 
 /// Labelled rows that are added to each step, as a share of its batch.
 const LABELLED_SHARE: f64 = 0.25;
+/// The weight of keeping clusters equally common, as a multiple of `categorical`.
+const BALANCE: f64 = 5.0;
 /// Validation compares the codes of at most this many rows with the prior.
 const COMPARED_ROWS: usize = 1000;
 
@@ -69,7 +71,13 @@ impl<T: Real> Aae<T> {
         {
             loss = loss
                 + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
-            if config.taught() > 0 {
+            if config.is_clustering() {
+                // KL(uniform ‖ the batch's mean class). The critic's gradient cannot reach a cluster that has died.
+                let log_means = log_class.log_sum_exp(0) - (x.rows() as f64).ln();
+                loss = loss
+                    - (log_means.mean() + (config.slots() as f64).ln())
+                        * (BALANCE * config.categorical);
+            } else {
                 loss = loss
                     - (log_class * context.one_hot_labels(config.classes)).sum_each_row()
                         * config.alpha;
@@ -117,8 +125,9 @@ impl<T: Real> Trainable<T> for Aae<T> {
             |aae| &mut aae.critics,
             Self::critic_loss,
         )?;
+        let phase = Phase::new("autoencoder");
         step.minimise(
-            Phase::new("autoencoder").independent_rows(1),
+            if self.config.is_clustering() { phase } else { phase.independent_rows(1) },
             self,
             |aae| &mut aae.autoencoder,
             Self::autoencoder_loss,

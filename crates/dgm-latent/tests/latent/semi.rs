@@ -109,7 +109,7 @@ fn a_class_with_no_labelled_row_is_refused_and_training_is_reproducible() {
 fn trying_unlikely_classes_only_sometimes_keeps_the_mean_of_the_bound_and_of_its_gradient() {
     let x = Var::from(&laws::all_rows(3, 2)).repeat_rows(5000);
     let [all, some] = [0.0, 0.6].map(|roulette| {
-        let mut model = random(variants(3, 4, 5)[2].clone().roulette(roulette), 0.5);
+        let mut model = random(variants(3, 4, 5)[1].clone().roulette(roulette), 0.3);
         model.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.traced());
         let loss = model
             .objective(&x, &mut Context::at(0, 0..x.rows()).for_training())
@@ -120,5 +120,5 @@ fn trying_unlikely_classes_only_sometimes_keeps_the_mean_of_the_bound_and_of_its
         Vec::from_iter(gradient.chain([loss.item()]))
     });
     assert!(all != some);
-    laws::agree("mean", &some, &all, 0.02).unwrap();
+    laws::agree("mean", &some, &all, 0.005).unwrap();
 }

@@ -3,7 +3,7 @@
 use dgm_adversarial::{
     Architecture, Constraint, GanConfig, GanLoss, GmmnConfig, GsnConfig, MarkovGanConfig, Operator,
 };
-use dgm_core::{Activation, Support, TrainSettings};
+use dgm_core::{Activation, TrainSettings};
 
 use super::DataKind::{Binary, Image, Real};
 use super::recipe::Defaults;
@@ -236,8 +236,12 @@ fn gmmn(facts: &Facts) -> GmmnConfig {
     config.kernels(if is_narrow(facts) { 6 } else { 4 })
 }
 
+/// Cells are drawn independently, so a few of them keep their ties only if they are seldom corrupted together.
 fn gsn(facts: &Facts) -> GsnConfig {
-    GsnConfig::new(facts.width, facts.support)
-        .hidden(vec![facts.units(4, 128, 512)])
-        .corruption(if facts.support == Support::Real { 0.5 } else { 0.4 })
+    let config = GsnConfig::new(facts.width, facts.support).hidden(vec![facts.units(4, 128, 512)]);
+    if facts.support.is_discrete() && facts.width < 64 {
+        config.corruption(0.1).walkback(2).sample_steps(300)
+    } else {
+        config
+    }
 }

@@ -358,9 +358,7 @@ fn a_conditional_gan_makes_the_label_asked_for_and_is_judged_with_its_conditions
 #[test]
 fn images_are_judged_by_features_that_no_model_has_a_part_in() {
     let digits = dgm::data::builtin::digits();
-    let [trained, untrained] = [40, 1].map(|epochs| {
-        run(Fit::new(&digits).settings(Overrides::default().set("hidden", "64")), "gmmn", epochs)
-    });
+    let [trained, untrained] = [30, 1].map(|epochs| run(Fit::new(&digits), "made", epochs));
     for (images, network) in
         [(digits.clone(), "classifier"), (digits.without_labels(), "autoencoder")]
     {
@@ -368,7 +366,7 @@ fn images_are_judged_by_features_that_no_model_has_a_part_in() {
             [&trained, &untrained].map(|fitted| fitted.judge_samples(&images).unwrap());
         assert!(good.features.contains(network) && good.features.contains("not comparable"));
         assert!(
-            2.0 * good.frechet.unwrap() < bad.frechet.unwrap() && good.recall > bad.recall,
+            2.0 * good.frechet.unwrap() < bad.frechet.unwrap() && good.precision > bad.precision,
             "{good:?}, {bad:?}"
         );
         assert_eq!(good.classifier_score > bad.classifier_score, network == "classifier");

@@ -19,7 +19,7 @@ use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
 use super::prefix::{self, Prefix, PrefixGradients};
 use super::update::{self, Stretch, Update};
-use super::{Gemm, gather, random, rows, single_row};
+use super::{Gemm, bits, gather, random, rows, single_row};
 use crate::Activation;
 
 /// Declares [`Kernels`] with one method for each generic kernel, and implements it for each
@@ -80,6 +80,7 @@ kernels! {
     rows::compact(a: ArrayView2<T>, out: &mut [T]);
     rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
     rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
+    bits::add_bit_product(x: &[T], width: usize, panels: &[T], sums: &mut [T]) -> bool;
     gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
     gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
     single_row::add_row_product(a: ArrayView1<T>, b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
