@@ -186,8 +186,9 @@ impl Row {
     }
 
     fn line(&self, (figure, seconds): &(Figure, f64)) -> String {
-        let published =
-            self.published.map_or(String::new(), |published| self.measure.show_published(published));
+        let published = self
+            .published
+            .map_or(String::new(), |published| self.measure.show_published(published));
         let (floor, verdict) = self.floor.map_or_else(Default::default, |floor| {
             (self.measure.show(floor), if figure.meets_floor { "yes" } else { "**no**" })
         });
