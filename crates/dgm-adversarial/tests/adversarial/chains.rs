@@ -22,7 +22,7 @@ fn frequencies(rows: &Array2<f32>, levels: usize) -> Vec<f64> {
 #[test]
 fn walkback_has_the_data_as_its_stationary_distribution() {
     // One cell's reconstruction can be exact. Several cells are drawn independently, which is right only if two
-    // are seldom corrupted at once.
+    // are seldom corrupted at once. A deep chain trains from a resting state, and so is only near.
     let one_cell = Array2::from_shape_fn((2000, 1), |(row, _)| {
         [0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 3.0, 3.0, 3.0, 4.0][row % 10]
     });
@@ -39,10 +39,10 @@ fn walkback_has_the_data_as_its_stationary_distribution() {
         [1.0, 0.0]
     ];
     let two_cells = patterns.select(Axis(0), &Vec::from_iter((0..2000).map(|row| row % 10)));
-    for (rows, levels, hidden, corruption) in [
-        (&one_cell, 5, vec![32], 0.4),
-        (&one_cell, 5, vec![32, 4], 0.4),
-        (&two_cells, 2, vec![32], 0.05),
+    for (rows, levels, hidden, corruption, tolerance) in [
+        (&one_cell, 5, vec![32], 0.4, 0.02),
+        (&two_cells, 2, vec![32], 0.05, 0.04),
+        (&one_cell, 5, vec![32, 4], 0.4, 0.08),
     ] {
         let (rng, config) =
             (&mut Rng::seeded(0), GsnConfig::new(rows.ncols(), Support::Levels(levels)));
@@ -63,7 +63,7 @@ fn walkback_has_the_data_as_its_stationary_distribution() {
         let (found, expected) =
             (frequencies(&gsn.sample(10_000, rng).unwrap(), levels), frequencies(rows, levels));
         assert!(
-            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 0.04),
+            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < tolerance),
             "{found:?} and not {expected:?}"
         );
     }

@@ -105,8 +105,15 @@ fn a_condition_or_a_label_picks_the_mode() {
         dense(Layout::rows(2)).classes(2).supervised(true).guessing(0.3).build(rng).unwrap();
     let labelled = Labelled::new(&rows, chosen.iter().map(|row| row % 2)).unwrap();
     fit(&mut acgan, &labelled, 200);
-    assert!(shares(&acgan.sample_classes(&[1; 200], rng).unwrap())[1] > 0.9);
-    assert!((shares(&acgan.sample(2000, rng).unwrap())[0] - 0.75).abs() < 0.06);
+    let share_above_zero =
+        |samples: Array2<f32>| samples.column(0).mapv(|x| f32::from(x > 0.0)).mean().unwrap();
+    let [first, second] =
+        [0, 1].map(|class| share_above_zero(acgan.sample_classes(&[class; 200], rng).unwrap()));
+    let either = share_above_zero(acgan.sample(2000, rng).unwrap());
+    assert!(
+        first < 0.03 && second > 0.97 && (either - 0.25).abs() < 0.04,
+        "{first}, {second}, {either}"
+    );
     assert_eq!(acgan.error_rate(&labelled).unwrap(), 0.0);
 }
 

@@ -116,18 +116,18 @@ impl<T: Real> Rbm<T> {
 
 impl<T: Real> Trainable<T> for Rbm<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let (name, loss): (_, fn(&Self, &Var<T>, &mut Context<T>) -> Var<T>) =
-            match self.config.train {
-                RbmTraining::RatioMatching => ("ratio matching", Self::ratio_loss),
-                RbmTraining::Nce => ("nce", Self::nce_loss),
-                _ => {
-                    return self
-                        .config
-                        .contrast()
-                        .learn(&mut self.machine, &step.batch().0, step)
-                        .map(drop);
-                }
-            };
+        type RowLoss<T> = fn(&Rbm<T>, &Var<T>, &mut Context<T>) -> Var<T>;
+        let (name, loss): (_, RowLoss<T>) = match self.config.train {
+            RbmTraining::RatioMatching => ("ratio matching", Self::ratio_loss),
+            RbmTraining::Nce => ("nce", Self::nce_loss),
+            _ => {
+                return self
+                    .config
+                    .contrast()
+                    .learn(&mut self.machine, &step.batch().0, step)
+                    .map(drop);
+            }
+        };
         step.minimise(
             Phase::new(name).independent_rows(1),
             self,

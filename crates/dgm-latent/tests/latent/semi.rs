@@ -1,6 +1,7 @@
 //! M2, M1+M2, ADGM and SDGM.
 
 use approx::assert_abs_diff_eq;
+use dgm_core::ndarray::Array2;
 use dgm_core::{Context, Var, laws};
 use dgm_latent::prelude::*;
 use dgm_latent::{SemiSupervised, SemiSupervisedConfig};
@@ -107,18 +108,24 @@ fn a_class_with_no_labelled_row_is_refused_and_training_is_reproducible() {
 
 #[test]
 fn trying_unlikely_classes_only_sometimes_keeps_the_mean_of_the_bound_and_of_its_gradient() {
-    let x = Var::from(&laws::all_rows(3, 2)).repeat_rows(5000);
+    const BATCHES: usize = 40;
+    let x = Var::from(&laws::all_rows(3, 2)).repeat_rows(250);
     let [all, some] = [0.0, 0.6].map(|roulette| {
         let mut model = random(variants(3, 4, 5)[1].clone().roulette(roulette), 0.3);
-        model.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.traced());
-        let loss = model
-            .objective(&x, &mut Context::at(0, 0..x.rows()).for_training())
-            .sum_each_row()
-            .mean();
-        let gradient =
-            loss.gradients(&model.parameters()).into_iter().flat_map(|part| part.values().to_vec());
-        Vec::from_iter(gradient.chain([loss.item()]))
+        let of_batch = |seed| {
+            model.parameters_mut().into_iter().for_each(|weights| *weights = weights.traced());
+            let context = &mut Context::at(seed as u64, 0..x.rows()).for_training();
+            let loss = model.objective(&x, context).sum_each_row().mean();
+            let gradient = loss.gradients(&model.parameters()).into_iter();
+            Vec::from_iter(gradient.flat_map(|part| part.values().to_vec()).chain([loss.item()]))
+        };
+        let values = Vec::from_iter((0..BATCHES).flat_map(of_batch));
+        Array2::from_shape_vec((BATCHES, values.len() / BATCHES), values).unwrap()
     });
     assert!(all != some);
-    laws::agree("mean", &some, &all, 0.005).unwrap();
+    for differences in (some - all).columns() {
+        let (mean, error) =
+            (differences.mean().unwrap(), differences.std(1.0) / (BATCHES as f64).sqrt());
+        assert!(mean.abs() < 4.5 * error + 1e-9, "{mean} ± {error}");
+    }
 }
