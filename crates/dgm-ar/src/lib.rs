@@ -4,6 +4,7 @@
 //!   cells, RNADE).
 //! - Bits in any order, so that any cells can be filled in from any others: [`AnyOrder`], built by
 //!   [`OrderlessNadeConfig`] (with several passes, NADE-k) or [`ConvNadeConfig`].
+//! - Tables of numbers and categories, with gaps, in any order: [`Table`].
 //! - Images and sound in reading order: [`Raster`], built by [`PixelCnnConfig`],
 //!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
 //!
@@ -27,6 +28,7 @@ mod made;
 mod nade;
 mod raster;
 mod sampling;
+mod table;
 
 pub use any_order::{AnyOrder, ConvNade, ConvNadeConfig, OrderlessNade, OrderlessNadeConfig};
 pub use dgm_core::{self, prelude};
@@ -36,3 +38,4 @@ pub use raster::{
     GatedPixelCnn, GatedPixelCnnConfig, PixelCnn, PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster,
     Recurrence, WaveNet, WaveNetConfig,
 };
+pub use table::{Gaps, Oddness, Scores, Table, TableConfig, TableRows, linked_gaps};

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use dgm::data::ImageShape;
+use dgm::data::{ColumnType, ImageShape};
 
-const DATA_HELP: &str = "DATA is a CSV, TSV, .npy or IDX file, gzipped or not; a folder of \
+const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
     PNG, JPEG or WAV files, whose subfolders are labels; `-` for standard input; \
     or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
 
@@ -53,6 +53,9 @@ pub enum Command {
         /// The model to describe
         name: Option<String>,
     },
+    /// Show how a file is read: its rows, and each column's type and gaps
+    #[command(after_help = "Example: dgm inspect survey.csv --column postcode=category")]
+    Inspect(TableArgs),
     /// Train a model
     #[command(after_help = format!("{DATA_HELP}\n\nExample: dgm fit wine.csv -m realnvp --time 30 -o wine.safetensors"))]
     Fit(FitArgs),
@@ -65,11 +68,14 @@ pub enum Command {
     /// Give the mean negative log-likelihood of some rows, with its standard error, or judge samples against them
     #[command(after_help = "Example: dgm eval wine.safetensors test.csv")]
     Eval(EvalArgs),
-    /// Give the log-probability of each row
+    /// Give the log-probability of each row, and its p-value as an anomaly
     #[command(after_help = "Example: dgm score wine.safetensors test.csv -o scores.csv")]
     Score {
         #[command(flatten)]
         rows: ScoreArgs,
+        /// Add the column that is most to blame for each row
+        #[arg(long)]
+        explain: bool,
         /// A .csv, .tsv or .npy file [default: CSV on standard output]
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
@@ -89,6 +95,14 @@ pub enum Command {
     /// Give the most probable label of each row, and its probability
     #[command(after_help = "Example: dgm classify digits.safetensors new.csv -o labels.csv")]
     Classify(RowArgs),
+    /// Fit several models and simple baselines, and rank them on held-out rows
+    #[command(after_help = "Example: dgm compare wine.csv -m table,nsf --time 60")]
+    Compare(CompareArgs),
+    /// Write one self-contained page on how good a model is
+    #[command(
+        after_help = "Example: dgm report wine.safetensors test.csv --train wine.csv -o wine.html"
+    )]
+    Report(ReportArgs),
 }
 
 impl Command {
@@ -102,26 +116,67 @@ impl Command {
             | Self::Encode(rows)
             | Self::Decode(rows)
             | Self::Classify(rows) => rows.output.is_none(),
-            Self::Demo { .. }
-            | Self::Models { .. }
-            | Self::Fit(_)
-            | Self::Info { .. }
-            | Self::Eval(_) => false,
+            _ => false,
         }
     }
 }
 
+#[derive(Args, Clone)]
+pub struct TableArgs {
+    /// The rows
+    pub data: PathBuf,
+    /// Overrule a column's type: real, integer, category, date, date:PATTERN, id or ignore; repeatable
+    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = name_and_type)]
+    pub types: Vec<(String, ColumnType)>,
+    /// What marks a gap, besides an empty cell; repeatable [default: ?, NA, NaN, null and the like]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub missing: Vec<String>,
+    /// Take flat rows as images of this shape
+    #[arg(long, value_name = "HxWxC")]
+    pub shape: Option<ImageShape>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    #[command(flatten)]
+    pub rows: TableArgs,
+    /// Names from `dgm models` [default: a few that suit the data]
+    #[arg(short, long = "model", value_name = "A,B,…", value_delimiter = ',')]
+    pub models: Vec<String>,
+    /// A budget for the whole command
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// A model file
+    pub file: PathBuf,
+    /// The rows to judge it on; best of all, ones that it has not seen
+    pub data: PathBuf,
+    /// The page to write
+    #[arg(short, long, value_name = "OUT.html")]
+    pub output: PathBuf,
+    /// The training rows, to check that samples do not copy them [default: DATA, if it is those]
+    #[arg(long, value_name = "DATA")]
+    pub train: Option<PathBuf>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
 #[derive(Args)]
 pub struct FitArgs {
-    /// The rows to learn from
-    pub data: PathBuf,
+    #[command(flatten)]
+    pub rows: TableArgs,
     /// The model file to write
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// A name from `dgm models` [default: one that suits the data]
     #[arg(short, long)]
     pub model: Option<String>,
-    /// Rows for early stopping [default: a random tenth of DATA]
+    /// Rows for early stopping [default: a random part of DATA]
     #[arg(long, value_name = "DATA")]
     pub valid: Option<PathBuf>,
     /// Train for exactly this many epochs in all
@@ -139,18 +194,13 @@ pub struct FitArgs {
     /// Go on from the model file, with the same data
     #[arg(long)]
     pub resume: bool,
-    /// Take flat rows as images of this shape
-    #[arg(long, value_name = "HxWxC")]
-    pub shape: Option<ImageShape>,
     /// Treat grey levels as probabilities, and draw fresh bits each epoch
     #[arg(long)]
     pub binarize: bool,
-    #[command(flatten)]
-    pub labels: Labels,
     /// Keep this many labels, balanced over the classes; take the other rows as unlabelled
     #[arg(long, value_name = "N")]
     pub labelled: Option<usize>,
-    /// Model the other columns given this column of numbers; repeatable. For text, use --label
+    /// Model the other columns given this one; repeatable
     #[arg(long, value_name = "COLUMN")]
     pub condition: Vec<String>,
     /// Consecutive rows with one value in this column are the steps of one sequence
@@ -161,7 +211,7 @@ pub struct FitArgs {
     pub valid_labels: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[group(id = "label-source", multiple = false)]
 pub struct Labels {
     /// A label for each row: .npy, IDX, or text with one a line; an empty one means unlabelled
@@ -229,7 +279,7 @@ pub struct SampleArgs {
     /// A .csv, .tsv, .npy, .png or .wav file [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// The value of a column that the model is conditioned on, or label=K; repeatable
+    /// Any cell of a `table`, a column that another model is conditioned on, or label=K; repeatable
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = key_and_value)]
     pub given: Vec<(String, String)>,
     /// Scale a flow's noise; below 1, samples are more typical and less varied
@@ -256,4 +306,9 @@ fn seconds(text: &str) -> Result<Duration, String> {
 fn key_and_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))
+}
+
+fn name_and_type(text: &str) -> Result<(String, ColumnType), String> {
+    let (name, kind) = text.rsplit_once('=').ok_or("write it as NAME=TYPE")?;
+    Ok((name.into(), kind.parse()?))
 }

@@ -1,8 +1,7 @@
 //! `dgm eval`.
 
 use anyhow::Result;
-use dgm::data::{Columns, Label};
-use dgm::{CopyCheck, Data, Fitted, SampleMetrics};
+use dgm::{CopyCheck, Fitted, SampleMetrics};
 use serde_json::json;
 
 use crate::args::EvalArgs;
@@ -12,13 +11,8 @@ type Line = (&'static str, Option<String>);
 
 pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
     let fitted = Fitted::load(&args.file)?;
-    let data = args.labels.read(&args.data, Some(fitted.schema()))?;
-    let train = train
-        .as_ref()
-        .map(|path| {
-            Data::read_with(path, Columns { label: Label::None, only: Some(fitted.schema()) })
-        })
-        .transpose()?;
+    let data = args.labels.read(&args.data, fitted.schema())?;
+    let train = train.as_ref().map(|path| fitted.read(path)).transpose()?;
     let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;
     if *metrics && evaluation.samples.is_none() {
         evaluation.samples = Some(fitted.judge_samples(&data)?);

@@ -8,10 +8,11 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use dgm::catalogue::LabelUse;
 use dgm::core::train::{History, Outcome};
+use dgm::data::Notation;
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 
-use crate::args::{FitArgs, Labels};
+use crate::args::FitArgs;
 use crate::console::{Console, plain, table};
 use crate::progress::Meter;
 
@@ -21,11 +22,11 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let started = Instant::now();
     // What can be checked before the data is read is checked first.
     args.model.as_deref().map(catalogue::find).transpose()?;
-    let inputs: Vec<&Path> = [&args.data]
+    let inputs: Vec<&Path> = [&args.rows.data]
         .into_iter()
         .chain(&args.valid)
         .chain(&args.config)
-        .chain(&args.labels.label_file)
+        .chain(&args.rows.labels.label_file)
         .chain(&args.valid_labels)
         .map(|path| &**path)
         .collect();
@@ -34,17 +35,14 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let overrides =
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
     let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
-    let shaped = |data| args.shape.into_iter().try_fold(data, Data::with_shape);
     // The column that names sequences is read as labels are.
-    let column = args.sequence.clone().or(args.labels.column.clone());
-    let (labels, schema) = (
-        Labels { column, label_file: args.labels.label_file.clone() },
-        resumed.as_ref().map(Fitted::schema),
-    );
-    let data = shaped(labels.read(&args.data, schema)?)?;
+    let mut rows = args.rows.clone();
+    rows.labels.column = args.sequence.clone().or(rows.labels.column);
+    let data = rows.read(resumed.as_ref().map(Fitted::schema))?;
     let read_valid = |path| {
-        let valid = Data::read_with(path, labels.columns(schema))?;
-        args.valid_labels.iter().try_fold(shaped(valid)?, Data::with_labels_from)
+        let valid =
+            rows.shaped(Data::read_with(path, rows.labels.columns(Some(data.schema())))?)?;
+        anyhow::Ok(args.valid_labels.iter().try_fold(valid, Data::with_labels_from)?)
     };
     let valid = args.valid.as_deref().map(read_valid).transpose()?;
 
@@ -55,13 +53,22 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let fit =
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
     let entry = fit.entry()?;
-    if args.labels.are_given() && entry.labels == LabelUse::None {
+    if args.rows.labels.are_given() && entry.labels == LabelUse::None {
         let able = catalogue::all().iter().filter(|entry| entry.labels != LabelUse::None);
         let able = Vec::from_iter(able.map(|entry| entry.name)).join(", ");
         bail!(
             "`{}` makes no use of labels; leave them out, or choose one of {able} with -m",
             entry.name
         );
+    }
+
+    for place in
+        (0..data.width()).filter(|&place| data.schema().columns[place].notation == Notation::Id)
+    {
+        let column = data.schema().describe_column(place);
+        console.note(format_args!(
+            "{column} is taken for an identifier, and is not modelled; --column can overrule that"
+        ));
     }
 
     // A second Ctrl-C does not wait; the file is whole at every moment anyway.

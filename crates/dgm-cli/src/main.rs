@@ -2,12 +2,15 @@
 
 mod args;
 mod catalogue;
+mod compare;
 mod console;
 mod demo;
 mod eval;
 mod fit;
 mod input;
+mod inspect;
 mod progress;
+mod report;
 mod rows;
 
 use std::io::{self, Write};
@@ -30,18 +33,20 @@ fn main() -> ExitCode {
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(dgm::Error::Write(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn run(Cli { command, global }: Cli) -> Result<()> {
@@ -56,7 +61,12 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Fit(args) => fit::run(console, &args, global.seed),
         Command::Info { file } => fit::info(console, &file),
         Command::Eval(args) => eval::run(console, &args),
-        Command::Score { rows, output } => rows::score(console, &rows, output.as_deref()),
+        Command::Score { rows, explain, output } => {
+            rows::score(console, &rows, explain, output.as_deref())
+        }
+        Command::Inspect(args) => inspect::run(console, &args),
+        Command::Compare(args) => compare::run(console, &args, global.seed),
+        Command::Report(args) => report::run(console, &args),
         Command::Impute(args) => rows::impute(console, &args, global.seed),
         Command::Encode(args) => rows::encode(console, &args),
         Command::Decode(args) => rows::decode(console, &args),

@@ -4,34 +4,35 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use dgm::core::ndarray::Axis;
-use dgm::data::{Columns, Decimals, Format, Schema};
-use dgm::{Data, Fitted, Sampling};
+use dgm::data::Format;
+use dgm::{Data, Fitted, Output, Sampling, Scoring};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
 use crate::console::Console;
 
-pub fn score(console: Console, args: &ScoreArgs, output: Option<&Path>) -> Result<()> {
+pub fn score(
+    console: Console,
+    args: &ScoreArgs,
+    explain: bool,
+    output: Option<&Path>,
+) -> Result<()> {
     let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav),
         "scores are not images or sound; write them to .csv, .tsv or .npy"
     );
-    let fitted = Fitted::load(&args.file)?;
-    let likelihood = fitted.score(
-        &args.labels.read(&args.data, Some(fitted.schema()))?,
-        args.samples.map(usize::from),
+    ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
+    let (fitted, options) =
+        (Fitted::load(&args.file)?, Scoring { samples: args.samples.map(usize::from), explain });
+    let input = args.labels.input(&args.data, fitted.schema());
+    let scored = fitted.score_file(
+        input,
+        options,
+        output.map_or(Output::Text(&mut io::stdout().lock()), Output::File),
     )?;
-    let summary = json!({"kind": likelihood.kind, "measure": likelihood.measure, "method": likelihood.method});
-    let schema = Schema::plain(1, Decimals::Exactly(6)).named(&["log_prob"]);
-    emit(
-        console,
-        &Data::new("scores", schema, likelihood.log_prob.insert_axis(Axis(1)))?,
-        output,
-        summary,
-    )
+    output.map_or(Ok(()), |path| report(console, scored.rows, path, json!(scored)))
 }
 
 pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<()> {
@@ -48,10 +49,7 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         _ if args.steps.is_empty() => fitted.sample_with(args.count, &options, seed)?,
         None => fitted.chains(args.count, &args.steps, seed)?,
         Some(path) => {
-            let starts = Data::read_with(
-                path,
-                Columns { only: Some(fitted.schema()), ..Columns::default() },
-            )?;
+            let starts = fitted.read(path)?;
             fitted.chains_from(
                 &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
                 &args.steps,
@@ -71,13 +69,13 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
 
 pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
     let fitted = load(args)?;
-    let codes = fitted.encode(&args.labels.read(&args.data, Some(fitted.schema()))?)?;
+    let codes = fitted.encode(&args.labels.read(&args.data, fitted.schema())?)?;
     emit(console, &codes, args.output.as_deref(), json!({}))
 }
 
 pub fn decode(console: Console, args: &RowArgs) -> Result<()> {
     let fitted = load(args)?;
-    let rows = fitted.decode(&args.labels.read(&args.data, Some(&fitted.code_schema()?))?)?;
+    let rows = fitted.decode(&args.labels.read(&args.data, &fitted.code_schema()?)?)?;
     emit(console, &rows, args.output.as_deref(), json!({}))
 }
 
@@ -88,7 +86,7 @@ pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
         "labels are text; write them to .csv or .tsv"
     );
     let fitted = load(args)?;
-    let labels = fitted.classify(&args.labels.read(&args.data, Some(fitted.schema()))?)?;
+    let labels = fitted.classify(&args.labels.read(&args.data, fitted.schema())?)?;
     emit(console, &labels, args.output.as_deref(), json!({}))
 }
 
@@ -98,21 +96,22 @@ pub fn impute(
     seed: Option<u64>,
 ) -> Result<()> {
     let fitted = load(args)?;
-    let rows = args.labels.read_gapped(&args.data, fitted.schema())?;
-    let seed = draws.map(|_| console.seed(seed));
-    let filled = match draws.zip(seed) {
-        Some((draws, seed)) => fitted.impute_draws(&rows, draws.get(), seed)?,
-        None => fitted.impute(&rows)?,
-    };
-    let Some(path) = &args.output else { return Ok(filled.write_csv(io::stdout().lock())?) };
-    filled.write(path)?;
-    let gaps = rows.gaps_in(fitted.schema())?.iter().filter(|&&gap| gap).count();
-    report(
-        console,
-        rows.zeroed().rows() * draws.map_or(1, usize::from),
-        path,
-        json!({"gaps": gaps, "seed": seed}),
-    )
+    let (input, output) = (args.labels.input(&args.data, fitted.schema()), args.output.as_deref());
+    let draws = draws.map(|draws| (draws.get(), console.seed(seed)));
+    let imputed = fitted.impute_file(
+        input,
+        draws,
+        output.map_or(Output::Text(&mut io::stdout().lock()), Output::File),
+    )?;
+    if imputed.left > 0 {
+        console.note(format_args!(
+            "{} of {} gaps stay empty, as such cells were in training",
+            imputed.left, imputed.gaps
+        ));
+    }
+    let mut summary = json!(imputed);
+    summary["seed"] = json!(draws.map(|(_, seed)| seed));
+    output.map_or(Ok(()), |path| report(console, imputed.rows, path, summary))
 }
 
 /// The model, once it is clear that the output can be written and is none of the inputs.

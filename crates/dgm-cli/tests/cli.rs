@@ -103,8 +103,10 @@ fn the_json_has_its_documented_keys() {
 
     let scores = folder.run("score m bits.csv");
     let mut lines = scores.lines();
-    assert_eq!(lines.next(), Some("log_prob"));
-    let mean = lines.map(|line| line.parse::<f64>().unwrap()).sum::<f64>() / 300.0;
+    assert_eq!(lines.next(), Some("log_prob,p_value"));
+    let mean =
+        lines.map(|line| line.split_once(',').unwrap().0.parse::<f64>().unwrap()).sum::<f64>()
+            / 300.0;
     assert!((mean + eval["nll"].as_f64().unwrap()).abs() < 1e-5);
 
     folder.run("fit bits.csv -m wgan-gp --epochs 1 -o g");
@@ -207,7 +209,7 @@ fn each_mistake_gets_a_message_that_names_it() {
     let files: [(&str, &[u8]); 6] = [
         ("empty.csv", b""),
         ("ragged.csv", b"1,0\n1\n"),
-        ("words.csv", b"a,b\n1,x\n"),
+        ("words.csv", b"a,b\n1,x\n2,3\n"),
         ("narrow.csv", b"1,0\n"),
         ("twos.csv", b"1,0,2,0\n"),
         ("cut", &model[..model.len() / 2]),
@@ -269,6 +271,11 @@ fn each_mistake_gets_a_message_that_names_it() {
             "fit bits.csv -m gated-pixelcnn --labels narrow.csv -o m",
             "300 rows need as many labels, not 1",
         ),
+        ("inspect table.csv --column cost=id", "no column `cost`"),
+        ("fit table.csv --column price=id --column count=ignore -o m", "nothing to learn"),
+        ("score m bits.csv --explain", "fit `table`"),
+        ("compare table.csv -m table,nade", "`nade` takes only 0 and 1"),
+        ("report m bits.csv -o bits.csv", "must end in .html"),
         ("models gann", "there is no model `gann`"),
     ];
     failures.iter().for_each(|(line, expected)| folder.fails(line, 1, expected));
@@ -276,6 +283,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("fit bits.csv", "--output"),
         ("sample m --json", "-o OUT"),
         ("fit bits.csv -o m --time nan", "seconds"),
+        ("inspect bits.csv --column 1=text", "real, integer"),
         ("fit bits.csv -o m --set k", "KEY=VALUE"),
     ];
     misuses.iter().for_each(|(line, expected)| folder.fails(line, 2, expected));
@@ -411,5 +419,58 @@ fn a_model_with_no_likelihood_is_judged_by_its_samples_and_shows_its_chains() {
         "fit bits.csv -m wgan-gp --set critic_batch_norm=true -o g",
         1,
         "depends on the other rows",
+    );
+}
+
+#[test]
+fn one_model_of_a_table_fills_it_scores_it_and_is_reported_on() {
+    let folder = Folder::new();
+    let rows = (0..200).map(|i| {
+        format!(
+            "{},{},{}\r\n",
+            i + 1,
+            ["cat", "dog"][i % 2],
+            if i % 9 == 0 { -99 } else { (i % 2 * 30 + i % 5) as i32 }
+        )
+    });
+    folder.write("pets.csv", format!("id,kind,=kg\r\n{}", String::from_iter(rows)));
+    let columns = &folder.json("inspect pets.csv --missing -99")["columns"];
+    assert_eq!(
+        [&columns[0]["type"], &columns[1]["name"], &columns[2]["missing"]],
+        [&json!("id"), &json!("kind"), &json!(23)]
+    );
+    assert_eq!(
+        folder.json("fit pets.csv --missing -99 --set steps=300 --seed 0 -o m")["model"],
+        "table"
+    );
+
+    folder.write("new.csv", "Kind;=kg;note\n dog ;-99;keep \"this\"\n;2;\ncat;900;\n");
+    assert_eq!(
+        folder.run("impute m new.csv"),
+        "Kind;=kg;note\n dog ;32;keep \"this\"\ncat;2;\ncat;900;\n"
+    );
+    let scores = folder.run("score m new.csv --explain");
+    assert!(
+        scores.starts_with("log_prob,p_value,blame\n") && scores.ends_with(",'=kg\n"),
+        "{scores}"
+    );
+    assert_eq!(folder.json("score m new.csv -o scores.npy")["kind"], "estimate");
+
+    // A fault in a later part leaves the output as it was.
+    folder.write("long.csv", format!("kind,=kg\n{}dog,heavy\n", "cat,1\n".repeat(70_000)));
+    folder.write("out.csv", "old");
+    folder.fails("impute m long.csv -o out.csv", 1, "line 70002");
+    assert_eq!(folder.read("out.csv"), b"old");
+
+    folder.run("report m pets.csv -o pets.html");
+    assert!(
+        String::from_utf8(folder.read("pets.html")).unwrap().contains("They are the training rows")
+    );
+    let ranked = &folder.json("compare pets.csv --missing -99 -m made --seed 0")["models"];
+    assert!(
+        ranked[0]["model"] != "independent"
+            && ranked[3]["rank"] == 4
+            && ranked[3]["measure"] == "mass",
+        "{ranked}"
     );
 }

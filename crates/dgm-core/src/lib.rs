@@ -2,7 +2,7 @@
 //!
 //! - [`Var`] is an array with derivatives of any order; [`tape`] says how. Its ops run on
 //!   [`kernels`] chosen for the processor at run time.
-//! - A [`Module`] owns named weights. [`nn`] has layers, and [`dist`] distributions.
+//! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] those of a table's columns.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
 //!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Context`] brings each row its noise and its condition.
@@ -65,6 +65,7 @@ pub mod kernels;
 pub mod laws;
 mod layout;
 mod likelihood;
+pub mod marginal;
 mod mmd;
 mod module;
 mod neighbours;

@@ -1,14 +1,11 @@
 //! Rows of numbers in memory.
 
-use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use dgm_core::Support;
+use dgm_core::ndarray::{Array2, Axis, CowArray, Ix2, concatenate};
 
-use dgm_core::ndarray::{Array2, Axis};
+use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema};
 
-use crate::schema::same_name;
-use crate::{Decimals, Error, ImageShape, LabelColumn, Result, Schema};
-
-/// A matrix of finite numbers, stored as compactly as they allow.
+/// A matrix of finite numbers and NaN, stored as compactly as they allow.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     /// Whole numbers from 0 to 255.
@@ -42,7 +39,7 @@ pub(crate) fn is_byte(value: f64) -> bool {
     f64::from(value as u8) == value
 }
 
-/// Rows of numbers, with how they were written and where they came from.
+/// Rows of numbers, with what they stand for and where they came from. NaN is a gap.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Data {
     pub(crate) source: String,
@@ -50,6 +47,8 @@ pub struct Data {
     pub(crate) values: Values,
     pub(crate) labels: Option<Vec<String>>,
     pub(crate) clips: Option<Vec<usize>>,
+    /// How many rows of its file come before these.
+    pub(crate) rows_before: usize,
 }
 
 impl Data {
@@ -59,7 +58,9 @@ impl Data {
     }
 
     pub(crate) fn of_array(source: &str, values: Array2<f64>) -> Self {
-        let style = |whole| if whole { Decimals::Exactly(0) } else { Decimals::Any };
+        let style = |whole| {
+            Column::from(Notation::from(if whole { Decimals::Exactly(0) } else { Decimals::Any }))
+        };
         let mut whole = vec![true; values.ncols()];
         for row in values.outer_iter() {
             whole
@@ -68,13 +69,13 @@ impl Data {
                 .for_each(|(whole, value)| *whole &= value.fract() == 0.0 || value.is_nan());
         }
         let schema = Schema {
-            decimals: whole.into_iter().map(style).collect(),
+            columns: whole.into_iter().map(style).collect(),
             ..Schema::plain(0, Decimals::Any)
         };
         Self::unchecked(source, schema, Values::Reals(values))
     }
 
-    /// Rows under a schema of the same width. Every value must be finite.
+    /// Rows under a schema of the same width. No value may be infinite, or past a category's levels.
     pub fn new(source: &str, schema: Schema, values: Array2<f64>) -> Result<Self> {
         if values.ncols() != schema.width() {
             return Err(Error::new(
@@ -86,25 +87,44 @@ impl Data {
     }
 
     pub(crate) fn unchecked(source: &str, schema: Schema, values: Values) -> Self {
-        Self { source: source.into(), schema, values, labels: None, clips: None }
+        Self { source: source.into(), schema, values, labels: None, clips: None, rows_before: 0 }
     }
 
-    /// Makes sure that the values are finite, and stores them compactly.
+    /// Makes sure that the values suit their columns, and stores them compactly.
     pub(crate) fn checked(mut self) -> Result<Self> {
         let Values::Reals(values) = &self.values else { return Ok(self) };
-        if let Some(((row, column), value)) =
-            values.indexed_iter().find(|(_, value)| !value.is_finite())
-        {
-            let column = self.schema.describe_column(column);
+        for ((row, column), &value) in values.indexed_iter() {
+            let expected = match &self.schema.columns[column].notation {
+                _ if value.is_nan() => continue,
+                Notation::Category(levels) if !Support::Levels(levels.names.len()).holds(value) => {
+                    "the place of one of its levels"
+                }
+                _ if value.is_infinite() => "a finite number",
+                _ => continue,
+            };
+            let (row, column) = (self.describe_row(row), self.schema.describe_column(column));
             return Err(self.error(format!(
-                "row {}, {column} is {value}; every cell must be a finite number",
-                row + 1
+                "{row}, {column} is {value}, but must be {expected}, or NaN for a gap"
             )));
         }
         if values.iter().all(|&value| is_byte(value)) {
             self.values = Values::Bytes(values.mapv(|value| value as u8));
         }
         Ok(self)
+    }
+
+    /// Other values for the same rows and columns.
+    pub fn with_values(&self, values: Array2<f64>) -> Result<Self> {
+        if values.nrows() != self.rows() {
+            return Err(self.error("new values must be of as many rows"));
+        }
+        let Self { labels, clips, rows_before, .. } = self;
+        Ok(Self {
+            labels: labels.clone(),
+            clips: clips.clone(),
+            rows_before: *rows_before,
+            ..Self::new(&self.source, self.schema.clone(), values)?
+        })
     }
 
     /// The same rows with a label each. An empty one means unlabelled.
@@ -194,6 +214,14 @@ impl Data {
         }
     }
 
+    /// Column `index` as labels, of which a gap is the empty one.
+    pub(crate) fn labels_in(&self, index: usize) -> Vec<String> {
+        self.column(index)
+            .iter()
+            .map(|value| if value.is_nan() { String::new() } else { value.to_string() })
+            .collect()
+    }
+
     /// The smallest and the largest value.
     pub fn range(&self) -> [f64; 2] {
         match &self.values {
@@ -209,8 +237,17 @@ impl Data {
     /// How many grey levels the values have, if they are bytes. Values that stay below 64 are taken
     /// to be a short scale that ends at their largest; any others, the full 256.
     pub fn grey_levels(&self) -> Option<usize> {
-        let largest = matches!(self.values, Values::Bytes(_)).then(|| self.range()[1] as usize)?;
+        let are_bytes = matches!(self.values, Values::Bytes(_)) && self.schema.is_numeric();
+        let largest = are_bytes.then(|| self.range()[1] as usize)?;
         Some(if largest < 64 { largest.max(1) + 1 } else { 256 })
+    }
+
+    /// All the values, copied only if they are stored as bytes.
+    pub fn as_array(&self) -> CowArray<'_, f64, Ix2> {
+        match &self.values {
+            Values::Bytes(_) => self.to_array().into(),
+            Values::Reals(reals) => reals.view().into(),
+        }
     }
 
     /// A copy of all the values.
@@ -240,6 +277,22 @@ impl Data {
         }
     }
 
+    /// The rows of all the `parts`, which are of one table, under the schema of the last.
+    pub fn concatenate(parts: &[Self]) -> Option<Self> {
+        let arrays = Vec::from_iter(parts.iter().map(Self::as_array));
+        let values =
+            concatenate(Axis(0), &Vec::from_iter(arrays.iter().map(|array| array.view()))).ok()?;
+        let labels = parts
+            .iter()
+            .map(Self::labels)
+            .collect::<Option<Vec<_>>>()
+            .map(|labels| labels.concat());
+        let last = parts.last()?;
+        Self { labels, ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values)) }
+            .checked()
+            .ok()
+    }
+
     /// The columns at `places`, as a plain table.
     #[must_use]
     pub fn select_columns(&self, places: &[usize]) -> Self {
@@ -249,12 +302,13 @@ impl Data {
                 .names
                 .as_ref()
                 .map(|names| places.iter().map(|&place| names[place].clone()).collect()),
-            decimals: places.iter().map(|&place| self.schema.decimals[place]).collect(),
+            columns: places.iter().map(|&place| self.schema.columns[place].clone()).collect(),
             image: None,
             ..self.schema.clone()
         };
         Self {
             labels: self.labels.clone(),
+            rows_before: self.rows_before,
             ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
         }
     }
@@ -271,87 +325,36 @@ impl Data {
         Ok(self)
     }
 
-    /// The rows with the columns of `schema`, in its order. Where both have a header, columns are
-    /// matched by name, ignoring case and surrounding spaces, and any others are left out.
-    pub fn matching(&self, schema: &Schema) -> Result<Cow<'_, Self>> {
-        let order = self.places_of(schema)?;
-        if order.iter().copied().eq(0..self.width()) {
-            return Ok(Cow::Borrowed(self));
-        }
-        let decimals = order.iter().map(|&place| self.schema.decimals[place]).collect();
-        let (schema, values) =
-            (Schema { decimals, ..schema.clone() }, self.values.select(Axis(1), &order));
-        Ok(Cow::Owned(Self {
-            labels: self.labels.clone(),
-            ..Self::unchecked(&self.source, schema, values)
-        }))
+    /// The same rows, with `number` in a first column called `name`.
+    #[must_use]
+    pub fn numbered(&self, name: &str, number: usize) -> Self {
+        let mut schema = Schema { image: None, ..self.schema.clone() };
+        schema.columns.insert(0, Notation::from(Decimals::Exactly(0)).into());
+        schema.names.iter_mut().for_each(|names| names.insert(0, name.into()));
+        schema.label_column.iter_mut().for_each(|label| label.place += 1);
+        let values = concatenate![
+            Axis(1),
+            Array2::from_elem((self.rows(), 1), number as f64),
+            self.to_array()
+        ];
+        let values = Values::Reals(values.as_standard_layout().into_owned());
+        Self { schema, values, ..self.clone() }
     }
 
-    /// For each column of `schema`, which of these it is.
-    pub(crate) fn places_of(&self, schema: &Schema) -> Result<Vec<usize>> {
-        self.check_medium(schema)?;
-        let (found, wanted) = match (&self.schema.names, &schema.names) {
-            (Some(found), Some(wanted)) if found != wanted => (found, wanted),
-            _ if self.width() == schema.width() => return Ok((0..self.width()).collect()),
-            _ => {
-                return Err(self.error(format!(
-                    "it has {} columns, but the model takes {}",
-                    self.width(),
-                    schema.width()
-                )));
-            }
-        };
-        let mut places: HashMap<String, Vec<usize>> = HashMap::new();
-        for (place, name) in found.iter().enumerate() {
-            places.entry(same_name(name)).or_default().push(place);
-        }
-        let place = |name: &String| {
-            let alike = places.get(&same_name(name)).map_or(&[][..], Vec::as_slice);
-            let exact =
-                Vec::from_iter(alike.iter().copied().filter(|&place| found[place] == *name));
-            let problem = match (alike, &exact[..]) {
-                (&[place], _) | (_, &[place]) => return Ok(place),
-                ([], _) => format!(
-                    "it has no column `{name}`; the model takes {} columns, matched by name",
-                    wanted.len()
-                ),
-                _ => format!("several columns are named `{name}`; rename all but one"),
-            };
-            Err(self.error(problem))
-        };
-        let order = wanted.iter().map(place).collect::<Result<Vec<_>>>()?;
-        if HashSet::<_>::from_iter(&order).len() < order.len() {
-            return Err(self
-                .error("the model has columns of one name, so the header must be as in training"));
-        }
-        Ok(order)
+    /// Whether it has only numbers, and no gaps.
+    pub fn is_plain(&self) -> bool {
+        self.schema.is_numeric() && self.first_gap().is_none()
     }
 
-    fn check_medium(&self, schema: &Schema) -> Result<()> {
-        let problem = match (
-            self.schema.sample_rate,
-            schema.sample_rate,
-            self.schema.image.zip(schema.image),
-        ) {
-            (Some(found), Some(wanted), _) if found != wanted => {
-                format!(
-                    "its sample rate is {found} Hz, but the model's is {wanted} Hz; resample it, or fit a `wavenet` on it"
-                )
-            }
-            (Some(_), None, _) => {
-                "it is sound, but the model takes rows; `wavenet` takes sound".into()
-            }
-            (None, Some(_), _) => {
-                "it is not sound, but the model takes WAV files; `made` takes any rows".into()
-            }
-            (_, _, Some((found, wanted))) if found != wanted => {
-                format!(
-                    "its images are {found}, but the model takes {wanted}; resize them, or fit a `pixelcnn` on them"
-                )
-            }
-            _ => return Ok(()),
-        };
-        Err(self.error(problem))
+    /// The row and the column of the first gap.
+    pub fn first_gap(&self) -> Option<(usize, usize)> {
+        let Values::Reals(values) = &self.values else { return None };
+        values.indexed_iter().find(|(_, value)| value.is_nan()).map(|(place, _)| place)
+    }
+
+    /// How a message refers to the row at `index`: by its number in the whole file.
+    pub fn describe_row(&self, index: usize) -> String {
+        format!("row {}", self.rows_before + index + 1)
     }
 
     /// `problem`, found in these rows.

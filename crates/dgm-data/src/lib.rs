@@ -1,8 +1,9 @@
 //! Data files in and out, and the built-in data sets.
 //!
-//! [`Data::read`] turns a CSV, `.npy` or IDX file, or a folder of images or sound, into rows of
-//! numbers and a [`Schema`] that remembers how they were written. [`Data::write`] writes rows back the
-//! same way, or as a grid of images. [`Gapped`] is for rows with empty cells.
+//! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or sound, into rows of
+//! numbers and a [`Schema`] that remembers what they stand for and how they were written.
+//! [`Data::write`] writes rows back the same way, or as a grid of images. An [`Input`] is read a
+//! [`Part`] at a time, in constant memory.
 //!
 //! ```
 //! use dgm_data::Data;
@@ -19,17 +20,22 @@
 pub mod builtin;
 mod data;
 mod error;
-mod gapped;
+mod matching;
+mod notation;
+mod part;
 mod picture;
 mod read;
 mod schema;
 mod sound;
+mod summary;
 mod write;
 
 pub use data::{Data, Values};
 pub use dgm_core::ImageShape;
 pub use error::{Error, Result};
-pub use gapped::{Filled, Gapped};
-pub use read::{Columns, Label, MAX_CELLS};
-pub use schema::{Decimals, LabelColumn, Schema};
-pub use write::Format;
+pub use notation::{ColumnType, DatePattern, Decimals, Levels, MAX_LEVELS, Notation, NumberStyle};
+pub use part::{Filled, Part};
+pub use read::{Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, Parts};
+pub use schema::{Column, LabelColumn, Schema};
+pub use summary::ColumnSummary;
+pub use write::{Format, as_text};

@@ -3,44 +3,26 @@
 use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
 
-/// How a column's numbers are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Decimals {
-    /// Always with this many decimal places.
-    Exactly(u8),
-    /// With at most this many, and no trailing zeros.
-    UpTo(u8),
-    /// With as many as the number needs.
-    Any,
+use crate::notation::{Gaps, date, number};
+use crate::{Decimals, Notation};
+
+/// So many of a category's values are listed in a message.
+const LISTED: usize = 50;
+
+/// How one column is written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its values.
+    #[serde(rename = "as")]
+    pub notation: Notation,
+    /// Its gaps.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub gap: String,
 }
 
-impl Decimals {
-    /// The style that covers both.
-    pub(crate) fn merge(self, other: Self) -> Self {
-        match (self.places(), other.places()) {
-            _ if self == other => self,
-            (Some(a), Some(b)) => Self::UpTo(a.max(b)),
-            _ => Self::Any,
-        }
-    }
-
-    /// The most decimal places, if there is a limit.
-    pub fn places(self) -> Option<u8> {
-        match self {
-            Self::Exactly(places) | Self::UpTo(places) => Some(places),
-            Self::Any => None,
-        }
-    }
-
-    /// The nearest number that this style can write.
-    pub fn round(self, value: f64) -> f64 {
-        let Some(places) = self.places() else { return value };
-        let scale = 10_f64.powi(places.into());
-        // Adding zero turns −0 into 0.
-        Some((value * scale).round() / scale + 0.0)
-            .filter(|rounded| rounded.is_finite())
-            .unwrap_or(value)
+impl From<Notation> for Column {
+    fn from(notation: Notation) -> Self {
+        Self { notation, gap: String::new() }
     }
 }
 
@@ -50,8 +32,10 @@ impl Decimals {
 pub struct Schema {
     /// The header, if there was one.
     pub names: Option<Vec<String>>,
-    /// One for each column.
-    pub decimals: Vec<Decimals>,
+    /// How each is written.
+    pub columns: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Gaps::is_usual")]
+    pub(crate) gaps: Gaps,
     /// What separates cells in text.
     pub separator: char,
     /// Whether text has a comma for the decimal point.
@@ -82,9 +66,9 @@ impl LabelColumn {
     }
 }
 
-/// What is left of a name once case and surrounding spaces are set aside.
+/// What is left of a name once case and spacing are set aside. An underscore is a space.
 pub(crate) fn same_name(name: &str) -> String {
-    name.trim().to_lowercase()
+    Vec::from_iter(name.replace('_', " ").split_whitespace()).join(" ").to_lowercase()
 }
 
 impl Schema {
@@ -92,7 +76,8 @@ impl Schema {
     pub fn plain(width: usize, decimals: Decimals) -> Self {
         Self {
             names: None,
-            decimals: vec![decimals; width],
+            columns: vec![Notation::from(decimals).into(); width],
+            gaps: Gaps::default(),
             separator: ',',
             decimal_comma: false,
             image: None,
@@ -110,7 +95,50 @@ impl Schema {
 
     /// How many columns there are.
     pub fn width(&self) -> usize {
-        self.decimals.len()
+        self.columns.len()
+    }
+
+    /// Whether every column is of numbers.
+    pub fn is_numeric(&self) -> bool {
+        self.columns.iter().all(|column| matches!(column.notation, Notation::Number(_)))
+    }
+
+    /// The header of the column at `index` or, if there is none, its number from 1.
+    pub fn name(&self, index: usize) -> String {
+        self.names.as_ref().map_or((index + 1).to_string(), |names| names[index].clone())
+    }
+
+    /// The cell that stands for `value` in the column at `index`.
+    pub fn spell(&self, index: usize, value: f64) -> String {
+        let Column { notation, gap } = &self.columns[index];
+        if value.is_nan() { gap.clone() } else { notation.spell(value, self.decimal_comma) }
+    }
+
+    /// The value that `text` stands for in the column at `index`, or else the reason why there is none.
+    pub fn parse(&self, index: usize, text: &str) -> Result<f64, String> {
+        let (column, text) = (self.describe_column(index), text.trim());
+        match &self.columns[index].notation {
+            Notation::Number(_) => number::parse(text, false)
+                .filter(|number| number.group.is_none())
+                .or_else(|| number::parse_either(text, self.decimal_comma))
+                .map(|number| number.value)
+                .ok_or_else(|| format!("{column} must be a number, not `{text}`")),
+            Notation::Date(pattern) => (pattern.parse(text).or_else(|| date::KNOWN[0].parse(text)))
+                .ok_or_else(|| {
+                    format!(
+                        "{column} must be a date such as {}, not `{text}`",
+                        pattern.spell(1.7e9)
+                    )
+                }),
+            Notation::Category(levels) => {
+                levels.find(text).map(|level| level as f64).ok_or_else(|| {
+                    let more = if levels.names.len() > LISTED { " and more" } else { "" };
+                    let known = levels.names[..levels.names.len().min(LISTED)].join(", ");
+                    format!("{column} was never `{text}`; its values are {known}{more}")
+                })
+            }
+            Notation::Id | Notation::Ignored => Err(format!("{column} is not modelled")),
+        }
     }
 
     /// The place of the column called `name`, ignoring case and surrounding spaces, or else the reason

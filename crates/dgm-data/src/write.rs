@@ -6,8 +6,9 @@ use std::path::Path;
 use dgm_core::write_atomically;
 use ndarray_npy::WriteNpyExt;
 
+use crate::notation::is_formula;
 use crate::picture::Grid;
-use crate::{Data, Decimals, Error, Result, Schema, Values, sound};
+use crate::{Data, Error, Result, Values, sound};
 
 /// A format that rows can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +54,10 @@ impl Data {
         let unfit = |problem: String| Error::new(path.display(), problem);
         match Format::of(path)? {
             Format::Csv => write_file(path, |out| self.write_csv(out)),
-            Format::Tsv => write_file(path, |out| self.write_text(out, b'\t')),
+            Format::Tsv => write_file(path, |out| self.write_text(out, true, Some('\t'))),
+            Format::Npy | Format::Png if !self.schema.is_numeric() => {
+                Err(unfit("these rows have text or dates; write .csv or .tsv".into()))
+            }
             Format::Npy => write_file(path, |out| self.write_npy(out)),
             Format::Png => self.write_picture(path, (self.rows() as f64).sqrt().ceil() as usize),
             Format::Wav => {
@@ -78,12 +82,27 @@ impl Data {
         write_file(path, |out| grid.write_png(out))
     }
 
-    /// Writes the rows as they came: same header or none, separator and decimals.
-    pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
-        self.write_text(out, u8::try_from(self.schema.separator).unwrap_or(b','))
+    /// The bytes of that picture.
+    pub fn to_png(&self, across: usize) -> Result<Vec<u8>> {
+        let (grid, mut bytes) =
+            (Grid::of(self, across).map_err(|problem| self.error(problem))?, Vec::new());
+        grid.write_png(&mut bytes).map_err(|cause| self.error(cause))?;
+        Ok(bytes)
     }
 
-    fn write_text(&self, out: impl Write, separator: u8) -> io::Result<()> {
+    /// Writes the rows as they came: same header or none, separator and decimals.
+    pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
+        self.write_text(out, true, None)
+    }
+
+    /// The same, with any `header` only if that is asked for, and with another `separator` if one is given.
+    pub fn write_text(
+        &self,
+        out: impl Write,
+        header: bool,
+        separator: Option<char>,
+    ) -> io::Result<()> {
+        let separator = u8::try_from(separator.unwrap_or(self.schema.separator)).unwrap_or(b',');
         let unwrapped = |error: csv::Error| match error.into_kind() {
             csv::ErrorKind::Io(cause) => cause,
             other => io::Error::other(format!("{other:?}")),
@@ -95,7 +114,7 @@ impl Data {
             }
             writer.write_record(cells).map_err(unwrapped)
         };
-        if let Some(names) = &self.schema.names {
+        if let Some(names) = self.schema.names.as_ref().filter(|_| header) {
             write(
                 names.clone(),
                 self.schema.label_column.as_ref().map_or("", |column| &column.name),
@@ -105,7 +124,7 @@ impl Data {
         for index in 0..self.rows() {
             self.copy_row(index, &mut row);
             let cells =
-                row.iter().enumerate().map(|(column, &value)| spell(value, &self.schema, column));
+                row.iter().enumerate().map(|(column, &value)| self.schema.spell(column, value));
             write(cells.collect(), self.labels.as_ref().map_or("", |labels| &labels[index]))?;
         }
         writer.flush()
@@ -137,11 +156,7 @@ pub(crate) fn write_file(
     })
 }
 
-pub(crate) fn spell(value: f64, schema: &Schema, column: usize) -> String {
-    let text = match schema.decimals[column] {
-        Decimals::Exactly(places @ 1..) => format!("{value:.*}", places.into()),
-        _ if value.abs() >= 1e16 || (value != 0.0 && value.abs() < 1e-9) => format!("{value:e}"),
-        style => style.round(value).to_string(),
-    };
-    if schema.decimal_comma { text.replace('.', ",") } else { text }
+/// Text for a cell, with an apostrophe before it if a spreadsheet would take it for a formula.
+pub fn as_text(cell: &str) -> String {
+    if is_formula(cell.trim_start()) { format!("'{cell}") } else { cell.into() }
 }

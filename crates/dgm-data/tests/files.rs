@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use dgm_core::ndarray::{Array, Array2, ArrayD, ShapeBuilder, array};
-use dgm_data::{Columns, Data, Gapped, ImageShape, Label, Values, builtin};
+use dgm_data::{Columns, Data, ImageShape, Label, Values, builtin};
 use flate2::write::GzEncoder;
 use ndarray_npy::{ReadNpyExt, WriteNpyExt};
 use proptest::collection::vec;
@@ -84,7 +84,7 @@ fn a_first_line_of_numbers_is_data_and_years_can_be_names() {
 
 #[test]
 fn each_fault_is_named_with_its_place() {
-    let cases: [(&[u8], &str); 17] = [
+    let cases: [(&[u8], &str); 15] = [
         (b"", "file: it is empty"),
         (b"\n \n", "no rows"),
         (b"a,b\n", "no rows"),
@@ -93,12 +93,10 @@ fn each_fault_is_named_with_its_place() {
         (b"a,b\n1,2\n3,cat\n", "line 3, column `b` is `cat`, which is not a number"),
         (b"1.5,cat\n3,4\n", "line 1, column 2 is `cat`"),
         (b"0,1,x,0\n0,1,1,0\n", "line 1, column 3 is `x`"),
-        (b"a,b\n1,\n", "line 2, column `b` is empty"),
-        (b"1,NA\n1,2\n", "line 1, column 2 is missing"),
-        (b"a,b\n1,inf\n", "`inf`"),
+        (b"a,b\n1,2\n1,inf\n", "`inf`"),
         (b"a;b\n1.5;2\n1,5;2\n", "both `1.5` (line 2, column `a`) and `1,5` (line 3, column `a`)"),
         (b"a,b\n\"1,234\",2\n", "decimals or thousands"),
-        (b"x\n1,5\n2,5\n", "line 1 has one cell, but line 2 has 2"),
+        (b"x\n1,5\n2,5\n", "line 1 has 1 cells, but line 2 has 2"),
         (b"caf\xe9,b\n1,2\n", "line 1 is not UTF-8"),
         (b"PK\x03\x04", "zip archive"),
         (&gzip(CLEAN.as_bytes())[..20], "gzip data is damaged"),
@@ -140,7 +138,9 @@ fn npy_arrays_of_any_type_and_order_are_read() {
     assert!(
         complaint(npy(&Array::<u8, _>::zeros((2, 3, 8, 8)))).contains("height × width × channels")
     );
-    assert!(complaint(npy(&array![[1.0, f64::NAN]])).starts_with("file: row 1, column 2 is NaN"));
+    assert!(
+        complaint(npy(&array![[1.0, f64::INFINITY]])).starts_with("file: row 1, column 2 is inf")
+    );
     assert!(complaint(&npy(&expected)[..140]).contains("cut short"));
 }
 
@@ -215,8 +215,8 @@ proptest! {
     #[test]
     fn whatever_text_is_read_survives_being_written(file in "[a-b0-9,;.e\t\n\" -]{0,30}") {
         if let Ok(data) = Data::from_reader("file", file.as_bytes()) {
-            prop_assert!(data.to_array().iter().all(|value| value.is_finite()));
-            if data.schema().names.is_none() && !data.schema().decimal_comma {
+            prop_assert!(data.to_array().iter().all(|value| !value.is_infinite()));
+            if data.is_plain() && data.schema().names.is_none() && !data.schema().decimal_comma {
                 prop_assert_eq!(read(text(&data)).to_array(), data.to_array());
             }
         }
@@ -252,7 +252,8 @@ fn labels_come_from_a_column_or_a_file_and_go_back_in_place() {
     let table = "a,Kind,b\n1,cat,2\n3,,4\n";
     let path = file(&folder, "table.csv", table);
     let data =
-        Data::read_with(&path, Columns { label: Label::Column("kind"), only: None }).unwrap();
+        Data::read_with(&path, Columns { label: Label::Column("kind"), ..Columns::default() })
+            .unwrap();
     assert_eq!(
         (data.to_array(), data.labels().unwrap()),
         (array![[1.0, 2.0], [3.0, 4.0]], &["cat".into(), String::new()][..])
@@ -261,7 +262,7 @@ fn labels_come_from_a_column_or_a_file_and_go_back_in_place() {
     assert!(
         Data::read_with(
             file(&folder, "plain.csv", CLEAN),
-            Columns { label: Label::Column("kind"), only: None }
+            Columns { label: Label::Column("kind"), ..Columns::default() }
         )
         .unwrap_err()
         .to_string()
@@ -286,58 +287,17 @@ fn labels_come_from_a_column_or_a_file_and_go_back_in_place() {
 }
 
 #[test]
-fn columns_that_a_model_does_not_take_may_hold_anything() {
-    let (folder, schema) = (tempfile::tempdir().unwrap(), read(CLEAN).schema().clone());
-    let columns = Columns { label: Label::None, only: Some(&schema) };
-    let path = file(&folder, "notes.csv", "note,b,a\n\"fine, thanks\",2,\n");
-    let (rows, mut bytes) = (Gapped::read(path, columns).unwrap(), Vec::new());
-    rows.filled_from(&[read("a,b\n7,8\n")], false).unwrap().write_csv(&mut bytes).unwrap();
-    assert_eq!(bytes, b"note,b,a\n\"fine, thanks\",2,7\n");
-}
-
-#[test]
-fn a_row_of_nothing_but_gaps_counts_wherever_it_is() {
-    let folder = tempfile::tempdir().unwrap();
-    for (text, rows) in [(",\n1,\n,\n", 3), (",\n", 1), (",\na,b\n,\n", 1), ("\n1,0\n\n", 1)] {
-        let gapped = Gapped::read(file(&folder, "gaps.csv", text), Columns::default()).unwrap();
-        assert_eq!((gapped.zeroed().rows(), gapped.zeroed().width()), (rows, 2), "{text:?}");
-    }
-}
-
-#[test]
-fn filling_gaps_keeps_every_other_byte() {
-    let folder = tempfile::tempdir().unwrap();
-    let rows = Gapped::read(
-        file(&folder, "gaps.csv", "b;\"a\";id\r\n 1 ;NA;007\r\n?;\"0\";\r\n;;\r\n"),
-        Columns::default(),
-    )
-    .unwrap();
-    let completion = read("a,b\n5,6\n7,8\n9,4\n");
-    assert_eq!(
-        rows.gaps_in(completion.schema()).unwrap(),
-        array![[true, false], [false, true], [true, true]]
-    );
-    let written = |completions: &[Data], numbered| {
-        let mut bytes = Vec::new();
-        rows.filled_from(completions, numbered).unwrap().write_csv(&mut bytes).unwrap();
-        String::from_utf8(bytes).unwrap()
+fn an_npz_gives_its_rows_and_labels() {
+    let archive = |names: &[&str]| {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        for name in names {
+            zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.write_all(&npy(&array![[name.len() as f64], [0.5]])).unwrap();
+        }
+        zip.finish().unwrap().into_inner()
     };
-    assert_eq!(
-        written(std::slice::from_ref(&completion), false),
-        "b;\"a\";id\r\n 1 ;5;007\r\n8;\"0\";\r\n4;9;\r\n"
-    );
-    let twice = written(&[completion.clone(), completion], true);
-    assert!(
-        twice.starts_with("draw;b;")
-            && twice.ends_with("\r\n2;4;9;\r\n")
-            && twice.lines().count() == 7
-    );
-
-    let rows =
-        Gapped::read(file(&folder, "gaps.npy", npy(&array![[1.0, f64::NAN]])), Columns::default())
-            .unwrap();
-    assert_eq!(
-        rows.filled_from(&[read("8,9\n")], false).unwrap().to_data().unwrap().to_array(),
-        array![[1.0, 9.0]]
-    );
+    assert_eq!(read(archive(&["arr_0.npy"])).column(0), [9.0, 0.5]);
+    assert_eq!(read(archive(&["y.npy", "X.npy"])).labels().unwrap(), ["5", "0.5"]);
+    assert!(complaint(archive(&["a.npy", "b.npy"])).contains("the arrays a, b"));
+    assert!(complaint(archive(&["sheet.xml"])).contains(".xlsx"));
 }

@@ -11,20 +11,22 @@
 //! # Ok::<(), dgm_core::Error>(())
 //! ```
 
-mod baselines;
 mod clusters;
 mod features;
 mod frechet;
+mod gaussians;
+mod independent;
 mod metrics;
 mod neighbourhoods;
 mod network;
 mod parzen;
 mod two_sample;
 
-pub use baselines::{Gaussian, Independent};
 pub use clusters::clustering_accuracy;
 pub use features::Features;
 pub use frechet::{FRECHET_COLUMNS, frechet_distance};
+pub use gaussians::{Gaussian, GaussianMixture};
+pub use independent::Independent;
 pub use metrics::{Coverage, MMD_ROWS, classifier_score, mmd_squared, mode_coverage};
 pub use neighbourhoods::{Copying, PrecisionRecall, copying, nearest_distances, precision_recall};
 pub use parzen::Parzen;

@@ -2,7 +2,7 @@
 
 use dgm_core::ndarray::{Axis, concatenate};
 use dgm_core::{Dataset, Given};
-use dgm_data::{Data, Decimals, LabelColumn, Schema};
+use dgm_data::{Data, Decimals, LabelColumn, Notation, Schema};
 
 use crate::generate::check_count;
 use crate::pipeline::Purpose;
@@ -39,7 +39,17 @@ impl Fitted {
         let (pipeline, schema) = (&self.manifest.pipeline, self.code_schema()?);
         let model = self.model.as_decoder().expect("a model with a schema of codes");
         check_count("rows", codes.rows(), self.schema().width())?;
-        let values = codes.matching(&schema)?.to_array();
+        let codes = &*codes.matching(&schema)?;
+        if let Some((row, place)) = codes.first_gap() {
+            return Err(codes
+                .error(format!(
+                    "{}, {} is empty",
+                    codes.describe_row(row),
+                    schema.describe_column(place)
+                ))
+                .into());
+        }
+        let values = codes.to_array();
         let (latents, given) = values.view().split_at(Axis(1), model.code_width());
         let mut classes = Vec::new();
         if pipeline.given_classes() > 0 {
@@ -77,7 +87,15 @@ impl Fitted {
         let given = pipeline.givens.iter().flat_map(|givens| givens.names());
         let names = Vec::from_iter((1..=width).map(|index| format!("z{index}")).chain(given));
         let mut schema = Schema::plain(names.len(), Decimals::Any);
-        schema.decimals[..width].fill(Decimals::UpTo(7));
+        schema.columns[..width].fill(Notation::from(Decimals::UpTo(7)).into());
+        let is_text =
+            |&place: &usize| !matches!(self.schema().columns[place].notation, Notation::Number(_));
+        let given = pipeline.givens.iter().flat_map(|givens| givens.places()).copied();
+        for (column, place) in
+            schema.columns[width..].iter_mut().zip(given).filter(|(_, place)| is_text(place))
+        {
+            column.clone_from(&self.schema().columns[place]);
+        }
         schema.label_column = (pipeline.given_classes() > 0).then(|| LabelColumn {
             place: names.len(),
             name: self.schema().label_column.as_ref().map_or("label", |column| &column.name).into(),

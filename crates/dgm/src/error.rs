@@ -33,6 +33,9 @@ pub enum Error {
         /// The names that exist.
         known: Vec<&'static str>,
     },
+    /// Rows could not be written.
+    #[error(transparent)]
+    Write(#[from] std::io::Error),
     /// What was asked for cannot be done.
     #[error("{0}")]
     Request(String),

@@ -4,18 +4,21 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use dgm_core::train::{History, Progress, TrainState};
+use dgm_core::train::{History, Outcome, Progress, TrainState};
 use dgm_core::{Rng, Trainer};
 use dgm_data::Data;
 
 use crate::catalogue::{self, Entry, Facts, LabelUse, Needs};
 use crate::fitted::Manifest;
 use crate::output::ModelOutput;
-use crate::pipeline::{Pipeline, Purpose, Roles};
+use crate::pipeline::{Pipeline, Purpose, Roles, Rows};
 use crate::{Error, Fitted, Overrides, Result};
 
 /// A cautious guess at the time to save a parameter, with its optimiser state.
 const SAVE_SECONDS_PER_PARAMETER: f64 = 1.5e-7;
+
+/// The share of a time budget that is kept for scoring held-out rows.
+const CALIBRATION_SHARE: f64 = 0.02;
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 
@@ -28,6 +31,7 @@ pub struct Fit<'a> {
     overrides: Overrides,
     roles: Roles,
     labelled: Option<usize>,
+    calibrates: bool,
     seed: Option<u64>,
     epochs: Option<u64>,
     time: Option<Duration>,
@@ -46,6 +50,7 @@ impl<'a> Fit<'a> {
             overrides: Overrides::default(),
             roles: Roles::default(),
             labelled: None,
+            calibrates: true,
             seed: None,
             epochs: None,
             time: None,
@@ -60,7 +65,7 @@ impl<'a> Fit<'a> {
         Self { model: name.into(), ..self }
     }
 
-    /// Validates on these rows, and not on a random tenth of the data.
+    /// Validates on these rows, and not on a random part of the data.
     pub fn valid(self, valid: impl Into<Option<&'a Data>>) -> Self {
         Self { valid: valid.into(), ..self }
     }
@@ -124,6 +129,11 @@ impl<'a> Fit<'a> {
         Self { observer: Box::new(observer), ..self }
     }
 
+    /// Takes the rows in these `roles`, and spends no time on p-values.
+    pub(crate) fn for_comparison(self, roles: Roles) -> Self {
+        Self { roles, calibrates: false, ..self }
+    }
+
     /// Trains.
     pub fn run(mut self) -> Result<(Fitted, History)> {
         let started = Instant::now();
@@ -144,7 +154,7 @@ impl<'a> Fit<'a> {
 
     /// The model that it will train.
     pub fn entry(&self) -> Result<&'static Entry> {
-        let Roles { binarize, conditions, sequences } = &self.roles;
+        let Roles { binarize, conditions, sequences, .. } = &self.roles;
         match (&self.resumed, self.model) {
             (Some(fitted), _) => Ok(fitted.entry),
             (_, Some(name)) => catalogue::find(name),
@@ -167,7 +177,7 @@ impl<'a> Fit<'a> {
                 "--labelled needs labels, and a model that classifies: {able}"
             )));
         }
-        let facts = Facts::of(&pipeline, self.data, self.time);
+        let facts = Facts::of(&pipeline, self.data, self.time)?;
         let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
         let rng = &mut Rng::seeded(seed);
         let built = entry.recipe.build(&facts, &self.overrides, rng)?;
@@ -176,9 +186,8 @@ impl<'a> Fit<'a> {
         {
             sequences.order = built.model.domain().conditions / facts.width;
         }
-        let domain = pipeline.domain();
-        if built.model.domain() != domain {
-            let (takes, has) = (built.model.domain().support, domain.support);
+        if !built.model.takes(&pipeline) {
+            let (takes, has) = (built.model.domain().support, pipeline.domain().support);
             return Err(Error::Request(format!(
                 "with these settings `{}` takes {takes}, but the data reaches it as {has}",
                 entry.name
@@ -191,6 +200,7 @@ impl<'a> Fit<'a> {
             seconds: 0.0,
             labelled: self.labelled,
             fingerprints: Vec::new(),
+            calibration: None,
             pipeline,
         };
         let training = Some(TrainState::new(built.training, rng.seed()));
@@ -220,7 +230,7 @@ impl<'a> Fit<'a> {
         let pipeline = manifest.pipeline.clone();
         let mut train = pipeline.encode(self.data, Purpose::Training)?;
         if let Some(count) = self.labelled.or(manifest.labelled) {
-            train.keep_labels(count, &mut Rng::seeded(manifest.seed).stream(0))?;
+            train.keep_labels(count, manifest.seed)?;
         }
         let valid =
             self.valid.map(|valid| pipeline.encode(valid, Purpose::Training)).transpose()?;
@@ -232,16 +242,22 @@ impl<'a> Fit<'a> {
                 "cannot resume: the data and --valid must be those that the run began with".into(),
             ));
         }
-        manifest.fingerprints = fingerprints;
+        (manifest.fingerprints, manifest.calibration) = (fingerprints, None);
+        manifest.labelled = self.labelled.or(manifest.labelled);
 
         let saving = Duration::from_secs_f64(
             0.02 + SAVE_SECONDS_PER_PARAMETER * model.parameter_count() as f64,
         );
-        let time =
-            self.time.map(|time| time.mul_f64(0.99).saturating_sub(started.elapsed() + saving));
+        let deadline = self.time.map(|time| started + time.mul_f64(0.99).saturating_sub(saving));
+        let calibrates = self.calibrates && model.has_likelihood();
+        let share = if calibrates { 1.0 - CALIBRATION_SHARE } else { 1.0 };
+        let time = deadline
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()).mul_f64(share));
+        let rows = Rows::new(&**model, &pipeline, &train, valid.as_ref())?;
+        let held_out = rows.held_out();
         let mut trainer = Trainer::new().settings(self.overrides.apply(state.settings().clone())?);
         trainer = trainer.epochs(self.epochs).time(time).observe(self.observer);
-        if let Some(valid) = &valid {
+        if let Some(valid) = rows.valid().or(held_out.as_ref().map(|rows| rows as _)) {
             trainer = trainer.valid(valid);
         }
         if let Some(path) = self.output {
@@ -252,8 +268,11 @@ impl<'a> Fit<'a> {
                 manifest.file(entry, config, state.best_weights().clone(), Some(state)).write(path)
             });
         }
-        let history = trainer.resume(&mut **model, &train, state)?;
+        let history = trainer.resume(&mut **model, rows.train(), state)?;
         (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
+        if calibrates && history.outcome != Outcome::Interrupted {
+            fitted.manifest.calibration = fitted.calibration(self.data, self.valid, deadline)?;
+        }
         Ok(history)
     }
 }

@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::path::Path;
 
+use dgm_ar::Table;
 use dgm_core::train::TrainState;
 use dgm_core::{Classify, ImageShape, ModelFile, Weights};
-use dgm_data::Schema;
+use dgm_data::{Columns, Data, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::calibration::Calibration;
 use crate::catalogue::{self, AnyModel, Entry, Family};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Modelled, Pipeline};
 use crate::settings::to_json;
 use crate::{Error, Result, Setting};
 
@@ -27,6 +29,9 @@ pub(crate) struct Manifest {
     pub labelled: Option<usize>,
     /// Of the training rows, and of any validation rows.
     pub fingerprints: Vec<u32>,
+    /// Once training is over, if the model has a likelihood.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Calibration>,
     #[serde(flatten)]
     pub pipeline: Pipeline,
 }
@@ -113,7 +118,7 @@ impl Fitted {
             .map_err(|e| fault(format!("its data schema is damaged: {e}")))?;
         let entry = catalogue::find(&manifest.name)?;
         let model = entry.recipe.load(&file)?;
-        if !manifest.pipeline.is_consistent() || manifest.pipeline.domain() != model.domain() {
+        if !manifest.pipeline.is_consistent() || !model.takes(&manifest.pipeline) {
             return Err(fault("its data schema is damaged: it does not fit the model".into()));
         }
         Ok(Self { entry, model, config: file.settings, manifest, training: file.training })
@@ -138,6 +143,16 @@ impl Fitted {
     /// The columns that it was fitted on.
     pub fn schema(&self) -> &Schema {
         self.manifest.pipeline.whole_schema()
+    }
+
+    /// Reads rows whose columns are of the types that the model was fitted on.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Data> {
+        Ok(Data::read_with(path, Columns::like(self.schema()))?)
+    }
+
+    /// The model and its columns, if it takes a table as it is.
+    pub(crate) fn table(&self) -> Option<(&Table, &Modelled)> {
+        self.model().zip(self.manifest.pipeline.modelled())
     }
 
     /// The model itself, if it is an `M`. It takes rows in its own units, not the data's.

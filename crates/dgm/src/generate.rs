@@ -1,13 +1,14 @@
-//! New rows, and new cells, from a fitted model.
+//! New rows from a fitted model.
 
-use dgm_ar::WaveNet;
+use dgm_ar::{Gaps, Table, WaveNet};
+use dgm_core::marginal::{Marginal, Values};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2};
-use dgm_core::{Context, Given, Impute, Rng};
-use dgm_data::{Data, Filled, Gapped, MAX_CELLS};
+use dgm_core::{Context, Given, Rng};
+use dgm_data::{Data, MAX_CELLS};
 use dgm_energy::ConditionalRbm;
 
 use crate::catalogue::{self, Family, LabelUse};
-use crate::pipeline::Masked;
+use crate::pipeline::{Modelled, make_room};
 use crate::{Error, Fitted, Result};
 
 const MAX_NEW_CELLS: usize = MAX_CELLS / 4;
@@ -21,7 +22,7 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// Gives every row this `value` of a column that the model is conditioned on, or of `label`.
+    /// Gives every row this `value` of a column or of `label`. A `table` takes any column, and another model those that it is conditioned on.
     pub fn given(mut self, column: &str, value: &str) -> Self {
         self.given.push((column.trim().into(), value.trim().into()));
         self
@@ -43,13 +44,16 @@ impl Fitted {
     /// Like [`sample`](Self::sample), with conditions or a temperature.
     pub fn sample_with(&self, count: usize, options: &Sampling, seed: u64) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(seed));
-        let (class, given) = self.parse_given(&options.given)?;
         if options.temperature.is_some() && self.entry.family != Family::Flow {
             return Err(Error::Request(format!(
                 "--temperature is for flows, and `{}` is not one",
                 self.entry.name
             )));
         }
+        if let Some(table) = self.table() {
+            return self.sample_table(table, count, &options.given, rng);
+        }
+        let (class, given) = self.parse_given(&options.given)?;
         if let Some((wavenet, sound)) = self.model::<WaveNet>().zip(pipeline.sound) {
             check_count("clips", count, sound.clip)?;
             let levels = wavenet
@@ -85,23 +89,40 @@ impl Fitted {
         }
     }
 
-    /// The rows with the best guess in each gap: the mean of a number, or the more probable bit.
-    pub fn impute<'a>(&self, rows: &'a Gapped) -> Result<Filled<'a>> {
-        let (model, masked) = self.for_imputing(rows)?;
-        Ok(rows.filled_from(&[self.manifest.pipeline.decode(&model.impute(&masked)?)?], false)?)
-    }
-
-    /// `draws` completions of the rows, each with its gaps drawn jointly from the model.
-    pub fn impute_draws<'a>(
+    /// A `table` is conditioned on any cells, by drawing the others after them.
+    fn sample_table(
         &self,
-        rows: &'a Gapped,
-        draws: usize,
-        seed: u64,
-    ) -> Result<Filled<'a>> {
-        check_count("draws", draws, rows.zeroed().rows() * rows.zeroed().width())?;
-        let ((model, masked), rng) = (self.for_imputing(rows)?, &mut Rng::seeded(seed));
-        let draw = |_| self.manifest.pipeline.decode(&model.impute_at_random(&masked, rng)?);
-        Ok(rows.filled_from(&(0..draws).map(draw).collect::<Result<Vec<_>>>()?, true)?)
+        (table, modelled): (&Table, &Modelled),
+        count: usize,
+        given: &[(String, String)],
+        rng: &mut Rng,
+    ) -> Result<Data> {
+        check_count("rows", count, self.schema().width())?;
+        let (mut schema, mut rows) =
+            (self.schema().clone(), Array2::from_elem((count, modelled.places().len()), f64::NAN));
+        let refusal = |problem: String| Error::Request(format!("--given: {problem}"));
+        for (name, text) in given {
+            let place = schema
+                .find(name)
+                .map_err(|problem| refusal(format!("the model's data: {problem}")))?;
+            let (column, value) =
+                (schema.describe_column(place), schema.parse(place, text).map_err(refusal)?);
+            let index = modelled
+                .places()
+                .binary_search(&place)
+                .map_err(|_| refusal(format!("{column} was always empty")))?;
+            if let Some(known) = values_instead_of(value, &table.marginals()[index], |value| {
+                schema.spell(place, value)
+            }) {
+                return Err(refusal(format!(
+                    "{column} was never `{text}`; its values are {known}"
+                )));
+            }
+            make_room(&mut schema, place, [value].into_iter());
+            rows.column_mut(index).fill(value);
+        }
+        let rows = table.complete(rows.view(), Gaps::AsInTraining, rng)?;
+        Ok(Data::new("samples", schema.clone(), modelled.scatter(rows.view(), &schema))?)
     }
 
     /// The class, if one is given, and the value of each given column.
@@ -134,7 +155,7 @@ impl Fitted {
             (Some(givens), _) => Ok((class, givens.parse(&columns)?)),
             (None, None) => Ok((class, Vec::new())),
             (None, Some((key, _))) => Err(Error::Request(format!(
-                "--given takes a label, as in --given label=7, or a condition, and `{key}` is neither; fit one of {} with --condition {key}",
+                "--given takes a label, as in --given label=7, or a condition, and `{key}` is neither; fit `table`, or one of {} with --condition {key}",
                 able()
             ))),
         }
@@ -188,12 +209,31 @@ impl Fitted {
             _ => Ok(self.model.sample_given(conditions.view(), rng)?),
         }
     }
+}
 
-    fn for_imputing<'a>(&'a self, rows: &'a Gapped) -> Result<(&'a dyn Impute<f32>, Masked<'a>)> {
-        let model =
-            self.model.as_imputer().ok_or_else(|| self.cannot("impute", "fill in cells"))?;
-        Ok((model, Masked::new(&self.manifest.pipeline, rows, self.manifest.seed)?))
-    }
+/// The values of a column, in words, unless `value` could be one of them.
+fn values_instead_of(
+    value: f64,
+    marginal: &Marginal,
+    spell: impl Fn(f64) -> String,
+) -> Option<String> {
+    let listed = match &marginal.values {
+        Values::Levels(counts) => (0..counts.len())
+            .map(|level| level as f64)
+            .filter(|&level| marginal.count(level) > Some(0))
+            .collect(),
+        Values::Numbers(numbers) => {
+            match (numbers.listed().filter(|listed| listed.len() <= 20), numbers.range()) {
+                (Some(listed), _) => listed,
+                (None, [low, high]) => {
+                    return (value < low || value > high)
+                        .then(|| format!("from {} to {}", spell(low), spell(high)));
+                }
+            }
+        }
+    };
+    (!listed.contains(&value))
+        .then(|| Vec::from_iter(listed.into_iter().take(50).map(spell)).join(", "))
 }
 
 pub(crate) fn check_count(what: &str, count: usize, cells_each: usize) -> Result<()> {

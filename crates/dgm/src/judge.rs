@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use dgm_core::ndarray::{Array1, Array2, Axis};
+use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::{Layout, Rng};
 use dgm_data::Data;
 use dgm_eval::{FRECHET_COLUMNS, Features};
 use serde::Serialize;
 
 use crate::catalogue::Family;
+use crate::scale::Scale;
 use crate::{Fitted, Result};
 
 /// The most rows on each side of a comparison.
@@ -55,36 +56,6 @@ pub struct CopyCheck {
     pub unseen_copies: f64,
 }
 
-/// Puts columns on one scale: images as a whole from 0 to 1, and each column of a table by its own spread.
-struct Scale {
-    mean: Array1<f64>,
-    std: Array1<f64>,
-}
-
-impl Scale {
-    fn of(rows: &Data) -> Self {
-        let values = rows.to_array();
-        let std = match rows.schema().image {
-            Some(_) => Array1::from_elem(
-                rows.width(),
-                rows.grey_levels().map_or(1.0, |levels| (levels - 1) as f64),
-            ),
-            None => {
-                values.std_axis(Axis(0), 0.0).mapv(|std| if std.is_normal() { std } else { 1.0 })
-            }
-        };
-        Self {
-            mean: values.sum_axis(Axis(0)) / rows.rows() as f64
-                * f64::from(rows.schema().image.is_none()),
-            std,
-        }
-    }
-
-    fn apply(&self, rows: Array2<f64>) -> Array2<f64> {
-        ((rows - &self.mean) / &self.std).mapv_into(|value| value.clamp(-1e6, 1e6))
-    }
-}
-
 impl Fitted {
     /// Compares samples with `data`, which should not be the training rows.
     ///
@@ -99,8 +70,8 @@ impl Fitted {
             (data.select_rows(compared), data.select_rows(&rest[..rest.len().min(TAUGHT)]));
         let scale = Scale::of(&real);
         let (mut samples, mut real) = (
-            scale.apply(self.samples_like(&real, real.rows().max(LEAST))?),
-            scale.apply(real.to_array()),
+            scale.apply(self.samples_like(&real, real.rows().max(LEAST))?.view()),
+            scale.apply(real.to_array().view()),
         );
 
         let mut metrics =
@@ -146,18 +117,18 @@ impl Fitted {
         let (scale, unseen) = (Scale::of(&train), self.matched(unseen)?.select_rows(&order));
         let [train, unseen, samples] =
             [train.to_array(), unseen.to_array(), self.samples_like(&train, self.most_samples())?]
-                .map(|rows| scale.apply(rows));
+                .map(|rows| scale.apply(rows.view()));
         let dgm_eval::Copying { nearer, copies, unseen_copies } =
             dgm_eval::copying(train.view(), unseen.view(), samples.view())?;
         Ok(CopyCheck { nearer, copies, unseen_copies })
     }
 
-    fn most_samples(&self) -> usize {
+    pub(crate) fn most_samples(&self) -> usize {
         if self.entry.family == Family::Energy { CHAINS } else { COMPARED }
     }
 
     /// `data` with the model's columns and shape, if the model can take it.
-    fn matched(&self, data: &Data) -> Result<Data> {
+    pub(crate) fn matched(&self, data: &Data) -> Result<Data> {
         self.for_scoring(data)?;
         match data.clips() {
             _ if data.rows() == 0 => Err(dgm_core::Error::NoRows.into()),
@@ -170,10 +141,15 @@ impl Fitted {
         }
     }
 
-    /// Samples in the units of `real`, whose white a binarized model gives as 1, and with its values in any given columns.
+    /// Samples in the units of `real`, whose white a binarized model gives as 1.
     fn samples_like(&self, real: &Data, count: usize) -> Result<Array2<f64>> {
         let levels =
             real.grey_levels().filter(|_| self.manifest.pipeline.is_binarized()).unwrap_or(2);
+        Ok(self.draw_like(real, count)?.to_array() * (levels - 1) as f64)
+    }
+
+    /// Samples with the values of `real` in any given columns.
+    pub(crate) fn draw_like(&self, real: &Data, count: usize) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(self.manifest.seed));
         let samples = match pipeline.givens {
             None => self.sample(count, self.manifest.seed)?,
@@ -190,7 +166,7 @@ impl Fitted {
                 )?
             }
         };
-        Ok(samples.to_array() * (levels - 1) as f64)
+        Ok(samples)
     }
 }
 
@@ -206,7 +182,7 @@ fn features(images: &Data, layout: Layout, scale: &Scale) -> Result<(Features, b
     let names = Vec::from_iter(BTreeSet::from_iter(&labels));
     if names.len() < 2 || rows.len() < LEAST {
         return Ok((
-            Features::of_autoencoder(scale.apply(images.to_array()).view(), layout)?,
+            Features::of_autoencoder(scale.apply(images.to_array().view()).view(), layout)?,
             false,
         ));
     }
@@ -214,7 +190,7 @@ fn features(images: &Data, layout: Layout, scale: &Scale) -> Result<(Features, b
         Vec::from_iter(labels.iter().map(|label| names.partition_point(|name| *name < label)));
     Ok((
         Features::of_classifier(
-            scale.apply(images.select_rows(&rows).to_array()).view(),
+            scale.apply(images.select_rows(&rows).to_array().view()).view(),
             layout,
             &classes,
         )?,

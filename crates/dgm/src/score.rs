@@ -19,28 +19,30 @@ impl Fitted {
     pub fn score(&self, data: &Data, samples: Option<usize>) -> Result<Likelihood> {
         dgm_core::Error::require_count("samples", samples.unwrap_or(1))?;
         let mut encoded = self.for_scoring(data)?;
+        if let Some((table, modelled)) = self.table() {
+            return Ok(table.score(modelled.gather(&encoded.data).view())?.likelihood);
+        }
         if let Some(wavenet) = self.model::<WaveNet>() {
             return score_clips(wavenet, data);
         }
         let (effort, pipeline) =
             (Effort { samples, seed: self.manifest.seed }, &self.manifest.pipeline);
+        let score = |encoded: &Encoded| self.score_encoded(encoded, effort);
         let mut likelihood;
         if encoded.first_unlabelled().is_some() {
             let term = |class: usize| {
                 encoded.assumed_class = class;
-                let mut likelihood = self.score_levels(&mut encoded, effort)?;
+                let mut likelihood = in_own_units(&mut encoded, effort, score)?;
                 likelihood.log_prob += pipeline.classes.share(class).ln();
                 Ok(likelihood)
             };
             likelihood = combine((0..pipeline.classes.len()).map(term), log_add_exp)?;
             likelihood.method += ", summed over the labels where a row has none";
         } else {
-            likelihood = self.score_levels(&mut encoded, effort)?;
+            likelihood = in_own_units(&mut encoded, effort, score)?;
             likelihood.method +=
                 if pipeline.given_classes() == 0 { "" } else { ", given the label" };
         }
-        likelihood.log_prob += &encoded.log_corrections();
-        likelihood.measure = encoded.measure();
         Ok(likelihood)
     }
 
@@ -58,35 +60,43 @@ impl Fitted {
         };
         Ok(self.model.score(encoded, effort).ok_or_else(refusal)??)
     }
+}
 
-    /// A level's probability is the mean density over its bin, so the log of a sample mean is a lower
-    /// bound in expectation.
-    fn score_levels(&self, encoded: &mut Encoded, effort: Effort) -> Result<Likelihood> {
-        if !encoded.is_dequantised() {
-            return self.score_encoded(encoded, effort);
-        }
-        let mut term = |draw: usize| {
-            encoded.purpose = Purpose::Scoring { seed: effort.seed, draw: draw as u64 };
-            self.score_encoded(encoded, effort)
-        };
-        let first = term(0)?;
-        let is_exact = first.kind == Kind::Exact;
-        let draws = effort.samples.unwrap_or(if is_exact { DEQUANTISATIONS } else { 1 });
-        let terms = [Ok(first)].into_iter().chain((1..draws).map(term));
-        let mut likelihood;
-        if is_exact {
-            likelihood = combine(terms, log_add_exp)?;
-            likelihood.log_prob -= (draws as f64).ln();
-            (likelihood.kind, likelihood.method) =
-                (Kind::Bound, format!("dequantisation, {draws} samples"));
-        } else {
-            // The mean of noisy densities would favour the lucky ones. The mean of their logs does not.
-            likelihood = combine(terms, |a, b| a + b)?;
-            likelihood.log_prob /= draws as f64;
-            likelihood.method += &format!(", averaged over {draws} dequantisations");
-        }
+/// What `score` makes of the model's rows, in the data's own units. A level's probability is the mean density over its
+/// bin, so the log of a sample mean is a lower bound in expectation.
+pub(crate) fn in_own_units(
+    encoded: &mut Encoded,
+    effort: Effort,
+    score: impl Fn(&Encoded) -> Result<Likelihood>,
+) -> Result<Likelihood> {
+    let is_dequantised = encoded.is_dequantised();
+    let mut term = |draw: usize| {
+        encoded.purpose = Purpose::Scoring { seed: effort.seed, draw: draw as u64 };
+        let mut likelihood = score(encoded)?;
+        likelihood.log_prob += &encoded.log_corrections();
+        likelihood.measure = encoded.measure();
         Ok(likelihood)
+    };
+    if !is_dequantised {
+        return term(0);
     }
+    let first = term(0)?;
+    let is_exact = first.kind == Kind::Exact;
+    let draws = effort.samples.unwrap_or(if is_exact { DEQUANTISATIONS } else { 1 });
+    let terms = [Ok(first)].into_iter().chain((1..draws).map(term));
+    let mut likelihood;
+    if is_exact {
+        likelihood = combine(terms, log_add_exp)?;
+        likelihood.log_prob -= (draws as f64).ln();
+        (likelihood.kind, likelihood.method) =
+            (Kind::Bound, format!("dequantisation, {draws} samples"));
+    } else {
+        // The mean of noisy densities would favour the lucky ones. The mean of their logs does not.
+        likelihood = combine(terms, |a, b| a + b)?;
+        likelihood.log_prob /= draws as f64;
+        likelihood.method += &format!(", averaged over {draws} dequantisations");
+    }
+    Ok(likelihood)
 }
 
 /// The first likelihood, with each other's value for a row folded into its own.

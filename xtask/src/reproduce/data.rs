@@ -79,7 +79,7 @@ impl DataSet {
         let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
         let columns = Columns {
             label: self.sequence.as_deref().map_or(Label::None, Label::Column),
-            only: None,
+            ..Columns::default()
         };
         let data = Data::read_with(path, columns)
             .context("reading a data set; --data says where they are")?;

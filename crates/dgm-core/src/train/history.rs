@@ -21,7 +21,7 @@ pub struct Validation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
-    /// Validation stopped improving.
+    /// Validation stopped improving, or the planned steps were taken.
     Converged,
     /// It did the epochs asked for.
     Epochs,

@@ -325,7 +325,8 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         } else if record.steps > 0 && self.time_fraction().is_some_and(|used| used >= 1.0) {
             Some(Outcome::Time)
         } else {
-            (stalled && may_stop_early).then_some(Outcome::Converged)
+            (stalled && may_stop_early || self.step_fraction() == Some(1.0))
+                .then_some(Outcome::Converged)
         }
     }
 
@@ -334,7 +335,12 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let record = &self.state.record;
         match record.settings.schedule {
             Schedule::Plateau => {
-                let cooling = self.time_fraction().map_or(1.0, |used| (2.0 - 2.0 * used).min(1.0));
+                let used = self
+                    .time_fraction()
+                    .into_iter()
+                    .chain(self.step_fraction())
+                    .fold(0.0, f64::max);
+                let cooling = (2.0 - 2.0 * used).min(1.0);
                 0.5_f64.powi(record.stalls.min(MAX_STALLS) as i32).min(cooling)
             }
             Schedule::Cosine => 0.5 + 0.5 * (PI * self.fraction().unwrap_or(0.0)).cos(),
@@ -366,9 +372,19 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         Some(if usable > 0.0 { ((seconds - earlier_seconds) / usable).min(1.0) } else { 1.0 })
     }
 
+    fn step_fraction(&self) -> Option<f64> {
+        let Record { steps, settings, last_epoch, .. } = &self.state.record;
+        (settings.steps > 0 && last_epoch.is_none())
+            .then(|| (*steps as f64 / settings.steps as f64).min(1.0))
+    }
+
     fn fraction(&self) -> Option<f64> {
         let of_epochs = self.state.record.last_epoch.map(|last| self.epochs() / last as f64);
-        of_epochs.into_iter().chain(self.time_fraction()).reduce(f64::max)
+        of_epochs
+            .into_iter()
+            .chain(self.time_fraction())
+            .chain(self.step_fraction())
+            .reduce(f64::max)
     }
 }
 

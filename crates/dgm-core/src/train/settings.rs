@@ -48,6 +48,8 @@ settings! {
         clip: f64 = 0.0,
         /// `plateau`, `cosine` or `constant`.
         schedule: Schedule = Schedule::Plateau,
+        /// With no epochs given, training ends after this many steps, and `plateau` falls to zero over their second half; 0 for no limit.
+        steps: u64 = 0,
         /// Steps over which the learning rate first rises from zero.
         warmup: u64 = 0,
         /// The weights kept are an average over about this share of the latest steps; 0 for none.

@@ -102,7 +102,7 @@ impl<'a, T: Real> Trainer<'a, T> {
             Some(valid) => (train, valid),
             None if train.rows() == 1 => (train, train),
             None => {
-                order = split(train, &mut state.stream(Stream::Split));
+                order = state.split(train);
                 let [valid, kept] = &order;
                 (rest, held_out) =
                     (Subset { of: train, indices: kept }, Subset { of: train, indices: valid });
@@ -133,7 +133,9 @@ impl<'a, T: Real> Trainer<'a, T> {
             record.last_second =
                 self.time.map(|time| record.seconds + time.as_secs_f64() * (1.0 - finishing_share));
         }
-        let ends = record.last_epoch.is_some() || record.last_second.is_some();
+        let ends = record.settings.steps > 0
+            || record.last_epoch.is_some()
+            || record.last_second.is_some();
         let needs_end = record.settings.schedule == Schedule::Cosine;
         Error::require(
             ends || !needs_end,
@@ -144,13 +146,16 @@ impl<'a, T: Real> Trainer<'a, T> {
     }
 }
 
-/// A random tenth of the rows, and the rest. Labelled rows are divided by themselves, so that both
-/// parts have their share of however few there are.
-fn split<T: Real>(data: &dyn Dataset<T>, rng: &mut Rng) -> [Vec<usize>; 2] {
-    let (labelled, others): (Vec<_>, Vec<_>) =
-        rng.permutation(data.rows()).into_iter().partition(|&row| data.label(row).is_some());
-    let held_labelled = labelled.len().div_ceil(10).min(labelled.len().saturating_sub(1));
-    let held_others = data.rows().div_ceil(10).saturating_sub(held_labelled).min(others.len());
-    let (labelled, others) = (labelled.split_at(held_labelled), others.split_at(held_others));
-    [[labelled.0, others.0].concat(), [labelled.1, others.1].concat()]
+impl<T: Real> TrainState<T> {
+    /// The rows that the run validates on if it is given none, which are a random tenth, and the rest. Labelled rows are divided by
+    /// themselves, so that both parts have their share of however few there are.
+    pub fn split(&self, data: &dyn Dataset<T>) -> [Vec<usize>; 2] {
+        let rng = &mut self.stream(Stream::Split);
+        let (labelled, others): (Vec<_>, Vec<_>) =
+            rng.permutation(data.rows()).into_iter().partition(|&row| data.label(row).is_some());
+        let held_labelled = labelled.len().div_ceil(10).min(labelled.len().saturating_sub(1));
+        let held_others = data.rows().div_ceil(10).saturating_sub(held_labelled).min(others.len());
+        let (labelled, others) = (labelled.split_at(held_labelled), others.split_at(held_others));
+        [[labelled.0, others.0].concat(), [labelled.1, others.1].concat()]
+    }
 }

@@ -4,6 +4,7 @@ mod distributions;
 mod files;
 mod layers;
 mod linalg;
+mod marginals;
 mod networks;
 mod noise;
 mod ops;

@@ -1,10 +1,11 @@
-//! Binary arrays: NumPy's `.npy`, and the IDX format of MNIST.
+//! Binary arrays: NumPy's `.npy` and `.npz`, and the IDX format of MNIST.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use dgm_core::ndarray::{Array2, ArrayD};
 use ndarray_npy::npy::header::Header;
 use ndarray_npy::{ReadNpyExt, ReadableElement};
+use zip::ZipArchive;
 
 use super::{MAX_CELLS, Problem};
 use crate::{Data, Decimals, ImageShape, Schema, Values};
@@ -41,6 +42,29 @@ pub fn npy(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
         _ => Err(unsupported().into()),
     };
     Ok(layout.of_reals(source, reals?))
+}
+
+/// The archive's only array or else the one called `X`, with `y` as its labels if it has that.
+pub fn npz(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes)?;
+    let mut archive = ZipArchive::new(Cursor::new(bytes))
+        .map_err(|cause| format!("it is a damaged zip archive ({cause})"))?;
+    let names =
+        (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.to_string()));
+    let names = names.collect::<Result<Vec<_>, Problem>>()?;
+    let arrays = Vec::from_iter(names.iter().filter_map(|name| name.strip_suffix(".npy")));
+    let named = |wanted: &str| arrays.iter().find(|name| name.eq_ignore_ascii_case(wanted));
+    let mut read = |name: &str| npy(source, archive.by_name(&format!("{name}.npy"))?);
+    match (&arrays[..], named("x"), named("y")) {
+        ([], ..) => Err("it is a zip archive, such as .xlsx; save the rows as CSV".into()),
+        (_, Some(rows), Some(labels)) => Ok(read(rows)?.with_labels(read(labels)?.labels_in(0))?),
+        ([rows], ..) | (_, Some(rows), _) => read(rows),
+        _ => {
+            Err(format!("it has the arrays {}; name the one with the rows `X`", arrays.join(", "))
+                .into())
+        }
+    }
 }
 
 fn elements<A: ReadableElement + Copy, B>(

@@ -2,22 +2,23 @@
 
 use std::io::Read;
 
-use super::{Problem, decode_text, peek};
-use crate::Data;
+use super::source::Source;
+use super::{Content, Problem, open};
 
 /// One label for each line or element. An empty line is an unlabelled row.
-pub fn read(source: &str, reader: impl Read, rows: usize) -> Result<Vec<String>, Problem> {
-    let (magic, whole) = peek(reader)?;
-    let mut labels: Vec<String> = if magic.starts_with(b"\x93NUM") || magic.starts_with(&[0, 0]) {
-        let array = Data::from_reader(source, whole)?;
-        if array.width() != 1 {
-            return Err(format!("it has {} columns, but labels have one", array.width()).into());
+pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
+    let mut labels: Vec<String> = match open(source)? {
+        Content::Array(array) => {
+            if array.width() != 1 {
+                return Err(format!("it has {} columns, but labels have one", array.width()).into());
+            }
+            array.labels_in(0)
         }
-        array.column(0).iter().map(f64::to_string).collect()
-    } else {
-        let mut text = String::new();
-        decode_text(whole).read_to_string(&mut text)?;
-        text.lines().map(|line| line.trim().trim_matches('"').into()).collect()
+        Content::Text(mut whole) => {
+            let mut text = String::new();
+            whole.read_to_string(&mut text)?;
+            text.lines().map(|line| line.trim().trim_matches('"').into()).collect()
+        }
     };
     while labels.len() > rows && labels.last().is_some_and(String::is_empty) {
         labels.pop();

@@ -1,29 +1,38 @@
 //! Reading files. The format of a table or an array is told from its content, never from its name.
 
 mod array;
-mod csv;
+pub(crate) mod csv;
 mod folder;
+mod header;
 mod labels;
-mod number;
+mod source;
+mod stream;
+mod survey;
 mod table;
+mod tally;
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use self::csv::{Line, Lines};
+use source::{Source, Stream, decode_text};
+pub use stream::{Input, Parts};
+use survey::Survey;
+use table::Table;
 
-use crate::gapped::Text;
-use crate::{Data, Error, Gapped, Result, Schema, builtin};
+use crate::{ColumnType, Data, Error, Result, Schema, builtin};
 
-/// The most cells that a file or folder may hold.
+/// The most cells that a file or folder may hold, unless it is read in [`Parts`].
 pub const MAX_CELLS: usize = 1 << 30;
+/// The most columns that a text table may have.
+pub const MAX_COLUMNS: usize = 1 << 18;
+/// The longest line that a text table may have, and so the longest cell.
+pub const MAX_LINE_BYTES: usize = 1 << 24;
 
 /// What is wrong, before it is known which file to blame.
 type Problem = Box<dyn std::error::Error>;
 
-/// Which column of a table holds each row's label, and not a number.
+/// Which column of a table holds each row's label, and not a value.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Label<'a> {
     /// None does.
@@ -35,134 +44,146 @@ pub enum Label<'a> {
     IfPresent(&'a str),
 }
 
-/// Which columns of a table with a header are not to be read as numbers.
+/// What is known about a table's columns. The rest is inferred from its cells.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Columns<'a> {
     /// The one that holds labels.
     pub label: Label<'a>,
-    /// If the table has all the columns of this schema, its others are passed over, whatever they hold.
-    pub only: Option<&'a Schema>,
+    /// Columns that this schema has are read as its own were. If the table has them all, its
+    /// others are passed over, whatever they hold.
+    pub like: Option<&'a Schema>,
+    /// The types of some columns, by name.
+    pub types: &'a [(String, ColumnType)],
+    /// What marks a gap, in place of `?`, `NA` and the like. An empty cell always does.
+    pub missing: &'a [String],
 }
 
-#[derive(Clone, Copy, Default)]
-struct Options<'a> {
-    columns: Columns<'a>,
-    /// Whether a missing cell is NaN, and not an error.
-    gaps: bool,
+impl<'a> Columns<'a> {
+    /// The columns of `schema`, and its column of labels if the table has it.
+    pub fn like(schema: &'a Schema) -> Self {
+        let label = schema
+            .label_column
+            .as_ref()
+            .map_or(Label::None, |column| Label::IfPresent(&column.name));
+        Self { label, like: Some(schema), ..Self::default() }
+    }
+
+    /// Fails unless `data` has the column of labels that was asked for.
+    fn check_labels(self, data: Data) -> Result<Data> {
+        match self.label {
+            Label::Column(column) if data.schema.label_column.is_none() => {
+                Err(data.error(format!("it has no column `{column}` to take labels from")))
+            }
+            _ => Ok(data),
+        }
+    }
+
+    /// Applies to an array what a text table is told as it is read.
+    fn apply_to(self, mut data: Data) -> Result<Data> {
+        if !self.missing.is_empty() {
+            let marks = Vec::from_iter(
+                self.missing.iter().filter_map(|mark| mark.trim().parse::<f64>().ok()),
+            );
+            let values = data
+                .to_array()
+                .mapv_into(|value| if marks.contains(&value) { f64::NAN } else { value });
+            data.values = crate::Values::Reals(values);
+        }
+        if !self.types.is_empty() {
+            return Err(data.error("--column is for text tables; save the rows as CSV"));
+        }
+        self.check_labels(data.checked()?)
+    }
 }
 
 impl Data {
-    /// Reads a CSV, TSV, `.npy` or IDX file, gzipped or not; a PNG, JPEG or WAV file, or a folder of
-    /// them; `-` for standard input; or a built-in set such as `@digits`.
+    /// Reads a CSV, TSV, `.npy`, `.npz` or IDX file, gzipped or not; a PNG, JPEG or WAV file, or a
+    /// folder of them; `-` for standard input; or a built-in set such as `@digits`.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Self::read_with(path, Columns::default())
     }
 
-    /// Like [`read`](Self::read), for a table that may have labels or other text.
+    /// Like [`read`](Self::read), with what is known about a table's columns.
     pub fn read_with(path: impl AsRef<Path>, columns: Columns) -> Result<Self> {
-        open(path.as_ref(), Options { columns, gaps: false })?.0.checked()
+        match read_special(path.as_ref())? {
+            Some(data) => columns.apply_to(data),
+            None => read_whole(&Source::at(path.as_ref()).repeatable()?, columns),
+        }
     }
 
     /// Reads the content of a table or an array. `source` is what messages call it.
     pub fn from_reader(source: &str, reader: impl Read) -> Result<Self> {
-        unzipped(source, reader, |reader| parse(source, reader, Options::default()))?.0.checked()
+        Self::from_reader_with(source, reader, Columns::default())
+    }
+
+    /// Like [`from_reader`](Self::from_reader), with what is known about a table's columns.
+    pub fn from_reader_with(source: &str, reader: impl Read, columns: Columns) -> Result<Self> {
+        read_whole(&Source::of(source, reader)?, columns)
     }
 
     /// The same rows with the labels in a file: `.npy`, IDX, or text with one label a line.
     pub fn with_labels_from(self, path: impl AsRef<Path>) -> Result<Self> {
-        let name = path.as_ref().to_string_lossy();
-        let file = File::open(&path).map_err(|cause| Error::new(&name, cause))?;
-        let labels = unzipped(&name, file, |reader| labels::read(&name, reader, self.rows()))?;
-        self.with_labels(labels).map_err(|error| Error::new(&name, format!("for {error}")))
+        let source = Source::at(path.as_ref());
+        let labels = labels::read(&source, self.rows()).map_err(|problem| source.blame(problem))?;
+        self.with_labels(labels).map_err(|error| Error::new(&source.name, format!("for {error}")))
     }
 }
 
-impl Gapped {
-    /// Reads rows as [`Data::read_with`] does. A gap is an empty cell, `?`, `NA` or the like in
-    /// text, and NaN in an array.
-    pub fn read(path: impl AsRef<Path>, columns: Columns) -> Result<Self> {
-        let (data, text) = open(path.as_ref(), Options { columns, gaps: true })?;
-        Self::new(data, text)
-    }
-}
-
-fn open(path: &Path, options: Options) -> Result<(Data, Option<Text>)> {
+/// A built-in set, or images or sound, if that is what `path` names.
+fn read_special(path: &Path) -> Result<Option<Data>> {
     let name = path.to_string_lossy();
-    let stream = |source: &str, reader: &mut dyn Read| {
-        unzipped(source, reader, |reader| parse(source, reader, options))
-    };
-    let (data, text) = if name == "-" {
-        stream("standard input", &mut io::stdin().lock())?
-    } else if name.starts_with('@') && !path.exists() {
-        (builtin::named(&name)?, None)
+    if name.starts_with('@') && !path.exists() {
+        builtin::named(&name).map(Some)
     } else if path.is_dir() || (path.is_file() && folder::Medium::of(path).is_some()) {
-        (folder::read(path)?, None)
+        folder::read(path).map(Some)
     } else {
-        stream(&name, &mut File::open(path).map_err(|cause| Error::new(&name, cause))?)?
-    };
-    match options.columns.label {
-        Label::Column(column) if data.schema.label_column.is_none() => {
-            Err(data.error(format!("it has no column `{column}` to take labels from")))
-        }
-        _ => Ok((data, text)),
+        Ok(None)
     }
 }
 
-/// Applies `parse` to the content, unzipped if it is gzip, and blames `source` for any fault.
-fn unzipped<R>(
-    source: &str,
-    reader: impl Read,
-    parse: impl FnOnce(&mut dyn Read) -> Result<R, Problem>,
-) -> Result<R> {
-    let (magic, mut whole) = peek(reader).map_err(|cause| Error::new(source, cause))?;
-    let zipped = magic.starts_with(&[0x1f, 0x8b]);
-    let parsed = if zipped { parse(&mut MultiGzDecoder::new(whole)) } else { parse(&mut whole) };
-    parsed.map_err(|problem| match problem.downcast() {
-        Ok(named) => *named,
-        Err(cause) if zipped && cause.is::<io::Error>() => {
-            Error::new(source, format!("its gzip data is damaged or cut short ({cause})"))
-        }
-        Err(problem) => Error::new(source, problem),
-    })
+enum Content {
+    Array(Box<Data>),
+    Text(Stream),
 }
 
-fn parse(
-    source: &str,
-    reader: &mut dyn Read,
-    options: Options,
-) -> Result<(Data, Option<Text>), Problem> {
-    let (magic, whole) = peek(reader)?;
-    let (data, text) = match magic[..] {
+fn open(source: &Source) -> Result<Content, Problem> {
+    let (magic, whole) = source.open()?;
+    let array = match magic[..] {
         [] => return Err("it is empty".into()),
-        [b'P', b'K', 3, 4, ..] => {
-            return Err(
-                "it is a zip archive, such as .xlsx or .npz; save the rows as CSV or .npy".into()
-            );
-        }
-        [0x93, b'N', b'U', b'M', ..] => (array::npy(source, whole)?, None),
-        [0, 0, ..] => (array::idx(source, whole)?, None),
-        _ if options.gaps => {
-            let mut text = String::new();
-            decode_text(whole).read_to_string(&mut text)?;
-            let (data, spans) = csv::read(source, &mut text.as_bytes(), options)?;
-            (data, Some(Text { whole: text, spans }))
-        }
-        _ => (csv::read(source, &mut decode_text(whole), options)?.0, None),
+        [b'P', b'K', 3, 4] => array::npz(&source.name, whole)?,
+        [0x93, b'N', b'U', b'M'] => array::npy(&source.name, whole)?,
+        [0, 0, ..] => array::idx(&source.name, whole)?,
+        _ => return Ok(Content::Text(decode_text(whole))),
     };
-    if data.rows() == 0 || data.width() == 0 {
-        return Err("it has no rows of data".into());
-    }
-    Ok((data, text))
+    Ok(Content::Array(Box::new(array)))
 }
 
-/// UTF-8, from UTF-8 or from UTF-16 with a byte-order mark.
-fn decode_text(reader: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+/// Text is read twice: to see what its columns are, and then for their values.
+fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
+    let read = || {
+        let mut lines = match open(source)? {
+            Content::Array(data) => return Ok(columns.apply_to(*data)?),
+            Content::Text(text) => Lines::open(text, columns.like, false)?,
+        };
+        let (mut survey, mut line) = (Survey::new(&lines, columns)?, Line::default());
+        while lines.read(&mut line)? {
+            survey.push(&line)?;
+        }
+        let (rows, plan) = (survey.rows(), survey.finish()?);
+        let mut table = Table::new(&plan, rows);
+        lines = Lines::open(decode_text(source.open()?.1), columns.like, false)?;
+        while lines.read(&mut line)? {
+            table.push(&line)?;
+        }
+        Ok(columns.check_labels(table.finish(&source.name)?)?)
+    };
+    read().map_err(|problem| source.blame(problem))
 }
 
-/// The first bytes, and a reader that still begins with them.
-fn peek(mut reader: impl Read) -> io::Result<(Vec<u8>, impl Read)> {
-    let mut magic = Vec::new();
-    reader.by_ref().take(4).read_to_end(&mut magic)?;
-    Ok((magic.clone(), io::Cursor::new(magic).chain(reader)))
+/// The start of a cell, fit to put in a message.
+pub(crate) fn shown(cell: &str) -> String {
+    cell.chars()
+        .take(40)
+        .flat_map(|c| if c.is_control() { c.escape_debug().collect() } else { vec![c] })
+        .collect()
 }

@@ -1,166 +1,179 @@
-//! Turning the cells of a text table into numbers and labels.
-
-use std::collections::HashSet;
+//! Turning the cells of a text table into numbers and labels, once its columns are known.
 
 use dgm_core::ndarray::Array2;
 
 use super::csv::Line;
-use super::number::{self, Mark};
-use super::{Label, MAX_CELLS, Options, Problem};
+use super::survey::{Plan, Wanted};
+use super::{Problem, shown};
 use crate::data::is_byte;
-use crate::schema::{LabelColumn, same_name};
-use crate::{Data, Decimals, Schema, Values};
+use crate::notation::LevelIndex;
+use crate::notation::number::{self, Number};
+use crate::{
+    ColumnType, Data, DatePattern, Decimals, MAX_LEVELS, Notation, NumberStyle, Schema, Values,
+};
+
+/// What a column's cells have shown so far.
+enum Reader {
+    /// The decimals are `None` until there has been a number.
+    Number(NumberStyle, Option<Decimals>),
+    Category(LevelIndex),
+    Date(DatePattern),
+    Unread,
+}
 
 /// The rows so far: as bytes, until a value comes that is not one.
-pub struct Table {
-    schema: Schema,
-    /// How many cells a line has, and which of them hold the columns and the label.
+pub struct Table<'a> {
+    plan: &'a Plan,
+    readers: Vec<Reader>,
+    /// How each column's first gap is written.
+    gaps: Vec<Option<String>>,
     cells: usize,
-    pub places: Vec<usize>,
-    label_place: Option<usize>,
-    gaps: bool,
     bytes: Vec<u8>,
     reals: Vec<f64>,
     labels: Vec<String>,
-    styles: Vec<Option<Decimals>>,
-    /// The first cell with each kind of mark, and where it is.
-    marks: [Option<String>; 3],
 }
 
-impl Table {
-    pub fn unnamed(width: usize, separator: u8, options: Options) -> Self {
-        let schema = Schema { separator: separator.into(), ..Schema::plain(width, Decimals::Any) };
-        let (bytes, reals, labels, marks) = Default::default();
-        let (places, styles, gaps) = ((0..width).collect(), vec![None; width], options.gaps);
+impl<'a> Table<'a> {
+    pub fn new(plan: &'a Plan, rows: usize) -> Self {
+        let reader = |column: &crate::Column| match &column.notation {
+            Notation::Number(style) => Reader::Number(style.clone(), None),
+            Notation::Category(levels) => Reader::Category(LevelIndex::new(levels.clone())),
+            Notation::Date(pattern) => Reader::Date(pattern.clone()),
+            Notation::Id | Notation::Ignored => Reader::Unread,
+        };
+        let (readers, width) =
+            (plan.schema.columns.iter().map(reader).collect(), plan.schema.width());
+        let (cells, gaps) = (rows * width, vec![None; width]);
         Self {
-            schema,
-            cells: width,
-            places,
-            label_place: None,
+            plan,
+            readers,
             gaps,
-            bytes,
-            reals,
-            labels,
-            styles,
-            marks,
+            cells,
+            bytes: Vec::with_capacity(cells),
+            reals: Vec::new(),
+            labels: Vec::new(),
         }
-    }
-
-    pub fn under(header: &Line, separator: u8, options: Options) -> Self {
-        let keys: Vec<String> =
-            (0..header.len).map(|place| same_name(header.cell(place))).collect();
-        let label_place = match options.columns.label {
-            Label::Column(label) | Label::IfPresent(label) => {
-                keys.iter().position(|key| *key == same_name(label))
-            }
-            Label::None => None,
-        };
-        let wanted = options.columns.only.and_then(|schema| schema.names.as_ref());
-        let wanted =
-            wanted.map(|names| HashSet::<_>::from_iter(names.iter().map(|name| same_name(name))));
-        let wanted = wanted.filter(|wanted| wanted.is_subset(&keys.iter().cloned().collect()));
-        let is_read = |&place: &usize| {
-            Some(place) != label_place
-                && wanted.as_ref().is_none_or(|wanted| wanted.contains(&keys[place]))
-        };
-        let places: Vec<usize> = (0..header.len).filter(is_read).collect();
-
-        let mut table = Self::unnamed(places.len(), separator, options);
-        table.schema.names = Some(places.iter().map(|&place| header.cell(place).into()).collect());
-        table.schema.label_column = label_place.map(|label| LabelColumn {
-            place: places.partition_point(|&place| place < label),
-            name: header.cell(label).into(),
-        });
-        Self { cells: header.len, places, label_place, ..table }
     }
 
     pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
-        let width = self.cells;
-        if line.len > width || line.record.len() < width {
-            let first = if self.schema.names.is_some() { "the header" } else { "the first row" };
-            return Err(format!(
-                "line {} has {} cells, but {first} has {width}",
-                line.number, line.len
-            )
-            .into());
-        }
-        if self.bytes.len() + self.reals.len() + width > MAX_CELLS {
-            return Err(
-                format!("line {} is past the limit of {MAX_CELLS} cells", line.number).into()
-            );
-        }
-        self.labels.extend(self.label_place.map(|place| line.cell(place).into()));
-        for column in 0..self.schema.width() {
-            let cell = &line.record[self.places[column]];
-            let (value, decimals) = match *cell.as_bytes() {
-                [digit @ b'0'..=b'9'] => ((digit - b'0').into(), Some(Decimals::Exactly(0))),
-                _ => self.parse(cell.trim(), line.number, column)?,
+        self.labels.extend(self.plan.label_place.map(|place| line.cell(place).into()));
+        let has_usual_gaps = self.plan.schema.gaps.named.is_empty();
+        for (column, &place) in self.plan.places.iter().enumerate() {
+            let value = match (&self.readers[column], line.record[place].as_bytes()) {
+                (Reader::Number(_, Some(Decimals::Exactly(0))), &[digit @ b'0'..=b'9'])
+                    if has_usual_gaps =>
+                {
+                    (digit - b'0').into()
+                }
+                _ => {
+                    self.read(column, line.cell(place), &line.record[place]).map_err(|problem| {
+                        let (column, cell) =
+                            (self.plan.schema.describe_column(column), shown(line.cell(place)));
+                        format!("line {}, {column} is `{cell}`, {problem}", line.number)
+                    })?
+                }
             };
-            if self.styles[column] != decimals {
-                self.styles[column] =
-                    self.styles[column].into_iter().chain(decimals).reduce(Decimals::merge);
-            }
             if self.reals.is_empty() && is_byte(value) {
                 self.bytes.push(value as u8);
                 continue;
             }
-            self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
+            if self.reals.is_empty() {
+                self.reals.reserve_exact(self.cells);
+                self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
+            }
             self.reals.push(value);
         }
         Ok(())
     }
 
-    fn parse(
-        &mut self,
-        cell: &str,
-        line: u64,
-        column: usize,
-    ) -> Result<(f64, Option<Decimals>), Problem> {
-        let place = || format!("line {line}, {}", self.schema.describe_column(column));
-        let shown = || cell.chars().take(40).flat_map(char::escape_debug).collect::<String>();
-        let Some(number) = number::parse(cell) else {
-            if self.gaps && number::is_gap(cell) {
-                return Ok((f64::NAN, None));
+    fn read(&mut self, column: usize, cell: &str, raw: &str) -> Result<f64, String> {
+        let (schema, wanted) = (&self.plan.schema, &self.plan.wanted[column]);
+        let is_gap = match &self.readers[column] {
+            Reader::Category(index) => {
+                schema.gaps.among_text(cell, index.has_codes()) && !index.knows(cell)
             }
-            return Err(match cell {
-                "" => format!("{} is empty; every cell must hold a number", place()),
-                _ if number::is_gap(cell) => format!("{} is missing (`{cell}`); every cell must hold a number", place()),
-                _ => format!("{} is `{}`, which is not a number; cells must be plain numbers, separated by commas, semicolons or tabs", place(), shown()),
-            }
-            .into());
+            _ => schema.gaps.among_numbers(cell),
         };
-        if let Some(mark) = number.mark {
-            self.marks[mark as usize].get_or_insert_with(|| format!("`{}` ({})", shown(), place()));
+        if is_gap {
+            self.gaps[column].get_or_insert_with(|| cell.into());
+            return Ok(f64::NAN);
         }
-        Ok((number.value, Some(number.decimals)))
+        let remedy = || match wanted {
+            Wanted::Like(_) => "correct it, or leave the cell empty".into(),
+            _ => format!(
+                "correct it, or give --missing '{}' if it marks a gap, or --column '{}=category'",
+                shown(cell),
+                schema.name(column)
+            ),
+        };
+        match &mut self.readers[column] {
+            Reader::Number(style, decimals) => {
+                let number = number::parse(cell, schema.decimal_comma)
+                    .ok_or_else(|| format!("which is not a number; {}", remedy()))?;
+                if *wanted == Wanted::Type(ColumnType::Integer) && number.value.fract() != 0.0 {
+                    return Err(
+                        "which is not a whole number, as --column says that it must be".into()
+                    );
+                }
+                *decimals =
+                    Some(decimals.map_or(number.decimals, |so_far| so_far.merge(number.decimals)));
+                adopt(style, &number).map(|()| number.value)
+            }
+            Reader::Category(index)
+                if index.added() >= MAX_LEVELS
+                    && !index.knows(cell)
+                    && !matches!(wanted, Wanted::Like(_)) =>
+            {
+                Err(format!(
+                    "which is past the {MAX_LEVELS} values that a category may have; give --column '{}=id'",
+                    schema.name(column)
+                ))
+            }
+            Reader::Category(index) => Ok(index.level(cell, raw) as f64),
+            Reader::Date(pattern) => pattern.parse(cell).ok_or_else(|| {
+                format!("which is not a date in the pattern {}; {}", pattern.as_str(), remedy())
+            }),
+            Reader::Unread => Ok(0.0),
+        }
     }
 
-    pub fn finish(mut self, source: &str) -> Result<Data, Problem> {
-        let [point, comma, doubtful] = [Mark::Point, Mark::Comma, Mark::DoubtfulComma]
-            .map(|mark| self.marks[mark as usize].as_ref());
-        if let (Some(point), Some(comma)) = (point, comma.or(doubtful)) {
-            return Err(format!(
-                "it has both {point} and {comma}; use one decimal mark, and no thousands separators"
-            )
-            .into());
+    pub fn finish(self, source: &str) -> Result<Data, Problem> {
+        let mut schema: Schema = self.plan.schema.clone();
+        let seen = self.readers.into_iter().zip(self.gaps).zip(&self.plan.wanted);
+        for (column, ((reader, gap), wanted)) in schema.columns.iter_mut().zip(seen) {
+            column.gap = gap.unwrap_or(std::mem::take(&mut column.gap));
+            match reader {
+                Reader::Number(style, decimals) if !matches!(wanted, Wanted::Like(_)) => {
+                    let is_too_coarse =
+                        |decimals: &Decimals| style.continuous && decimals.places() == Some(0);
+                    let decimals = decimals
+                        .filter(|decimals| !is_too_coarse(decimals))
+                        .unwrap_or(Decimals::UpTo(6));
+                    column.notation = Notation::Number(NumberStyle { decimals, ..style });
+                }
+                Reader::Category(index) => column.notation = Notation::Category(index.finish()),
+                _ => {}
+            }
         }
-        // Semicolons are what spreadsheets use where the comma is the decimal mark.
-        if let (None, Some(doubtful), false) = (comma, doubtful, self.schema.separator == ';') {
-            return Err(format!("the comma in {doubtful} could mark decimals or thousands; use a point for decimals, and no thousands separators").into());
-        }
-        self.schema.decimal_comma = comma.or(doubtful).is_some();
-        if self.schema.width() == 0 {
-            return Err("it has no columns but its labels".into());
-        }
-        let shape =
-            ((self.bytes.len() + self.reals.len()) / self.schema.width(), self.schema.width());
+        let shape = ((self.bytes.len() + self.reals.len()) / schema.width(), schema.width());
         let values = match self.reals.is_empty() {
             true => Values::Bytes(Array2::from_shape_vec(shape, self.bytes)?),
             false => Values::Reals(Array2::from_shape_vec(shape, self.reals)?),
         };
-        self.schema.decimals =
-            self.styles.iter().map(|style| style.unwrap_or(Decimals::UpTo(6))).collect();
-        let labels = self.schema.label_column.is_some().then_some(self.labels);
-        Ok(Data { labels, ..Data::unchecked(source, self.schema, values) })
+        let labels = schema.label_column.is_some().then_some(self.labels);
+        Ok(Data { labels, ..Data::unchecked(source, schema, values) })
+    }
+}
+
+/// Takes on a number's grouping and unit, which must be those of the numbers before it.
+fn adopt(style: &mut NumberStyle, number: &Number) -> Result<(), String> {
+    style.group = style.group.or(number.group);
+    let Some(unit) = number.unit else { return Ok(()) };
+    let known = style.unit.get_or_insert_with(|| unit.map(String::from)).concat();
+    match known.trim() == unit.concat().trim() {
+        true => Ok(()),
+        false => {
+            Err(format!("but the column's other numbers are in `{}`; use one unit", known.trim()))
+        }
     }
 }

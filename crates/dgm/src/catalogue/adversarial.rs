@@ -5,7 +5,7 @@ use dgm_adversarial::{
 };
 use dgm_core::{Activation, TrainSettings};
 
-use super::DataKind::{Binary, Image, Real};
+use super::DataKind::{Binary, Image, Real, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can};
 use crate::pipeline::Intake;
@@ -13,7 +13,7 @@ use crate::pipeline::Intake;
 pub(super) const GAN: Entry = Entry {
     name: "gan",
     family: Family::Adversarial,
-    data: &[Binary, Real, Image],
+    data: &[Binary, Real, Image, Table],
     likelihood: None,
     can: can!["decode"],
     about: "Generative adversarial network, with the non-saturating loss",

@@ -6,7 +6,7 @@ use dgm_ar::{
 };
 use dgm_core::{Activation, Kind, Support, TrainSettings};
 
-use super::DataKind::{Audio, Binary, Image, Real};
+use super::DataKind::{Audio, Binary, Image, Real, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, can, decayed, regularised};
 use crate::pipeline::Intake;
@@ -14,7 +14,7 @@ use crate::pipeline::Intake;
 pub(super) const MADE: Entry = Entry {
     name: "made",
     family: Family::Ar,
-    data: &[Binary, Real, Image],
+    data: &[Binary, Real, Image, Table],
     likelihood: Some(Kind::Exact),
     can: can!["score"],
     about: "Masked autoencoder for distribution estimation",
@@ -33,7 +33,7 @@ pub(super) const FVSBN: Entry = Entry {
 
 pub(super) const NADE: Entry = Entry {
     name: "nade",
-    data: &[Binary],
+    data: &[Binary, Table],
     about: "Neural autoregressive distribution estimator",
     intake: Intake::Bits,
     recipe: &Defaults { config: nade, training: regularised },

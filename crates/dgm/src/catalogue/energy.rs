@@ -6,7 +6,7 @@ use dgm_energy::{
     EbmConfig, GaussianRbmConfig, HelmholtzConfig, LayerInput, RbmConfig, ReplicatedSoftmaxConfig,
 };
 
-use super::DataKind::{Binary, Counts, Image, Real, Sequence};
+use super::DataKind::{Binary, Counts, Image, Real, Sequence, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can, decayed};
 use crate::pipeline::Intake;
@@ -14,7 +14,7 @@ use crate::pipeline::Intake;
 pub(super) const RBM: Entry = Entry {
     name: "rbm",
     family: Family::Energy,
-    data: &[Binary],
+    data: &[Binary, Table],
     likelihood: Some(Kind::Estimate),
     can: can!["score", "impute", "encode", "decode"],
     about: "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS",
@@ -37,7 +37,7 @@ pub(super) const BOLTZMANN: Entry = Entry {
 
 pub(super) const GAUSSIAN_RBM: Entry = Entry {
     name: "gaussian-rbm",
-    data: &[Real],
+    data: &[Real, Table],
     about: "RBM of real values, with learned variances",
     intake: Intake::Reals,
     recipe: &Defaults {
@@ -77,7 +77,7 @@ pub(super) const CONDITIONAL_RBM: Entry = Entry {
 
 pub(super) const DBN: Entry = Entry {
     name: "dbn",
-    data: &[Binary, Image],
+    data: &[Binary, Image, Table],
     can: can!["score", "encode", "decode", "classify"],
     about: "Deep belief net, pretrained layer by layer; with labels, fine-tuned as a classifier",
     labels: LabelUse::Classify,

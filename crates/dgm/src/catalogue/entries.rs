@@ -1,6 +1,6 @@
 //! The registry.
 
-use super::{Entry, adversarial, autoregressive as ar, energy, flows, latent};
+use super::{Entry, adversarial, autoregressive as ar, energy, flows, latent, table};
 
 pub(super) static ENTRIES: &[Entry] = &[
     energy::RBM,
@@ -20,6 +20,7 @@ pub(super) static ENTRIES: &[Entry] = &[
     ar::NADE_K,
     ar::CONV_NADE,
     ar::MADE,
+    table::TABLE,
     ar::PIXELCNN,
     ar::GATED_PIXELCNN,
     ar::ROW_LSTM,

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Layout, Support, TrainSettings};
 use dgm_data::Data;
 
+use crate::Result;
 use crate::pipeline::Pipeline;
 
 /// What defaults may depend on.
@@ -19,12 +21,20 @@ pub(crate) struct Facts {
     pub classes: usize,
     pub rows: usize,
     pub seconds: Option<f64>,
+    /// Each column's distribution, for a model that takes a table as it is.
+    pub marginals: Vec<Marginal>,
+    /// And which of those columns have gaps that depend on the others.
+    pub linked_gaps: Vec<usize>,
 }
 
 impl Facts {
-    pub fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Self {
-        let domain = pipeline.domain();
-        Self {
+    pub fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Result<Self> {
+        let (domain, mut marginals, mut linked_gaps) = (pipeline.domain(), Vec::new(), Vec::new());
+        if let Some(modelled) = pipeline.modelled() {
+            marginals = modelled.marginals(data)?;
+            linked_gaps = dgm_ar::linked_gaps(modelled.gather(data).view(), &marginals);
+        }
+        Ok(Self {
             width: domain.width,
             support: domain.support,
             shape: pipeline
@@ -36,7 +46,9 @@ impl Facts {
             classes: pipeline.classes.len() - pipeline.given_classes(),
             rows: pipeline.rows_in(data),
             seconds: time.map(|time| time.as_secs_f64()),
-        }
+            marginals,
+            linked_gaps,
+        })
     }
 
     pub(super) fn layout(&self) -> Layout {

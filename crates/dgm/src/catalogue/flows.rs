@@ -6,7 +6,7 @@ use dgm_flow::{
     RadialConfig, RealNvpConfig,
 };
 
-use super::DataKind::{Binary, Image, Real};
+use super::DataKind::{Binary, Image, Real, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, can, regularised};
 use crate::pipeline::Intake;
@@ -14,7 +14,7 @@ use crate::pipeline::Intake;
 pub(super) const NICE: Entry = Entry {
     name: "nice",
     family: Family::Flow,
-    data: &[Binary, Real, Image],
+    data: &[Binary, Real, Image, Table],
     likelihood: Some(Kind::Exact),
     can: can!["score", "encode", "decode", "classify"],
     about: "Additive couplings and a scaling layer",
@@ -64,7 +64,7 @@ pub(super) const MAF: Entry = Entry {
 
 pub(super) const IAF: Entry = Entry {
     name: "iaf",
-    data: &[Binary, Real],
+    data: &[Binary, Real, Table],
     about: "Inverse autoregressive flow, which is quickest to sample",
     recipe: &Defaults {
         config: |facts| {

@@ -3,7 +3,7 @@
 use dgm_core::{Kind, Support};
 use dgm_latent::{AaeConfig, AaeMode, CodePrior, SemiSupervisedConfig, VaeConfig, VqVaeConfig};
 
-use super::DataKind::{Binary, Image, Real};
+use super::DataKind::{Binary, Image, Real, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can, regularised};
 use crate::pipeline::Intake;
@@ -12,7 +12,7 @@ use crate::wired::Wired;
 pub(super) const VAE: Entry = Entry {
     name: "vae",
     family: Family::Latent,
-    data: &[Binary, Real, Image],
+    data: &[Binary, Real, Image, Table],
     likelihood: Some(Kind::Bound),
     can: can!["score", "encode", "decode"],
     about: "Variational autoencoder, scored by importance sampling",

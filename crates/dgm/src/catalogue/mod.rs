@@ -8,7 +8,9 @@ mod facts;
 mod flows;
 mod latent;
 mod recipe;
+mod table;
 
+use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Kind, Rng, Support};
 use dgm_data::Data;
 use serde::{Serialize, Serializer};
@@ -61,6 +63,8 @@ pub enum DataKind {
     Audio,
     /// Rows of 0 and 1 that are the steps of sequences.
     Sequence,
+    /// Numbers, categories and dates, with gaps.
+    Table,
 }
 
 /// What a model does with labels, when the data has them.
@@ -132,6 +136,12 @@ impl Entry {
             classes: 0,
             rows: 50_000,
             seconds: None,
+            linked_gaps: Vec::new(),
+            marginals: Marginal::of_levels(&[0.0, 1.0])
+                .into_iter()
+                .cycle()
+                .take(shape.cells())
+                .collect(),
         };
         let built = self.recipe.build(&facts, &Overrides::default(), &mut Rng::seeded(0))?;
         Ok([self.recipe.describe(&built.config), Setting::list(&built.training)])
@@ -154,7 +164,11 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     let name = match data.grey_levels() {
         _ if data.schema().sample_rate.is_some() => "wavenet",
         Some(3..) if data.schema().image.is_some() && !binarize => "pixelcnn",
-        _ => "made",
+        _ if !data.is_plain() && !binarize => "table",
+        Some(2) => "made",
+        // A `table` takes a pass for each column.
+        _ if binarize || data.schema().image.is_some() || data.width() > 128 => "made",
+        _ => "table",
     };
     find(name).expect("a name in the catalogue")
 }

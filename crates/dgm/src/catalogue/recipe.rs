@@ -11,6 +11,7 @@ use dgm_core::{
 use serde_json::Value;
 
 use super::Facts;
+use crate::pipeline::Pipeline;
 use crate::settings::to_json;
 use crate::{Overrides, Result, Setting};
 
@@ -18,6 +19,11 @@ type Scored = Option<dgm_core::Result<Likelihood>>;
 
 /// What every model of the catalogue can do, and ways to ask for what only some can.
 pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> + Any {
+    /// Whether it takes the rows that `pipeline` gives.
+    fn takes(&self, pipeline: &Pipeline) -> bool {
+        pipeline.modelled().is_none() && pipeline.domain() == self.domain()
+    }
+
     fn has_likelihood(&self) -> bool {
         false
     }
@@ -118,6 +124,20 @@ capabilities! {
     dgm_adversarial::MarkovGan: [chain];
     dgm_adversarial::Gmmn: [decode];
     dgm_adversarial::Gsn: [chain];
+}
+
+/// It is scored and sampled on the data's own values, and not through these.
+impl AnyModel for dgm_ar::Table {
+    fn takes(&self, pipeline: &Pipeline) -> bool {
+        pipeline
+            .modelled()
+            .is_some_and(|modelled| modelled.places().len() == self.marginals().len())
+            && pipeline.givens.is_none()
+    }
+
+    fn has_likelihood(&self) -> bool {
+        true
+    }
 }
 
 impl<C: Send + Sync + 'static> AnyModel for dgm_flow::Flow<f32, C> {

@@ -1,12 +1,14 @@
 //! What the data's cells are, and how a model takes them.
 
 use dgm_core::Support;
-use dgm_data::{Data, Schema};
+use dgm_data::{Data, Notation, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Column;
+use super::ranks::Ranks;
+use super::{Modelled, Roles};
 use crate::Result;
-use crate::catalogue::{self, Entry, Needs};
+use crate::catalogue::{self, DataKind, Entry, Needs};
 
 /// How a model takes cells that are levels: bits, or the grey levels of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub(crate) enum Intake {
     Dequantised,
     /// As level / (levels − 1).
     Stretched,
+    /// It takes a table as it is, with its categories and gaps.
+    Table,
 }
 
 impl Intake {
@@ -38,7 +42,7 @@ impl Intake {
             Self::Bits | Self::Any => Support::Levels(levels),
             Self::Shares | Self::Soft if levels == 2 => Support::BINARY,
             Self::Counts => Support::Counts,
-            Self::Reals => Support::Real,
+            Self::Reals | Self::Table => Support::Real,
             Self::Shares | Self::Soft | Self::Dequantised | Self::Stretched => Support::Unit,
         }
     }
@@ -55,17 +59,40 @@ pub(super) enum Cells {
     Within(Support),
     /// Real numbers, each column on its own scale.
     Reals(Vec<Column>),
+    /// Any cells, for a model that takes them as they are.
+    Table(Modelled),
+    /// Any cells, for any other model of rows.
+    Ranks(Ranks),
 }
 
 impl Cells {
-    pub fn learn(data: &Data, schema: &Schema, entry: &Entry, binarize: bool) -> Result<Self> {
-        let name = entry.name;
+    pub fn learn(data: &Data, schema: &Schema, entry: &Entry, roles: &Roles) -> Result<Self> {
+        let (name, binarize) = (entry.name, roles.binarize);
+        if entry.intake == Intake::Table && !binarize {
+            return Ok(Self::Table(Modelled::learn(data)?));
+        }
+        if entry.data.contains(&DataKind::Table)
+            && !binarize
+            && (roles.by_ranks || !data.is_plain())
+        {
+            return Ok(Self::Ranks(Ranks::learn(
+                data,
+                matches!(entry.intake, Intake::Bits | Intake::Shares),
+            )?));
+        }
+        check_plain(
+            data,
+            &format!(
+                "`{name}`{} takes only numbers, with no gaps",
+                if binarize { " with --binarize" } else { "" }
+            ),
+        )?;
         let refuse = |support, advice: String| {
             check_cells(data, |value| Support::holds(support, value), &advice)
         };
         Ok(match (data.grey_levels(), entry.intake) {
             _ if data.clips().is_some() => Self::Levels(256),
-            (_, Intake::Counts | Intake::Reals) if binarize => {
+            (_, Intake::Counts | Intake::Reals | Intake::Table) if binarize => {
                 return Err(data
                     .error(format!(
                         "`{name}` does not take bits; leave out --binarize, or use `rbm`"
@@ -127,7 +154,7 @@ impl Cells {
         match self {
             Self::Levels(levels) => Some(*levels),
             Self::Binarized { .. } => Some(2),
-            Self::Within(_) | Self::Reals(_) => None,
+            _ => None,
         }
     }
 
@@ -135,6 +162,8 @@ impl Cells {
     pub fn fit(&self, width: usize) -> bool {
         match self {
             Self::Levels(levels) => (2..=256).contains(levels),
+            Self::Table(modelled) => modelled.fit(width),
+            Self::Ranks(ranks) => ranks.fit(width),
             Self::Binarized { white } => *white > 0.0,
             Self::Within(support) => matches!(support, Support::Counts | Support::Unit),
             Self::Reals(columns) => {
@@ -150,6 +179,10 @@ impl Cells {
 
     /// Fails at the first cell of `data` that is not of this kind.
     pub fn check(&self, data: &Data) -> Result<()> {
+        if matches!(self, Self::Table(_) | Self::Ranks(_)) {
+            return Ok(());
+        }
+        check_plain(data, "the model was fitted on rows with no gaps")?;
         let ([low, high], whole) = (data.range(), data.grey_levels().is_some());
         let require = |support: Support| {
             check_cells(
@@ -181,13 +214,31 @@ impl Cells {
     }
 }
 
+/// Fails at the first gap, or column that is not of numbers.
+fn check_plain(data: &Data, reason: &str) -> Result<()> {
+    let schema = data.schema();
+    let text =
+        schema.columns.iter().position(|column| !matches!(column.notation, Notation::Number(_)));
+    let fault = match (text, data.first_gap()) {
+        (Some(place), _) => {
+            format!("{} is of the type {}", schema.describe_column(place), data.column_type(place))
+        }
+        (_, Some((row, place))) => {
+            format!("{}, {} is empty", data.describe_row(row), schema.describe_column(place))
+        }
+        _ => return Ok(()),
+    };
+    Err(data.error(format!("{fault}, but {reason}; `table` takes any table")).into())
+}
+
 /// Fails at the first cell that is not `allowed`.
 pub(super) fn check_cells(data: &Data, allowed: impl Fn(f64) -> bool, advice: &str) -> Result<()> {
     let mut row = vec![0.0; data.width()];
     for index in 0..data.rows() {
         data.copy_row(index, &mut row);
         if let Some(column) = row.iter().position(|&value| !allowed(value)) {
-            let place = format!("row {}, {}", index + 1, data.schema().describe_column(column));
+            let place =
+                format!("{}, {}", data.describe_row(index), data.schema().describe_column(column));
             return Err(data.error(format!("{place} is {}, but {advice}", row[column])).into());
         }
     }

@@ -75,7 +75,7 @@ impl Classes {
             false => self
                 .find(label)
                 .map(Some)
-                .map_err(|error| data.error(format!("row {}: {error}", row + 1)).into()),
+                .map_err(|error| data.error(format!("{}: {error}", data.describe_row(row))).into()),
         };
         match data.labels() {
             _ if self.is_empty() => Ok(Vec::new()),

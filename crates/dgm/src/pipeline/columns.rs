@@ -222,7 +222,7 @@ pub(super) fn decode(columns: &[Column], schema: &Schema, rows: &Array2<f32>) ->
     let mut values = Array2::zeros((rows.nrows(), columns.len()));
     for (mut out, row) in values.outer_iter_mut().zip(rows.outer_iter()) {
         let mut modelled = row.iter().map(|&standard| f64::from(standard));
-        for (index, (column, decimals)) in columns.iter().zip(&schema.decimals).enumerate() {
+        for (index, (column, written)) in columns.iter().zip(&schema.columns).enumerate() {
             let standard = match column.copy_of {
                 Some((original, sign)) => {
                     Some(sign * columns[original].standardised(out[original]))
@@ -230,8 +230,8 @@ pub(super) fn decode(columns: &[Column], schema: &Schema, rows: &Array2<f32>) ->
                 None if column.is_modelled() => modelled.next(),
                 None => None,
             };
-            out[index] =
-                standard.map_or(column.mean, |standard| decimals.round(column.decode(standard)));
+            out[index] = standard
+                .map_or(column.mean, |standard| written.notation.round(column.decode(standard)));
         }
     }
     values

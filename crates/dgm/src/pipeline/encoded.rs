@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, Array2, Axis};
 use dgm_core::{Context, Dataset, Measure, Rng, Support, Var};
 use dgm_data::{Data, Values};
 
+use super::ranks::Ranks;
 use super::{Cells, Intake, Pipeline, columns};
 use crate::Result;
 
@@ -23,7 +25,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Encoded<'a> {
     pub(super) pipeline: &'a Pipeline,
     /// The columns that are not given.
-    pub(super) data: Cow<'a, Data>,
+    pub data: Cow<'a, Data>,
     /// The columns that are, in their own units.
     pub given: Array2<f64>,
     /// Each row's class, if the model has classes.
@@ -33,6 +35,8 @@ pub(crate) struct Encoded<'a> {
     /// The class of the rows that have no label; at first, that of the unlabelled training rows.
     pub assumed_class: usize,
     pub purpose: Purpose,
+    /// Whether scoring too tells the model which cells are empty.
+    pub(super) with_gaps: bool,
 }
 
 impl<'a> Encoded<'a> {
@@ -51,6 +55,7 @@ impl<'a> Encoded<'a> {
             data,
             assumed_class: pipeline.classes.find("").unwrap_or(0),
             purpose,
+            with_gaps: false,
         })
     }
 
@@ -63,8 +68,8 @@ impl<'a> Encoded<'a> {
     pub fn require_labels(&self, flag: &str) -> Result<()> {
         let problem = |row| {
             format!(
-                "row {} has no label, and the model is conditioned on one; give {flag}",
-                row + 1_usize
+                "{} has no label, and the model is conditioned on one; give {flag}",
+                self.data.describe_row(row)
             )
         };
         match self.first_unlabelled().filter(|_| self.pipeline.classes.find("").is_err()) {
@@ -74,8 +79,8 @@ impl<'a> Encoded<'a> {
     }
 
     /// Keeps only `count` labels, balanced over the classes.
-    pub fn keep_labels(&mut self, count: usize, rng: &mut Rng) -> Result<()> {
-        self.pipeline.classes.keep(&mut self.classes, count, rng)
+    pub fn keep_labels(&mut self, count: usize, seed: u64) -> Result<()> {
+        self.pipeline.classes.keep(&mut self.classes, count, &mut Rng::seeded(seed).stream(0))
     }
 
     /// The class that each of these rows is conditioned on.
@@ -112,7 +117,8 @@ impl<'a> Encoded<'a> {
 
     /// Whether the model's density at these rows only bounds their probability.
     pub fn is_dequantised(&self) -> bool {
-        self.pipeline.intake == Intake::Dequantised && self.pipeline.cells.levels().is_some()
+        matches!(self.pipeline.cells, Cells::Ranks(_))
+            || self.pipeline.intake == Intake::Dequantised && self.pipeline.cells.levels().is_some()
     }
 
     /// What the likelihood of these rows is a likelihood of.
@@ -122,6 +128,7 @@ impl<'a> Encoded<'a> {
                 Measure::Density
             }
             Cells::Reals(_) => Measure::Mixed,
+            Cells::Ranks(ranks) => Marginal::measure_of(&ranks.marginals),
             Cells::Within(support) => (*support).into(),
             _ => Measure::Mass,
         }
@@ -129,6 +136,12 @@ impl<'a> Encoded<'a> {
 
     /// What to add to the model's log-likelihood of each row, to have it in the data's own units.
     pub fn log_corrections(&self) -> Array1<f64> {
+        if let Cells::Ranks(ranks) = &self.pipeline.cells {
+            let of_batch = |rows: std::ops::Range<usize>| {
+                self.ranks(ranks, &Vec::from_iter(rows.clone()), &mut Context::at(0, rows)).1
+            };
+            return dgm_core::map_ranges(self.data.rows(), 256, of_batch).concat().into();
+        }
         let Cells::Reals(columns) = &self.pipeline.cells else {
             let levels =
                 self.pipeline.cells.levels().filter(|_| self.is_dequantised()).unwrap_or(1);
@@ -214,8 +227,46 @@ impl<'a> Encoded<'a> {
         ((x + place) / levels as f64).clamp(0.0, 1.0)
     }
 
+    /// The rows by their ranks, and the correction of each one's log-likelihood.
+    fn ranks(&self, ranks: &Ranks, indices: &[usize], context: &mut Context) -> (Var, Vec<f64>) {
+        let mut rows = Var::<f64>::scratch([indices.len(), self.data.width()]);
+        rows.values_mut()
+            .chunks_exact_mut(self.data.width())
+            .zip(indices)
+            .for_each(|(row, &index)| self.data.copy_row(index, row));
+        let noise: Vec<f64> = match self.purpose {
+            Purpose::Training => {
+                context.uniform(ranks.count()).values().iter().map(|&u| u.into()).collect()
+            }
+            Purpose::Encoding { .. } => vec![0.5; indices.len() * ranks.count()],
+            Purpose::Scoring { seed, draw } => {
+                // Identifiers and ignored columns may be empty or absent, which must change nothing.
+                let content = rows
+                    .matrix()
+                    .select(Axis(1), ranks.places())
+                    .mapv(|value| if value.is_nan() { f64::MAX } else { value });
+                let mut keyed = Context::at(0, 0..indices.len());
+                keyed.key_by_content(seed.wrapping_add(draw), &Var::from(&content));
+                keyed.uniform(ranks.count()).values().to_vec()
+            }
+        };
+        let (width, with_gaps) =
+            (ranks.domain().0, self.with_gaps || !matches!(self.purpose, Purpose::Scoring { .. }));
+        let mut batch = Var::scratch([indices.len(), width]);
+        let inputs =
+            rows.values().chunks_exact(self.data.width()).zip(noise.chunks_exact(ranks.count()));
+        let corrections = inputs
+            .zip(batch.values_mut().chunks_exact_mut(width))
+            .map(|((row, noise), out)| ranks.encode(row, noise, with_gaps, out))
+            .collect();
+        (batch, corrections)
+    }
+
     /// The rows, without their conditions.
     pub(super) fn cells(&self, indices: &[usize], context: &mut Context) -> Var {
+        if let Cells::Ranks(ranks) = &self.pipeline.cells {
+            return self.ranks(ranks, indices, context).0;
+        }
         let Cells::Reals(columns) = &self.pipeline.cells else {
             return self.levels(indices, context);
         };

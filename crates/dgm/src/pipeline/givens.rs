@@ -1,7 +1,7 @@
 //! Columns that a model is conditioned on, and does not model.
 
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
-use dgm_data::{Data, Schema};
+use dgm_data::{Data, Decimals, Notation, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Column;
@@ -27,8 +27,43 @@ impl Givens {
                 .error("every column is a condition, so there is nothing to learn")
                 .into());
         }
-        let columns = Column::learn_each(&data.select_columns(&places))?;
-        Ok((!places.is_empty()).then(|| Self { whole: data.schema().clone(), places, columns }))
+        let mut givens = Self { whole: data.schema().clone(), places, columns: Vec::new() };
+        givens.values(data)?;
+        givens.columns = Column::learn_each(&data.select_columns(&givens.places))?;
+        Ok((!givens.places.is_empty()).then_some(givens))
+    }
+
+    /// Their cells in `whole`, which must all be there, and of levels that are known.
+    pub fn values(&self, whole: &Data) -> Result<Array2<f64>> {
+        let values = whole.select_columns(&self.places).to_array();
+        for ((row, given), &value) in values.indexed_iter() {
+            let fault = match self.levels(given) {
+                _ if value.is_nan()
+                    || !self.whole.columns[self.places[given]].notation.has_values() =>
+                {
+                    "has no value"
+                }
+                Some(levels) if value >= levels as f64 => "has a new value",
+                _ => continue,
+            };
+            let (row, column) =
+                (whole.describe_row(row), self.whole.describe_column(self.places[given]));
+            return Err(whole.error(format!("{row} {fault} in {column}, which the model is conditioned on; `table` needs no conditions")).into());
+        }
+        Ok(values)
+    }
+
+    fn levels(&self, given: usize) -> Option<usize> {
+        if let Notation::Category(levels) = &self.whole.columns[self.places[given]].notation {
+            Some(levels.names.len())
+        } else {
+            None
+        }
+    }
+
+    /// How many numbers the model sees: one for a number, and one for each level of a category.
+    pub fn width(&self) -> usize {
+        (0..self.places.len()).map(|given| self.levels(given).unwrap_or(1)).sum()
     }
 
     pub fn places(&self) -> &[usize] {
@@ -50,20 +85,21 @@ impl Givens {
 
     /// The header of each, or its number if there is none.
     pub fn names(&self) -> Vec<String> {
-        let name = |&place: &usize| {
-            self.whole.names.as_ref().map_or((place + 1).to_string(), |names| names[place].clone())
-        };
-        self.places.iter().map(name).collect()
+        self.places.iter().map(|&place| self.whole.name(place)).collect()
     }
 
     /// Their values, `[rows, givens]`, as the model sees them.
     pub fn encode(&self, values: ArrayView2<f64>) -> Array2<f32> {
-        Array2::from_shape_fn(values.dim(), |(row, given)| {
-            self.columns[given].encode(values[[row, given]], 0.0)
-        })
+        let seen =
+            values.indexed_iter().flat_map(|((_, given), &value)| match self.levels(given) {
+                Some(levels) => (0..levels).map(|level| f32::from(level as f64 == value)).collect(),
+                None => vec![self.columns[given].encode(value, 0.0)],
+            });
+        Array2::from_shape_vec((values.nrows(), self.width()), seen.collect())
+            .expect("a number for each")
     }
 
-    /// A value for each, from pairs of a column's name and a number.
+    /// A value for each, from pairs of a column's name and a cell.
     pub fn parse(&self, pairs: &[&(String, String)]) -> Result<Vec<f64>> {
         let (names, mut values) = (self.names(), vec![None; self.places.len()]);
         for (name, text) in pairs {
@@ -75,10 +111,10 @@ impl Givens {
                     names.join(", ")
                 ))
             };
-            let number = text.trim().parse().ok().filter(|value: &f64| value.is_finite());
-            let not_a_number =
-                || Error::Request(format!("--given {name} must be a number, not `{text}`"));
-            values[given.ok_or_else(unknown)?] = Some(number.ok_or_else(not_a_number)?);
+            let given = given.ok_or_else(unknown)?;
+            let value = self.whole.parse(self.places[given], text);
+            values[given] =
+                Some(value.map_err(|problem| Error::Request(format!("--given: {problem}")))?);
         }
         let missing = |name| {
             Error::Request(format!(
@@ -100,14 +136,21 @@ impl Givens {
         order.sort_by_key(|&column| places[column]);
         let mut schema = self.whole.clone();
         for (&place, values) in self.places.iter().zip(values.columns()) {
-            if values.iter().any(|&value| schema.decimals[place].round(value) != value) {
-                schema.decimals[place] = dgm_data::Decimals::Any;
-            }
+            make_room(&mut schema, place, values.iter().copied());
         }
         Ok(Data::new(
             modelled.source(),
             schema,
             both.select(Axis(1), &order).as_standard_layout().into_owned(),
         )?)
+    }
+}
+
+/// Lets the column at `place` have as many decimals as given `values` need.
+pub(crate) fn make_room(schema: &mut Schema, place: usize, mut values: impl Iterator<Item = f64>) {
+    if let Notation::Number(style) = &mut schema.columns[place].notation
+        && values.any(|value| style.decimals.round(value) != value)
+    {
+        style.decimals = Decimals::Any;
     }
 }

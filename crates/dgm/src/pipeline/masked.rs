@@ -2,7 +2,7 @@
 
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::{Context, Dataset, Var};
-use dgm_data::Gapped;
+use dgm_data::Data;
 
 use super::cells::{Cells, check_cells};
 use super::{Encoded, Pipeline, Purpose};
@@ -13,36 +13,31 @@ pub(crate) struct Masked<'a> {
     encoded: Encoded<'a>,
     /// In the columns that are not given.
     gaps: Array2<bool>,
-    /// Which of those columns the model sees.
-    seen: Vec<usize>,
+    /// For each of the model's cells, which of those columns it stands for.
+    sources: Vec<Option<usize>>,
 }
 
 impl<'a> Masked<'a> {
-    pub fn new(pipeline: &'a Pipeline, rows: &'a Gapped, seed: u64) -> Result<Self> {
-        let (data, mut gaps) = (rows.zeroed(), rows.gaps_in(pipeline.whole_schema())?);
+    /// `rows` have all the model's columns, and `zeroed` is the same with zero in each gap.
+    pub fn new(pipeline: &'a Pipeline, rows: &Data, zeroed: &'a Data, seed: u64) -> Result<Self> {
         if let Cells::Binarized { .. } = pipeline.cells {
             // Its bits would be on the wrong scale among grey levels.
             let advice = "a model fitted with --binarize fills in only rows of 0 and 1";
-            check_cells(data, |value| value == 0.0 || value == 1.0, advice)?;
+            check_cells(zeroed, |value| value == 0.0 || value == 1.0, advice)?;
         }
-        if let Some(givens) = &pipeline.givens {
-            if let Some(((row, given), _)) =
-                gaps.select(Axis(1), givens.places()).indexed_iter().find(|(_, gap)| **gap)
-            {
-                let name = &givens.names()[given];
-                return Err(data
-                    .error(format!(
-                        "row {} has no `{name}`, which the model is conditioned on",
-                        row + 1
-                    ))
-                    .into());
-            }
-            gaps = gaps.select(Axis(1), &givens.modelled_places());
-        }
-        let encoded = pipeline.encode(data, Purpose::Scoring { seed, draw: 0 })?;
+        pipeline.givens.iter().try_for_each(|givens| givens.values(rows).map(drop))?;
+        let gaps = rows.as_array().select(Axis(1), &pipeline.places_not_given()).is_nan();
+        let mut encoded = pipeline.encode(zeroed, Purpose::Scoring { seed, draw: 0 })?;
         encoded.require_labels("--labels or --label")?;
-        let is_seen = |&place: &usize| !matches!(&pipeline.cells, Cells::Reals(columns) if !columns[place].is_modelled());
-        Ok(Self { encoded, seen: (0..gaps.ncols()).filter(is_seen).collect(), gaps })
+        encoded.with_gaps = true;
+        let sources = match &pipeline.cells {
+            Cells::Ranks(ranks) => ranks.sources(),
+            Cells::Reals(columns) => {
+                (0..columns.len()).filter(|&place| columns[place].is_modelled()).map(Some).collect()
+            }
+            _ => (0..gaps.ncols()).map(Some).collect(),
+        };
+        Ok(Self { encoded, sources, gaps })
     }
 
     /// What the model should see in a gap: nothing, unless a copy of the column has the value.
@@ -69,10 +64,10 @@ impl Dataset<f32> for Masked<'_> {
         let mut batch = self.encoded.cells(indices, &mut context.clone());
         self.encoded.set_condition(indices, context);
         for (mut cells, &row) in batch.matrix_mut().outer_iter_mut().zip(indices) {
-            for (cell, &place) in
-                cells.iter_mut().zip(&self.seen).filter(|(_, place)| self.gaps[[row, **place]])
-            {
-                *cell = self.in_gap(row, place);
+            for (cell, source) in cells.iter_mut().zip(&self.sources) {
+                if let Some(place) = source.filter(|&place| self.gaps[[row, place]]) {
+                    *cell = self.in_gap(row, place);
+                }
             }
         }
         batch

@@ -6,12 +6,15 @@ mod columns;
 mod encoded;
 mod givens;
 mod masked;
+mod ranks;
+mod rows;
+mod table;
 
 use std::borrow::Cow;
 
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
 use dgm_core::{Domain, ImageShape, Support};
-use dgm_data::{Data, Decimals, Schema};
+use dgm_data::{Data, Decimals, Notation, Schema};
 use serde::{Deserialize, Serialize};
 
 use cells::Cells;
@@ -19,7 +22,10 @@ pub(crate) use cells::Intake;
 use classes::Classes;
 pub(crate) use encoded::{Encoded, Purpose};
 use givens::Givens;
+pub(crate) use givens::make_room;
 pub(crate) use masked::Masked;
+pub(crate) use rows::Rows;
+pub(crate) use table::Modelled;
 
 use crate::catalogue::{self, Entry, LabelUse, Needs};
 use crate::{Error, Result};
@@ -63,6 +69,8 @@ pub(crate) struct Roles {
     pub conditions: Vec<String>,
     /// Whether the labels name sequences, and not classes.
     pub sequences: bool,
+    /// Whether even a table of plain numbers goes by its columns' ranks.
+    pub by_ranks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,9 +110,9 @@ impl Pipeline {
         let givens = Givens::learn(whole, &roles.conditions)?;
         let data = &*modelled(Cow::Borrowed(whole), givens.as_ref());
         let mut schema = suited_schema(data, entry, roles.binarize)?;
-        let cells = Cells::learn(data, &schema, entry, roles.binarize)?;
+        let cells = Cells::learn(data, &schema, entry, roles)?;
         if let Cells::Binarized { .. } = cells {
-            schema.decimals.fill(Decimals::Exactly(0));
+            schema.columns.fill(Notation::from(Decimals::Exactly(0)).into());
         }
         let sequences = (roles.sequences || entry.needs == Needs::Sequences).then(|| {
             let sequences = Sequences { labelled: roles.sequences, length: 0, order: 0 };
@@ -136,6 +144,27 @@ impl Pipeline {
         self.givens.as_ref().map_or(&self.schema, |givens| &givens.whole)
     }
 
+    /// The places in those of the columns that are not given.
+    pub fn places_not_given(&self) -> Vec<usize> {
+        self.givens
+            .as_ref()
+            .map_or_else(|| (0..self.schema.width()).collect(), Givens::modelled_places)
+    }
+
+    /// The columns that go to a model that takes them as they are.
+    pub fn modelled(&self) -> Option<&Modelled> {
+        if let Cells::Table(modelled) = &self.cells { Some(modelled) } else { None }
+    }
+
+    /// Some of the rows that the model makes of `data`. Each stretch of sound is a clip.
+    pub fn select(&self, data: &Data, rows: &[usize]) -> Result<Data> {
+        let Some(Sound { window, .. }) = self.sound else { return Ok(data.select_rows(rows)) };
+        let samples = rows
+            .iter()
+            .flat_map(|row| (row * window..(row + 1) * window).map(|sample| sample % data.rows()));
+        Ok(data.select_rows(&Vec::from_iter(samples)).with_clips(vec![window; rows.len()])?)
+    }
+
     /// How many rows the model makes of `data`.
     pub fn rows_in(&self, data: &Data) -> usize {
         data.rows().div_ceil(self.sound.map_or(1, |sound| sound.window))
@@ -153,11 +182,13 @@ impl Pipeline {
             Cells::Reals(columns) => {
                 (columns.iter().filter(|column| column.is_modelled()).count(), Support::Real)
             }
+            Cells::Table(modelled) => (modelled.places().len(), Support::Real),
+            Cells::Ranks(ranks) => ranks.domain(),
             Cells::Within(support) => (width, *support),
             Cells::Levels(levels) => (width, self.intake.of_levels(*levels)),
             Cells::Binarized { .. } => (width, self.intake.of_levels(2)),
         };
-        let givens = self.givens.as_ref().map_or(0, |givens| givens.places().len());
+        let givens = self.givens.as_ref().map_or(0, Givens::width);
         let history = self.sequences.map_or(0, |sequences| sequences.order.saturating_mul(width));
         Domain { width, support, conditions: history.saturating_add(self.given_classes() + givens) }
     }
@@ -176,8 +207,7 @@ impl Pipeline {
     /// Checks `data` against the training rows' schema, and presents it as the model takes it.
     pub fn encode<'a>(&'a self, data: &'a Data, purpose: Purpose) -> Result<Encoded<'a>> {
         let whole = data.matching(self.whole_schema())?;
-        let given =
-            self.givens.as_ref().map(|givens| whole.select_columns(givens.places()).to_array());
+        let given = self.givens.as_ref().map(|givens| givens.values(&whole)).transpose()?;
         let data = modelled(whole, self.givens.as_ref());
         self.cells.check(&data)?;
         Encoded::new(self, data, given, purpose)
@@ -197,7 +227,11 @@ impl Pipeline {
 
     /// The model's rows in the data's own units and style, without any given columns.
     pub fn decode(&self, rows: &Array2<f32>) -> Result<Data> {
+        if rows.iter().any(|value| !value.is_finite()) {
+            return Err(Error::Request("the model made a row that is not finite; fit it again, with a lower `learning_rate`".into()));
+        }
         let values = match (&self.cells, self.cells.levels()) {
+            (Cells::Ranks(ranks), _) => ranks.decode(rows, &self.schema),
             (Cells::Reals(columns), _) => columns::decode(columns, &self.schema, rows),
             (_, None) => rows.mapv(f64::from),
             (_, Some(levels)) => {

@@ -1,4 +1,25 @@
 //! The pipeline, through the public interface.
 
 mod models;
+mod tables;
 mod uses;
+
+use dgm::Overrides;
+use dgm::catalogue::Entry;
+
+/// Short chains, few layers and little pretraining, for a model that has them.
+fn quick(entry: &Entry) -> Overrides {
+    let [own, _] = entry.settings().unwrap();
+    let short = [
+        ("temperatures", "20"),
+        ("sample_sweeps", "8"),
+        ("pretrain", "2"),
+        ("joint", "1"),
+        ("layers", "2"),
+        ("sample_steps", "2"),
+        ("members", "2"),
+    ];
+    let known =
+        short.into_iter().filter(|(name, _)| own.iter().any(|setting| setting.name == *name));
+    known.fold(Overrides::default(), |all, (name, value)| all.set(name, value))
+}

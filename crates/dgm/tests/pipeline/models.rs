@@ -1,12 +1,14 @@
 //! Likelihoods and samples in the data's own units.
 
 use approx::assert_abs_diff_eq;
-use dgm::catalogue::{self, DataKind, Entry};
+use dgm::catalogue::{self, DataKind};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
 use dgm::data::{Decimals, ImageShape, Schema};
-use dgm::{Data, Fit, Fitted, Gapped, Overrides, Sampling};
+use dgm::{Data, Fit, Fitted, Overrides, Sampling};
+
+use crate::quick;
 
 fn data(values: Array2<f64>) -> Data {
     Data::from_array("rows", values).unwrap()
@@ -45,22 +47,6 @@ fn bits(data: &Data) -> Data {
     )
     .unwrap();
     bits.with_labels(data.labels().unwrap().into()).unwrap()
-}
-
-/// Short chains, few layers and little pretraining, for a model that has them.
-fn quick(entry: &Entry) -> Overrides {
-    let [own, _] = entry.settings().unwrap();
-    let short = [
-        ("temperatures", "20"),
-        ("sample_sweeps", "8"),
-        ("pretrain", "2"),
-        ("joint", "1"),
-        ("layers", "2"),
-        ("sample_steps", "2"),
-    ];
-    let known =
-        short.into_iter().filter(|(name, _)| own.iter().any(|setting| setting.name == *name));
-    known.fold(Overrides::default(), |all, (name, value)| all.set(name, value))
 }
 
 #[test]
@@ -126,11 +112,9 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
         );
         let top =
             Array2::from_shape_fn((1, 64), |(_, cell)| if cell < 40 { 1.0 } else { f64::NAN });
-        let top = Gapped::from_array("top", top).unwrap().with_labels(vec!["7".into()]).unwrap();
+        let top = Data::from_array("top", top).unwrap().with_labels(vec!["7".into()]).unwrap();
         match resumed.impute(&top) {
-            Ok(filled) => assert!(
-                entry.can.contains(&"impute") && filled.to_data().unwrap().column(39) == [1.0]
-            ),
+            Ok(filled) => assert!(entry.can.contains(&"impute") && filled.column(39) == [1.0]),
             Err(error) => assert!(
                 !entry.can.contains(&"impute") && error.to_string().contains("orderless-nade")
             ),
@@ -218,7 +202,7 @@ fn a_wavenet_learns_a_tone() {
 fn a_column_times_a_thousand_lowers_every_log_density_by_its_logarithm() {
     let rows = normal(300, 3, 0);
     let (plain, scaled) = (data(rows.clone()), data(rows * array![1.0, 1000.0, 1.0]));
-    for model in ["made", "realnvp", "nsf", "gaussian-rbm"] {
+    for model in ["table", "made", "realnvp", "nsf", "gaussian-rbm"] {
         let [plain, scaled] =
             [&plain, &scaled].map(|rows| fit(rows, model, 3).score(rows, None).unwrap());
         assert_abs_diff_eq!(plain.log_prob - 6.908, scaled.log_prob, epsilon = 2e-3);
@@ -243,7 +227,13 @@ fn the_default_model_and_the_spline_flow_find_two_modes_in_one_column() {
     let bimodal =
         |seed| data(normal(2000, 1, seed) * 0.5 + levels(2000, 1, 2.0, seed + 10) * 6.0 - 3.0);
     for model in [None, Some("nsf")] {
-        let fitted = Fit::new(&bimodal(0)).model(model).seed(0).run().unwrap().0;
+        let fitted = Fit::new(&bimodal(0))
+            .model(model)
+            .settings(Overrides::default().set("steps", "600"))
+            .seed(0)
+            .run()
+            .unwrap()
+            .0;
         assert!(fitted.score(&bimodal(1), None).unwrap().nll() < 1.5);
     }
     assert_eq!(fit(&bimodal(0), "wgan-gp", 1).sample(5, 0).unwrap().width(), 1);

@@ -5,7 +5,7 @@ use dgm::catalogue::{self, Family};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Kind, Measure, Rng, laws};
 use dgm::data::{Decimals, Schema, builtin};
-use dgm::{Data, Fit, Fitted, Gapped, Overrides, Sampling};
+use dgm::{Data, Fit, Fitted, Overrides, Sampling};
 
 fn normal(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
     laws::normal([rows, columns], &mut Rng::seeded(seed)).to_matrix()
@@ -147,12 +147,12 @@ fn a_gap_is_filled_from_a_copy_of_its_column() {
     )
     .unwrap();
     let fitted = run(Fit::new(&rows), "gaussian-rbm", 1);
-    let gaps = Gapped::from_array(
+    let gaps = Data::from_array(
         "gaps",
         array![[f64::NAN, f64::NAN, 0.5, 3.0], [1.0, 0.25, 0.5, f64::NAN]],
     )
     .unwrap();
-    let filled = fitted.impute(&gaps).unwrap().to_data().unwrap().to_array();
+    let filled = fitted.impute(&gaps).unwrap().to_array();
     assert_abs_diff_eq!(
         filled,
         array![[1.0, -1.5, 0.5, 3.0], [1.0, 0.25, 0.5, -0.5]],

@@ -1,0 +1,208 @@
+//! One column, as the network sees it and as it predicts it.
+
+use std::ops::Range;
+
+use dgm_core::Real;
+use dgm_core::marginal::{LOG_UNSEEN, Marginal, SCORE_DEVIATION, Span, Values, logit, sigmoids};
+
+use super::TableConfig;
+
+/// Numbers in a coded cell.
+pub const CELL: usize = 4;
+/// A category's rarer levels share the last of this many outputs.
+const MAX_SLOTS: usize = 256;
+
+/// No score is this far out.
+const FAR: f64 = 700.0;
+
+/// A cell, coded for the network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell {
+    /// It is not shown.
+    Unknown,
+    /// It is known to be empty.
+    Gap,
+    /// A category, by its slot.
+    Slot(usize),
+    /// A number, by its scores and by its distance from the mean, in which linear laws stay linear.
+    Number { low: f64, width: f64, standard: f64 },
+}
+
+impl Cell {
+    pub fn to_numbers(self) -> [f64; CELL] {
+        match self {
+            Self::Unknown => [0.0; CELL],
+            Self::Gap => [1.0, 0.0, 0.0, 0.0],
+            Self::Slot(slot) => [2.0, slot as f64, 0.0, 0.0],
+            Self::Number { low, width, standard } => [3.0, low, width, standard],
+        }
+    }
+
+    pub fn from_numbers<T: Real>(numbers: &[T]) -> Self {
+        let [tag, low, width, standard] = std::array::from_fn(|index| numbers[index].widen());
+        match tag as usize {
+            1 => Self::Gap,
+            2 => Self::Slot(low as usize),
+            3 => Self::Number { low, width, standard },
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn has_value(self) -> bool {
+        !matches!(self, Self::Unknown | Self::Gap)
+    }
+}
+
+/// The marginal, cut down to a run of scores. As a part of a mixture it has only its weight to learn, and it cannot
+/// leak into the next.
+pub struct Cluster {
+    pub span: Span,
+    pub log_mass: f64,
+    pub mean: f64,
+}
+
+impl Cluster {
+    fn all(marginal: &Marginal) -> Vec<Self> {
+        const NODES: u8 = 200;
+        let edges = match &marginal.values {
+            Values::Numbers(numbers) => [&[-FAR][..], &numbers.edges(), &[FAR]].concat(),
+            Values::Levels(_) => Vec::new(),
+        };
+        let cluster = |ends: &[f64]| {
+            let span = Span { low: ends[0], width: ends[1] - ends[0], log_scale: 0.0 };
+            let values = (0..NODES).map(|node| {
+                marginal.value_at(span.score_at((f64::from(node) + 0.5) / f64::from(NODES)))
+            });
+            Self { span, log_mass: span.log_mass(), mean: values.sum::<f64>() / f64::from(NODES) }
+        };
+        if edges.len() > 2 { edges.windows(2).map(cluster).collect() } else { Vec::new() }
+    }
+}
+
+pub struct Column {
+    pub marginal: Marginal,
+    /// For a category: each level's slot, each slot's levels, and how many cells each slot had.
+    slots: Vec<usize>,
+    levels: Vec<Vec<usize>>,
+    pub counts: Vec<f64>,
+    /// For a number: how many logistics its mixture has, and its clusters, if it has several.
+    pub components: usize,
+    pub clusters: Vec<Cluster>,
+    /// The odds of each slot, or of each logistic and then each cluster, where the network says nothing.
+    pub odds: Vec<f64>,
+    /// Whether its gaps are modelled.
+    pub has_gaps: bool,
+    /// Its share of the network's inputs and outputs. If it has gaps, the last of each is theirs.
+    pub inputs: Range<usize>,
+    pub outputs: Range<usize>,
+}
+
+impl Column {
+    pub fn all(config: &TableConfig) -> Vec<Self> {
+        let mut ends = [0, 0];
+        let column = |(index, marginal): (usize, &Marginal)| {
+            let has_gaps = marginal.gaps > 0.0 && config.linked_gaps.contains(&index);
+            let count = |level: &usize| marginal.count(*level as f64).unwrap_or(0);
+            let known =
+                if let Values::Levels(counts) = &marginal.values { counts.len() } else { 0 };
+            let mut commonest = Vec::from_iter((0..known).filter(|level| count(level) > 0));
+            commonest.sort_by_key(|level| std::cmp::Reverse(count(level)));
+            let (mut slots, mut levels) =
+                (vec![0; known], vec![Vec::new(); commonest.len().min(MAX_SLOTS)]);
+            for (rank, level) in commonest.into_iter().enumerate() {
+                slots[level] = rank.min(MAX_SLOTS - 1);
+                levels[slots[level]].push(level);
+            }
+            let counts: Vec<f64> =
+                levels.iter().map(|levels| levels.iter().map(count).sum::<u64>() as f64).collect();
+            let (components, clusters) =
+                (if known > 0 { 0 } else { config.components }, Cluster::all(marginal));
+            let of_clusters =
+                clusters.iter().map(|cluster| cluster.log_mass.exp() * components as f64);
+            let odds = Vec::from_iter(
+                counts.iter().copied().chain(vec![1.0; components]).chain(of_clusters),
+            );
+            let sizes = [
+                if known > 0 { levels.len() } else { 3 + config.bins },
+                odds.len() + 2 * components,
+            ];
+            let [inputs, outputs] = [0, 1].map(|side| {
+                let start = ends[side];
+                ends[side] += sizes[side] + usize::from(has_gaps);
+                start..ends[side]
+            });
+            Self {
+                marginal: marginal.clone(),
+                slots,
+                levels,
+                counts,
+                components,
+                clusters,
+                odds,
+                has_gaps,
+                inputs,
+                outputs,
+            }
+        };
+        config.columns.iter().enumerate().map(column).collect()
+    }
+
+    /// A value's cell, and what to add to that cell's log-probability to have the value's. NaN is not shown.
+    pub fn code(&self, value: f64) -> (Cell, f64) {
+        match (&self.marginal.values, self.marginal.count(value)) {
+            _ if value.is_nan() => (Cell::Unknown, 0.0),
+            (Values::Numbers(numbers), _) => {
+                let Span { low, width, log_scale } =
+                    self.marginal.span(value).expect("a number has a span");
+                let standard = 3.0 * (numbers.standardised(value) / 3.0).clamp(-10.0, 10.0).asinh();
+                (Cell::Number { low, width, standard }, log_scale)
+            }
+            (_, Some(count @ 1..)) => {
+                let slot = self.slots[value as usize];
+                (Cell::Slot(slot), (count as f64 / self.counts[slot]).ln())
+            }
+            _ => (Cell::Unknown, LOG_UNSEEN),
+        }
+    }
+
+    /// The number of the cluster that has these scores, if there are any clusters.
+    pub fn cluster_of(&self, [low, width]: [f64; 2]) -> Option<usize> {
+        self.clusters.partition_point(|cluster| cluster.span.low < low + width / 2.0).checked_sub(1)
+    }
+
+    /// The level of `slot` with this `share` of its cells before it; the commonest for 0.
+    pub fn level_in(&self, slot: usize, share: f64) -> f64 {
+        let mut left = share * self.counts[slot];
+        let is_reached = |level: &&usize| {
+            left -= self.marginal.count(**level as f64).unwrap_or(0) as f64;
+            left < 0.0
+        };
+        *self.levels[slot].iter().find(is_reached).unwrap_or(&self.levels[slot][0]) as f64
+    }
+
+    /// Sets the column's `inputs`, which begin as zeros. A number's rank fills a row of bins, like a thermometer
+    /// (Gorishniy, Rubachev and Babenko, 2022).
+    pub fn show<T: Real>(&self, cell: Cell, inputs: &mut [T]) {
+        let (own, gap) = inputs.split_at_mut(inputs.len() - usize::from(self.has_gaps));
+        match (cell, own) {
+            (Cell::Gap, _) => gap.fill(T::one()),
+            (Cell::Slot(slot), own) if slot < own.len() => {
+                // A rare level is seldom seen, so it must teach more each time.
+                own[slot] = T::of((self.counts[0] / self.counts[slot]).sqrt().min(8.0));
+            }
+            (Cell::Number { low, width, standard }, [known, score, distance, bins @ ..]) => {
+                let rank = (sigmoids(low).0 + sigmoids(low + width).0) / 2.0;
+                (*known, *distance) = (T::one(), T::of(standard));
+                *score = T::of((logit(rank) / SCORE_DEVIATION).clamp(-6.0, 6.0));
+                let (filled, scale) =
+                    (T::of(rank * bins.len() as f64), T::of(2.0 / (bins.len() as f64).sqrt()));
+                for (index, bin) in bins.iter_mut().enumerate() {
+                    *bin = ((filled - T::of(index as f64)).max(T::zero()).min(T::one())
+                        - T::of(0.5))
+                        * scale;
+                }
+            }
+            _ => {}
+        }
+    }
+}

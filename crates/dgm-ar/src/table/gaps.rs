@@ -1,0 +1,135 @@
+//! Telling gaps that mean something from those that fall at random.
+
+use dgm_core::marginal::{Marginal, Values, sigmoids};
+use dgm_core::ndarray::ArrayView2;
+use dgm_core::{Dataset, Model, Real, Result, Subset, Var};
+
+use super::column::{Cell, Column};
+use super::learning::{cells_of, fold_of};
+use super::output::Output;
+use super::{BATCH, Table};
+
+/// A number's ranks are cut into this many classes, and a category has this many at most.
+const RANKS: usize = 8;
+const CLASSES: usize = 64;
+/// The most cells that are compared in all.
+const MOST_WORK: usize = 200_000_000;
+
+/// A gap is meant if the row's other cells make a value this many times less likely than it is in general.
+const MEANT: f64 = 5.0;
+/// That is checked on the held-out rows among at most so many.
+const CHECKED_ROWS: usize = 100_000;
+
+/// The columns whose gaps depend on some other column's values or gaps, by a G-test of each pair that a thousandth
+/// of tables would fail by chance.
+pub fn linked_gaps(rows: ArrayView2<f64>, marginals: &[Marginal]) -> Vec<usize> {
+    let gapped =
+        Vec::from_iter((0..marginals.len()).filter(|&column| marginals[column].gaps > 0.0));
+    if gapped.is_empty() {
+        return gapped;
+    }
+    let pairs = gapped.len() * marginals.len();
+    let stride = (rows.nrows() * pairs).div_ceil(MOST_WORK).max(1);
+    let classes = |column: usize| {
+        let class = |&value: &f64| match (&marginals[column].values, marginals[column].span(value))
+        {
+            (_, None) => CLASSES,
+            (Values::Levels(_), _) => value as usize % CLASSES,
+            (_, Some(span)) => (sigmoids(span.score_at(0.5)).0 * RANKS as f64) as usize,
+        };
+        Vec::from_iter(rows.column(column).iter().step_by(stride).map(class))
+    };
+    let (classes, surprise) =
+        (Vec::from_iter((0..marginals.len()).map(classes)), (1000.0 * pairs as f64).ln());
+    let is_linked = |&column: &usize| {
+        (0..marginals.len()).any(|other| {
+            other != column && are_dependent(&classes[column], &classes[other], surprise)
+        })
+    };
+    gapped.into_iter().filter(is_linked).collect()
+}
+
+/// The tail of χ² is bounded as by Laurent and Massart (2000).
+fn are_dependent(gapped: &[usize], other: &[usize], surprise: f64) -> bool {
+    let mut counts = [[0.0_f64; 2]; CLASSES + 1];
+    gapped
+        .iter()
+        .zip(other)
+        .for_each(|(&own, &class)| counts[class][usize::from(own == CLASSES)] += 1.0);
+    let log_likelihood = |[a, b]: [f64; 2]| {
+        [a, b]
+            .iter()
+            .filter(|&&count| count > 0.0)
+            .map(|count| count * (count / (a + b)).ln())
+            .sum::<f64>()
+    };
+    let totals = [0, 1].map(|side| counts.iter().map(|class| class[side]).sum());
+    let g = 2.0 * (counts.into_iter().map(log_likelihood).sum::<f64>() - log_likelihood(totals));
+    let freedom = counts.iter().filter(|class| **class != [0.0; 2]).count() as f64 - 1.0;
+    g > freedom + 2.0 * (freedom * surprise).sqrt() + 2.0 * surprise
+}
+
+fn seems_meant(column: &Column, chance_of_gap: f64) -> bool {
+    (1.0 - chance_of_gap) * MEANT < 1.0 - column.marginal.gaps
+}
+
+impl<T: Real> Table<T> {
+    pub(super) fn is_meant(&self, index: usize, chance_of_gap: f64) -> bool {
+        !self.meant.values()[index].is_zero() && seems_meant(&self.columns[index], chance_of_gap)
+    }
+
+    /// A network can learn by heart where its own rows have gaps, and would then never fill them. So it is believed
+    /// only in columns where the held-out cells that it takes for meant gaps are indeed seldom there.
+    pub(super) fn find_meant_gaps(&self, data: &dyn Dataset<T>) -> Result<Var<T>> {
+        let width = self.columns.len();
+        let count = |x: &Var<T>, _: &mut _| {
+            let mut counts = vec![[0.0; 2]; width];
+            for (fold, member) in self.members.iter().enumerate() {
+                let cells = cells_of(
+                    x,
+                    &Vec::from_iter((0..x.rows()).filter(|&row| fold_of(x, row) == fold)),
+                );
+                let shown = Vec::from_iter(
+                    cells.iter().map(|&cell| if cell.has_value() { cell } else { Cell::Unknown }),
+                );
+                for (index, column) in self
+                    .columns
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, column)| column.has_gaps && !cells.is_empty())
+                {
+                    let own = || shown[index..].iter().step_by(width).copied();
+                    let outputs = member.predict_column(
+                        &(member.see(&self.columns, &shown) - member.see_column(column, own())),
+                        column,
+                    );
+                    for (outputs, cell) in
+                        outputs.values().chunks_exact(column.outputs.len()).zip(own())
+                    {
+                        counts[index][usize::from(cell.has_value())] += f64::from(seems_meant(
+                            column,
+                            Output::new(column, outputs).chance_of_gap(),
+                        ));
+                    }
+                }
+            }
+            counts
+        };
+        let rows =
+            Vec::from_iter((0..data.rows()).step_by(data.rows().div_ceil(CHECKED_ROWS).max(1)));
+        let rows = Subset {
+            of: data,
+            indices: if self.config.linked_gaps.is_empty() { &[] } else { &rows },
+        };
+        let batches = self.domain().map_batches(&rows, 8 * BATCH, 0, count)?;
+        Ok(Var::from_fn([width], |index| {
+            let [empty, there] =
+                [0, 1].map(|side| batches.iter().map(|counts| counts[index][side]).sum::<f64>());
+            f64::from(
+                empty > 0.0
+                    && there * MEANT / 2.0
+                        < (empty + there) * (1.0 - self.columns[index].marginal.gaps),
+            )
+        }))
+    }
+}

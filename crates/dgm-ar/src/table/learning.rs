@@ -1,0 +1,224 @@
+//! Training: predict a random part of each row from the rest.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use dgm_core::ndarray::{ArrayView2, CowArray, Ix2};
+use dgm_core::train::{Loss, Phase, Step};
+use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
+
+use super::column::{CELL, Cell, Column};
+use super::output::Output;
+use super::{BATCH, Table, TableConfig};
+
+/// A validation draws about this many masks in all, so that a few rows give a steady figure.
+const VALIDATION_MASKS: usize = 8000;
+
+/// Rows to train a [`Table`] on. Each batch is coded as it is asked for.
+pub struct TableRows<'a> {
+    rows: CowArray<'a, f64, Ix2>,
+    columns: Arc<[Column]>,
+    folds: usize,
+    members: usize,
+}
+
+impl TableRows<'_> {
+    /// Each run of as many rows as there are folds has them all, in a turn of its own.
+    fn fold(&self, row: usize) -> usize {
+        let turn = ((row / self.folds) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+        (row + turn as usize) % self.folds
+    }
+
+    /// Up to `most` of the rows that some member does not train on, spread evenly, each with that member. To
+    /// validate on them costs no training rows.
+    pub fn held_out(&self, most: usize) -> Vec<(usize, usize)> {
+        let all = (0..self.rows.nrows()).map(|row| (row, self.fold(row)));
+        let all = Vec::from_iter(all.filter(|&(_, fold)| fold < self.members));
+        let count = all.len().min(most);
+        (0..count).map(|place| all[place * all.len() / count]).collect()
+    }
+}
+
+impl<T: Real> Dataset<T> for TableRows<'_> {
+    fn rows(&self) -> usize {
+        self.rows.nrows()
+    }
+
+    fn batch(&self, indices: &[usize], _: &mut Context<T>) -> Var<T> {
+        let mut batch = Var::scratch([indices.len(), CELL * self.columns.len() + 1]);
+        for (out, &row) in
+            batch.values_mut().chunks_exact_mut(CELL * self.columns.len() + 1).zip(indices)
+        {
+            for ((out, column), &value) in
+                out.chunks_exact_mut(CELL).zip(&*self.columns).zip(self.rows.row(row))
+            {
+                let cell = if value.is_nan() && column.has_gaps {
+                    Cell::Gap
+                } else {
+                    column.code(value).0
+                };
+                out.copy_from_slice(&cell.to_numbers().map(T::of));
+            }
+            out[CELL * self.columns.len()] = T::of(self.fold(row) as f64);
+        }
+        batch
+    }
+}
+
+/// The fold of a row of a batch of [`TableRows`].
+pub(super) fn fold_of<T: Real>(x: &Var<T>, row: usize) -> usize {
+    x.values()[(row + 1) * x.columns() - 1].widen() as usize
+}
+
+/// The cells of some such rows.
+pub(super) fn cells_of<T: Real>(x: &Var<T>, rows: &[usize]) -> Vec<Cell> {
+    let cells = rows
+        .iter()
+        .flat_map(|row| x.values()[row * x.columns()..][..x.columns() - 1].chunks_exact(CELL));
+    cells.map(Cell::from_numbers).collect()
+}
+
+impl<T: Real> Table<T> {
+    /// `rows`, for the trainer.
+    pub fn rows<'a>(&self, rows: impl Into<CowArray<'a, f64, Ix2>>) -> Result<TableRows<'a>> {
+        let rows = rows.into();
+        self.check(ArrayView2::from(&rows))?;
+        Ok(TableRows {
+            rows,
+            columns: self.columns.clone(),
+            folds: self.config.folds,
+            members: self.members.len(),
+        })
+    }
+
+    /// An unbiased estimate of the NLL of a batch of [`TableRows`], averaged over all orders and summed over the
+    /// rows, with each span of scores taken at its mean density. In training, a row counts once for each member
+    /// that may see it; otherwise once, for the member of its fold. It has first derivatives only.
+    pub fn masked_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let fold = |row| fold_of(x, row);
+        let mut total = Var::scalar(0.0);
+        for (index, member) in self.members.iter().enumerate() {
+            let is_own = |&row: &usize| {
+                if context.is_training() {
+                    fold(row) != index
+                } else {
+                    fold(row) % self.members.len() == index
+                }
+            };
+            let rows = Vec::from_iter((0..x.rows()).filter(is_own));
+            let context = &mut context.repeated(1).select(&rows);
+            let (cells, weights) = (cells_of(x, &rows), self.draw_masks(context));
+            let shown = cells
+                .iter()
+                .zip(&weights)
+                .map(|(&cell, &weight)| if weight > 0.0 { Cell::Unknown } else { cell });
+            if !rows.is_empty() {
+                let outputs =
+                    member.predict(&member.see(&self.columns, &Vec::from_iter(shown)), context);
+                total = total
+                    + self.weighted_nll(
+                        &outputs,
+                        &cells,
+                        &weights,
+                        if context.is_training() { self.config.category_weight } else { 1.0 },
+                    );
+            }
+        }
+        total
+    }
+
+    /// Hides k cells of each row, with k uniform on 1..=d, and gives each the weight d / k.
+    fn draw_masks(&self, context: &mut Context<T>) -> Vec<f64> {
+        let width = self.columns.len();
+        let weights = |noise: &[T]| {
+            let limit = noise[((noise[width].widen() * width as f64) as usize).min(width - 1)];
+            let weight = width as f64
+                / noise[..width].iter().filter(|&&noise| noise <= limit).count() as f64;
+            Vec::from_iter(
+                noise[..width].iter().map(|&noise| if noise <= limit { weight } else { 0.0 }),
+            )
+        };
+        context.uniform(width + 1).values().chunks_exact(width + 1).flat_map(weights).collect()
+    }
+
+    fn weighted_nll(
+        &self,
+        outputs: &Var<T>,
+        cells: &[Cell],
+        weights: &[f64],
+        category_weight: f64,
+    ) -> Var<T> {
+        let (mut nll, mut gradient) = (0.0, Var::zeros(outputs.shape()));
+        let slopes = gradient.values_mut();
+        for (index, (&cell, &weight)) in cells
+            .iter()
+            .zip(weights)
+            .enumerate()
+            .filter(|(_, (cell, weight))| **weight > 0.0 && **cell != Cell::Unknown)
+        {
+            let (start, column) = (
+                index / self.columns.len() * outputs.columns(),
+                &self.columns[index % self.columns.len()],
+            );
+            let own = start + column.outputs.start..start + column.outputs.end;
+            let log_prob = Output::new(column, &outputs.values()[own.clone()])
+                .log_prob_with_gaps(cell, &mut slopes[own.clone()]);
+            let weight = weight * if column.counts.is_empty() { 1.0 } else { category_weight };
+            nll -= weight
+                * (log_prob
+                    - if let Cell::Number { width, .. } = cell {
+                        width.min(1.0).ln()
+                    } else {
+                        0.0
+                    });
+            slopes[own].iter_mut().for_each(|slope| {
+                *slope =
+                    if slope.abs() > T::of(1e-12) { *slope * T::of(-weight) } else { T::zero() }
+            });
+        }
+        Var::scalar(nll).with_rule(&[outputs], move |back, _| &gradient * back.gradient)
+    }
+}
+
+impl<T: Real> Trainable<T> for Table<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let TableConfig { members, folds, .. } = self.config;
+        let members_of_a_row = (members * (folds - 1)) as f64 / folds as f64;
+        let loss = |table: &Self, x: &Var<T>, context: &mut Context<T>| {
+            Loss::mean(&(table.masked_loss(x, context) / (x.rows() as f64 * members_of_a_row)))
+        };
+        step.minimise(Phase::new("masked loss").independent_rows(1), self, |all| all, loss)
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        let masks = VALIDATION_MASKS.div_ceil(data.rows().max(1));
+        self.domain().mean_over(
+            data,
+            (BATCH * self.members.len()).div_ceil(masks),
+            seed,
+            |x, context| {
+                self.masked_loss(&x.repeat_rows(masks), &mut context.repeated(masks)) / masks as f64
+            },
+        )
+    }
+
+    fn finish(&mut self, data: &dyn Dataset<T>, _: u64, _: Option<Instant>) -> Result<()> {
+        self.meant.0 = self.find_meant_gaps(data)?;
+        Ok(())
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "masked loss"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        TrainSettings::new()
+            .batch(256)
+            .learning_rate(2e-3)
+            .beta2(0.99)
+            .weight_decay(0.05)
+            .clip(5.0)
+            .warmup(100)
+            .validate_every(250)
+    }
+}

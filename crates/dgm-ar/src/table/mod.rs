@@ -1,0 +1,193 @@
+//! An any-order model of tables: numbers and categories, with gaps.
+//!
+//! It is the orderless NADE of Uria, Murray and Larochelle (2014), on the scores of each column's
+//! [`Marginal`].
+
+mod column;
+mod fill;
+mod gaps;
+mod learning;
+mod member;
+mod output;
+mod score;
+
+use std::sync::Arc;
+
+use dgm_core::marginal::Marginal;
+use dgm_core::ndarray::ArrayView2;
+use dgm_core::{
+    Config, Domain, Error, Init, Model, Real, Result, Rng, State, Support, module, persist,
+    settings,
+};
+
+use column::{CELL, Column};
+pub use fill::Gaps;
+pub use gaps::linked_gaps;
+pub use learning::TableRows;
+use member::Member;
+pub use score::{Oddness, Scores};
+
+/// Rows that go through the network together, outside training.
+const BATCH: usize = 240;
+
+settings! {
+    /// The settings of a [`Table`].
+    pub struct TableConfig(
+        /// Each column's distribution by itself.
+        columns: Vec<Marginal>,
+ /// The columns whose gaps are modelled, as [`linked_gaps`] finds them. Any others fall at random.
+ linked_gaps: Vec<usize>,
+    ) {
+        /// Units in each layer.
+        hidden: usize = 256,
+        /// Residual blocks, of two layers each.
+        blocks: usize = 2,
+        /// The share of a block's units left out of each training pass.
+        dropout: f64 = 0.0,
+        /// Steps of its rank by which the network sees a number.
+        bins: usize = 16,
+        /// Logistic distributions in the mixture for a number.
+        components: usize = 8,
+        /// The weight of a category in the loss, where a number has 1. Sharp densities would otherwise drown it out.
+        category_weight: f64 = 3.0,
+        /// Networks in the ensemble.
+        members: usize = 1,
+        /// Parts that the rows are divided into. Each member leaves out one, which validates it and calibrates p-values.
+        folds: usize = 10,
+        /// Each member's orders of the columns. They define the likelihood.
+        orders: usize = 4,
+    }
+}
+
+/// A model that predicts any cells of a row from any others.
+///
+/// Rows are `f64`, in the data's own units, with a category as its number from zero and NaN for a gap. A number
+/// has a mixture of logistic distributions over its [score](dgm_core::marginal) and of its column's clusters, a category has a softmax, and a
+/// column with [linked gaps](linked_gaps) also has the chance of one.
+///
+/// The conditionals need not agree between orders, so the likelihood is defined as the mean p(x) over
+/// [a fixed list](Self::order) of members and orders. That takes a pass for each cell and order.
+///
+/// ```
+/// use dgm_ar::{TableConfig, prelude::*};
+/// use dgm_core::marginal::{Marginal, Precision};
+///
+/// // A category, and a number that is 10 higher for its second level.
+/// let rows = ndarray::Array2::from_shape_fn((400, 2), |(row, column)| {
+///     (row % 2) as f64 * [1.0, 10.0][column] + (column * row) as f64 / 400.0
+/// });
+/// let [kind, size] = [0, 1].map(|column| rows.column(column).to_vec());
+/// let columns = [Marginal::of_levels(&kind), Marginal::of_numbers(&size, Precision::Inferred)];
+/// let mut rng = Rng::seeded(7);
+/// let mut table = TableConfig::new(Vec::from_iter(columns.into_iter().flatten()), vec![]).hidden(32).build(&mut rng)?;
+/// let train = table.rows(rows.view())?;
+/// Trainer::new().epochs(200).fit(&mut table, &train, &mut rng)?;
+/// assert!((table.impute(ndarray::array![[1.0, f64::NAN]].view())?[[0, 1]] - 10.5).abs() < 0.5);
+/// # Ok::<(), dgm_core::Error>(())
+/// ```
+pub struct Table<T: Real = f32> {
+    config: TableConfig,
+    columns: Arc<[Column]>,
+    members: Vec<Member<T>>,
+    /// 1 for each column in which held-out rows have shown that a gap can be told to be meant.
+    meant: State<T>,
+}
+
+module!(Table { members: "members", meant: "meant" });
+persist!(Table: TableConfig);
+
+impl Config for TableConfig {
+    type Model<T: Real> = Table<T>;
+    const NAME: &str = "table";
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<Table<T>> {
+        Error::require_count("columns", self.columns.len())?;
+        if let Some(index) = self.columns.iter().position(|column| !column.is_sound()) {
+            return Err(Error::Unsupported(format!(
+                "the distribution of column {} is damaged, or its values are too large",
+                index + 1
+            )));
+        }
+        Error::require_count("hidden", self.hidden)?;
+        Error::require_positive("category_weight", self.category_weight)?;
+        Error::require_fraction("dropout", self.dropout)?;
+        let counts = [
+            ("blocks", self.blocks),
+            ("bins", self.bins),
+            ("components", self.components),
+            ("members", self.members),
+            ("orders", self.orders),
+        ];
+        for (name, count) in counts {
+            Error::require(
+                (1..=output::MAX_COMPONENTS).contains(&count),
+                name,
+                count,
+                "from 1 to 64",
+            )?;
+        }
+        Error::require(
+            (self.members.max(2)..=1 << 16).contains(&self.folds),
+            "folds",
+            self.folds,
+            "from 2 to 65536, and at least `members`",
+        )?;
+        let columns = Column::all(self);
+        let members =
+            (0..self.members).map(|_| Member::new(self, &columns, init)).collect::<Result<_>>()?;
+        Ok(Table {
+            config: self.clone(),
+            meant: init.state([columns.len()], 0.0)?,
+            columns: columns.into(),
+            members,
+        })
+    }
+}
+
+impl<T: Real> Table<T> {
+    /// Each column's distribution by itself.
+    pub fn marginals(&self) -> &[Marginal] {
+        &self.config.columns
+    }
+
+    /// How many orders define the likelihood, over all the members.
+    pub fn orders(&self) -> usize {
+        self.members.len() * self.config.orders
+    }
+
+    /// Order number `index`. It follows from the number, and every other one is the reverse of the one before.
+    pub fn order(&self, index: usize) -> Vec<usize> {
+        let mut order = Rng::seeded(index as u64 / 2).permutation(self.columns.len());
+        if index % 2 == 1 {
+            order.reverse();
+        }
+        order
+    }
+
+    fn member_of(&self, order: usize) -> &Member<T> {
+        &self.members[order % self.members.len()]
+    }
+
+    fn check(&self, rows: ArrayView2<f64>) -> Result<()> {
+        if rows.ncols() != self.columns.len() {
+            return Err(Error::Width { expected: self.columns.len(), found: rows.ncols() });
+        }
+        match rows.indexed_iter().find(|(_, value)| value.is_infinite()) {
+            Some(((row, column), &value)) => {
+                Err(Error::Cell { row, column, value, expected: Support::Real })
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Its domain is that of [`TableRows`], which are coded for the network.
+impl<T: Real> Model<T> for Table<T> {
+    fn domain(&self) -> Domain {
+        Domain::new(CELL * self.columns.len() + 1, Support::Real)
+    }
+
+    fn batch_rows(&self) -> usize {
+        BATCH
+    }
+}

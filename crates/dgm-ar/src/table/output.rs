@@ -1,0 +1,211 @@
+//! The distribution of one cell, given the network's outputs for its column.
+
+use dgm_core::Real;
+use dgm_core::marginal::{SCORE_DEVIATION, Span, Values, log_sigmoid, logit, sigmoids};
+
+use super::column::{Cell, Column};
+
+pub const MAX_COMPONENTS: usize = 64;
+/// The limits of a component's ln s.
+const LOG_SCALES: [f64; 2] = [-8.0, 3.0];
+/// A mean is summed over scores this far apart, out to this many steps on each side of a component.
+const NODE_STEP: f64 = 0.25;
+const NODES: i32 = 36;
+
+/// For a number, its `own` outputs are the logits of its logistics and of its clusters, then the logistics' locations, then their log-scales. Zeros give
+/// about the column's marginal.
+pub struct Output<'a, T> {
+    column: &'a Column,
+    own: &'a [T],
+    gap: Option<f64>,
+}
+
+/// A logistic distribution of scores.
+struct Component {
+    location: f64,
+    scale: f64,
+    is_scale_free: bool,
+}
+
+impl<'a, T: Real> Output<'a, T> {
+    pub fn new(column: &'a Column, outputs: &'a [T]) -> Self {
+        let (own, gap) = outputs.split_at(outputs.len() - usize::from(column.has_gaps));
+        Self { column, own, gap: gap.first().map(|gap| gap.widen() + logit(column.marginal.gaps)) }
+    }
+
+    pub fn chance_of_gap(&self) -> f64 {
+        self.gap.map_or(self.column.marginal.gaps, |gap| sigmoids(gap).0)
+    }
+
+    /// Calls `with` on the probability of each choice.
+    fn with_chances<R>(&self, with: impl FnOnce(&[f64]) -> R) -> R {
+        let (logits, mut few, mut many) =
+            (&self.own[..self.column.odds.len()], [0.0; 32], Vec::new());
+        let chances = few.get_mut(..logits.len()).unwrap_or_else(|| {
+            many.resize(logits.len(), 0.0);
+            &mut many
+        });
+        let top = logits.iter().fold(f64::MIN, |top, logit| top.max(logit.widen()));
+        for ((chance, logit), odds) in chances.iter_mut().zip(logits).zip(&self.column.odds) {
+            *chance = (logit.widen() - top).max(-100.0).exp() * odds;
+        }
+        let total = chances.iter().sum::<f64>();
+        chances.iter_mut().for_each(|chance| *chance /= total);
+        with(chances)
+    }
+
+    fn component(&self, index: usize) -> Component {
+        let (count, shapes) = (self.column.components, &self.own[self.column.odds.len()..]);
+        let spread = 3.0 * ((index as f64 + 0.5) / count as f64 - 0.5);
+        let log_scale = shapes[count + index].widen() - 0.15;
+        Component {
+            location: shapes[index].widen() * SCORE_DEVIATION + spread,
+            scale: log_scale.clamp(LOG_SCALES[0], LOG_SCALES[1]).exp(),
+            is_scale_free: (LOG_SCALES[0]..LOG_SCALES[1]).contains(&log_scale),
+        }
+    }
+
+    /// ln p(cell | it is there), and its gradient in the outputs if there is room for that.
+    pub fn log_prob(&self, cell: Cell, gradient: Option<&mut [T]>) -> f64 {
+        self.with_chances(|chances| match cell {
+            Cell::Slot(slot) if slot < chances.len() => {
+                for (index, (out, chance)) in
+                    gradient.into_iter().flatten().zip(chances).enumerate()
+                {
+                    *out = T::of(f64::from(index == slot) - chance);
+                }
+                chances[slot].ln()
+            }
+            Cell::Number { low, width, .. } if self.column.counts.is_empty() => {
+                self.log_mass(chances, [low, width], gradient)
+            }
+            _ => 0.0,
+        })
+    }
+
+    /// With a and b the standardised ends, a component has σ(a) − σ(b) = σ(a)·σ(−b)·(1 − eᵇ⁻ᵃ), which never cancels.
+    /// The factors that can underflow are kept as an exponent.
+    fn log_mass(&self, chances: &[f64], [low, width]: [f64; 2], gradient: Option<&mut [T]>) -> f64 {
+        let (mut terms, count) = ([[0.0; 4]; MAX_COMPONENTS + 1], self.column.components);
+        let cluster = self.column.cluster_of([low, width]);
+        let terms = &mut terms[..count + usize::from(cluster.is_some())];
+        if let Some(cluster) = cluster {
+            let log_share = Span { low, width, log_scale: 0.0 }.log_mass()
+                - self.column.clusters[cluster].log_mass;
+            terms[count] = [log_share, chances[count + cluster], 0.0, 0.0];
+        }
+        for (index, term) in terms[..count].iter_mut().enumerate() {
+            let Component { location, scale, is_scale_free } = self.component(index);
+            let (b, reach) = ((low - location) / scale, width / scale);
+            let (a, inside) = (b + reach, -(-reach).exp_m1());
+            let ((below_a, above_a), (below_b, above_b)) = (sigmoids(a), sigmoids(b));
+            let by_scale = b * below_b - a * above_a - reach * (1.0 - inside) / inside;
+            *term = [
+                a.min(0.0) - b.max(0.0),
+                chances[index] * inside * below_a.max(above_a) * below_b.max(above_b),
+                (below_b - above_a) / scale * SCORE_DEVIATION,
+                if is_scale_free { by_scale } else { 0.0 },
+            ];
+        }
+        let top = terms.iter().fold(f64::MIN, |top, term| top.max(term[0]));
+        terms.iter_mut().for_each(|term| term[1] *= (term[0] - top).max(-200.0).exp());
+        let total = terms.iter().map(|term| term[1]).sum::<f64>();
+        if let Some((of_logits, of_shapes)) =
+            gradient.map(|gradient| gradient.split_at_mut(chances.len()))
+        {
+            of_logits.iter_mut().zip(chances).for_each(|(out, chance)| *out = T::of(-chance));
+            for (index, &[_, mass, by_location, by_scale]) in terms.iter().enumerate() {
+                // A share too small to matter would only make slow, subnormal numbers.
+                let share = if mass > 1e-12 * total { mass / total } else { 0.0 };
+                if index < count {
+                    (of_shapes[index], of_shapes[count + index]) =
+                        (T::of(share * by_location), T::of(share * by_scale));
+                }
+                of_logits[index + cluster.filter(|_| index == count).unwrap_or(0)] += T::of(share);
+            }
+        }
+        top + total.ln()
+    }
+
+    /// ln p(cell), where being a gap or not is part of the outcome, and its gradient in the outputs.
+    pub fn log_prob_with_gaps(&self, cell: Cell, gradient: &mut [T]) -> f64 {
+        let of_value = if cell.has_value() { self.log_prob(cell, Some(gradient)) } else { 0.0 };
+        let Some(gap) = self.gap else { return of_value };
+        gradient[self.own.len()] = T::of(f64::from(cell == Cell::Gap) - sigmoids(gap).0);
+        of_value + log_sigmoid(if cell == Cell::Gap { gap } else { -gap })
+    }
+
+    /// About −ln of the chance of so odd a cell. Unlike a log-density, it has no unit, and is near 0 for a usual one.
+    pub fn surprise(&self, cell: Cell) -> f64 {
+        self.with_chances(|chances| match cell {
+            Cell::Slot(slot) => (chances.iter().copied().fold(0.0, f64::max) / chances[slot]).ln(),
+            Cell::Number { low, width, .. } => {
+                let log_tail = |(index, chance): (usize, &f64)| {
+                    let Component { location, scale, .. } = self.component(index);
+                    chance.ln()
+                        - Span {
+                            low: (low - location) / scale,
+                            width: width / scale,
+                            log_scale: 0.0,
+                        }
+                        .extremity()
+                };
+                let of_cluster = self.column.cluster_of([low, width]).map(|cluster| {
+                    let log_tail = -Span { low, width, log_scale: 0.0 }.extremity()
+                        - self.column.clusters[cluster].log_mass;
+                    chances[self.column.components + cluster].ln() + log_tail.min(0.0)
+                });
+                let of_logistics =
+                    chances[..self.column.components].iter().enumerate().map(log_tail);
+                -of_logistics.chain(of_cluster).fold(f64::NEG_INFINITY, dgm_core::log_add_exp)
+            }
+            Cell::Unknown | Cell::Gap => 0.0,
+        })
+    }
+
+    /// A value, from two uniform numbers.
+    pub fn draw(&self, [mut choice, place]: [f64; 2]) -> f64 {
+        let is_reached = |chance: &f64| {
+            choice -= chance;
+            choice < 0.0
+        };
+        let index = self.with_chances(|chances| chances.iter().position(is_reached).unwrap_or(0));
+        if !self.column.counts.is_empty() {
+            return self.column.level_in(index, place);
+        }
+        self.column.marginal.value_at(match index.checked_sub(self.column.components) {
+            Some(cluster) => self.column.clusters[cluster].span.score_at(place),
+            None => {
+                let Component { location, scale, .. } = self.component(index);
+                location + scale * logit(place)
+            }
+        })
+    }
+
+    /// The mean of a number, or the probability of each of a category's slots.
+    pub fn expectation(&self) -> Vec<f64> {
+        self.with_chances(|chances| {
+            if let Values::Levels(_) = self.column.marginal.values {
+                return chances.to_vec();
+            }
+            let (chances, of_clusters) = chances.split_at(self.column.components);
+            let mut sum = of_clusters
+                .iter()
+                .zip(&self.column.clusters)
+                .map(|(chance, cluster)| chance * cluster.mean)
+                .sum::<f64>();
+            let mut total = of_clusters.iter().sum::<f64>();
+            for (index, chance) in chances.iter().enumerate().filter(|(_, chance)| **chance > 1e-5)
+            {
+                let Component { location, scale, .. } = self.component(index);
+                for node in (-NODES..=NODES).map(|node| f64::from(node) * NODE_STEP) {
+                    let (below, above) = sigmoids(node);
+                    let weight = chance * below * above * NODE_STEP;
+                    sum += weight * self.column.marginal.value_at(location + scale * node);
+                    total += weight;
+                }
+            }
+            vec![sum / total]
+        })
+    }
+}

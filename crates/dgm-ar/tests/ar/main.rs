@@ -1,0 +1,4 @@
+//! The family against enumeration and finite differences.
+
+mod laws;
+mod table;

@@ -1,0 +1,152 @@
+//! The model of tables, with random weights.
+
+use approx::assert_abs_diff_eq;
+use dgm_ar::prelude::*;
+use dgm_ar::{Gaps, Table, TableConfig};
+use dgm_core::marginal::{Marginal, Precision};
+use dgm_core::ndarray::{Array2, Axis, array};
+use dgm_core::{Context, Kind, laws};
+
+const GAP: f64 = f64::NAN;
+
+/// A category of 3 levels, a count that is often zero, and a real number with two clusters.
+fn rows(gaps: bool) -> Array2<f64> {
+    let noise = laws::normal::<f64>([300, 3], &mut Rng::seeded(0)).to_matrix();
+    Array2::from_shape_fn((300, 3), |(row, column)| match (column, noise[[row, column]]) {
+        _ if gaps && (row + column) % 7 == 0 => GAP,
+        (0, z) => (z + 1.0).round().clamp(0.0, 2.0),
+        (1, z) => (2.0 * z).round().clamp(0.0, 4.0),
+        (_, z) => 0.2 * z + z.signum(),
+    })
+}
+
+fn config(rows: &Array2<f64>, columns: &[usize]) -> TableConfig {
+    let marginal = |&column: &usize| match (column, rows.column(column).to_vec()) {
+        (0, cells) => Marginal::of_levels(&cells),
+        (_, cells) => Marginal::of_numbers(&cells, Precision::Inferred),
+    };
+    TableConfig::new(Vec::from_iter(columns.iter().flat_map(marginal)), vec![0, 1])
+        .hidden(5)
+        .bins(3)
+        .components(2)
+        .members(2)
+        .orders(2)
+}
+
+fn random(config: &TableConfig) -> Table<f64> {
+    let rng = &mut Rng::seeded(1);
+    let mut table = config.build_as(rng).unwrap();
+    laws::randomise(&mut table, 0.2, rng);
+    table
+}
+
+fn probabilities(table: &Table<f64>, rows: &Array2<f64>) -> ndarray::Array1<f64> {
+    table.score(rows.view()).unwrap().likelihood.log_prob.exp()
+}
+
+#[test]
+fn masses_sum_to_one_and_samples_have_them() {
+    let table = random(&config(&rows(false), &[0, 1]));
+    let all = Array2::from_shape_fn((3 * 400, 2), |(row, column)| {
+        [(row % 3) as f64, (row / 3) as f64 - 200.0][column]
+    });
+    let masses = probabilities(&table, &all);
+    assert_abs_diff_eq!(masses.sum(), 1.0, epsilon = 1e-3);
+    let samples = table.sample_rows(40_000, &mut Rng::seeded(0)).unwrap();
+    for (row, mass) in all.outer_iter().zip(masses).filter(|(row, _)| (0.0..=4.0).contains(&row[1]))
+    {
+        let share = samples.outer_iter().filter(|sample| *sample == row).count() as f64 / 40_000.0;
+        assert!(
+            (share - mass).abs() < 5.0 * (mass / 40_000.0).sqrt() + 1e-3,
+            "{row}: {share}, {mass}"
+        );
+    }
+}
+
+#[test]
+fn a_density_beside_a_category_integrates_to_one_and_its_mean_is_the_guess() {
+    let config = config(&rows(false), &[0, 2]);
+    let steps =
+        Array2::from_shape_fn((3 * 8000, 1), |(row, _)| ((row / 3) as f64 - 4000.0) * 0.004);
+    let all = Array2::from_shape_fn((3 * 8000, 2), |(row, column)| {
+        [(row % 3) as f64, steps[[row, 0]].sinh()][column]
+    });
+    let table = random(&config);
+    assert_abs_diff_eq!(
+        probabilities(&table, &all).dot(&steps.column(0).cosh()) * 0.004,
+        1.0,
+        epsilon = 3e-3
+    );
+
+    let given = Array2::from_shape_fn((40_000, 2), |(_, column)| [2.0, GAP][column]);
+    let draws = table.complete(given.view(), Gaps::OnlyIfMeant, &mut Rng::seeded(0)).unwrap();
+    let guess = table.impute(array![[2.0, GAP]].view()).unwrap();
+    assert_abs_diff_eq!(draws.mean_axis(Axis(0)).unwrap(), guess.row(0), epsilon = 0.03);
+}
+
+#[test]
+fn a_row_with_gaps_has_the_probability_of_its_other_cells() {
+    let table = random(&config(&rows(true), &[0, 1, 2]));
+    let scores =
+        table.score(array![[0.0, GAP, GAP], [1.0, GAP, GAP], [2.0, GAP, GAP]].view()).unwrap();
+    assert_abs_diff_eq!(scores.likelihood.log_prob.exp().sum(), 1.0, epsilon = 1e-9);
+    assert_eq!(scores.likelihood.kind, Kind::Estimate);
+    laws::row_independence(
+        |rows| Ok(table.score(rows.view())?.likelihood.log_prob),
+        &rows(true).select(Axis(0), &[0, 1, 5, 6]),
+    )
+    .unwrap();
+    assert!(
+        table.score(array![[0.0, 1.0]].view()).is_err()
+            && table.impute(array![[0.0, 1.0, f64::INFINITY]].view()).is_err()
+    );
+}
+
+#[test]
+fn it_obeys_the_laws_of_training() {
+    let rows = rows(true);
+    let config = config(&rows, &[0, 1, 2]).dropout(0.1);
+    let mut table = random(&config);
+    let coded = table.rows(rows.select(Axis(0), &Vec::from_iter(0..24))).unwrap();
+    let x = coded.batch(&Vec::from_iter(0..24), &mut Context::at(0, 0..24));
+    laws::parameter_gradients(&mut table, |table| {
+        table.masked_loss(&x, &mut Context::at(0, 0..24).for_training())
+    })
+    .unwrap();
+    laws::persistence(&table).unwrap();
+    laws::sharding(|| Ok(random(&config)), &coded).unwrap();
+    laws::reproducible(|| config.build(&mut Rng::seeded(0)), &coded, 3).unwrap();
+}
+
+#[test]
+fn a_member_never_learns_from_its_own_fold() {
+    let rows = rows(false);
+    let mut table = random(&config(&rows, &[0, 1, 2]));
+    let coded = table.rows(rows.view()).unwrap();
+    let own = Vec::from_iter(
+        coded
+            .held_out(usize::MAX)
+            .into_iter()
+            .filter(|&(_, member)| member == 0)
+            .map(|(row, _)| row),
+    );
+    let context = &mut Context::at(0, 0..own.len()).for_training();
+    table.parameters_mut().into_iter().for_each(|weights| *weights = weights.traced());
+    let gradients =
+        table.masked_loss(&coded.batch(&own, context), context).gradients(&table.parameters());
+    let (first, second) = gradients.split_at(gradients.len() / 2);
+    assert!(
+        own.len() == 30 && first.iter().all(|gradient| gradient.is_zero()) && !second[0].is_zero()
+    );
+}
+
+#[test]
+fn gaps_are_linked_only_if_they_depend_on_another_column() {
+    let mut rows = rows(false);
+    let noise = Context::<f64>::new(300, &mut Rng::seeded(5)).uniform(1);
+    for (mut row, &noise) in rows.outer_iter_mut().zip(noise.values()) {
+        (row[1], row[2]) =
+            (if row[0] == 2.0 { GAP } else { row[1] }, if noise < 0.3 { GAP } else { row[2] });
+    }
+    assert_eq!(dgm_ar::linked_gaps(rows.view(), &config(&rows, &[0, 1, 2]).columns), [1]);
+}

@@ -1,0 +1,48 @@
+//! `dgm compare`.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use dgm::{Comparing, Standing};
+use serde_json::json;
+
+use crate::args::CompareArgs;
+use crate::console::{Console, table};
+use crate::progress::Meter;
+
+const LEGEND: &str = "\
+NLL is in nats for each held-out row; lower is better. Ranks hold within one measure.
+A bound is no lower than the true NLL, in expectation.";
+
+pub fn run(console: Console, args: &CompareArgs, seed: Option<u64>) -> Result<()> {
+    let started = Instant::now();
+    ensure!(
+        args.rows.labels.label_file.is_none(),
+        "models are compared on the rows alone; leave out --labels"
+    );
+    let (data, seed, mut meter) = (args.rows.read(None)?, console.seed(seed), Meter::new(console));
+    let options = Comparing {
+        models: args.models.iter().map(|name| name.trim()).collect(),
+        time: args.time.map(|time| time.saturating_sub(started.elapsed())),
+        seed,
+    };
+    let all = dgm::compare(&data, &options, |model, progress| meter.show(model, progress))?;
+    drop(meter);
+    let line = |standing: &Standing| {
+        let nll = standing
+            .nll
+            .zip(standing.stderr)
+            .map(|(nll, stderr)| format!("{nll:9.3} ± {stderr:.3}"));
+        [
+            standing.rank.map_or("-".into(), |rank| rank.to_string()),
+            standing.model.into(),
+            nll.or(standing.mmd.map(|mmd| format!("MMD² {mmd:.5}"))).unwrap_or_default(),
+            standing.kind.map_or("none".into(), |kind| kind.to_string()),
+            standing.measure.map(|measure| measure.to_string()).unwrap_or_default(),
+            format!("{:7.1}", standing.seconds),
+        ]
+    };
+    let header = ["rank", "model", "      NLL", "kind", "measure", "seconds"].map(String::from);
+    let text = format!("{}\n{LEGEND}\n", table([header].into_iter().chain(all.iter().map(line))));
+    console.result(&json!({"seed": seed, "models": all}), &text)
+}

@@ -1,0 +1,38 @@
+//! `dgm inspect`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::args::TableArgs;
+use crate::console::{Console, table};
+
+/// Images have more columns than anyone wants listed.
+const LISTED_PIXELS: usize = 5;
+
+pub fn run(console: Console, args: &TableArgs) -> Result<()> {
+    let data = args.read(None)?;
+    let (schema, columns, model) =
+        (data.schema(), data.summary(), dgm::catalogue::default_for(&data, false).name);
+    let mut facts = vec![
+        ["rows".into(), data.rows().to_string()],
+        ["columns".into(), data.width().to_string()],
+    ];
+    facts.extend(schema.image.map(|shape| ["images".into(), shape.to_string()]));
+    facts.extend(schema.sample_rate.map(|rate| ["sound".into(), format!("{rate} Hz")]));
+    facts.extend(schema.decimal_comma.then(|| ["decimal mark".into(), "comma".into()]));
+    facts.push(["default model".into(), model.into()]);
+    let listed =
+        columns.iter().take(if schema.image.is_some() { LISTED_PIXELS } else { usize::MAX });
+    let lines = listed.map(|column| {
+        [
+            column.name.replace(char::is_control, " "),
+            column.kind.to_string(),
+            column.missing.to_string(),
+            column.values.clone(),
+        ]
+    });
+    let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
+    let json =
+        json!({"rows": data.rows(), "columns": columns, "shape": schema.image, "model": model});
+    console.result(&json, &format!("{}\n{}", table(facts), table(lines)))
+}

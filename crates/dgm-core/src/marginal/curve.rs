@@ -1,0 +1,98 @@
+//! A smooth cumulative distribution, with as many knots as the data can justify.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{logit, sigmoids};
+
+const MAX_KNOTS: usize = 256;
+/// A piece of n values is split if it misplaces more than this times √n of them: a Kolmogorov–Smirnov test.
+const TOLERANCE: f64 = 0.9;
+
+/// logit G(x), linear between knots. Beyond them it grows as asinh, so that the density falls as x⁻².
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Curve(Vec<[f64; 2]>);
+
+fn slope([from, to]: [[f64; 2]; 2]) -> f64 {
+    (to[1] - from[1]) / (to[0] - from[0])
+}
+
+impl Curve {
+    /// From different values in rising order, each with its count.
+    pub fn fit(values: &[(f64, usize)]) -> Self {
+        let (total, mut before) = (values.iter().map(|&(_, count)| count as f64).sum::<f64>(), 0.0);
+        let ranks = Vec::from_iter(values.iter().map(|&(_, count)| {
+            before += count as f64;
+            before - count as f64 / 2.0
+        }));
+        let knot = |index: usize| [values[index].0, logit(ranks[index] / total)];
+        let (mut chosen, mut pieces) =
+            (vec![0, values.len() - 1], VecDeque::from([(0, values.len() - 1)]));
+        while let Some((first, last)) = pieces.pop_front().filter(|_| chosen.len() < MAX_KNOTS) {
+            let (start, slope) = (knot(first), slope([knot(first), knot(last)]));
+            let misplaced = |index: usize| {
+                (sigmoids(start[1] + slope * (values[index].0 - start[0])).0 * total - ranks[index])
+                    .abs()
+            };
+            let worst = (first + 1..last)
+                .map(|index| (misplaced(index), index))
+                .max_by(|a, b| a.0.total_cmp(&b.0));
+            if let Some((_, index)) =
+                worst.filter(|worst| worst.0 > TOLERANCE * (ranks[last] - ranks[first]).sqrt())
+            {
+                chosen.push(index);
+                pieces.extend([(first, index), (index, last)]);
+            }
+        }
+        chosen.sort_unstable();
+        chosen.dedup();
+        Self(chosen.into_iter().map(knot).collect())
+    }
+
+    /// The smallest value and the largest.
+    pub fn range(&self) -> [f64; 2] {
+        [self.0[0][0], self.0[self.0.len() - 1][0]]
+    }
+
+    /// The piece that has `target` as its coordinate `axis`, or else the nearer end's.
+    fn piece(&self, axis: usize, target: f64) -> [[f64; 2]; 2] {
+        match self.0[..] {
+            // A constant may be off by a thousandth of itself before that counts for much.
+            [[x, g]] => [[x, g], [x + 1e-3 * x.abs().max(1e-3), g + 1.0]],
+            _ => {
+                let after =
+                    self.0.partition_point(|knot| knot[axis] <= target).clamp(1, self.0.len() - 1);
+                [self.0[after - 1], self.0[after]]
+            }
+        }
+    }
+
+    /// logit G(x), and its slope.
+    pub fn at(&self, x: f64) -> (f64, f64) {
+        let ([low, high], piece) = (self.range(), self.piece(0, x));
+        let (inside, slope) = (x.clamp(low, high), slope(piece));
+        let linear = piece[0][1] + slope * (inside - piece[0][0]);
+        if inside == x {
+            return (linear, slope);
+        }
+        let beyond = (slope * (x - inside)).clamp(-1e280, 1e280);
+        (linear + beyond.asinh(), (slope / beyond.hypot(1.0)).max(f64::MIN_POSITIVE))
+    }
+
+    /// The x at which logit G is `g`, within the range.
+    pub fn inverse(&self, g: f64) -> f64 {
+        let ([low, high], piece) = (self.range(), self.piece(1, g));
+        (piece[0][0] + (g - piece[0][1]) / slope(piece)).clamp(low, high)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let is_knot = |[x, g]: &[f64; 2]| x.abs() < 1e150 && g.abs() <= 30.0;
+        let rises = |pair: &[[f64; 2]]| {
+            pair[0][0] < pair[1][0]
+                && pair[0][1] < pair[1][1]
+                && slope([pair[0], pair[1]]).is_finite()
+        };
+        !self.0.is_empty() && self.0.iter().all(is_knot) && self.0.windows(2).all(rises)
+    }
+}

@@ -1,0 +1,258 @@
+//! The distribution of a column of numbers: point masses, and a smooth curve for the rest.
+
+use serde::{Deserialize, Serialize};
+
+use super::curve::Curve;
+use super::{Span, log_logistic, logit, sigmoids};
+use crate::Measure;
+
+/// A value is a point mass if it occurs so often, and is among so many of the commonest.
+const LEAST_ATOM: usize = 5;
+const MAX_ATOMS: usize = 512;
+/// An empty stretch is a valley if it is several times as wide as so many cells on each side of it.
+const VALLEY_CELLS: usize = 8;
+const MAX_VALLEYS: usize = 6;
+/// At most so many point masses, each with at least this share of the cells, are clusters by themselves.
+const MAX_HEAVY: usize = 8;
+const HEAVY: f64 = 0.03;
+/// Numbers that are rounded to more steps than this are as good as continuous.
+const MAX_STEPS: f64 = 1e5;
+/// The width that stands for a point.
+const POINT: f64 = 1e-6;
+
+/// How finely a column's numbers are recorded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precision {
+    /// To the coarsest step, with up to 9 decimal places, that they all show.
+    Inferred,
+    /// Likewise, but they are counts of this unit: days, where the numbers are seconds.
+    Unit(f64),
+    /// They are not rounded.
+    Continuous,
+}
+
+/// A column of numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Numbers {
+    /// For each point mass in rising order: its value, the share of the cells in it and those before it,
+    /// and F at its top.
+    atoms: Vec<[f64; 3]>,
+    /// Of the other cells.
+    curve: Curve,
+    /// The middle of each wide stretch with no values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    valleys: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    grid: Option<Grid>,
+    /// What a likelihood is for each of.
+    unit: f64,
+    mean: f64,
+    deviation: f64,
+}
+
+/// The numbers (origin + k · step) / scale. The three are whole, so that decimals come out exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Grid {
+    origin: f64,
+    step: f64,
+    scale: f64,
+}
+
+impl Grid {
+    fn of(values: &[(f64, usize)]) -> Option<Self> {
+        let is_whole = |x: f64| x.abs() < 1e13 && (x - x.round()).abs() <= 1e-15 * x.abs();
+        let mut scales = (0..=9).map(|places| 10_f64.powi(places));
+        let scale = scales.find(|scale| values.iter().all(|(value, _)| is_whole(value * scale)))?;
+        let whole = |&(value, _): &(f64, usize)| (value * scale).round();
+        let (origin, end) = (whole(&values[0]), whole(&values[values.len() - 1]));
+        let step =
+            values.iter().fold(0, |step, value| gcd(step, (whole(value) - origin) as u64)).max(1)
+                as f64;
+        ((end - origin) / step <= MAX_STEPS).then_some(Self { origin, step, scale })
+    }
+
+    fn nearest(self, x: f64) -> f64 {
+        let nearest = (self.origin
+            + ((x * self.scale - self.origin) / self.step).round() * self.step)
+            / self.scale;
+        if nearest.is_finite() { nearest + 0.0 } else { x }
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if a == 0 { b } else { gcd(b % a, a) }
+}
+
+/// Of `cells` in rising order.
+fn valleys(cells: &[f64]) -> Vec<f64> {
+    let mut gaps =
+        Vec::from_iter(cells.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0));
+    gaps.sort_unstable_by(f64::total_cmp);
+    let usual = gaps.get(gaps.len() / 2).copied().unwrap_or(0.0);
+    let valley = |around: &[f64]| {
+        let [first, below, above, last] =
+            [0, VALLEY_CELLS - 1, VALLEY_CELLS, 2 * VALLEY_CELLS - 1].map(|index| around[index]);
+        (above - below > 3.0 * usual.max(below - first).max(last - above))
+            .then_some([above - below, below.midpoint(above)])
+    };
+    let mut valleys = Vec::from_iter(cells.windows(2 * VALLEY_CELLS).filter_map(valley));
+    valleys.sort_by(|a, b| b[0].total_cmp(&a[0]));
+    valleys.iter().take(MAX_VALLEYS).map(|[_, middle]| *middle).collect()
+}
+
+impl Numbers {
+    pub(super) fn fit(mut cells: Vec<f64>, precision: Precision) -> Self {
+        let rows = cells.len() as f64;
+        let mean = cells.iter().sum::<f64>() / rows;
+        let deviation = (cells.iter().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows).sqrt();
+        cells.sort_unstable_by(f64::total_cmp);
+        let values =
+            Vec::from_iter(cells.chunk_by(|a, b| a == b).map(|same| (same[0] + 0.0, same.len())));
+
+        let mut counts = Vec::from_iter(
+            values.iter().map(|&(_, count)| count).filter(|&count| count >= LEAST_ATOM),
+        );
+        counts.sort_unstable_by(|a, b| b.cmp(a));
+        let least =
+            counts.get(MAX_ATOMS).map_or(LEAST_ATOM.min(cells.len()).max(2), |count| count + 1);
+        // A point mass lends the curve one cell, so that the curve covers the whole range.
+        let rest = Vec::from_iter(
+            values.iter().map(|&(value, count)| (value, if count < least { count } else { 1 })),
+        );
+        let mut through = 0.0;
+        let atoms = values.iter().filter(|&&(_, count)| count >= least).map(|&(value, count)| {
+            through += count as f64 / (rows + 0.1);
+            [value, through, 0.0]
+        });
+        let mut numbers = Self {
+            atoms: atoms.collect(),
+            curve: Curve::fit(&rest),
+            valleys: valleys(&cells),
+            grid: Grid::of(&values)
+                .filter(|_| precision != Precision::Continuous && values.len() > 1),
+            unit: if let Precision::Unit(unit) = precision { unit } else { 1.0 },
+            mean,
+            deviation,
+        };
+        for index in 0..numbers.atoms.len() {
+            numbers.atoms[index][2] = sigmoids(numbers.score(numbers.atoms[index][0], index + 1)).0;
+        }
+        numbers
+    }
+
+    /// The share of the cells in the first `atoms` point masses.
+    fn share_of(&self, atoms: usize) -> f64 {
+        atoms.checked_sub(1).map_or(0.0, |last| self.atoms[last][1])
+    }
+
+    /// logit F(x), where `atoms` point masses count as below x.
+    fn score(&self, x: f64, atoms: usize) -> f64 {
+        let g = self.curve.at(x).0;
+        if self.atoms.is_empty() {
+            return g;
+        }
+        let (below, all, (lower, upper)) =
+            (self.share_of(atoms), self.share_of(self.atoms.len()), sigmoids(g));
+        ((below + (1.0 - all) * lower) / (all - below + (1.0 - all) * upper)).ln()
+    }
+
+    pub(super) fn span(&self, value: f64) -> Span {
+        let value = self.grid.map_or(value, |grid| grid.nearest(value));
+        let step = self.grid.map_or(0.0, |grid| grid.step / grid.scale);
+        let before = self.atoms.partition_point(|atom| atom[0] < value - step / 2.0);
+        let is_atom = self.atoms.get(before).is_some_and(|atom| atom[0] <= value + step / 2.0);
+        let low = self.score(value - step / 2.0, before);
+        if is_atom || step > 0.0 {
+            let width = self.score(value + step / 2.0, before + usize::from(is_atom)) - low;
+            if width > 1e-3 * POINT {
+                return Span {
+                    low,
+                    width,
+                    log_scale: if step > 0.0 { (self.unit / step).ln() } else { 0.0 },
+                };
+            }
+        }
+        let (g, slope) = self.curve.at(value);
+        let of_atoms = match self.atoms.len() {
+            0 => 0.0,
+            atoms => (1.0 - self.share_of(atoms)).ln() + log_logistic(g) - log_logistic(low),
+        };
+        Span { low, width: POINT, log_scale: slope.ln() + of_atoms + (self.unit / POINT).ln() }
+    }
+
+    pub(super) fn value_at(&self, score: f64) -> f64 {
+        let x = if self.atoms.is_empty() {
+            self.curve.inverse(score)
+        } else {
+            let u = sigmoids(score).0;
+            let before = self.atoms.partition_point(|atom| atom[2] < u);
+            let below = self.share_of(before);
+            if let Some([value, ..]) =
+                self.atoms.get(before).filter(|[_, through, top]| u >= top - (through - below))
+            {
+                return *value;
+            }
+            self.curve
+                .inverse(logit(((u - below) / (1.0 - self.share_of(self.atoms.len()))).max(0.0)))
+        };
+        self.round(x)
+    }
+
+    /// The scores that divide it into clusters, in rising order: at wide stretches with no values, and on each side of a
+    /// heavy point mass. Ranks hide those edges, so a smooth model of scores would leak across them.
+    pub fn edges(&self) -> Vec<f64> {
+        let share = |atom: usize| self.share_of(atom + 1) - self.share_of(atom);
+        let mut heavy = Vec::from_iter((0..self.atoms.len()).filter(|&atom| share(atom) >= HEAVY));
+        heavy.sort_by(|&a, &b| share(b).total_cmp(&share(a)));
+        let spans = heavy.iter().take(MAX_HEAVY).map(|&atom| self.span(self.atoms[atom][0]));
+        let of_valleys = self.valleys.iter().map(|&middle| self.span(middle).low);
+        let mut edges = Vec::from_iter(
+            spans.flat_map(|span| [span.low, span.low + span.width]).chain(of_valleys),
+        );
+        edges.sort_by(f64::total_cmp);
+        edges.dedup_by(|a, b| *a - *b < 1e-9);
+        edges
+    }
+
+    /// The nearest value at the column's precision.
+    fn round(&self, x: f64) -> f64 {
+        self.grid.map_or(x, |grid| grid.nearest(x))
+    }
+
+    /// The smallest value that was seen, and the largest.
+    pub fn range(&self) -> [f64; 2] {
+        self.curve.range()
+    }
+
+    /// Every value that was seen, if each was seen often.
+    pub fn listed(&self) -> Option<Vec<f64>> {
+        let rest = 1.0 - self.share_of(self.atoms.len());
+        let smallest = (0..self.atoms.len())
+            .map(|atom| self.share_of(atom + 1) - self.share_of(atom))
+            .reduce(f64::min)?;
+        (rest * 40.0 < smallest).then(|| self.atoms.iter().map(|atom| atom[0]).collect())
+    }
+
+    /// How many standard deviations `x` is above the mean.
+    pub fn standardised(&self, x: f64) -> f64 {
+        if self.deviation > 0.0 { (x - self.mean) / self.deviation } else { 0.0 }
+    }
+
+    pub(super) fn measure(&self) -> Measure {
+        match self.grid {
+            Some(grid) if grid.scale == 1.0 => Measure::Mass,
+            None if !self.atoms.is_empty() => Measure::Mixed,
+            _ => Measure::Density,
+        }
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        let is_grid = |grid: Grid| grid.step >= 1.0 && grid.scale >= 1.0;
+        self.curve.is_sound()
+            && self.atoms.is_sorted_by(|a, b| a[0] < b[0] && a[1] < b[1])
+            && self.atoms.iter().all(|atom| atom[1] > 0.0 && atom[1] < 1.0)
+            && self.grid.is_none_or(is_grid)
+            && self.unit > 0.0
+            && self.deviation.is_finite()
+    }
+}

@@ -1,0 +1,77 @@
+//! A column's own distribution, against sums, integrals and closed forms.
+
+use approx::assert_abs_diff_eq;
+use dgm_core::marginal::{LOG_UNSEEN, Marginal, Precision, logit};
+use dgm_core::{Measure, Rng, laws};
+use proptest::prelude::*;
+
+fn normal(count: usize, seed: u64) -> Vec<f64> {
+    laws::normal::<f64>([count], &mut Rng::seeded(seed)).values().to_vec()
+}
+
+fn of(cells: impl IntoIterator<Item = f64>) -> Marginal {
+    Marginal::of_numbers(&Vec::from_iter(cells), Precision::Inferred).unwrap()
+}
+
+#[test]
+fn a_density_integrates_to_one_and_is_near_the_truth() {
+    let two_modes = |seed| {
+        normal(4000, seed)
+            .into_iter()
+            .zip([-3.0, 3.0].into_iter().cycle())
+            .map(|(z, mean)| mean + 0.5 * z)
+    };
+    let marginal = of(two_modes(0));
+    let total: f64 = (-20_000..20_000)
+        .map(|step| f64::from(step) * 1e-3)
+        .map(|t| marginal.log_prob(t.sinh()).exp() * t.cosh() * 1e-3)
+        .sum();
+    assert_abs_diff_eq!(total, 1.0, epsilon = 2e-3);
+    // The entropy of a Gaussian of σ = ½, and one bit.
+    assert_abs_diff_eq!(
+        two_modes(1).map(|x| -marginal.log_prob(x)).sum::<f64>() / 4000.0,
+        1.419,
+        epsilon = 0.04
+    );
+    assert_eq!(Marginal::measure_of(&[marginal]), Measure::Density);
+}
+
+#[test]
+fn the_masses_of_whole_numbers_sum_to_one_whatever_their_step() {
+    for step in [1.0, 25.0] {
+        let marginal = of(normal(500, 0).into_iter().map(|z| (z * 8.0).round().max(0.0) * step));
+        let total: f64 = (-100_000..100_000).map(|x| marginal.log_prob(x.into()).exp()).sum();
+        assert_abs_diff_eq!(total, 1.0, epsilon = 1e-4);
+        assert_abs_diff_eq!(marginal.log_prob(0.0).exp() * step, 0.525, epsilon = 0.05);
+        assert_eq!(Marginal::measure_of(&[marginal]), Measure::Mass);
+    }
+}
+
+#[test]
+fn categories_have_their_frequencies() {
+    let marginal = Marginal::of_levels(&[0.0, 2.0, 2.0, f64::NAN, 2.0]).unwrap();
+    assert_abs_diff_eq!(marginal.log_prob(2.0).exp(), 0.75, epsilon = 1e-9);
+    assert_eq!([1.0, 3.0, 0.5, -1.0].map(|level| marginal.log_prob(level)), [LOG_UNSEEN; 4]);
+    assert_eq!((marginal.gaps, [0.2, 0.3].map(|u| marginal.value_at(logit(u)))), (0.2, [0.0, 2.0]));
+    assert_eq!(Marginal::of_levels(&[f64::NAN]), None);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn a_value_comes_back_from_its_scores_and_far_ones_are_ever_less_likely(
+        rows in 1..400_usize, places in 0..12, zeros in 0.0..1.0, power in 1..6, seed: u64,
+    ) {
+        let round = |x: f64| (x * 10_f64.powi(places)).round() / 10_f64.powi(places);
+        let cells = Vec::from_iter(normal(rows, seed).into_iter().map(|z| if z.abs() < zeros { 0.0 } else { round(z.powi(power)) }));
+        let marginal = of(cells.clone());
+        prop_assert!(marginal.is_sound());
+        for &cell in &cells {
+            let span = marginal.span(cell).unwrap();
+            prop_assert!((marginal.value_at(span.score_at(0.5)) - cell).abs() < 1e-3 * (1.0 + cell.abs()), "{cell}");
+        }
+        let far = [1e6, 1e9, 1e200, 1e308].map(|x| marginal.log_prob(-x));
+        prop_assert!(far.is_sorted_by(|a, b| a > b && b.is_finite()), "{far:?}");
+    }
+}

@@ -1,0 +1,96 @@
+//! Bytes that come from a file or a pipe, perhaps gzipped.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::Problem;
+use crate::{Error, Result};
+
+pub(crate) type Stream = Box<dyn Read + Send>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    /// What messages call it.
+    pub name: String,
+    origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    File(PathBuf),
+    StandardInput,
+    Memory(Arc<[u8]>),
+}
+
+impl Source {
+    pub fn at(path: &Path) -> Self {
+        match path == Path::new("-") {
+            true => Self { name: "standard input".into(), origin: Origin::StandardInput },
+            false => {
+                Self { name: path.to_string_lossy().into(), origin: Origin::File(path.into()) }
+            }
+        }
+    }
+
+    pub fn of(name: &str, mut reader: impl Read) -> Result<Self> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).map_err(|cause| Error::new(name, cause))?;
+        Ok(Self { name: name.into(), origin: Origin::Memory(bytes.into()) })
+    }
+
+    /// The same bytes, kept in memory if they could be read only once.
+    pub fn repeatable(self) -> Result<Self> {
+        match &self.origin {
+            Origin::Memory(_) => Ok(self),
+            Origin::File(path) if path.is_file() => Ok(self),
+            _ => Self::of(&self.name, self.raw().map_err(|cause| Error::new(&self.name, cause))?),
+        }
+    }
+
+    fn raw(&self) -> io::Result<Stream> {
+        Ok(match &self.origin {
+            Origin::File(path) => Box::new(File::open(path)?),
+            Origin::StandardInput => Box::new(io::stdin()),
+            Origin::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
+        })
+    }
+
+    /// The first bytes of the content, and all of it.
+    pub fn open(&self) -> Result<(Vec<u8>, Stream), Problem> {
+        let (magic, whole) = peek(self.raw()?)?;
+        match magic.starts_with(&[0x1f, 0x8b]) {
+            true => Ok(peek(Box::new(Unzipped(MultiGzDecoder::new(whole))))?),
+            false => Ok((magic, whole)),
+        }
+    }
+
+    pub fn blame(&self, problem: Problem) -> Error {
+        problem.downcast().map_or_else(|problem| Error::new(&self.name, problem), |named| *named)
+    }
+}
+
+struct Unzipped(MultiGzDecoder<Stream>);
+
+impl Read for Unzipped {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let explain =
+            |cause| io::Error::other(format!("its gzip data is damaged or cut short ({cause})"));
+        self.0.read(out).map_err(explain)
+    }
+}
+
+fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+    let mut magic = Vec::new();
+    stream.by_ref().take(4).read_to_end(&mut magic)?;
+    Ok((magic.clone(), Box::new(Cursor::new(magic).chain(stream))))
+}
+
+/// UTF-8, from UTF-8 or from UTF-16 with a byte-order mark.
+pub(super) fn decode_text(stream: Stream) -> Stream {
+    Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
+}

@@ -1,0 +1,211 @@
+//! Several models, and simple baselines, on one split of some rows.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use dgm_core::marginal::Marginal;
+use dgm_core::ndarray::{Array1, Array2};
+use dgm_core::train::Progress;
+use dgm_core::{Effort, Kind, Likelihood, Measure, Rng};
+use dgm_data::Data;
+use dgm_eval::{Gaussian, GaussianMixture, Independent};
+use serde::Serialize;
+
+use crate::pipeline::{Encoded, Modelled, Pipeline, Purpose, Roles};
+use crate::score::in_own_units;
+use crate::{Error, Fit, Result, catalogue};
+
+/// The most rows that models are tested on, and that the Gaussians are fitted to.
+const TEST_ROWS: usize = 2000;
+const GAUSSIAN_ROWS: usize = 10_000;
+/// Wider rows get no Gaussian baselines.
+const GAUSSIAN_COLUMNS: usize = 1024;
+/// The share of each model's time that goes to training it, and not to testing it.
+const TRAINING_SHARE: f64 = 0.75;
+
+/// The options of `dgm compare`.
+#[derive(Clone, Debug, Default)]
+pub struct Comparing<'a> {
+    /// Names from the [`catalogue`]; if there are none, a few that suit the data.
+    pub models: Vec<&'a str>,
+    /// A budget for them all.
+    pub time: Option<Duration>,
+    /// It fixes the split, and each model's training.
+    pub seed: u64,
+}
+
+/// How one model did on the held-out rows.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Standing {
+    /// A name from the catalogue, or `independent`, `gaussian` or `gaussian-mixture`.
+    pub model: &'static str,
+    /// Its place, from 1, among those with a likelihood of the same `measure`.
+    pub rank: Option<usize>,
+    /// The mean negative log-likelihood, in nats.
+    pub nll: Option<f64>,
+    /// Its standard error.
+    pub stderr: Option<f64>,
+    /// How far it can be trusted. A bound may rank a model too low.
+    pub kind: Option<Kind>,
+    /// What it is a likelihood of.
+    pub measure: Option<Measure>,
+    /// For a model with no likelihood, the squared maximum mean discrepancy of its samples.
+    pub mmd: Option<f64>,
+    /// Time to train and to test.
+    pub seconds: f64,
+}
+
+impl Standing {
+    fn new(model: &'static str, likelihood: &Likelihood, started: Instant) -> Self {
+        Self {
+            model,
+            nll: Some(likelihood.nll()),
+            stderr: Some(likelihood.stderr()),
+            kind: Some(likelihood.kind),
+            measure: Some(likelihood.measure),
+            seconds: started.elapsed().as_secs_f64(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Trains on four fifths of `data`, or on more of many rows, and tests on the rest. The best comes first, within each
+/// measure. `observer` is called with the model's name after each step.
+///
+/// Where a table has categories, gaps or point masses, every model takes it by its columns' ranks, so that their
+/// likelihoods are of one measure. The Gaussians are then copulas.
+pub fn compare(
+    data: &Data,
+    options: &Comparing,
+    mut observer: impl FnMut(&str, &Progress) + Send,
+) -> Result<Vec<Standing>> {
+    let started = Instant::now();
+    if data.clips().is_some() || data.rows() < 10 {
+        return Err(data.error("a comparison needs at least 10 rows, and not sound").into());
+    }
+    let names = match (&options.models[..], catalogue::default_for(data, false).name) {
+        ([], "table") => vec!["table", "made", "nsf", "vae"],
+        ([], "pixelcnn") => vec!["pixelcnn", "made", "realnvp", "vae"],
+        ([], _) if data.grey_levels() == Some(2) => vec!["made", "nade", "rbm", "vae"],
+        ([], _) => vec!["made", "maf", "vae"],
+        (names, _) => names.to_vec(),
+    };
+    let entries = names.into_iter().map(catalogue::find).collect::<Result<Vec<_>>>()?;
+    let (order, data) =
+        (Rng::seeded(options.seed).permutation(data.rows()), data.clone().without_labels());
+    let (test, train) = order.split_at((data.rows() / 5).min(TEST_ROWS));
+    let (test, train) = (data.select_rows(test), data.select_rows(train));
+
+    let levels = data.grey_levels().filter(|&levels| levels == 2 || data.schema().image.is_some());
+    let (independent, roles) = independent(&train, &test, levels, data.is_plain())?;
+    for entry in &entries {
+        Pipeline::learn(&train, entry, &roles)?;
+    }
+    let mut all = vec![Standing::new("independent", &independent, started)];
+    all.extend(gaussians(&train, &test, &roles, options.seed)?);
+    for (done, entry) in entries.iter().enumerate() {
+        let share = TRAINING_SHARE / (entries.len() - done) as f64;
+        let (began, time) = (
+            Instant::now(),
+            options.time.map(|time| time.saturating_sub(started.elapsed()).mul_f64(share)),
+        );
+        let fit = Fit::new(&train)
+            .model(entry.name)
+            .for_comparison(roles.clone())
+            .seed(options.seed)
+            .time(time);
+        let fit = fit.observe(|progress| {
+            observer(entry.name, progress);
+            ControlFlow::Continue(())
+        });
+        let fitted =
+            fit.run().map_err(|error| Error::Request(format!("`{}`: {error}", entry.name)))?.0;
+        all.push(match fitted.model.has_likelihood() {
+            true => Standing::new(entry.name, &fitted.score(&test, None)?, began),
+            false => {
+                let mmd = Some(fitted.judge_samples(&test)?.mmd);
+                Standing {
+                    model: entry.name,
+                    mmd,
+                    seconds: began.elapsed().as_secs_f64(),
+                    ..Standing::default()
+                }
+            }
+        });
+    }
+    let group =
+        |standing: &Standing| standing.measure.map_or(usize::MAX, |measure| measure as usize);
+    let figure = |standing: &Standing| standing.nll.or(standing.mmd).unwrap_or(f64::INFINITY);
+    all.sort_by(|a, b| group(a).cmp(&group(b)).then(figure(a).total_cmp(&figure(b))));
+    for alike in all.chunk_by_mut(|a, b| a.measure == b.measure) {
+        alike
+            .iter_mut()
+            .zip(1..)
+            .for_each(|(standing, rank)| standing.rank = standing.nll.map(|_| rank));
+    }
+    Ok(all)
+}
+
+/// The likelihood of independent columns, and how the other models must take the rows to be compared with it.
+fn independent(
+    train: &Data,
+    test: &Data,
+    levels: Option<usize>,
+    is_plain: bool,
+) -> Result<(Likelihood, Roles)> {
+    let exact = |log_prob, measure| Likelihood::new(log_prob, Kind::Exact, measure, "closed form");
+    if let Some(levels) = levels {
+        let log_prob =
+            Independent::fit(train.to_array().view(), levels)?.log_prob(test.to_array().view())?;
+        return Ok((exact(log_prob, Measure::Mass), Roles::default()));
+    }
+    let modelled = Modelled::learn(train)?;
+    let marginals = modelled.marginals(train)?;
+    let of_row = |row: dgm_core::ndarray::ArrayView1<f64>| {
+        marginals.iter().zip(row).map(|(marginal, &value)| marginal.log_prob(value)).sum()
+    };
+    let (log_prob, measure) = (
+        Array1::from_iter(modelled.gather(test).outer_iter().map(of_row)),
+        Marginal::measure_of(&marginals),
+    );
+    Ok((
+        exact(log_prob, measure),
+        Roles { by_ranks: measure != Measure::Density || !is_plain, ..Roles::default() },
+    ))
+}
+
+/// They take the rows as a flow does.
+fn gaussians(train: &Data, test: &Data, roles: &Roles, seed: u64) -> Result<Vec<Standing>> {
+    let pipeline = Pipeline::learn(train, catalogue::find("maf")?, roles)?;
+    if pipeline.domain().width > GAUSSIAN_COLUMNS {
+        return Ok(Vec::new());
+    }
+    let array = |rows: &Encoded| {
+        Ok::<_, Error>(pipeline.domain().map_rows(rows, 256, |x, _| x.clone())?.mapv(f64::from))
+    };
+    let few = train.select_rows(&Vec::from_iter(0..train.rows().min(GAUSSIAN_ROWS)));
+    let rows = array(&pipeline.encode(&few, Purpose::Training)?)?;
+    let judge =
+        |name, started, log_prob: &dyn Fn(&Array2<f64>) -> dgm_core::Result<Array1<f64>>| {
+            let score = |rows: &Encoded| {
+                Ok(Likelihood::new(
+                    log_prob(&array(rows)?)?,
+                    Kind::Exact,
+                    Measure::Density,
+                    "closed form",
+                ))
+            };
+            let test = &mut pipeline.encode(test, Purpose::Scoring { seed, draw: 0 })?;
+            Ok::<_, Error>(Standing::new(
+                name,
+                &in_own_units(test, Effort { samples: None, seed }, score)?,
+                started,
+            ))
+        };
+    let (started, single) = (Instant::now(), Gaussian::regularised(rows.view(), None)?);
+    let single = judge("gaussian", started, &|rows| single.log_prob(rows.view()))?;
+    let (started, mixture) =
+        (Instant::now(), GaussianMixture::choose(rows.view(), &mut Rng::seeded(seed))?);
+    Ok(vec![single, judge("gaussian-mixture", started, &|rows| mixture.log_prob(rows.view()))?])
+}

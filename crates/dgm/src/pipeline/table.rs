@@ -1,0 +1,86 @@
+//! The columns of a table that are modelled, and the distribution of each.
+
+use dgm_core::marginal::{Marginal, Precision};
+use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2};
+use dgm_data::{Data, Notation, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+/// Where the modelled columns are. The others are identifiers, or ignored, or were entirely empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Modelled(Vec<usize>);
+
+impl Modelled {
+    pub fn learn(data: &Data) -> Result<Self> {
+        let is_modelled = |&place: &usize| {
+            data.schema().columns[place].notation.has_values()
+                && data.column(place).iter().any(|value| !value.is_nan())
+        };
+        match Vec::from_iter((0..data.width()).filter(is_modelled)) {
+            places if places.is_empty() => Err(data
+                .error("all its columns are identifiers, ignored or empty, so there is nothing to learn; see `dgm inspect`")
+                .into()),
+            places => Ok(Self(places)),
+        }
+    }
+
+    pub fn places(&self) -> &[usize] {
+        &self.0
+    }
+
+    pub fn fit(&self, width: usize) -> bool {
+        self.0.is_sorted_by(|a, b| a < b) && self.0.last().is_some_and(|&last| last < width)
+    }
+
+    pub fn marginals(&self, data: &Data) -> Result<Vec<Marginal>> {
+        let marginal = |place: usize| {
+            let cells = data.column(place);
+            let marginal = match &data.schema().columns[place].notation {
+                Notation::Category(_) => Marginal::of_levels(&cells),
+                Notation::Date(pattern) => {
+                    Marginal::of_numbers(&cells, Precision::Unit(pattern.resolution()))
+                }
+                Notation::Number(style) if style.continuous => {
+                    Marginal::of_numbers(&cells, Precision::Continuous)
+                }
+                _ => Marginal::of_numbers(&cells, Precision::Inferred),
+            };
+            let problem = || {
+                format!(
+                    "the values of {} are too large, or too close together; rescale them",
+                    data.schema().describe_column(place)
+                )
+            };
+            marginal.filter(Marginal::is_sound).ok_or_else(|| data.error(problem()).into())
+        };
+        dgm_core::map_ranges(self.0.len(), 1, |index| marginal(self.0[index.start]))
+            .into_iter()
+            .collect()
+    }
+
+    /// The values in those columns.
+    pub fn gather<'a>(&self, data: &'a Data) -> CowArray<'a, f64, Ix2> {
+        let all = data.as_array();
+        if self.0.len() == data.width() { all } else { all.select(Axis(1), &self.0).into() }
+    }
+
+    /// Whole rows with these values, as their columns write them. Identifiers are made up.
+    pub fn scatter(&self, values: ArrayView2<f64>, schema: &Schema) -> Array2<f64> {
+        let mut whole = Array2::from_elem((values.nrows(), schema.width()), f64::NAN);
+        for (place, (mut out, column)) in
+            whole.columns_mut().into_iter().zip(&schema.columns).enumerate()
+        {
+            match self.0.binary_search(&place) {
+                Ok(index) => {
+                    out.assign(&values.column(index).mapv(|value| column.notation.round(value)))
+                }
+                _ if column.notation == Notation::Id => {
+                    out.assign(&Array1::range(1.0, values.nrows() as f64 + 1.0, 1.0))
+                }
+                _ => {}
+            }
+        }
+        whole
+    }
+}

@@ -1,0 +1,176 @@
+//! Real rows against samples: each column, and the pairs that depend most on each other.
+
+use dgm_data::{Data, Notation};
+use maud::Markup;
+
+use super::charts::{self, Axis};
+
+/// The most columns, pairs, dots, bins and categories that are drawn.
+pub const COLUMNS: usize = 60;
+const PAIRS: usize = 9;
+const DOTS: usize = 500;
+const BINS: usize = 24;
+const CATEGORIES: usize = 8;
+
+struct Column {
+    place: usize,
+    name: String,
+    /// Its real cells, and its sampled ones.
+    sides: [Vec<f64>; 2],
+}
+
+pub struct Columns<'a> {
+    real: &'a Data,
+    columns: Vec<Column>,
+}
+
+impl Column {
+    fn shares(&self, counts: impl Fn(f64) -> bool) -> [f64; 2] {
+        self.sides.each_ref().map(|cells| {
+            cells.iter().filter(|&&cell| counts(cell)).count() as f64 / cells.len() as f64
+        })
+    }
+
+    /// The real values that are there, in order.
+    fn sorted(&self) -> Vec<f64> {
+        let mut values =
+            Vec::from_iter(self.sides[0].iter().copied().filter(|value| !value.is_nan()));
+        values.sort_by(f64::total_cmp);
+        values
+    }
+
+    /// Each real cell's rank, from −½ to ½; 0 for a gap.
+    fn ranks(&self) -> Vec<f64> {
+        let sorted = self.sorted();
+        let rank = |cell: &f64| {
+            (sorted.partition_point(|value| value < cell)
+                + sorted.partition_point(|value| value <= cell)) as f64
+        };
+        self.sides[0]
+            .iter()
+            .map(
+                |cell| {
+                    if cell.is_nan() { 0.0 } else { rank(cell) / (2 * sorted.len()) as f64 - 0.5 }
+                },
+            )
+            .collect()
+    }
+}
+
+impl<'a> Columns<'a> {
+    /// Both have the same columns.
+    pub fn new(real: &'a Data, made: &Data) -> Self {
+        let column = |place| Column {
+            place,
+            name: real.schema().name(place),
+            sides: [real, made].map(|rows| rows.column(place)),
+        };
+        let places =
+            (0..real.width()).filter(|&place| real.schema().columns[place].notation.has_values());
+        Self {
+            real,
+            columns: places
+                .map(column)
+                .filter(|column| !column.sorted().is_empty())
+                .take(COLUMNS)
+                .collect(),
+        }
+    }
+
+    fn is_category(&self, column: &Column) -> bool {
+        matches!(self.real.schema().columns[column.place].notation, Notation::Category(_))
+    }
+
+    /// Without the outermost values, which would squeeze the rest.
+    fn axis(&self, column: &Column) -> Axis {
+        let values = column.sorted();
+        let range = [values[values.len() / 200], values[values.len() - 1 - values.len() / 200]];
+        let label = |value: f64| match self.real.schema().spell(column.place, value) {
+            text if text.len() > 8 && text.parse::<f64>().is_ok() => super::figure(value),
+            text => text,
+        };
+        Axis { range, labels: range.map(label) }
+    }
+
+    pub fn each(&self) -> Vec<Markup> {
+        self.columns.iter().map(|column| self.one(column)).collect()
+    }
+
+    fn one(&self, column: &Column) -> Markup {
+        let title = match column.shares(f64::is_nan).map(|share| 100.0 * share) {
+            [0.0, 0.0] => column.name.clone(),
+            [real, made] => format!("{} (empty in {real:.1}% and {made:.1}%)", column.name),
+        };
+        let sorted = column.sorted();
+        let mut different = Vec::from_iter(sorted.chunk_by(|a, b| a == b));
+        if !self.is_category(column) && different.len() > CATEGORIES {
+            let axis = self.axis(column);
+            // Bins of whole numbers must each hold as many of them, or they would look like a comb.
+            let span = axis.range[1] - axis.range[0] + 1.0;
+            let step = sorted
+                .iter()
+                .all(|value| value.fract() == 0.0)
+                .then(|| (span / BINS as f64).ceil());
+            let count = step.map_or(BINS, |step| (span / step).ceil() as usize);
+            let bin = |value: f64| {
+                step.map_or(axis.place(value) * BINS as f64, |step| (value - axis.range[0]) / step)
+                    as usize
+            };
+            let bins = (0..count).map(|index| {
+                column.shares(|value| !value.is_nan() && bin(value).min(count - 1) == index)
+            });
+            return charts::histogram(&title, &axis, &Vec::from_iter(bins));
+        }
+        if self.is_category(column) {
+            different.sort_by_key(|same| std::cmp::Reverse(same.len()));
+        }
+        let listed = Vec::from_iter(different.iter().take(CATEGORIES).map(|same| same[0]));
+        let bar = |&value: &f64| {
+            (self.real.schema().spell(column.place, value), column.shares(|cell| cell == value))
+        };
+        let others = Some((
+            "(others)".into(),
+            column.shares(|cell| !cell.is_nan() && !listed.contains(&cell)),
+        ));
+        charts::bars(
+            &title,
+            &Vec::from_iter(
+                listed.iter().map(bar).chain(others.filter(|(_, shares)| *shares != [0.0; 2])),
+            ),
+        )
+    }
+
+    /// The pairs of numbers with the highest rank correlation.
+    pub fn pairs(&self) -> Vec<Markup> {
+        let numbers = Vec::from_iter(
+            self.columns
+                .iter()
+                .filter(|column| {
+                    !self.is_category(column)
+                        && column.sorted().chunk_by(|a, b| a == b).count() > CATEGORIES
+                })
+                .map(|column| (column, column.ranks())),
+        );
+        let strength =
+            |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>().abs();
+        let mut pairs = Vec::new();
+        for (index, (y, of_y)) in numbers.iter().enumerate() {
+            pairs.extend(numbers[..index].iter().map(|(x, of_x)| (strength(of_x, of_y), [*x, *y])));
+        }
+        pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let chart = |&(_, [x, y]): &(f64, [&Column; 2])| {
+            let dots = |side: usize| {
+                let all = x.sides[side].iter().zip(&y.sides[side]).map(|(&x, &y)| [x, y]);
+                all.filter(|dot| !dot.iter().any(|value| value.is_nan()))
+                    .take(DOTS.min(self.real.rows()))
+                    .collect()
+            };
+            charts::scatter(
+                &format!("{} against {}", y.name, x.name),
+                &[self.axis(x), self.axis(y)],
+                &[0, 1].map(dots),
+            )
+        };
+        pairs.iter().take(PAIRS).map(chart).collect()
+    }
+}
