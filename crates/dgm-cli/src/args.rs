@@ -58,7 +58,7 @@ pub enum Command {
     Inspect(TableArgs),
     /// Train a model
     #[command(after_help = format!("{DATA_HELP}\n\nExample: dgm fit wine.csv -m realnvp --time 30 -o wine.safetensors"))]
-    Fit(FitArgs),
+    Fit(Box<FitArgs>),
     /// Show what a model file holds
     #[command(after_help = "Example: dgm info wine.safetensors")]
     Info {

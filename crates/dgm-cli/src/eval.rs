@@ -10,7 +10,7 @@ use crate::console::{Console, table};
 type Line = (&'static str, Option<String>);
 
 pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
-    let fitted = Fitted::load(&args.file)?;
+    let fitted = Fitted::load_for_use(&args.file)?;
     let data = args.labels.read(&args.data, fitted.schema())?;
     let train = train.as_ref().map(|path| fitted.read(path)).transpose()?;
     let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;

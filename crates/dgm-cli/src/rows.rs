@@ -24,8 +24,10 @@ pub fn score(
         "scores are not images or sound; write them to .csv, .tsv or .npy"
     );
     ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
-    let (fitted, options) =
-        (Fitted::load(&args.file)?, Scoring { samples: args.samples.map(usize::from), explain });
+    let (fitted, options) = (
+        Fitted::load_for_use(&args.file)?,
+        Scoring { samples: args.samples.map(usize::from), explain },
+    );
     let input = args.labels.input(&args.data, fitted.schema());
     let scored = fitted.score_file(
         input,
@@ -40,7 +42,7 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         args.output.as_deref(),
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
-    let fitted = Fitted::load(&args.file)?;
+    let fitted = Fitted::load_for_use(&args.file)?;
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature);
     let options =
@@ -118,7 +120,7 @@ pub fn impute(
 fn load(args: &RowArgs) -> Result<Fitted> {
     let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
     check(args.output.as_deref(), &Vec::from_iter(inputs.map(|path| &**path)))?;
-    Ok(Fitted::load(&args.file)?)
+    Ok(Fitted::load_for_use(&args.file)?)
 }
 
 fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {

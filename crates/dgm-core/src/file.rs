@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -112,8 +112,21 @@ impl<T: Real> ModelFile<T> {
         Self::from_bytes(&bytes)
     }
 
+    /// Reads a file but for its training state, which is most of it.
+    pub fn read_without_training(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(
+            &read_but_training(path).map_err(|cause| Error::Io { path: path.into(), cause })?,
+            false,
+        )
+    }
+
     /// Parses the bytes of a file. Tensors of the other precision are converted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes, true)
+    }
+
+    fn parse(bytes: &[u8], with_training: bool) -> Result<Self> {
         let unreadable = |error| explain(bytes, error);
         let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
         let text = metadata.metadata().as_ref().and_then(|map| map.get(METADATA_KEY));
@@ -123,6 +136,9 @@ impl<T: Real> ModelFile<T> {
         let mut file = Self::of_weights(Weights::new());
         let mut arrays = Weights::new();
         for (name, tensor) in SafeTensors::deserialize(bytes).map_err(unreadable)?.iter() {
+            if !with_training && name.starts_with(TRAINING_PREFIX) {
+                continue;
+            }
             if header.checksums.get(name).is_some_and(|&sum| sum != crc32fast::hash(tensor.data()))
             {
                 file.damaged = Some(name.into());
@@ -133,8 +149,10 @@ impl<T: Real> ModelFile<T> {
                 None => file.weights.insert(name.into(), var),
             };
         }
-        let training =
-            header.training.map(|record| TrainState::from_arrays(record, arrays, &file.weights));
+        let training = header
+            .training
+            .filter(|_| with_training)
+            .map(|record| TrainState::from_arrays(record, arrays, &file.weights));
         Ok(Self {
             model: header.model,
             settings: header.settings,
@@ -177,6 +195,31 @@ impl<T: Real> ModelFile<T> {
         let bytes = self.to_bytes()?;
         write_atomically(path.as_ref(), |out| out.write_all(&bytes))
     }
+}
+
+/// The bytes of a file, with zeros for its training state. Those are never touched, and so cost nothing.
+fn read_but_training(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.is_file() || !is_model_file(path) {
+        return std::fs::read(path);
+    }
+    let (mut file, mut opening) = (File::open(path)?, [0; 8]);
+    file.read_exact(&mut opening)?;
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    let header_end = (u64::from_le_bytes(opening) as usize).saturating_add(8).min(bytes.len());
+    file.rewind()?;
+    file.read_exact(&mut bytes[..header_end])?;
+    // A damaged header is reported when the bytes are parsed.
+    let tensors = SafeTensors::read_metadata(&bytes).ok().map(|(_, metadata)| metadata);
+    for (_, tensor) in tensors
+        .iter()
+        .flat_map(|all| all.tensors())
+        .filter(|(name, _)| !name.starts_with(TRAINING_PREFIX))
+    {
+        let (start, end) = tensor.data_offsets;
+        file.seek(SeekFrom::Start((header_end + start) as u64))?;
+        file.read_exact(&mut bytes[header_end + start..header_end + end])?;
+    }
+    Ok(bytes)
 }
 
 /// Whether the file at `path` begins as a model file does, be the rest damaged or not.

@@ -11,7 +11,7 @@ const PRECISION: f64 = 1e-4;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Calibration {
     measures: Vec<Sorted>,
-    /// If there are several, of Fisher's combination of their p-values.
+    /// If there are several, of −ln of the least of their p-values (Tippett, 1931), so that no measure hides what another finds.
     combined: Option<Sorted>,
 }
 
@@ -52,21 +52,21 @@ impl Calibration {
             Vec::from_iter((0..N).map(|measure| Sorted::new(rows.iter().map(|row| row[measure]))));
         // These rows are among those that they are ranked by, and must not count twice.
         let own = 1.0 / (rows.len() + 1) as f64;
-        let fisher = |row: &[f64; N]| {
+        let least = |row: &[f64; N]| {
             measures
                 .iter()
                 .zip(row)
                 .map(|(sorted, &figure)| -(sorted.tail(figure) - own).ln())
-                .sum()
+                .fold(0.0, f64::max)
         };
-        Self { combined: (N > 1).then(|| Sorted::new(rows.iter().map(fisher))), measures }
+        Self { combined: (N > 1).then(|| Sorted::new(rows.iter().map(least))), measures }
     }
 
     /// The chance that a fresh row from the training distribution is at least this odd.
     pub fn p_value(&self, row: &[f64]) -> f64 {
         let tails = self.measures.iter().zip(row).map(|(sorted, &figure)| sorted.tail(figure));
         match &self.combined {
-            Some(combined) => combined.tail(tails.map(|tail| -tail.ln()).sum()),
+            Some(combined) => combined.tail(-tails.fold(1.0, f64::min).ln()),
             None => tails.product(),
         }
     }

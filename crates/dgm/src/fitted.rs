@@ -104,10 +104,26 @@ impl Fitted {
         Self::from_bytes(&bytes).map_err(|problem| Error::file(path, problem))
     }
 
+    /// Like [`load`](Self::load) and then [`without_training_state`](Self::without_training_state), but several
+    /// times as quick.
+    pub fn load_for_use(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        match ModelFile::read_without_training(path) {
+            Err(dgm_core::Error::Io { cause, .. }) => Err(Error::file(path, cause)),
+            file => file
+                .map_err(Error::from)
+                .and_then(Self::from_file)
+                .map_err(|problem| Error::file(path, problem)),
+        }
+    }
+
     /// Reads the bytes of such a file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_file(ModelFile::from_bytes(bytes)?)
+    }
+
+    fn from_file(file: ModelFile) -> Result<Self> {
         let fault = |text: String| Error::Model(dgm_core::Error::ModelFile(text));
-        let file = ModelFile::from_bytes(bytes)?;
         if file.pipeline.is_null() {
             return Err(fault(format!(
                 "it holds a bare `{}` model, with no data schema; load it with its family's crate",

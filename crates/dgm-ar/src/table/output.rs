@@ -138,7 +138,11 @@ impl<'a, T: Real> Output<'a, T> {
     /// About −ln of the chance of so odd a cell. Unlike a log-density, it has no unit, and is near 0 for a usual one.
     pub fn surprise(&self, cell: Cell) -> f64 {
         self.with_chances(|chances| match cell {
-            Cell::Slot(slot) => (chances.iter().copied().fold(0.0, f64::max) / chances[slot]).ln(),
+            Cell::Slot(slot) => {
+                // However sure the network is, the data cannot show that a level is much rarer than once in all its rows.
+                let most = 10.0 * self.column.counts.iter().sum::<f64>();
+                (chances.iter().copied().fold(0.0, f64::max) / chances[slot]).min(most).ln()
+            }
             Cell::Number { low, width, .. } => {
                 let log_tail = |(index, chance): (usize, &f64)| {
                     let Component { location, scale, .. } = self.component(index);

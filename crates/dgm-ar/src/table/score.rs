@@ -97,7 +97,8 @@ impl<T: Real> Table<T> {
         Ok(all)
     }
 
-    /// How surprising each cell is, given all the others in its row: about −ln of the chance of so odd a value.
+    /// How surprising each cell is: about −ln of the chance of so odd a value given the others in its row, plus the same
+    /// by itself. The second term keeps a wild cell from shifting the blame to those that it makes look odd.
     pub fn surprises(&self, rows: ArrayView2<f64>) -> Result<Array2<f64>> {
         self.check(rows)?;
         let width = self.columns.len();
@@ -107,7 +108,7 @@ impl<T: Real> Table<T> {
             let mut surprises = Vec::from_iter(
                 rows.iter()
                     .zip(self.columns.iter().cycle())
-                    .map(|(&value, column)| novelty(column, value)),
+                    .map(|(&value, column)| novelty(column, value) + extremity(column, value)),
             );
             for member in &self.members {
                 let all = member.see(&self.columns, &cells);
@@ -168,16 +169,14 @@ impl<T: Real> Table<T> {
 
     fn oddness(&self, row: dgm_core::ndarray::ArrayView1<f64>, jointly: f64) -> Oddness {
         let cells = || self.columns.iter().zip(row);
-        let extremity = |(column, &value): (&Column, &f64)| match column.marginal.count(value) {
-            _ if value.is_nan() => 0.0,
-            Some(count) => (column.counts[0] / count.max(1) as f64).ln().max(0.0),
-            None => column.marginal.span(value).map_or(0.0, |span| span.extremity()),
-        };
         Oddness {
             jointly: (jointly
                 + cells().map(|(column, &value)| novelty(column, value).powi(2)).sum::<f64>())
             .sqrt(),
-            singly: cells().map(|cell| extremity(cell).powi(2)).sum::<f64>().sqrt(),
+            singly: cells()
+                .map(|(column, &value)| extremity(column, value).powi(2))
+                .sum::<f64>()
+                .sqrt(),
         }
     }
 }
@@ -188,5 +187,14 @@ fn novelty(column: &Column, value: f64) -> f64 {
         -LOG_UNSEEN
     } else {
         0.0
+    }
+}
+
+/// About −ln of the chance of so extreme or so rare a value, in its column by itself.
+fn extremity(column: &Column, value: f64) -> f64 {
+    match column.marginal.count(value) {
+        _ if value.is_nan() => 0.0,
+        Some(count) => (column.counts[0] / count.max(1) as f64).ln().max(0.0),
+        None => column.marginal.span(value).map_or(0.0, |span| span.extremity()),
     }
 }

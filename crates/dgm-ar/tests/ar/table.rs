@@ -67,13 +67,13 @@ fn masses_sum_to_one_and_samples_have_them() {
 fn a_density_beside_a_category_integrates_to_one_and_its_mean_is_the_guess() {
     let config = config(&rows(false), &[0, 2]);
     let steps =
-        Array2::from_shape_fn((3 * 8000, 1), |(row, _)| ((row / 3) as f64 - 4000.0) * 0.004);
-    let all = Array2::from_shape_fn((3 * 8000, 2), |(row, column)| {
+        Array2::from_shape_fn((3 * 40_000, 1), |(row, _)| ((row / 3) as f64 - 20_000.0) * 0.0008);
+    let all = Array2::from_shape_fn((3 * 40_000, 2), |(row, column)| {
         [(row % 3) as f64, steps[[row, 0]].sinh()][column]
     });
     let table = random(&config);
     assert_abs_diff_eq!(
-        probabilities(&table, &all).dot(&steps.column(0).cosh()) * 0.004,
+        probabilities(&table, &all).dot(&steps.column(0).cosh()) * 0.0008,
         1.0,
         epsilon = 3e-3
     );

@@ -190,20 +190,27 @@ pub fn bernoulli_log_prob<T: Real, V: Vector<T>>(
     width: usize,
     out: &mut [T],
 ) {
-    let (zero, ones) = (V::of(0.0), [T::one(); 16]);
+    let (zero, one, ones) = (V::of(0.0), V::of(1.0), [T::one(); 16]);
     for ((logits, x), out) in logits.chunks_exact(width).zip(x.chunks_exact(width)).zip(out) {
         let mut sum = zero;
-        for_each_span(
-            width,
-            V::LANES,
-            #[inline(always)]
-            |start, end| {
-                let (logit, x) = (V::load(&logits[start..end]), V::load(&x[start..end]));
-                // Grouped so that the large terms cancel exactly when the prediction is right.
-                let term = (x * logit - logit.at_least(zero)) - (zero - logit.abs()).exp().ln_1p();
-                sum = term.mul_add(V::load(&ones[..end - start]), sum);
-            },
-        );
+        // Σ ln(1 + e) is ln Π(1 + e), which takes one logarithm for a whole stretch. The product is kept less 1, so
+        // that tiny terms are not lost, and at most 64 factors of at most 2 cannot overflow.
+        for (logits, x) in logits.chunks(64 * V::LANES).zip(x.chunks(64 * V::LANES)) {
+            let mut excess = zero;
+            for_each_span(
+                logits.len(),
+                V::LANES,
+                #[inline(always)]
+                |start, end| {
+                    let (logit, x) = (V::load(&logits[start..end]), V::load(&x[start..end]));
+                    // Grouped so that the large terms cancel exactly when the prediction is right.
+                    sum = sum + (x * logit - logit.at_least(zero));
+                    let small = (zero - logit.abs()).exp() * V::load(&ones[..end - start]);
+                    excess = excess.mul_add(one + small, small);
+                },
+            );
+            sum = sum - excess.if_below(one, excess.at_most(one).ln_1p(), (one + excess).ln());
+        }
         *out = sum.sum();
     }
 }

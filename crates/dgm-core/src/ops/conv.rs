@@ -49,17 +49,26 @@ impl Convolution {
 
     fn reads(&self) -> &[usize] {
         self.reads.get_or_init(|| {
-            let ([height, width], [lines, columns]) = (self.size, self.output_size());
-            let (stride, mut reads) =
-                (self.window.stride(), vec![0; lines * columns * self.taps()]);
-            for (line, reads) in reads.chunks_exact_mut(columns * self.taps()).enumerate() {
-                for (column, reads) in reads.chunks_exact_mut(self.taps()).enumerate() {
-                    for (read, &[down, across]) in reads.iter_mut().zip(self.window.taps()) {
-                        let y = (line * stride).wrapping_add_signed(down);
-                        let x = (column * stride).wrapping_add_signed(across);
-                        let inside = y < height && x < width;
-                        *read = if inside { (y * width + x) * self.channels } else { NOWHERE };
-                    }
+            // An offset is the sum of a part for the line and a part for the column, and is nowhere if either is.
+            let [of_lines, of_columns] = [0, 1].map(|axis| {
+                let unit = self.channels * if axis == 0 { self.size[1] } else { 1 };
+                let offset = |(place, tap): (usize, &[isize; 2])| {
+                    let at = (place * self.window.stride()).wrapping_add_signed(tap[axis]);
+                    if at < self.size[axis] { at * unit } else { NOWHERE }
+                };
+                let places = (0..self.output_size()[axis])
+                    .flat_map(|place| self.window.taps().iter().map(move |tap| (place, tap)));
+                Vec::from_iter(places.map(offset))
+            });
+            let mut reads = Vec::with_capacity(self.output_size()[0] * of_columns.len());
+            for of_line in of_lines.chunks_exact(self.taps()) {
+                for of_column in of_columns.chunks_exact(self.taps()) {
+                    reads.extend(
+                        of_line
+                            .iter()
+                            .zip(of_column)
+                            .map(|(line, column)| line.saturating_add(*column)),
+                    );
                 }
             }
             reads

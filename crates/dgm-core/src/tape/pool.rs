@@ -51,12 +51,14 @@ impl<T> Storage<T> {
 }
 
 /// The size class of `len`, and its capacity. There are four classes to an octave.
+#[inline]
 fn size_class(len: usize) -> (usize, usize) {
     let len = len.max(64) - 1;
     let shift = len.ilog2() as usize - 2;
     (4 * shift + (len >> shift), ((len >> shift) + 1) << shift)
 }
 
+#[inline]
 fn own_pool() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static INDEX: usize = THREADS.fetch_add(1, Ordering::Relaxed) % POOLS);

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 const MAX_RANK: usize = 6;
 
 /// The length of each axis of an array, of which there are at most six.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Eq)]
 pub struct Shape {
     lengths: [usize; MAX_RANK],
     rank: usize,
@@ -17,11 +17,13 @@ impl Shape {
     pub const MAX_RANK: usize = MAX_RANK;
 
     /// How many elements an array of this shape has.
+    #[inline]
     pub fn size(&self) -> usize {
         self.iter().product()
     }
 
     /// This shape with another length on one axis.
+    #[inline]
     pub fn with(mut self, axis: usize, length: usize) -> Self {
         self[axis] = length;
         self
@@ -33,6 +35,7 @@ impl Shape {
     }
 
     /// `[outer, length, inner]`: the sizes before, along and after `axis`.
+    #[inline]
     pub(crate) fn around(&self, axis: usize) -> [usize; 3] {
         assert!(axis < self.rank, "shape {self:?} has no axis {axis}");
         [self[..axis].iter().product(), self[axis], self[axis + 1..].iter().product()]
@@ -51,7 +54,20 @@ impl Shape {
     }
 }
 
+/// Without a call to `memcmp`, which shows in the time to score one row.
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.lengths
+            .iter()
+            .zip(&other.lengths)
+            .fold(self.rank ^ other.rank, |bits, (a, b)| bits | a ^ b)
+            == 0
+    }
+}
+
 impl FromIterator<usize> for Shape {
+    #[inline]
     fn from_iter<I: IntoIterator<Item = usize>>(lengths: I) -> Self {
         let mut shape = Self { lengths: [0; MAX_RANK], rank: 0 };
         for length in lengths {
@@ -64,12 +80,14 @@ impl FromIterator<usize> for Shape {
 }
 
 impl From<&[usize]> for Shape {
+    #[inline]
     fn from(lengths: &[usize]) -> Self {
         lengths.iter().copied().collect()
     }
 }
 
 impl<const N: usize> From<[usize; N]> for Shape {
+    #[inline]
     fn from(lengths: [usize; N]) -> Self {
         lengths.into_iter().collect()
     }
@@ -78,12 +96,14 @@ impl<const N: usize> From<[usize; N]> for Shape {
 impl Deref for Shape {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
         &self.lengths[..self.rank]
     }
 }
 
 impl DerefMut for Shape {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [usize] {
         &mut self.lengths[..self.rank]
     }

@@ -76,3 +76,15 @@ fn the_closed_form_kl_matches_monte_carlo() {
         epsilon = 0.02
     );
 }
+
+#[test]
+fn a_wide_row_of_bits_keeps_its_precision_whether_it_is_sure_or_not() {
+    for (logit, each) in
+        [(0.0, -std::f64::consts::LN_2), (20.0, -(-20_f64).exp()), (-3.0, -3_f64.exp().ln_1p())]
+    {
+        let found = dgm_core::Var::<f32>::full([1, 3001], logit)
+            .bernoulli_log_prob(&dgm_core::Var::full([1, 3001], 1.0))
+            .item();
+        assert!((found / (3001.0 * each) - 1.0).abs() < 1e-5, "{logit}: {found}");
+    }
+}
