@@ -21,7 +21,8 @@ pub struct Workload {
     pub step: Box<dyn FnMut() + Send>,
 }
 
-type Builder = fn(&mut Rng) -> Result<Workload>;
+/// Makes a workload.
+pub type Builder = fn(&mut Rng) -> Result<Workload>;
 
 /// The workloads that are training steps.
 pub const TRAINING: &[(&str, Builder)] = &[

@@ -1,10 +1,11 @@
 //! `cargo xtask bench-all`.
 
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use dgm::core::{Rng, kernels};
-use rayon::ThreadPoolBuilder;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::json;
 
 use crate::peers::Peers;
@@ -43,6 +44,33 @@ pub fn median_seconds(seconds: f64, mut step: impl FnMut()) -> f64 {
     times[times.len() / 2]
 }
 
+#[derive(serde::Deserialize)]
+struct Measured {
+    params: usize,
+    ms: f64,
+    /// Only Linux tells.
+    peak_rss_mb: Option<u64>,
+}
+
+fn measure(build: workloads::Builder, pool: &ThreadPool) -> Result<Measured> {
+    let workloads::Workload { params, step } = build(&mut Rng::seeded(0))?;
+    let ms = 1e3 * pool.install(|| median_seconds(1.5, step));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kilobytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+    let peak_rss_mb = kilobytes
+        .and_then(|text| text.parse::<u64>().ok())
+        .map(|kilobytes| kilobytes.div_ceil(1024));
+    Ok(Measured { params, ms, peak_rss_mb })
+}
+
+/// In a process of its own, as each peer is, so that the peak memory is that workload's.
+fn measure_apart(name: &str, threads: usize) -> Result<Measured> {
+    let arguments = ["bench-all", "--json", "--threads", &threads.to_string(), name];
+    let output = Command::new(std::env::current_exe()?).args(arguments).output()?;
+    ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
 fn geometric_mean(values: &[f64]) -> f64 {
     (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
 }
@@ -64,14 +92,19 @@ pub fn run(args: &Args) -> Result<()> {
     for (name, build) in all().filter(|(name, _)| wanted(name)) {
         let theirs =
             peers.as_ref().map(|peers| peers.time(name, threads)).transpose()?.unwrap_or_default();
-        let workloads::Workload { params, step } = build(&mut Rng::seeded(0))?;
+        let ours = if args.names.len() == 1 {
+            measure(*build, &pool)?
+        } else {
+            measure_apart(name, threads)?
+        };
+        let Measured { params, ms, peak_rss_mb } = ours;
         ensure!(
             theirs.iter().all(|peer| peer.params == params),
             "{name}: the peers' model has another size"
         );
-        let ms = 1e3 * pool.install(|| median_seconds(1.5, step));
-        let mut row = json!({"name": name, "threads": threads, "params": params, "ms": ms});
-        let mut line = format!("{name:16} {params:>9} parameters {ms:>9.3} ms");
+        let mut row = json!({"name": name, "threads": threads, "params": params, "ms": ms, "peak_rss_mb": peak_rss_mb});
+        let memory = peak_rss_mb.map_or(String::new(), |megabytes| format!(" {megabytes:>4} MB"));
+        let mut line = format!("{name:16} {params:>9} parameters {ms:>9.3} ms{memory}");
         if let Some(fastest) = theirs.iter().map(|peer| peer.ms).reduce(f64::min) {
             let times: Vec<_> =
                 theirs.iter().map(|peer| format!("{} {:.3}", peer.engine, peer.ms)).collect();

@@ -33,6 +33,9 @@ fn config(facts: &Facts) -> TableConfig {
         2500..8000 => config.hidden(128).members(6).folds(20).components(4).bins(bins).dropout(0.1),
         _ => config.hidden(192).folds(20).bins(bins),
     };
+    // Every member pays for every column, so a wide table gets fewer.
+    let members = (config.members * 100 / facts.width).max(2).min(config.members);
+    let config = config.members(members);
     // Each order takes a pass for each column. A large table must be quick to score.
     let work_of_a_row = if facts.rows > 100_000 { 4_000_000 } else { 24_000_000 };
     let orders = (work_of_a_row / (facts.width * trunk(&config))).min(12) / config.members;
