@@ -122,8 +122,8 @@ fn na_is_a_country_unless_the_file_shows_it_to_be_a_gap() {
 
 #[test]
 fn identifiers_are_recognised_and_not_kept() {
-    let file = lines(30_000, |row| {
-        format!("{},Person {row},{},{}", row + 1, row * 7919 % 30_011, row * 7919 % 30_011)
+    let file = lines(300_000, |row| {
+        format!("{},Person {row},{},{}", row + 1, row * 7919 % 300_007, row * 7919 % 300_007)
     });
     let data = read(&format!(",name,order_id,amount\n{file}"));
     assert_eq!(types(&data), "id 0, id 0, id 0, integer 0");
