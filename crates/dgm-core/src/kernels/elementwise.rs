@@ -49,7 +49,7 @@ macro_rules! with_activation {
         match $activation {
             Activation::Identity => $each!(x => x),
             Activation::Relu => $each!(x => x.at_least(zero)),
-            Activation::LeakyRelu => $each!(x => x.if_below(zero, x * V::of(Activation::LEAK), x)),
+            Activation::LeakyRelu => $each!(x => x.at_least(x * V::of(Activation::LEAK))),
             Activation::Elu => $each!(x => x.if_below(zero, x.exp_m1(), x)),
             Activation::Softplus => $each!(x => math::softplus(x)),
             Activation::Tanh => $each!(x => math::tanh(x)),

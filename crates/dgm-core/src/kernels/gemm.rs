@@ -9,19 +9,18 @@ use crate::{Activation, Real, Var, parallel};
 
 /// A product is split until its parts have at most this many multiply-adds.
 const GRAIN: usize = 3 << 19;
-/// Columns are split at multiples of the widest panel, and rows at multiples of the tile height.
-const COLUMN_UNIT: usize = 64;
+/// Columns are split at multiples of a packed block, and rows at multiples of the tile height.
+pub(super) const COLUMN_UNIT: usize = 64;
 pub(super) const TILE_ROWS: usize = 6;
 /// Each part packs its own copy of `b`, which is worth it only for this many rows or more.
-const MIN_ROWS: usize = 96;
+const MIN_ROWS: usize = 256;
 
-/// Rows are split until their part of `a` has about this many values, and so stays in the
-/// second-level cache while every panel of `b` passes by.
-const BLOCK: usize = 1 << 16;
-/// A transposed `a` deeper than this is copied first, as its strides would defeat that cache.
+/// A transposed `a` deeper than this is copied first, as its strides would defeat the cache.
 const MAX_STRIDED_DEPTH: usize = 256;
 /// So is one with no more than this share of non-zero elements, so that its zeros can be skipped.
 const MAX_STRIDED_DENSITY: f32 = 0.3;
+/// A copy has at most this many values, or else is left to the parts.
+const MAX_COPIED: usize = 1 << 20;
 /// A product is examined for zeros if it is at least this large along each of m, k and n.
 const MIN_SPARSE: [usize; 3] = [16, 48, 48];
 
@@ -114,7 +113,8 @@ impl<'a, T: Real> Gemm<'a, T> {
             Some(Masked::B(stairs)) => Some(stairs.first_reader()),
             Some(_) => return false,
         };
-        let (Some(b), (1, 1..=GRAIN)) = (self.b.as_slice(), (c.nrows(), self.b.len())) else {
+        let (1, 1..=GRAIN) = (c.nrows(), self.b.len()) else { return false };
+        let (Some(a), Some(b)) = (self.a.as_slice(), self.b.as_slice()) else {
             return false;
         };
         let out = c.as_slice_mut().expect("a contiguous row");
@@ -123,7 +123,7 @@ impl<'a, T: Real> Gemm<'a, T> {
             None if self.accumulate => {}
             None => out.fill(T::zero()),
         }
-        T::kernels().add_row_product(self.a.row(0), b, first_reader, out);
+        T::kernels().add_row_product(a, b, first_reader, out);
         T::kernels().activate(self.activation, c);
         true
     }
@@ -153,10 +153,8 @@ impl<'a, T: Real> Gemm<'a, T> {
         let large = m * n * k > GRAIN;
         let transposed = self.a.strides()[0] == 1 && self.a.strides()[1] != 1;
         let strided = transposed && (k > MAX_STRIDED_DEPTH || self.density <= MAX_STRIDED_DENSITY);
-        if large
-            && m >= 2 * MIN_ROWS
-            && (n <= COLUMN_UNIT || m * k > 2 * BLOCK || m > 4 * n.max(MIN_ROWS))
-        {
+        let tall = m >= 2 * MIN_ROWS && (m > 4 * n || strided && m * k > MAX_COPIED);
+        if large && tall {
             let at = (m / 2).next_multiple_of(TILE_ROWS);
             let ((a0, a1), (mut c0, mut c1)) =
                 (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
@@ -165,7 +163,7 @@ impl<'a, T: Real> Gemm<'a, T> {
             parallel::join(&mut || upper.divide(c0.view_mut()), &mut || {
                 lower.divide(c1.view_mut())
             });
-        } else if large && strided && n > 2 * COLUMN_UNIT && m * k <= 16 * BLOCK {
+        } else if large && strided && n > 2 * COLUMN_UNIT && m * k <= MAX_COPIED {
             let a = Var::filled_by([m, k], |out| T::kernels().compact(self.a, out));
             let Self { b, bias, accumulate, density, activation, mask, origin, .. } = self;
             Gemm {

@@ -1,7 +1,5 @@
 //! The product of one row and a matrix, which is what scoring one row costs.
 
-use ndarray::ArrayView1;
-
 use super::vector::Vector;
 use crate::Real;
 
@@ -12,43 +10,44 @@ const STRETCH: usize = 256;
 /// `first_reader`, row i of B is masked before column `first_reader[i]`.
 #[inline(always)]
 pub fn add_row_product<T: Real, V: Vector<T>>(
-    a: ArrayView1<T>,
+    a: &[T],
     b: &[T],
     first_reader: Option<&[usize]>,
     out: &mut [T],
 ) {
-    let (mut listed, width) = ([0_u8; STRETCH + 1], out.len());
-    for top in (0..a.len()).step_by(STRETCH) {
+    let (mut listed, width) = ([0_u8; STRETCH], out.len());
+    for (top, a) in (0..).step_by(STRETCH).zip(a.chunks(STRETCH)) {
         let mut count = 0;
-        for offset in 0..STRETCH.min(a.len() - top) {
-            listed[count] = offset as u8;
-            count += usize::from(a[top + offset] != T::zero());
+        for (offset, value) in a.iter().enumerate() {
+            listed[count % STRETCH] = offset as u8;
+            count += usize::from(*value != T::zero());
         }
-        let rows = Rows { a, b, first_reader, width, top, listed: &listed[..count] };
+        let first_reader = first_reader.map(|first| &first[top..]);
+        let rows = Rows { a, b: &b[top * width..], first_reader, width, listed: &listed[..count] };
         let mut left = 0;
         while left < width {
             left += match (width - left).div_ceil(V::LANES) {
                 1 => rows.add::<V, 1>(left, out),
                 2 => rows.add::<V, 2>(left, out),
                 3 => rows.add::<V, 3>(left, out),
-                4..8 => rows.add::<V, 4>(left, out),
-                _ => rows.add::<V, 8>(left, out),
+                // Narrow spans waste less where a mask's edge crosses them.
+                8.. if first_reader.is_none() => rows.add::<V, 8>(left, out),
+                _ => rows.add::<V, 4>(left, out),
             };
         }
     }
 }
 
-/// The rows of B at `top` plus each listed offset.
-struct Rows<'a, 'b, T> {
-    a: ArrayView1<'b, T>,
+/// The listed rows of B.
+struct Rows<'a, T> {
+    a: &'a [T],
     b: &'a [T],
     first_reader: Option<&'a [usize]>,
     width: usize,
-    top: usize,
     listed: &'a [u8],
 }
 
-impl<T: Real> Rows<'_, '_, T> {
+impl<T: Real> Rows<'_, T> {
     /// Adds `W` vectors of columns from `left` on, and returns how many columns that is.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)] // Indexed loops over constants unroll into registers.
@@ -59,25 +58,29 @@ impl<T: Real> Rows<'_, '_, T> {
         for j in 0..W {
             sums[j] = V::load(&out[left + j * V::LANES..]);
         }
-        for &offset in self.listed {
-            let row = self.top + usize::from(offset);
+        for row in self.listed.iter().map(|&row| usize::from(row)) {
+            let (factor, start) = (V::splat(self.a[row]), row * self.width + left);
             let hidden = self.first_reader.map_or(0, |first| first[row].saturating_sub(left));
-            if hidden >= span {
-                break;
+            macro_rules! add_masked {
+                ($weights:expr) => {{
+                    let edge = V::of(f64::from(hidden as u8)) - lanes;
+                    for j in 0..W {
+                        let stored = V::load(&$weights[j * V::LANES..]);
+                        let live = V::of((j * V::LANES) as f64).if_below(edge, zero, stored);
+                        sums[j] = factor.mul_add(live, sums[j]);
+                    }
+                }};
             }
             // Lanes past the row's end read the next row, and are never stored.
-            let (factor, weights) = (V::splat(self.a[row]), &self.b[row * self.width + left..]);
-            if hidden == 0 && weights.len() >= span {
-                for j in 0..W {
-                    sums[j] = factor.mul_add(V::load(&weights[j * V::LANES..]), sums[j]);
+            match self.b.get(start..start + span) {
+                Some(weights) if hidden == 0 => {
+                    for j in 0..W {
+                        sums[j] = factor.mul_add(V::load(&weights[j * V::LANES..]), sums[j]);
+                    }
                 }
-            } else {
-                let edge = V::of(f64::from(hidden as u8)) - lanes;
-                for j in 0..W {
-                    let stored = V::load(&weights[j * V::LANES..]);
-                    let live = V::of((j * V::LANES) as f64).if_below(edge, zero, stored);
-                    sums[j] = factor.mul_add(live, sums[j]);
-                }
+                _ if hidden >= span => break,
+                Some(weights) => add_masked!(weights),
+                None => add_masked!(self.b[start..]),
             }
         }
         for j in 0..W {

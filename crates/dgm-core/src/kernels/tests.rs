@@ -196,7 +196,7 @@ proptest! {
         let (expected, poisoned) = (product(a.view(), (&b * &mask).view()) + 1.0, &b / &mask);
         for set in available() {
             let mut out = vec![1.0; n];
-            set.add_row_product(a.row(0), poisoned.as_slice().unwrap(), masked.then_some(stairs.first_reader()), &mut out);
+            set.add_row_product(a.as_slice().unwrap(), poisoned.as_slice().unwrap(), masked.then_some(stairs.first_reader()), &mut out);
             agree(set.name(), &widened(out), expected.as_slice().unwrap(), 1e-4)?;
         }
     }

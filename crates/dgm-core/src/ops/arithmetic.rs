@@ -15,10 +15,17 @@ impl<T: Real> Var<T> {
         })
     }
 
+    #[inline]
     fn broadcast_with<'a>(&'a self, op: &str, other: &'a Self) -> [Cow<'a, Self>; 2] {
+        if self.shape() == other.shape() {
+            return [Cow::Borrowed(self), Cow::Borrowed(other)];
+        }
+        self.broadcast_unequal(op, other)
+    }
+
+    fn broadcast_unequal<'a>(&'a self, op: &str, other: &'a Self) -> [Cow<'a, Self>; 2] {
         let (a, b) = (self.shape(), other.shape());
-        let shape = if a == b { Some(a) } else { a.broadcast(b) };
-        let shape = shape.unwrap_or_else(|| panic!("{op}: shapes {a:?} and {b:?}"));
+        let shape = a.broadcast(b).unwrap_or_else(|| panic!("{op}: shapes {a:?} and {b:?}"));
         [self, other].map(|var| match var.shape() == shape {
             true => Cow::Borrowed(var),
             false => Cow::Owned(var.broadcast_to(shape)),

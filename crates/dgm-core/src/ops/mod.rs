@@ -31,7 +31,11 @@ impl<T: Real> Var<T> {
         [unit, cost]: [usize; 2],
         fill: impl Fn(usize, &mut [T]) + Sync,
     ) -> Self {
-        Self::fill_pieces(shape.into(), [unit, cost], &fill)
+        let shape = shape.into();
+        if (1..=GRAIN).contains(&shape.size().saturating_mul(cost.max(1))) {
+            return Self::filled_by(shape, |out| fill(0, out));
+        }
+        Self::fill_pieces(shape, [unit, cost], &fill)
     }
 
     fn fill_pieces(

@@ -13,7 +13,7 @@ mod x86;
 
 use std::sync::OnceLock;
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
+use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
@@ -83,7 +83,7 @@ kernels! {
     bits::add_bit_product(x: &[T], width: usize, panels: &[T], sums: &mut [T]) -> bool;
     gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
     gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
-    single_row::add_row_product(a: ArrayView1<T>, b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
+    single_row::add_row_product(a: &[T], b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
     prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);
     prefix::prefix_backward(inputs: Prefix<T>, gradient: &[T], sums: PrefixGradients<T>);
     random::uniform(key: u64, draw: u32, out: &mut [T]);

@@ -1,17 +1,17 @@
 //! The tuned matrix product on one thread.
 //!
-//! A panel of B, a few vectors wide, is packed so that it streams from cache. A tile of C, six rows
-//! of that panel, stays in registers while elements of A are broadcast from where they lie.
+//! A block of B is packed into panels, each a few vectors wide, that stream from cache. A tile of C,
+//! six rows of one panel, stays in registers while elements of A are broadcast from where they lie.
+//! Those six rows of A meet every panel of the block before the next six are read.
 
 use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use crate::Var;
 use crate::kernels::Gemm;
-use crate::kernels::gemm::TILE_ROWS;
+use crate::kernels::gemm::{COLUMN_UNIT, TILE_ROWS};
 use crate::kernels::vector::{Vector, for_each_span};
 
 /// The most rows of B in one packed panel.
@@ -29,9 +29,6 @@ pub trait Tiled: Vector<f32> {
 
     /// A bit for each lane that is not zero.
     fn nonzero_lanes(self) -> u64;
-
-    /// `[a0, b0, a1, b1, …]`, in two halves.
-    fn interleave(self, other: Self) -> (Self, Self);
 }
 
 /// A matrix as the inner loops see it.
@@ -70,18 +67,19 @@ impl Strided {
 #[derive(Clone, Copy)]
 struct Panel {
     a: Strided,
-    /// Its rows are contiguous, and readable to the end of their last vector.
-    b: Strided,
+    /// The packed panel: contiguous rows of whole vectors.
+    packed: *mut f32,
+    /// Where the first tile reads B, as contiguous rows. It packs them as it goes, which hides the
+    /// cost of that behind its arithmetic.
+    source: Strided,
     c: *mut f32,
     c_stride: isize,
     /// Contiguous rows: C itself, or a bias with a row stride of zero.
     start: Option<Strided>,
-    /// What the next panel will be packed from, as rows of memory, and whether those are its
-    /// columns. Each of the first tiles fetches a share while it computes. It need not be readable.
-    upcoming: Strided,
-    transposed: bool,
     depth: usize,
     width: usize,
+    /// The rows of C that are not masked.
+    rows: usize,
 }
 
 #[inline(always)]
@@ -96,65 +94,95 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
     let (a, b) = (Strided::of(&product.a), Strided::of(&product.b));
     let (c_stride, c) = (c.strides()[0], c.as_mut_ptr());
     let full_width = V::TILE_VECTORS * V::LANES;
-    let mut scratch = Var::<f32>::scratch([MAX_DEPTH.min(k), full_width]);
+    // The spare line keeps the panels from sharing cache sets.
+    let room = MAX_DEPTH.min(k) * full_width + LINE;
+    let mut scratch = Var::<f32>::scratch([COLUMN_UNIT / full_width, room]);
     let scratch = scratch.values_mut();
+    let unused =
+        Panel { a, packed: c, source: b, c, c_stride, start: None, depth: 0, width: 0, rows: 0 };
 
-    for left in (0..n).step_by(full_width) {
-        let columns = left..n.min(left + full_width);
-        let (live, rows) = (product.live_depth(&columns), product.live_rows(&columns));
-        let (width, padded) = (columns.len(), columns.len().next_multiple_of(V::LANES));
+    for first in (0..n).step_by(COLUMN_UNIT) {
+        let block = first..n.min(first + COLUMN_UNIT);
+        let (live, rows) = (product.live_depth(&block), product.live_rows(&block));
         let passes = live.len().div_ceil(MAX_DEPTH).max(1);
         let pass_depth = live.len().div_ceil(passes).next_multiple_of(V::LANES);
-        let c = c.wrapping_add(left);
         for pass in 0..passes {
-            let top = live.start + pass * pass_depth;
-            let depth = pass_depth.min(live.end.saturating_sub(top));
-            let next = if pass + 1 < passes {
-                b.from(top + depth, left)
-            } else {
-                b.from(live.start, left + full_width)
+            let pass_top = live.start + pass * pass_depth;
+            let mut panels = [unused; COLUMN_UNIT / LINE];
+            let panels = &mut panels[..block.len().div_ceil(full_width)];
+            for (index, (panel, packed)) in
+                panels.iter_mut().zip(scratch.chunks_exact_mut(room)).enumerate()
+            {
+                let left = first + index * full_width;
+                let columns = left..n.min(left + full_width);
+                let (live, rows) = (product.live_depth(&columns), product.live_rows(&columns));
+                let (width, padded) = (columns.len(), columns.len().next_multiple_of(V::LANES));
+                let top = pass_top.max(live.start).min(k);
+                let depth = live.end.min(pass_top + pass_depth).saturating_sub(top);
+                let (packed, mut source) = (&mut packed[..depth * padded], b.from(top, left));
+                let is_ready = b.column == 1 && width == padded && !product.masks_b();
+                if !is_ready {
+                    // SAFETY: these rows and columns lie within B.
+                    unsafe { pack::<V>(source, depth, width, packed) };
+                    product.mask_panel(packed, padded, [top, left]);
+                }
+                let packed = packed.as_mut_ptr();
+                if !is_ready {
+                    source = Strided { first: packed, row: padded as isize, column: 1 };
+                }
+                let c = c.wrapping_add(left);
+                let start = if pass > 0 || product.accumulate {
+                    Some(Strided { first: c, row: c_stride, column: 1 })
+                } else {
+                    let repeated = |bias: &[f32]| Strided { first: &bias[left], row: 0, column: 1 };
+                    product.bias.map(repeated)
+                };
+                let a = a.from(0, top);
+                *panel = Panel { a, packed, source, c, c_stride, start, depth, width, rows };
+            }
+            let upcoming = match pass + 1 < passes {
+                true => b.from(pass_top + pass_depth, first),
+                false => b.from(live.start, first + COLUMN_UNIT),
             };
-            let (transposed, upcoming) = (b.column != 1, next.in_memory_order());
-            let in_place = b.column == 1
-                && width == padded
-                && !product.masks_b()
-                && (rows <= TILE_ROWS || b.row == width as isize);
-            let b = if in_place {
-                b.from(top, left)
-            } else {
-                let packed = &mut scratch[..depth * padded];
-                // SAFETY: these rows and columns lie within B.
-                unsafe { pack::<V>(b.from(top, left), depth, width, packed) };
-                product.mask_panel(packed, padded, [top, left]);
-                Strided { first: packed.as_ptr(), row: padded as isize, column: 1 }
-            };
-            let start = if pass > 0 || product.accumulate {
-                Some(Strided { first: c, row: c_stride, column: 1 })
-            } else {
-                product.bias.map(|bias| Strided { first: bias[left..].as_ptr(), row: 0, column: 1 })
-            };
-            let panel = Panel {
-                a: a.from(0, top),
-                b,
-                c,
-                c_stride,
-                start,
-                upcoming,
-                transposed,
-                depth,
-                width,
-            };
-            // SAFETY: the panel lies within the views checked above, and `b` is as its field says.
+            // SAFETY: the panels lie within the views checked above, and are as their fields say.
+            unsafe { run::<V>(panels, rows, upcoming) };
+        }
+    }
+}
+
+/// Computes the first `rows` rows of each panel. The first few tiles each fetch a strip of
+/// `upcoming`, the next block of B, which need not be readable.
+///
+/// # Safety
+/// Those rows must lie within A and C.
+#[inline(always)]
+unsafe fn run<V: Tiled>(panels: &[Panel], rows: usize, upcoming: Strided) {
+    let (mut top, mut fetched) = (0, 0);
+    while top < rows {
+        // A last tile of one or two rows would wait on its own results, so it takes a share of the
+        // one before.
+        let height = match rows - top {
+            left @ ..=TILE_ROWS => left,
+            7 | 8 => 4,
+            _ => TILE_ROWS,
+        };
+        for panel in panels {
+            if top >= panel.rows {
+                continue;
+            }
+            let strip = (fetched < COLUMN_UNIT).then(|| upcoming.from(0, fetched));
+            fetched += LINE;
             unsafe {
-                match padded / V::LANES {
-                    1 => panel.run::<V, 1>(0..rows),
-                    2 => panel.run::<V, 2>(0..rows),
-                    3 if V::TILE_VECTORS > 2 => panel.run::<V, 3>(0..rows),
-                    4 if V::TILE_VECTORS > 2 => panel.run::<V, 4>(0..rows),
+                match panel.width.div_ceil(V::LANES) {
+                    1 => panel.tile_of::<V, 1>(height, top, strip),
+                    2 => panel.tile_of::<V, 2>(height, top, strip),
+                    3 if V::TILE_VECTORS > 2 => panel.tile_of::<V, 3>(height, top, strip),
+                    4 if V::TILE_VECTORS > 2 => panel.tile_of::<V, 4>(height, top, strip),
                     _ => unreachable!("a panel is at most a tile wide"),
                 }
             }
         }
+        top += height;
     }
 }
 
@@ -165,15 +193,17 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
 #[inline(always)]
 pub unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mut [f32]) {
     let padded = width.next_multiple_of(V::LANES);
+    assert!(packed.len() == depth * padded);
     if b.column == 1 || width == 1 {
         for (row, out) in packed.chunks_exact_mut(padded).enumerate() {
-            let row = unsafe { from_raw_parts(b.from(row, 0).first, width) };
+            let (from, out) = (b.from(row, 0).first, out.as_mut_ptr());
             for_each_span(
                 width,
                 V::LANES,
                 #[inline(always)]
                 |start, end| {
-                    V::load(&row[start..end]).store(&mut out[start..start + V::LANES]);
+                    let values = V::load(unsafe { from_raw_parts(from.add(start), end - start) });
+                    values.store(unsafe { from_raw_parts_mut(out.add(start), V::LANES) });
                 },
             );
         }
@@ -188,7 +218,7 @@ pub unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mu
                     V::LANES,
                     #[inline(always)]
                     |top, bottom| {
-                        let out = &mut packed[top * padded + left..];
+                        let out = packed[top * padded + left..].as_mut_ptr();
                         let b = b.from(top, left);
                         V::transpose(
                             #[inline(always)]
@@ -201,7 +231,9 @@ pub unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mu
                             #[inline(always)]
                             |row, vector| {
                                 if row < bottom - top {
-                                    vector.store(&mut out[row * padded..][..V::LANES]);
+                                    vector.store(unsafe {
+                                        from_raw_parts_mut(out.add(row * padded), V::LANES)
+                                    });
                                 }
                             },
                         );
@@ -220,37 +252,35 @@ pub unsafe fn pack<V: Tiled>(b: Strided, depth: usize, width: usize, packed: &mu
 
 impl Panel {
     /// # Safety
-    /// `rows` must lie within A and C, and the panel must be `W` vectors wide.
+    /// As for `tile`.
     #[inline(always)]
-    unsafe fn run<V: Tiled, const W: usize>(self, rows: Range<usize>) {
-        let mut row = rows.start;
-        while row < rows.end {
-            // A last tile of one or two rows would wait on its own results, so it takes a share of
-            // the one before.
-            let height = match rows.end - row {
-                left @ ..=TILE_ROWS => left,
-                7 | 8 => 4,
-                _ => TILE_ROWS,
-            };
-            unsafe {
-                match height {
-                    1 => self.tile::<V, 1, W>(row),
-                    2 => self.tile::<V, 2, W>(row),
-                    3 => self.tile::<V, 3, W>(row),
-                    4 => self.tile::<V, 4, W>(row),
-                    5 => self.tile::<V, 5, W>(row),
-                    _ => self.tile::<V, TILE_ROWS, W>(row),
-                }
+    unsafe fn tile_of<V: Tiled, const W: usize>(
+        &self,
+        height: usize,
+        top: usize,
+        strip: Option<Strided>,
+    ) {
+        unsafe {
+            match height {
+                1 => self.tile::<V, 1, W>(top, strip),
+                2 => self.tile::<V, 2, W>(top, strip),
+                3 => self.tile::<V, 3, W>(top, strip),
+                4 => self.tile::<V, 4, W>(top, strip),
+                5 => self.tile::<V, 5, W>(top, strip),
+                _ => self.tile::<V, TILE_ROWS, W>(top, strip),
             }
-            row += height;
         }
     }
 
     /// # Safety
-    /// As for `run`, with the `H` rows from `top`.
+    /// The `H` rows from `top` must lie within A and C, and the panel must be `W` vectors wide.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)] // Indexed loops over constants unroll into registers.
-    unsafe fn tile<V: Tiled, const H: usize, const W: usize>(self, top: usize) {
+    unsafe fn tile<V: Tiled, const H: usize, const W: usize>(
+        &self,
+        top: usize,
+        strip: Option<Strided>,
+    ) {
         let last = self.width - (W - 1) * V::LANES;
         let mut sums = [[V::of(0.0); W]; H];
         if let Some(start) = self.start {
@@ -263,7 +293,6 @@ impl Panel {
                 }
             }
         }
-        let (mut a, mut b) = (self.a.from(top, 0), self.b);
         for i in 0..H {
             for j in 0..(W * V::LANES).div_ceil(LINE) {
                 Strided { first: self.c, row: self.c_stride, column: 1 }
@@ -271,38 +300,66 @@ impl Panel {
                     .prefetch();
             }
         }
+        // One row of B, at `$b`, against one column of A, whose element i is at `$a`.
         macro_rules! step {
-            () => {
+            ($b:expr, |$i:ident| $a:expr) => {{
                 let mut row = [V::of(0.0); W];
                 for j in 0..W {
-                    row[j] =
-                        V::load(unsafe { from_raw_parts(b.first.add(j * V::LANES), V::LANES) });
+                    row[j] = V::load(unsafe { from_raw_parts($b.add(j * V::LANES), V::LANES) });
                 }
-                for i in 0..H {
-                    let factor = V::splat(unsafe { *a.from(i, 0).first });
+                for $i in 0..H {
+                    let factor = V::splat(unsafe { *$a });
                     for j in 0..W {
-                        sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                        sums[$i][j] = factor.mul_add(row[j], sums[$i][j]);
                     }
                 }
-                (a, b) = (a.from(0, 1), b.from(1, 0));
+                row
+            }};
+        }
+        let (Panel { packed, depth, .. }, a) = (*self, self.a.from(top, 0));
+        let (width, mut done) = (W * V::LANES, 0);
+        let packed = |step: usize| packed.wrapping_add(step * width);
+        // With a stride of 1 along either axis of A, every address is a register plus a constant.
+        macro_rules! in_fours {
+            (|$i:ident, $step:ident| $a:expr) => {
+                for four in 0..depth / 4 {
+                    for within in 0..4 {
+                        let $step = 4 * four + within;
+                        step!(packed($step), |$i| $a);
+                    }
+                }
+                done = depth / 4 * 4;
             };
         }
-        let share = LINE * (top / TILE_ROWS);
-        if share < V::TILE_VECTORS * V::LANES {
-            // Each `LINE` steps fetch a square of the next panel, one cache line a step.
-            let (upcoming, next_square) = match self.transposed {
-                true => (self.upcoming.from(share, 0), LINE as isize),
-                false => (self.upcoming.from(0, share), LINE as isize * self.upcoming.row),
+        if top == 0 || strip.is_some() {
+            let b = if top == 0 {
+                self.source
+            } else {
+                Strided { first: self.packed, row: width as isize, column: 1 }
             };
-            for step in 0..self.depth {
-                let first = upcoming.first.wrapping_offset((step / LINE) as isize * next_square);
-                Strided { first, ..upcoming }.from(step % LINE, 0).prefetch();
-                step!();
+            let strip = strip.unwrap_or(b);
+            while done < depth {
+                // Each `LINE` steps fetch a square of the strip, one cache line a step.
+                let mut ahead = strip.from(done, 0).in_memory_order();
+                for step in done..depth.min(done + LINE) {
+                    ahead.prefetch();
+                    ahead = ahead.from(1, 0);
+                    let row = step!(b.from(step, 0).first, |i| a.from(i, step).first);
+                    for j in 0..W {
+                        row[j].store(unsafe {
+                            from_raw_parts_mut(packed(step).add(j * V::LANES), V::LANES)
+                        });
+                    }
+                }
+                done += LINE;
             }
-        } else {
-            for _ in 0..self.depth {
-                step!();
-            }
+        } else if a.column == 1 {
+            in_fours!(|i, step| a.from(i, 0).first.add(step));
+        } else if a.row == 1 {
+            in_fours!(|i, step| a.from(0, step).first.add(i));
+        }
+        for step in done..depth {
+            step!(packed(step), |i| a.from(i, step).first);
         }
         for i in 0..H {
             let out = unsafe { self.c.offset((top + i) as isize * self.c_stride) };

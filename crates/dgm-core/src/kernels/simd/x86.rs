@@ -32,6 +32,19 @@ macro_rules! operators {
 operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
 operators!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
 
+/// Unrolled by hand, so that a square of vectors is sure to stay in registers.
+macro_rules! unrolled {
+    ($i:ident < $end:expr => $body:expr) => {
+        unrolled!($i, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($i:ident, $end:expr, $body:expr, $($index:literal)+) => {{$(
+        let $i = $index % $end;
+        if $index < $end {
+            $body;
+        }
+    )+}};
+}
+
 impl Vector<f32> for Avx512 {
     const LANES: usize = 16;
 
@@ -68,6 +81,16 @@ impl Vector<f32> for Avx512 {
     }
 
     #[inline(always)]
+    fn at_least(self, bound: Self) -> Self {
+        Self(unsafe { _mm512_max_ps(bound.0, self.0) })
+    }
+
+    #[inline(always)]
+    fn at_most(self, bound: Self) -> Self {
+        Self(unsafe { _mm512_min_ps(bound.0, self.0) })
+    }
+
+    #[inline(always)]
     fn abs(self) -> Self {
         Self(unsafe { _mm512_abs_ps(self.0) })
     }
@@ -82,9 +105,18 @@ impl Vector<f32> for Avx512 {
         unsafe { _mm512_reduce_add_ps(self.0) }
     }
 
+    /// Interleaving the upper half of the rows with the lower half, four times, transposes them.
     #[inline(always)]
-    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self)) {
-        transpose::<Self, 16>(read, write);
+    fn transpose(read: impl Fn(usize) -> Self, mut write: impl FnMut(usize, Self)) {
+        let mut block = [Self::of(0.0); 16];
+        unrolled!(row < Self::LANES => block[row] = read(row));
+        for _ in 0..4 {
+            let before = block;
+            for i in 0..8 {
+                (block[2 * i], block[2 * i + 1]) = before[i].interleave(before[i + 8]);
+            }
+        }
+        unrolled!(column < Self::LANES => write(column, block[column]));
     }
 
     single_precision_functions!();
@@ -115,7 +147,10 @@ impl Tiled for Avx512 {
     fn nonzero_lanes(self) -> u64 {
         unsafe { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()) }.into()
     }
+}
 
+impl Avx512 {
+    /// `[a0, b0, a1, b1, …]`, in two halves.
     #[inline(always)]
     fn interleave(self, other: Self) -> (Self, Self) {
         unsafe {
@@ -189,6 +224,16 @@ impl Vector<f32> for Avx2 {
     }
 
     #[inline(always)]
+    fn at_least(self, bound: Self) -> Self {
+        Self(unsafe { _mm256_max_ps(bound.0, self.0) })
+    }
+
+    #[inline(always)]
+    fn at_most(self, bound: Self) -> Self {
+        Self(unsafe { _mm256_min_ps(bound.0, self.0) })
+    }
+
+    #[inline(always)]
     fn abs(self) -> Self {
         Self(unsafe { _mm256_andnot_ps(_mm256_set1_ps(-0.0), self.0) })
     }
@@ -208,9 +253,25 @@ impl Vector<f32> for Avx2 {
         }
     }
 
+    /// The four squares of 4×4 are transposed where they lie, and then two of them change places.
     #[inline(always)]
-    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self)) {
-        transpose::<Self, 8>(read, write);
+    fn transpose(read: impl Fn(usize) -> Self, mut write: impl FnMut(usize, Self)) {
+        let mut block = [Self::of(0.0).0; 8];
+        unrolled!(row < Self::LANES => block[row] = read(row).0);
+        for _ in 0..2 {
+            let before = block;
+            for (to, from) in [(0, 0), (2, 1), (4, 4), (6, 5)] {
+                block[to] = unsafe { _mm256_unpacklo_ps(before[from], before[from + 2]) };
+                block[to + 1] = unsafe { _mm256_unpackhi_ps(before[from], before[from + 2]) };
+            }
+        }
+        unrolled!(column < Self::LANES => {
+            let (upper, lower) = (block[column % 4], block[column % 4 + 4]);
+            write(column, Self(match column < 4 {
+                true => unsafe { _mm256_permute2f128_ps::<0x20>(upper, lower) },
+                false => unsafe { _mm256_permute2f128_ps::<0x31>(upper, lower) },
+            }))
+        });
     }
 
     single_precision_functions!();
@@ -246,38 +307,4 @@ impl Tiled for Avx2 {
         let zeros = unsafe { _mm256_setzero_ps() };
         unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, zeros)) as u64 }
     }
-
-    #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        unsafe {
-            let (a, b) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
-            (Self(_mm256_permute2f128_ps::<0x20>(a, b)), Self(_mm256_permute2f128_ps::<0x31>(a, b)))
-        }
-    }
-}
-
-/// Interleaving the upper half of the rows with the lower half, log₂ N times, transposes them.
-#[inline(always)]
-fn transpose<V: Tiled, const N: usize>(read: impl Fn(usize) -> V, mut write: impl FnMut(usize, V)) {
-    // Unrolled by hand, so that the block is sure to stay in registers.
-    macro_rules! unrolled {
-        ($i:ident < $end:expr => $body:expr) => {
-            unrolled!($i, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
-        };
-        ($i:ident, $end:expr, $body:expr, $($index:literal)+) => {{$(
-            let $i = $index % N;
-            if $index < $end {
-                $body;
-            }
-        )+}};
-    }
-    let mut block = [V::of(0.0); N];
-    unrolled!(row < N => block[row] = read(row));
-    for _ in 0..N.ilog2() {
-        let before = block;
-        for i in 0..N / 2 {
-            (block[2 * i], block[2 * i + 1]) = before[i].interleave(before[i + N / 2]);
-        }
-    }
-    unrolled!(column < N => write(column, block[column]));
 }
