@@ -6,7 +6,7 @@ use dgm::adversarial::{Constraint, GanConfig, GanLoss};
 use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
 use dgm::core::ndarray::{Array2, Axis};
 use dgm::core::train::{Optimiser, TrainState};
-use dgm::core::{Context, Result, Var, laws};
+use dgm::core::{Context, Dataset, Result, Var, laws};
 use dgm::energy::{Partition, RbmConfig};
 use dgm::flow::{GlowConfig, Maf, MafConfig, RealNvpConfig};
 use dgm::latent::VaeConfig;

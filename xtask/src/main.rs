@@ -30,3 +30,24 @@ fn main() -> anyhow::Result<()> {
         Task::Reproduce(args) => reproduce::run(&args),
     }
 }
+
+/// The others need the data sets or the peers, and so are only parsed.
+#[test]
+fn the_tasks_in_the_docs_are_sound_and_the_quick_ones_run() {
+    let pages = include_str!("../../docs/results.md").to_string()
+        + include_str!("../../docs/performance.md");
+    let lines = Vec::from_iter(pages.lines().filter_map(|line| line.strip_prefix("cargo xtask ")));
+    assert!(lines.len() >= 4);
+    for line in lines {
+        let words = line.split_whitespace().take_while(|word| *word != "#");
+        match Task::try_parse_from(
+            ["xtask"].into_iter().chain(words.map(|word| word.trim_matches('\''))),
+        )
+        .unwrap()
+        {
+            Task::BenchAll(args) if !line.contains("--peers") => bench::run(&args).unwrap(),
+            Task::Reproduce(args) => drop(args.rows(&reproduce::plan().unwrap()).unwrap()),
+            Task::BenchAll(_) => {}
+        }
+    }
+}

@@ -25,7 +25,7 @@ settings! {
         /// How many kernels there are, each half as wide as the last; the first is as wide as the data.
         kernels: u8 = 4,
         /// Dimensions of an autoencoder's code, in which moments are then matched; 0 for none.
-        codes: usize = 0,
+        features: usize = 0,
         /// Units in each hidden layer of its encoder; the decoder mirrors it.
         autoencoder: Vec<usize> = vec![512],
         /// The share of the encoder's inputs and units left out of each training pass.
@@ -58,7 +58,7 @@ impl Config for GmmnConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Gmmn<T>> {
         Scale::of(self.support)?;
         for (name, count) in
-            [("width", self.width), ("latents", self.latents), ("codes", self.codes.max(1))]
+            [("width", self.width), ("latents", self.latents), ("features", self.features.max(1))]
         {
             Error::require_count(name, count)?;
         }
@@ -68,18 +68,18 @@ impl Config for GmmnConfig {
             network.output_layer().activation = last;
             Ok::<_, Error>(network)
         };
-        if self.codes == 0 {
+        if self.features == 0 {
             let generator =
                 network(self.latents, &self.hidden, self.width, self.last_activation())?;
             return Ok(Gmmn { config: self.clone(), generator, autoencoder: None });
         }
         let mirrored = Vec::from_iter(self.autoencoder.iter().rev().copied());
         let autoencoder = Autoencoder {
-            encoder: network(self.width, &self.autoencoder, self.codes, Activation::Identity)?
+            encoder: network(self.width, &self.autoencoder, self.features, Activation::Identity)?
                 .with_dropout(self.dropout)?,
-            decoder: network(self.codes, &mirrored, self.width, Activation::Identity)?,
+            decoder: network(self.features, &mirrored, self.width, Activation::Identity)?,
         };
-        let generator = network(self.latents, &self.hidden, self.codes, Activation::Identity)?;
+        let generator = network(self.latents, &self.hidden, self.features, Activation::Identity)?;
         Ok(Gmmn { config: self.clone(), generator, autoencoder: Some(autoencoder) })
     }
 }

@@ -1,3 +1,7 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Tour
+//!
 //! Models that learn to make rows, and have no likelihood.
 //!
 //! - [`Gan`]: a generator learns to make rows that a critic cannot tell from real ones. Its [`GanLoss`],
@@ -9,16 +13,7 @@
 //! Training is validated on the maximum mean discrepancy of samples, and keeps the best generator. Its
 //! diagnosis says when modes have collapsed.
 //!
-//! ```
-//! use dgm_adversarial::{GanConfig, prelude::*};
-//!
-//! let mut rng = Rng::seeded(7);
-//! let rows = dgm_core::laws::normal::<f32>([1000, 1], &mut rng).to_matrix() * 0.5 + 2.0;
-//! let mut gan = GanConfig::new(1, Support::Real).latents(2).hidden(vec![16, 16]).penalty(0.1).build(&mut rng)?;
-//! Trainer::new().epochs(300).fit(&mut gan, &rows, &mut rng)?;
-//! assert!((gan.sample(1000, &mut rng)?.mean().unwrap() - 2.0).abs() < 0.2);
-//! # Ok::<(), dgm_core::Error>(())
-//! ```
+//! Asking one for a likelihood does not compile:
 //!
 //! ```compile_fail
 //! # use dgm_adversarial::{GanConfig, prelude::*};
@@ -37,7 +32,7 @@ mod scale;
 mod validation;
 
 pub use critic::{Constraint, gradient_penalty};
-pub use dgm_core::{self, prelude};
+pub use dgm_core::{self as core, prelude};
 pub use gan::{Gan, GanConfig};
 pub use gmmn::{Gmmn, GmmnConfig};
 pub use gsn::{Gsn, GsnConfig};

@@ -1,3 +1,7 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Tour
+//!
 //! Autoregressive models: p(x) = Πᵢ p(xᵢ | x₁ … xᵢ₋₁). Their likelihoods are exact.
 //!
 //! - Rows in a fixed order: [`Made`] (with no hidden layer, the FVSBN) and [`Nade`] (with real
@@ -9,19 +13,6 @@
 //!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
 //!
 //! Those with a fixed order cache their activations, so a sample costs about one forward pass.
-//!
-//! ```
-//! use dgm_ar::{MadeConfig, prelude::*};
-//!
-//! // Each row's cells are all equal: the best possible NLL is ln 2.
-//! let rows = ndarray::Array2::from_shape_fn((500, 4), |(row, _)| (row % 2) as f32);
-//! let mut rng = Rng::seeded(7);
-//! let mut made = MadeConfig::new(4, Support::BINARY).hidden(vec![32]).build(&mut rng)?;
-//! Trainer::new().epochs(600).fit(&mut made, &rows, &mut rng)?;
-//! assert!(made.nll(&rows)? < 0.8);
-//! let new_rows = made.sample(10, &mut rng)?;
-//! # Ok::<(), dgm_core::Error>(())
-//! ```
 
 mod any_order;
 mod made;
@@ -31,7 +22,7 @@ mod sampling;
 mod table;
 
 pub use any_order::{AnyOrder, ConvNade, ConvNadeConfig, OrderlessNade, OrderlessNadeConfig};
-pub use dgm_core::{self, prelude};
+pub use dgm_core::{self as core, prelude};
 pub use made::{Made, MadeConfig};
 pub use nade::{Nade, NadeConfig, Sharing};
 pub use raster::{

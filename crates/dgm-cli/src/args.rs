@@ -84,7 +84,7 @@ pub enum Command {
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
     /// Fill in the gaps: empty cells, `?`, `NA` and the like
-    #[command(after_help = "Example: dgm impute survey.safetensors answers.csv -o filled.csv")]
+    #[command(after_help = "Example: dgm impute survey.safetensors survey.csv -o filled.csv")]
     Impute(ImputeArgs),
     /// Give the latent code of each row
     #[command(after_help = "Example: dgm encode wine.safetensors test.csv -o codes.csv")]
@@ -93,7 +93,7 @@ pub enum Command {
     #[command(after_help = "Example: dgm decode wine.safetensors codes.csv -o rows.csv")]
     Decode(RowArgs),
     /// Give the most probable label of each row, and its probability
-    #[command(after_help = "Example: dgm classify digits.safetensors new.csv -o labels.csv")]
+    #[command(after_help = "Example: dgm classify digits.safetensors new.npy -o labels.csv")]
     Classify(RowArgs),
     /// Fit several models and simple baselines, and rank them on held-out rows
     #[command(after_help = "Example: dgm compare wine.csv -m table,nsf --time 60")]
@@ -103,6 +103,12 @@ pub enum Command {
         after_help = "Example: dgm report wine.safetensors test.csv --train wine.csv -o wine.html"
     )]
     Report(ReportArgs),
+    /// Print a script that completes commands, flags and models in your shell
+    #[command(after_help = "Example: dgm completions bash > dgm.bash")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use dgm::catalogue::LabelUse;
 use dgm::core::train::{History, Outcome};
 use dgm::data::Notation;
@@ -34,6 +34,11 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let from_file = args.config.as_ref().map(Overrides::read).transpose()?.unwrap_or_default();
     let overrides =
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
+    ensure!(
+        !args.resume || args.output.exists(),
+        "{}: there is no such file to resume from; leave out --resume to begin",
+        args.output.display()
+    );
     let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
     // The column that names sequences is read as labels are.
     let mut rows = args.rows.clone();

@@ -3,6 +3,7 @@
 mod args;
 mod catalogue;
 mod compare;
+mod completions;
 mod console;
 mod demo;
 mod eval;
@@ -30,23 +31,23 @@ fn main() -> ExitCode {
             "with --json, standard output holds only the summary, so the rows need -o OUT";
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }
-    match run(cli) {
-        Ok(()) => ExitCode::SUCCESS,
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
+    let Err(error) = dgm::core::memory::guard(|| run(cli)) else { return ExitCode::SUCCESS };
+    let _ = match fault_of_printing(&error) {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+            writeln!(io::stderr(), "error: standard output was closed before all was written")
         }
-    }
+        Some(cause) => writeln!(io::stderr(), "error: standard output: {cause}"),
+        None => writeln!(io::stderr(), "error: {error:#}"),
+    };
+    ExitCode::FAILURE
 }
 
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
+/// A fault in any other file comes with that file's name, and so is not a bare `io::Error`.
+fn fault_of_printing(error: &anyhow::Error) -> Option<&io::Error> {
+    match error.downcast_ref() {
         Some(dgm::Error::Write(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+        _ => error.downcast_ref(),
+    }
 }
 
 fn run(Cli { command, global }: Cli) -> Result<()> {
@@ -71,6 +72,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Encode(args) => rows::encode(console, &args),
         Command::Decode(args) => rows::decode(console, &args),
         Command::Classify(args) => rows::classify(console, &args),
+        Command::Completions { shell } => completions::run(console, shell),
         Command::Sample(args) => rows::sample(console, &args, global.seed),
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::data::Format;
-use dgm::{Data, Fitted, Output, Sampling, Scoring};
+use dgm::{Data, Destination, Fitted, Sampling, Scoring};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
@@ -32,7 +32,7 @@ pub fn score(
     let scored = fitted.score_file(
         input,
         options,
-        output.map_or(Output::Text(&mut io::stdout().lock()), Output::File),
+        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
     output.map_or(Ok(()), |path| report(console, scored.rows, path, json!(scored)))
 }
@@ -103,7 +103,7 @@ pub fn impute(
     let imputed = fitted.impute_file(
         input,
         draws,
-        output.map_or(Output::Text(&mut io::stdout().lock()), Output::File),
+        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
     if imputed.left > 0 {
         console.note(format_args!(

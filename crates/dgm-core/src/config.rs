@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Init, ModelFile, Module, Real, Result, Rng};
+use crate::{Error, Init, ModelFile, Module, Real, Result, Rng, memory};
 
 /// A struct of settings that can describe itself. Declare one with [`settings!`](crate::settings).
 pub trait Settings: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -42,7 +42,7 @@ pub trait Config: Settings {
 
     /// The model in either precision, with random weights.
     fn build_as<T: Real>(&self, rng: &mut Rng) -> Result<Self::Model<T>> {
-        self.assemble(&mut Init::new(rng))
+        memory::guard(|| self.assemble(&mut Init::new(rng)))
     }
 }
 
@@ -81,10 +81,24 @@ pub trait Persist<T: Real>: Module<T> + Sized {
 }
 
 /// Implements [`Persist`] for a model that keeps its settings in a field `config`.
+///
+/// `persist!(Gan: GanConfig, unless has_own_parts)` names a field that says when those settings do not
+/// describe it, and `persist!(Flow[C])` is for a model that is generic over its config.
 #[macro_export]
 macro_rules! persist {
-    ($model:ident: $config:ty) => {
+    ($model:ident: $config:ty $(, unless $custom:ident)?) => {
         impl<T: $crate::Real> $crate::Persist<T> for $model<T> {
+            type Config = $config;
+
+            fn config(&self) -> Option<&$config> {
+                Some(&self.config)$(.filter(|_| !self.$custom))?
+            }
+        }
+    };
+    ($model:ident[$config:ident]) => {
+        impl<T: $crate::Real, $config: $crate::Config<Model<T> = Self>> $crate::Persist<T>
+            for $model<T, $config>
+        {
             type Config = $config;
 
             fn config(&self) -> Option<&$config> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
-use crate::{Module, Name, Real, Rng, State, Var};
+use crate::{Module, Name, Real, Rng, State, Var, memory};
 
 /// The noise, the condition and the label of each row of a batch.
 ///
@@ -63,6 +63,8 @@ impl<T: Real> Context<T> {
     /// A context with `times` adjacent rows for each of this one's, as [`Var::repeat_rows`] makes.
     /// Each has its row's condition and noise of its own.
     pub fn repeated(&mut self, times: usize) -> Self {
+        let needed = self.rows().saturating_mul(times).saturating_mul(4 * size_of::<u64>());
+        memory::claim(needed).unwrap_or_else(|error| memory::give_up(error));
         let draw = u64::from(self.next_draw()) << 32;
         let copies = |key: u64| (0..times as u64).map(move |copy| derive(!key, draw | copy));
         let keys = (0..self.rows()).map(|row| self.key(row)).flat_map(copies).collect();

@@ -1,7 +1,7 @@
 //! What can go wrong through a user's data, files or settings.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The result of anything that a user's input can make fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,6 +23,15 @@ pub enum Error {
     /// The settings describe too large a model.
     #[error("the settings ask for more than {0} weights; choose smaller layers")]
     TooLarge(usize),
+    /// There is not enough memory.
+    #[error(
+        "there is not enough memory for another {} MB; use fewer rows or columns, or smaller settings such as `batch` and `hidden`",
+        needed.div_ceil(1 << 20)
+    )]
+    Memory {
+        /// The bytes that could not be had.
+        needed: usize,
+    },
     /// There are no rows.
     #[error("the data has no rows")]
     NoRows,
@@ -76,6 +85,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> Self {
+        |cause| Self::Io { path: path.into(), cause }
+    }
+
     /// Fails with [`Error::Setting`] unless `holds`. State the valid range, not the invalid one,
     /// so that NaN fails.
     pub fn require(

@@ -1,6 +1,8 @@
-//! The ground that every dgm model stands on.
+#![doc = include_str!("../README.md")]
 //!
-//! - [`Var`] is an array with derivatives of any order; [`tape`] says how. Its ops run on
+//! # Tour
+//!
+//! - [`Var`] is an array with derivatives of any order. Its ops run on
 //!   [`kernels`] chosen for the processor at run time.
 //! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] those of a table's columns.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
@@ -15,7 +17,7 @@
 //! use dgm_core::ndarray::Array2;
 //! use dgm_core::prelude::*;
 //! use dgm_core::train::Step;
-//! use dgm_core::{Context, Domain, Param, Result, Var, module};
+//! use dgm_core::{Context, Dataset, Domain, Param, Result, Var, module};
 //!
 //! /// Independent coins.
 //! struct Coins {
@@ -52,10 +54,12 @@
 //! # Ok::<(), dgm_core::Error>(())
 //! ```
 
+mod atomic;
 mod config;
 mod context;
-mod data;
+mod dataset;
 pub mod dist;
+mod domain;
 mod error;
 mod file;
 mod image;
@@ -66,6 +70,7 @@ pub mod laws;
 mod layout;
 mod likelihood;
 pub mod marginal;
+pub mod memory;
 mod mmd;
 mod module;
 mod neighbours;
@@ -74,15 +79,17 @@ mod ops;
 mod parallel;
 mod real;
 mod rng;
-pub mod tape;
+mod tape;
 pub mod train;
 mod traits;
 
+pub use atomic::{check_writable, write_atomically};
 pub use config::{Config, IntoFact, Persist, Settings};
 pub use context::Context;
-pub use data::{Dataset, Domain, Given, Labelled, Subset, Support};
+pub use dataset::{Dataset, Given, Labelled, Subset};
+pub use domain::{Domain, Support};
 pub use error::{Error, Result};
-pub use file::{FORMAT, ModelFile, check_writable, is_model_file, write_atomically};
+pub use file::{FORMAT, ModelFile, is_model_file};
 pub use image::ImageShape;
 pub use init::{Init, MAX_WEIGHTS};
 pub use layout::Layout;
@@ -102,11 +109,11 @@ pub use traits::{
 };
 pub use {ndarray, ndarray_rand};
 
-/// What it takes to build, train, use and save a model.
+/// What it takes to build, train, use and save a model. [`Dataset`] is left out, as its `rows` would hide an array's.
 pub mod prelude {
     pub use crate::{
-        Activation, Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity,
-        Given, ImageShape, Impute, Labelled, Layout, MarkovChain, Model, Module, Persist, Rng,
+        Activation, Classify, Config, Decode, Density, Effort, Encode, EstimatedDensity, Given,
+        ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model, Module, Persist, Rng,
         Sample, SampleClass, Support, TrainSettings, Trainable, Trainer, ndarray,
     };
 }

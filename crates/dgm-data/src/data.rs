@@ -1,7 +1,7 @@
 //! Rows of numbers in memory.
 
 use dgm_core::Support;
-use dgm_core::ndarray::{Array2, Axis, CowArray, Ix2, concatenate};
+use dgm_core::ndarray::{Array2, CowArray, Ix2};
 
 use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema};
 
@@ -20,17 +20,6 @@ impl Values {
         match self {
             Self::Bytes(bytes) => bytes.dim().into(),
             Self::Reals(reals) => reals.dim().into(),
-        }
-    }
-
-    fn select(&self, axis: Axis, indices: &[usize]) -> Self {
-        match self {
-            Self::Bytes(bytes) => {
-                Self::Bytes(bytes.select(axis, indices).as_standard_layout().into_owned())
-            }
-            Self::Reals(reals) => {
-                Self::Reals(reals.select(axis, indices).as_standard_layout().into_owned())
-            }
         }
     }
 }
@@ -258,61 +247,6 @@ impl Data {
         }
     }
 
-    /// The rows at `indices`.
-    #[must_use]
-    pub fn select_rows(&self, indices: &[usize]) -> Self {
-        let labels = self
-            .labels
-            .as_ref()
-            .map(|labels| indices.iter().map(|&row| labels[row].clone()).collect());
-        let clips = self.clips.as_ref().map(|_| vec![indices.len()]);
-        Self {
-            labels,
-            clips,
-            ..Self::unchecked(
-                &self.source,
-                self.schema.clone(),
-                self.values.select(Axis(0), indices),
-            )
-        }
-    }
-
-    /// The rows of all the `parts`, which are of one table, under the schema of the last.
-    pub fn concatenate(parts: &[Self]) -> Option<Self> {
-        let arrays = Vec::from_iter(parts.iter().map(Self::as_array));
-        let values =
-            concatenate(Axis(0), &Vec::from_iter(arrays.iter().map(|array| array.view()))).ok()?;
-        let labels = parts
-            .iter()
-            .map(Self::labels)
-            .collect::<Option<Vec<_>>>()
-            .map(|labels| labels.concat());
-        let last = parts.last()?;
-        Self { labels, ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values)) }
-            .checked()
-            .ok()
-    }
-
-    /// The columns at `places`, as a plain table.
-    #[must_use]
-    pub fn select_columns(&self, places: &[usize]) -> Self {
-        let schema = Schema {
-            names: self
-                .schema
-                .names
-                .as_ref()
-                .map(|names| places.iter().map(|&place| names[place].clone()).collect()),
-            columns: places.iter().map(|&place| self.schema.columns[place].clone()).collect(),
-            image: None,
-            ..self.schema.clone()
-        };
-        Self {
-            labels: self.labels.clone(),
-            rows_before: self.rows_before,
-            ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
-        }
-    }
-
     /// The same rows, taken as images of `shape`.
     pub fn with_shape(mut self, shape: ImageShape) -> Result<Self> {
         if shape.cells() != self.width() {
@@ -323,22 +257,6 @@ impl Data {
         }
         self.schema.image = Some(shape);
         Ok(self)
-    }
-
-    /// The same rows, with `number` in a first column called `name`.
-    #[must_use]
-    pub fn numbered(&self, name: &str, number: usize) -> Self {
-        let mut schema = Schema { image: None, ..self.schema.clone() };
-        schema.columns.insert(0, Notation::from(Decimals::Exactly(0)).into());
-        schema.names.iter_mut().for_each(|names| names.insert(0, name.into()));
-        schema.label_column.iter_mut().for_each(|label| label.place += 1);
-        let values = concatenate![
-            Axis(1),
-            Array2::from_elem((self.rows(), 1), number as f64),
-            self.to_array()
-        ];
-        let values = Values::Reals(values.as_standard_layout().into_owned());
-        Self { schema, values, ..self.clone() }
     }
 
     /// Whether it has only numbers, and no gaps.

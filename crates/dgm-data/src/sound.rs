@@ -3,6 +3,7 @@
 use std::io::{self, Cursor, Write};
 use std::path::Path;
 
+use dgm_core::memory;
 use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
 
 const MU: f64 = 255.0;
@@ -26,26 +27,25 @@ pub fn read(file: &Path) -> Result<(u32, Vec<u8>), Box<dyn std::error::Error>> {
     let reader = WavReader::open(file).map_err(unreadable)?;
     let spec = reader.spec();
     let full_scale = 2_f64.powi(i32::from(spec.bits_per_sample) - 1);
-    let amplitudes: Result<Vec<f64>, _> = match spec.sample_format {
-        SampleFormat::Float => {
-            reader.into_samples::<f32>().map(|sample| sample.map(f64::from)).collect()
-        }
+    let amplitudes: Box<dyn Iterator<Item = hound::Result<f64>>> = match spec.sample_format {
+        SampleFormat::Float => Box::new(reader.into_samples::<f32>().map(|x| x.map(f64::from))),
         SampleFormat::Int => {
-            reader.into_samples::<i32>().map(|sample| Ok(f64::from(sample?) / full_scale)).collect()
+            Box::new(reader.into_samples::<i32>().map(|x| Ok(f64::from(x?) / full_scale)))
         }
     };
-    let amplitudes = amplitudes.map_err(unreadable)?;
-    if amplitudes.is_empty()
-        || spec.sample_rate == 0
-        || amplitudes.iter().any(|amplitude| !amplitude.is_finite())
-    {
+    // A file has at least a byte for each level, whatever its header says.
+    memory::claim(2 * file.metadata()?.len() as usize)?;
+    let (mut levels, mut sum) = (Vec::new(), 0.0);
+    for (amplitude, channel) in amplitudes.zip((1..=spec.channels).cycle()) {
+        sum += amplitude.map_err(unreadable)?;
+        if channel == spec.channels && sum.is_finite() {
+            levels.push(compand(std::mem::take(&mut sum) / f64::from(channel)));
+        }
+    }
+    if levels.is_empty() || spec.sample_rate == 0 || !sum.is_finite() {
         return Err("it holds no sound, or samples that are not numbers".into());
     }
-    let frames = amplitudes.chunks(spec.channels.into());
-    Ok((
-        spec.sample_rate,
-        frames.map(|frame| compand(frame.iter().sum::<f64>() / frame.len() as f64)).collect(),
-    ))
+    Ok((spec.sample_rate, levels))
 }
 
 /// Writes clips of these `lengths`, with short pauses between, as 16-bit mono.

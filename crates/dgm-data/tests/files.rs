@@ -223,6 +223,18 @@ proptest! {
     }
 
     #[test]
+    fn an_idx_file_is_read_exactly_when_its_body_fills_its_shape(kind in 7..16_u8, shape in vec(prop_oneof![4 => 0..4_u32, 1 => any::<u32>()], 0..6), surplus in -1..2_isize, byte in 0..100_u8) {
+        let size = match kind { 8 | 9 => 1, 11 => 2, 12 | 13 => 4, 14 => 8, _ => 0 };
+        let cells = shape.iter().fold(1_usize, |cells, &length| cells.saturating_mul(length as usize));
+        let mut file = vec![0, 0, kind, shape.len() as u8];
+        file.extend(shape.iter().flat_map(|length| length.to_be_bytes()));
+        file.extend(vec![byte; (cells.min(300) * size).saturating_add_signed(surplus)]);
+        let is_sound = size > 0 && (1..=4).contains(&shape.len()) && (1..=300).contains(&cells) && surplus == 0;
+        let found = Data::from_reader("file", &file[..]).ok().map(|data| (data.rows(), data.rows() * data.width()));
+        prop_assert_eq!(found, is_sound.then(|| (shape[0] as usize, cells)));
+    }
+
+    #[test]
     fn a_damaged_array_gives_an_error_or_rows_it_could_hold(changes in vec((0..140_usize, any::<u8>()), 1..4), is_npy: bool) {
         let mut file = if is_npy { npy(&array![[1_i16, 2], [3, 4]]) } else { vec![0, 0, 8, 2, 0, 0, 0, 2, 0, 0, 0, 2, 1, 2, 3, 4] };
         let len = file.len();

@@ -23,7 +23,7 @@ settings! {
         /// Units in each layer below the code.
         hidden: Vec<usize> = vec![512, 256],
         /// Numbers in a code.
-        codes: usize = 30,
+        latents: usize = 30,
         /// Epochs of each layer's own training, which come before the others.
         pretrain: u64 = 3,
     }
@@ -50,15 +50,15 @@ impl Config for DeepAutoencoderConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<DeepAutoencoder<T>> {
         common::check_layers(self.support, &self.hidden, 0)?;
-        Error::require_count("codes", self.codes)?;
+        Error::require_count("latents", self.latents)?;
         let mut stack =
-            Stack::new(self.width, &[&self.hidden[..], &[self.codes]].concat(), false, init)?;
+            Stack::new(self.width, &[&self.hidden[..], &[self.latents]].concat(), false, init)?;
         stack.machines[self.hidden.len()].units = HiddenUnits::Linear;
         if self.pretrain == 0 {
             stack.spread_weights();
         }
         let (mean, factor) =
-            (init.state([self.codes], 0.0)?, init.state([self.codes, self.codes], 0.0)?);
+            (init.state([self.latents], 0.0)?, init.state([self.latents, self.latents], 0.0)?);
         Ok(DeepAutoencoder { config: self.clone(), stack, mean, factor })
     }
 }
@@ -91,7 +91,7 @@ impl<T: Real> Encode<T> for DeepAutoencoder<T> {
 
 impl<T: Real> Decode<T> for DeepAutoencoder<T> {
     fn code_width(&self) -> usize {
-        self.config.codes
+        self.config.latents
     }
 
     fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
@@ -103,7 +103,7 @@ impl<T: Real> Sample<T> for DeepAutoencoder<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let means = self
             .stack
-            .expand(&(context.normal(self.config.codes).matmul(&self.factor) + &*self.mean));
+            .expand(&(context.normal(self.config.latents).matmul(&self.factor) + &*self.mean));
         if self.config.support == Support::Unit { means } else { context.bernoulli(&means) }
     }
 }
@@ -164,7 +164,7 @@ impl<T: Real> Trainable<T> for DeepAutoencoder<T> {
             (centred.outer_sum(&centred) / codes.rows() as f64).matrix().mapv(T::widen);
         // The ridge covers rounding, and codes that are fewer than their dimensions.
         let ridge =
-            Array2::<f64>::eye(self.config.codes) * (1e-5 * covariance.diag().sum() + 1e-12);
+            Array2::<f64>::eye(self.config.latents) * (1e-5 * covariance.diag().sum() + 1e-12);
         let factor = cholesky((covariance + ridge).view()).map_err(|_| Error::Diverged(0))?;
         (self.mean.0, self.factor.0) = (mean, Var::from(&factor.t().mapv(T::of)));
         Ok(())

@@ -33,7 +33,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 2000,
         /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_sweeps: usize = 1000,
+        sample_steps: usize = 1000,
     }
 }
 
@@ -61,7 +61,7 @@ impl Config for BoltzmannConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Boltzmann<T>> {
         Error::require_count("width", self.width)?;
         Error::require_count("hidden", self.hidden.max(1))?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let units = self.width + self.hidden;
         let (weight, bias, base) =
             (init.uniform([units, units], 0.05)?, init.zeros([units])?, init.state([units], 0.0)?);
@@ -245,7 +245,7 @@ impl<T: Real> EstimatedDensity<T> for Boltzmann<T> {
 
 impl<T: Real> Sample<T> for Boltzmann<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.field().draw(self.config.sample_sweeps, context).slice(1, 0..self.config.width)
+        self.field().draw(self.config.sample_steps, context).slice(1, 0..self.config.width)
     }
 }
 
@@ -254,7 +254,7 @@ impl<T: Real> Impute<T> for Boltzmann<T> {
     fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, self.config.hidden));
         self.field()
-            .fill(&x, &known, common::filling_sweeps(self.config.sample_sweeps), context)
+            .fill(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
             .slice(1, 0..self.config.width)
     }
 }

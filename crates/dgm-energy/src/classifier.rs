@@ -3,7 +3,8 @@
 use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Classify, Context, Dataset, Error, Init, Network, Real, Result, Subset, Var, module,
+    Activation, Classify, Context, Dataset, Error, Init, Network, Real, Result, Subset,
+    TrainSettings, Var, module,
 };
 
 /// It has weights of its own, so that fine-tuning leaves the generative model as it was.
@@ -68,4 +69,15 @@ pub fn brier_score<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> 
             .square()
             .sum_each_row()
     })
+}
+
+/// What a model that may have a `classifier` is validated on.
+pub fn validation_name<T: Real>(classifier: &Option<Classifier<T>>) -> &'static str {
+    if classifier.is_some() { "Brier score" } else { "bound" }
+}
+
+/// A classifier is quick to validate, as it needs no Z.
+pub fn train_settings<T: Real>(classifier: &Option<Classifier<T>>) -> TrainSettings {
+    let settings = crate::common::contrastive_settings();
+    if classifier.is_some() { settings.validate_every(200) } else { settings }
 }

@@ -7,10 +7,10 @@ use crate::partition::check_annealing;
 pub fn check_chains(
     k: usize,
     [chains, temperatures]: [usize; 2],
-    sample_sweeps: usize,
+    sample_steps: usize,
 ) -> Result<()> {
     Error::require_count("k", k)?;
-    Error::require_count("sample_sweeps", sample_sweeps)?;
+    Error::require_count("sample_steps", sample_steps)?;
     check_annealing("chains", chains, temperatures)
 }
 
@@ -45,8 +45,8 @@ pub fn contrastive_settings() -> TrainSettings {
 }
 
 /// Clamped chains mix far sooner than free ones.
-pub fn filling_sweeps(sample_sweeps: usize) -> usize {
-    (sample_sweeps / 20).max(20)
+pub fn filling_sweeps(sample_steps: usize) -> usize {
+    (sample_steps / 20).max(20)
 }
 
 /// The entropy of independent bits with these means, for each row.

@@ -37,7 +37,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 300,
         /// Gibbs sweeps behind each sampled step.
-        sample_sweeps: usize = 200,
+        sample_steps: usize = 200,
     }
 }
 
@@ -62,7 +62,7 @@ impl Config for ConditionalRbmConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ConditionalRbm<T>> {
         Error::require_count("order", self.order)?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let (machine, history) =
             (Machine::new(self.width, self.hidden, init)?, self.order * self.width);
         let (to_visible, to_hidden) = (
@@ -212,7 +212,7 @@ impl<T: Real> EstimatedDensity<T> for ConditionalRbm<T> {
 
 impl<T: Real> Sample<T> for ConditionalRbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        BinaryPath::new(self.given(context)).draw(self.config.sample_sweeps, context)
+        BinaryPath::new(self.given(context)).draw(self.config.sample_steps, context)
     }
 }
 

@@ -45,7 +45,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 10_000,
         /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_sweeps: usize = 2000,
+        sample_steps: usize = 2000,
     }
 }
 
@@ -55,7 +55,7 @@ settings! {
 #[derive(Clone, Debug)]
 pub struct GaussianRbm<T: Real = f32> {
     config: GaussianRbmConfig,
-    weights: Weights<T>,
+    weights: Parameters<T>,
     log_z: Stored<T>,
 }
 module!(GaussianRbm { weights: "", log_z: "log_z" });
@@ -63,19 +63,19 @@ persist!(GaussianRbm: GaussianRbmConfig);
 
 /// Also the path ln p*(v; β) = −½‖u‖² + Σⱼ softplus(β(cⱼ + u·Wⱼ)).
 #[derive(Clone, Debug)]
-struct Weights<T: Real> {
+struct Parameters<T: Real> {
     machine: Machine<T>,
     log_std: Param<T>,
 }
-module!(Weights { machine: "", log_std: "log_std" });
+module!(Parameters { machine: "", log_std: "log_std" });
 
 impl Config for GaussianRbmConfig {
     type Model<T: Real> = GaussianRbm<T>;
     const NAME: &str = "gaussian-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<GaussianRbm<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
-        let weights = Weights {
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
+        let weights = Parameters {
             machine: Machine::new(self.width, self.hidden, init)?,
             log_std: init.zeros([self.width])?,
         };
@@ -83,7 +83,7 @@ impl Config for GaussianRbmConfig {
     }
 }
 
-impl<T: Real> Weights<T> {
+impl<T: Real> Parameters<T> {
     fn standardised(&self, visible: &Var<T>) -> Var<T> {
         (visible - &*self.machine.visible_bias) * (-&*self.log_std).exp()
     }
@@ -98,7 +98,7 @@ impl<T: Real> Weights<T> {
     }
 }
 
-impl<T: Real> Path<T> for Weights<T> {
+impl<T: Real> Path<T> for Parameters<T> {
     /// The hidden units' inputs.
     type Chains = Var<T>;
 
@@ -153,7 +153,8 @@ impl<T: Real> GaussianRbm<T> {
     /// [`score_matching`](crate::score_matching) of the free energy. With p the hidden means,
     /// ∂F/∂vᵢ = (uᵢ − Wᵢ·p) / σᵢ and ∂²F/∂vᵢ² = (1 − Σⱼ Wᵢⱼ² pⱼ(1 − pⱼ)) / σᵢ².
     pub fn score_matching_loss(&self, visible: &Var<T>) -> Var<T> {
-        let (Weights { machine, log_std }, u) = (&self.weights, self.weights.standardised(visible));
+        let (Parameters { machine, log_std }, u) =
+            (&self.weights, self.weights.standardised(visible));
         let means = machine.hidden_means(&u);
         let slope = u - means.matmul_transposed(&machine.weight);
         let curvature = 1.0 - (&means * (1.0 - &means)).matmul_transposed(&machine.weight.square());
@@ -191,14 +192,14 @@ impl<T: Real> EstimatedDensity<T> for GaussianRbm<T> {
 
 impl<T: Real> Sample<T> for GaussianRbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.weights.draw(self.config.sample_sweeps, context)
+        self.weights.draw(self.config.sample_steps, context)
     }
 }
 
 impl<T: Real> Impute<T> for GaussianRbm<T> {
     /// Gibbs sampling with the known units clamped.
     fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.weights.fill(x, known, common::filling_sweeps(self.config.sample_sweeps), context)
+        self.weights.fill(x, known, common::filling_sweeps(self.config.sample_steps), context)
     }
 }
 

@@ -1,3 +1,7 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Tour
+//!
 //! Energy-based models: p(x) = e^(−F(x)) / Z.
 //!
 //! The free energy F is cheap and the normaliser Z is not, so every likelihood here says how Z was
@@ -11,19 +15,6 @@
 //! | real numbers | [`GaussianRbm`], [`Ebm`] |
 //! | word counts | [`ReplicatedSoftmax`] |
 //! | sequences of bits | [`ConditionalRbm`] |
-//!
-//! ```
-//! use dgm_energy::{RbmConfig, prelude::*};
-//!
-//! // Two patterns, equally often: the best possible NLL is ln 2.
-//! let rows = ndarray::Array2::from_shape_fn((200, 6), |(row, column)| ((row + column) % 2) as f32);
-//! let mut rng = Rng::seeded(7);
-//! let mut rbm = RbmConfig::new(6).hidden(4).build(&mut rng)?;
-//! Trainer::new().epochs(2000).fit(&mut rbm, &rows, &mut rng)?;
-//! let likelihood = rbm.estimate(&rows, Effort::default())?;
-//! assert!(likelihood.kind == dgm_core::Kind::Exact && likelihood.nll() < 1.0);
-//! # Ok::<(), dgm_core::Error>(())
-//! ```
 
 mod autoencoder;
 mod boltzmann;
@@ -46,7 +37,7 @@ pub use boltzmann::{Boltzmann, BoltzmannConfig};
 pub use conditional::{ConditionalRbm, ConditionalRbmConfig};
 pub use dbm::{Dbm, DbmConfig};
 pub use dbn::{Dbn, DbnConfig, FineTuning, LayerInput};
-pub use dgm_core;
+pub use dgm_core as core;
 pub use ebm::{Ebm, EbmConfig, EbmTraining};
 pub use gaussian::{GaussianRbm, GaussianRbmConfig, GaussianTraining};
 pub use helmholtz::{Helmholtz, HelmholtzConfig, WakeSleep};

@@ -1,15 +1,4 @@
-//! Ways to judge samples, and simple models to beat. They take plain arrays, so they serve for any
-//! family, or for another program.
-//!
-//! ```
-//! use dgm_core::ndarray::array;
-//! use dgm_eval::Independent;
-//!
-//! let baseline = Independent::fit(array![[0.0, 1.0], [0.0, 0.0]].view(), 2)?;
-//! // With add-one smoothing, the first cell is 0 with probability 3/4, and the second with 1/2.
-//! assert!((baseline.log_prob(array![[0.0, 0.0]].view())?[0].exp() - 0.375).abs() < 1e-12);
-//! # Ok::<(), dgm_core::Error>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod clusters;
 mod features;
@@ -23,6 +12,7 @@ mod parzen;
 mod two_sample;
 
 pub use clusters::clustering_accuracy;
+pub use dgm_core::{Error, Result, ndarray};
 pub use features::Features;
 pub use frechet::{FRECHET_COLUMNS, frechet_distance};
 pub use gaussians::{Gaussian, GaussianMixture};
@@ -33,7 +23,7 @@ pub use parzen::Parzen;
 pub use two_sample::{TwoSample, two_sample_test};
 
 use dgm_core::ndarray::ArrayView2;
-use dgm_core::{Domain, Error, Result, Support};
+use dgm_core::{Domain, Support};
 
 /// Fails unless there are rows, of `width` cells within `support`.
 fn check(rows: ArrayView2<f64>, width: usize, support: Support) -> Result<()> {

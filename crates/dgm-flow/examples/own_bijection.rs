@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release -p dgm-flow --example own_bijection
 
-use dgm_flow::dgm_core::{Bijection, Context, Init, Param, Real, Var, laws, module};
+use dgm_flow::core::{Bijection, Context, Init, Param, Real, Var, laws, module};
 use dgm_flow::{ActNorm, Chain, Flow, prelude::*};
 
 /// y = sinh(δ asinh x), with a learned δ for each column, which makes its tails heavier or lighter.

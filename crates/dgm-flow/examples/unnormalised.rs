@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release -p dgm-flow --example unnormalised
 
-use dgm_flow::dgm_core::Var;
+use dgm_flow::core::Var;
 use dgm_flow::{IafConfig, prelude::*};
 
 /// A banana: a is N(0, 1), and b is within about 0.3 of a².

@@ -4,9 +4,9 @@ use dgm_core::dist::StandardNormal;
 use dgm_core::ndarray::Array2;
 use dgm_core::train::Step;
 use dgm_core::{
-    Bijection, Config, Context, Dataset, Decode, Density, Distribution, Domain, Encode, Error,
-    IntoFact, Kind, Layout, Likelihood, Measure, Model, Persist, Real, Result, Rng, Sample,
-    Support, TrainSettings, Trainable, Var, module,
+    Bijection, Context, Dataset, Decode, Density, Distribution, Domain, Encode, Error, IntoFact,
+    Kind, Layout, Likelihood, Measure, Model, Real, Result, Rng, Sample, Support, TrainSettings,
+    Trainable, Var, module, persist,
 };
 
 /// Layers that start from the data see about this many of its cells, in at least 32 rows.
@@ -25,6 +25,7 @@ pub struct Flow<T: Real = f32, C = ()> {
     support: Support,
 }
 module!(Flow[C] { bijection: "bijection", base: "base" });
+persist!(Flow[C]);
 
 impl<T: Real> Flow<T> {
     /// The flow whose `bijection` takes real rows to standard normal ones. `layout` may be a bare width.
@@ -165,13 +166,5 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
         let context = &mut Context::new(rows.len(), rng);
         self.bijection.prepare(&data.batch(&rows, context), context);
         Ok(())
-    }
-}
-
-impl<T: Real, C: Config<Model<T> = Self>> Persist<T> for Flow<T, C> {
-    type Config = C;
-
-    fn config(&self) -> Option<&C> {
-        Some(&self.config)
     }
 }

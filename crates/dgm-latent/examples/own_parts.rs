@@ -2,9 +2,9 @@
 //!
 //!     cargo run --release -p dgm-latent --example own_parts
 
-use dgm_latent::dgm_core::dist::Output;
-use dgm_latent::dgm_core::nn::Dense;
-use dgm_latent::dgm_core::{Context, Domain, Init, Network, Param, Result, Var, laws, module};
+use dgm_latent::core::dist::Output;
+use dgm_latent::core::nn::Dense;
+use dgm_latent::core::{Context, Domain, Init, Network, Param, Result, Var, laws, module};
 use dgm_latent::{Vae, prelude::*};
 
 /// A linear layer on units that gate each other.

@@ -99,9 +99,8 @@ impl Fitted {
     ) -> Result<Option<Calibration>> {
         if let Some((table, modelled)) = self.table() {
             let train = train.matching(self.schema())?;
-            let rows = modelled.gather(&train);
-            let oddness =
-                table.oddness_by(rows.view(), &table.rows(rows.view())?.held_out(MOST_ROWS))?;
+            let rows = modelled.of(&train);
+            let oddness = table.oddness_by(&rows, &table.rows(&rows)?.held_out(MOST_ROWS))?;
             return Ok(Some(Calibration::new(&Vec::from_iter(oddness.iter().map(measures)))));
         }
         let (Some(state), true) = (&self.training, self.model.has_likelihood()) else {

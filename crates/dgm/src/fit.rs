@@ -147,7 +147,8 @@ impl<'a> Fit<'a> {
         let history = history
             .and_then(|history| path.map_or(Ok(()), |path| fitted.save(path)).map(|()| history));
         if let Some(output) = output.filter(|_| history.is_err() && has_saved) {
-            output.restore()?;
+            // If this fails too, as on a full disk, the last checkpoint stays and the first fault is the news.
+            let _ = output.restore();
         }
         Ok((fitted, history?))
     }
@@ -166,7 +167,7 @@ impl<'a> Fit<'a> {
 
     fn untrained(&self) -> Result<Fitted> {
         let entry = self.entry()?;
-        self.overrides.check_names(entry.recipe.setting_names())?;
+        self.overrides.check_names(entry.setting_names())?;
         if self.data.rows() == 0 {
             return Err(dgm_core::Error::NoRows.into());
         }
@@ -209,7 +210,7 @@ impl<'a> Fit<'a> {
 
     fn check_resumable(&self, fitted: Fitted) -> Result<Fitted> {
         let (entry, seed) = (fitted.entry, fitted.manifest.seed);
-        self.overrides.check_names(entry.recipe.setting_names())?;
+        self.overrides.check_names(entry.setting_names())?;
         let obstacle = if fitted.training.is_none() {
             "the model was saved without its training state".into()
         } else if self.model.is_some_and(|name| name != entry.name) {
@@ -253,7 +254,10 @@ impl<'a> Fit<'a> {
         let share = if calibrates { 1.0 - CALIBRATION_SHARE } else { 1.0 };
         let time = deadline
             .map(|deadline| deadline.saturating_duration_since(Instant::now()).mul_f64(share));
-        let rows = Rows::new(&**model, &pipeline, &train, valid.as_ref())?;
+        let columns = [&train].into_iter().chain(&valid);
+        let columns =
+            Vec::from_iter(columns.filter_map(|rows| Some(pipeline.modelled()?.of(&rows.data))));
+        let rows = Rows::new(&**model, &train, valid.as_ref(), &columns)?;
         let held_out = rows.held_out();
         let mut trainer = Trainer::new().settings(self.overrides.apply(state.settings().clone())?);
         trainer = trainer.epochs(self.epochs).time(time).observe(self.observer);

@@ -100,15 +100,18 @@ impl Fitted {
     /// Reads a file that [`save`](Self::save) or `dgm fit` wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
-        Self::from_bytes(&bytes).map_err(|problem| Error::file(path, problem))
+        Self::from_read(ModelFile::read(path), path)
     }
 
     /// Like [`load`](Self::load) and then [`without_training_state`](Self::without_training_state), but several
     /// times as quick.
     pub fn load_for_use(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        match ModelFile::read_without_training(path) {
+        Self::from_read(ModelFile::read_without_training(path), path)
+    }
+
+    fn from_read(file: dgm_core::Result<ModelFile>, path: &Path) -> Result<Self> {
+        match file {
             Err(dgm_core::Error::Io { cause, .. }) => Err(Error::file(path, cause)),
             file => file
                 .map_err(Error::from)
@@ -134,7 +137,11 @@ impl Fitted {
             .map_err(|e| fault(format!("its data schema is damaged: {e}")))?;
         let entry = catalogue::find(&manifest.name)?;
         let model = entry.recipe.load(&file)?;
-        if !manifest.pipeline.is_consistent() || !model.takes(&manifest.pipeline) {
+        let (pipeline, classifier) = (&manifest.pipeline, model.as_classifier());
+        let predicted =
+            classifier.filter(|model| !model.is_clustering()).map_or(0, Classify::classes);
+        let has_labels = predicted == 0 || predicted == pipeline.classes.len();
+        if !pipeline.is_consistent() || !model.takes(pipeline) || !has_labels {
             return Err(fault("its data schema is damaged: it does not fit the model".into()));
         }
         Ok(Self { entry, model, config: file.settings, manifest, training: file.training })

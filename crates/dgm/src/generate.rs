@@ -241,6 +241,7 @@ pub(crate) fn check_count(what: &str, count: usize, cells_each: usize) -> Result
         most if count > most => Err(Error::Request(format!(
             "{count} {what} are too many to make at once; the most is {most}"
         ))),
-        _ => Ok(()),
+        // As the model makes them, in the data's units, and twice on the way.
+        _ => Ok(dgm_core::memory::claim(count * (32 * cells_each + 64))?),
     }
 }

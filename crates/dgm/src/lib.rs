@@ -1,23 +1,10 @@
-//! Deep generative models in pure Rust: five families behind one pipeline.
+#![doc = include_str!("../README.md")]
 //!
-//! This crate does from Rust whatever the `dgm` command does. [`Fit`] takes [`Data`] as it is in a
+//! # Tour
+//!
+//! [`Fit`] takes [`Data`] as it is in a
 //! file, chooses a model from the [`catalogue`] and settings to suit, and gives a [`Fitted`] model
 //! whose likelihoods and samples are in the data's own units.
-//!
-//! ```
-//! use dgm::{Data, Fit, Fitted};
-//!
-//! # let folder = tempfile::tempdir()?;
-//! # let path = folder.path().join("moons.safetensors");
-//! let data = Data::read("@moons")?;
-//! let (fitted, _history) = Fit::new(&data).model("realnvp").epochs(20).seed(7).run()?;
-//! fitted.save(&path)?;
-//!
-//! let fitted = Fitted::load(&path)?;
-//! assert!(fitted.score(&data, None)?.nll() < 1.5);
-//! let new_rows = fitted.sample(100, 7)?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 //!
 //! To work with a model directly, on arrays, use its family: [`energy`], [`ar`], [`flow`],
 //! [`latent`] or [`adversarial`]. Each is also a crate of its own.
@@ -58,12 +45,8 @@ pub use generate::Sampling;
 pub use judge::{CopyCheck, SampleMetrics};
 pub use output::check_output;
 pub use settings::{Overrides, Setting};
-pub use stream::{Imputed, Output, Scored};
+pub use stream::{Destination, Imputed, Scored};
 pub use {
     dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_energy as energy,
     dgm_eval as eval, dgm_flow as flow, dgm_latent as latent,
 };
-
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/autoregressive.md"), include_str!("../../../docs/flows.md"), include_str!("../../../docs/energy.md"), include_str!("../../../docs/latent.md"), include_str!("../../../docs/adversarial.md"), include_str!("../../../docs/evaluation.md"), include_str!("../../../docs/tables.md"))]
-struct ExamplesInTheDocs;

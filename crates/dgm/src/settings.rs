@@ -1,5 +1,7 @@
 //! Settings by name, as `--set` and `--config` give them.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use dgm_core::Settings;
@@ -7,6 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A setting, with its value.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -41,7 +45,11 @@ impl Overrides {
     /// The `key = value` lines of a TOML file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
+        let read = || io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1));
+        let text = read().map_err(|cause| Error::file(path, cause))?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(Error::file(path, "it has over 1 MB, so it is not a file of settings"));
+        }
         Ok(toml::from_str::<toml::Table>(&text).map_err(|cause| Error::file(path, cause))?.into())
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{Error, Fitted, Result, Scoring};
 
 /// Where rows go.
-pub enum Output<'a> {
+pub enum Destination<'a> {
     /// A file, written whole or not at all, in the format that its extension names. Only text is streamed.
     File(&'a Path),
     /// CSV.
@@ -48,7 +48,7 @@ enum Sink<'a> {
     Array(&'a mut Vec<Data>),
 }
 
-impl Output<'_> {
+impl Destination<'_> {
     fn fill<R>(self, work: impl FnOnce(Sink) -> Result<R>) -> Result<R> {
         let path = match self {
             Self::Text(out) => return work(Sink::Text { out, separator: None }),
@@ -82,7 +82,12 @@ impl Output<'_> {
 
 impl Fitted {
     /// Writes the [`anomalies`](Self::anomalies) of each row of `input`.
-    pub fn score_file(&self, input: Input, options: Scoring, output: Output) -> Result<Scored> {
+    pub fn score_file(
+        &self,
+        input: Input,
+        options: Scoring,
+        output: Destination,
+    ) -> Result<Scored> {
         let parts = self.parts(&input)?;
         output.fill(|mut sink| {
             let mut summary: Option<Scored> = None;
@@ -114,13 +119,13 @@ impl Fitted {
         &self,
         input: Input,
         draws: Option<(usize, u64)>,
-        output: Output,
+        output: Destination,
     ) -> Result<Imputed> {
         let (count, mut rng) =
             (draws.map_or(1, |(count, _)| count), draws.map(|(_, seed)| Rng::seeded(seed)));
         let input = if count > 1 { input.repeatable()? } else { input };
         let is_picture =
-            matches!(output, Output::File(path) if Format::of(path).ok() == Some(Format::Png));
+            matches!(output, Destination::File(path) if Format::of(path).ok() == Some(Format::Png));
         output.fill(|mut sink| {
             let mut summary = Imputed::default();
             for draw in (1..=count).map(|draw| draws.map(|_| draw)) {

@@ -67,7 +67,9 @@ impl Config for Wired<VqVaeConfig> {
                 let config = PixelCnnConfig::new(grid, Support::Levels(codes))
                     .output(OutputKind::Categorical)
                     .embedding(8);
-                Ok(Box::new(config.channels(48).dilations(vec![1, 2, 1]).assemble(init)?))
+                Ok(Box::new(
+                    config.channels((2 * codes).min(48)).dilations(vec![1, 2, 1]).assemble(init)?,
+                ))
             };
         self.0.assemble_with(&prior, init)
     }

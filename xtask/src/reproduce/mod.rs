@@ -38,14 +38,14 @@ pub struct Args {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Plan {
+pub struct Plan {
     data: BTreeMap<String, DataSet>,
     row: Vec<Row>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Row {
+pub struct Row {
     name: String,
     /// `None` for the model that `dgm fit` picks.
     model: Option<String>,
@@ -71,12 +71,23 @@ struct Row {
     settings: toml::Table,
 }
 
+const PAGE: &str = "docs/results.md";
+
+pub fn plan() -> Result<Plan> {
+    Ok(toml::from_str(&std::fs::read_to_string(crate::root().join("xtask/results.toml"))?)?)
+}
+
+impl Args {
+    /// The rows that are asked for.
+    pub fn rows<'a>(&self, plan: &'a Plan) -> Result<Vec<&'a Row>> {
+        select(&plan.row, &self.rows, &std::fs::read_to_string(crate::root().join(PAGE))?)
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global()?;
-    let plan: Plan =
-        toml::from_str(&std::fs::read_to_string(crate::root().join("xtask/results.toml"))?)?;
-    let page = crate::root().join("docs/results.md");
-    for row in select(&plan.row, &args.rows, &std::fs::read_to_string(&page)?)? {
+    let (plan, page) = (plan()?, crate::root().join(PAGE));
+    for row in args.rows(&plan)? {
         let data = plan
             .data
             .get(&row.data)

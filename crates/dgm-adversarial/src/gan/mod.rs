@@ -6,8 +6,8 @@ mod config;
 mod learning;
 
 use dgm_core::{
-    Classify, Context, Decode, Domain, Init, Model, Network, Persist, Real, Result, Rng, Sample,
-    SampleClass, State, Var, module,
+    Classify, Context, Decode, Domain, Init, Model, Network, Real, Result, Rng, Sample,
+    SampleClass, State, Var, module, persist,
 };
 
 pub use config::GanConfig;
@@ -30,6 +30,7 @@ pub struct Gan<T: Real = f32> {
     class_logits: Option<State<T>>,
 }
 module!(Gan { generator: "generator", critic: "critic", class_logits: "class_logits" });
+persist!(Gan: GanConfig, unless has_own_parts);
 
 impl<T: Real> Gan<T> {
     /// A GAN with your own networks in place of those that `config` describes. The generator maps codes to
@@ -125,13 +126,5 @@ impl<T: Real> Classify<T> for Gan<T> {
 
     fn is_clustering(&self) -> bool {
         self.config.classes > 0 && !self.config.supervised
-    }
-}
-
-impl<T: Real> Persist<T> for Gan<T> {
-    type Config = GanConfig;
-
-    fn config(&self) -> Option<&GanConfig> {
-        (!self.has_own_parts).then_some(&self.config)
     }
 }

@@ -4,7 +4,7 @@ use dgm_adversarial::prelude::*;
 use dgm_adversarial::{Constraint, GanConfig, GanLoss, GmmnConfig};
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::train::History;
-use dgm_core::{Context, Var, laws};
+use dgm_core::{Context, Dataset, Var, laws};
 
 use crate::{random, shares, two_modes, unconstrained, uniform};
 
@@ -60,7 +60,7 @@ fn every_kind_of_model_finds_two_modes() {
     );
     let config = GmmnConfig::new(2, Support::Real).latents(2).hidden(vec![32, 32]);
     finds_both_modes(config.clone(), 200);
-    finds_both_modes(config.codes(4).autoencoder(vec![32]).pretrain(200).dropout(0.0), 200);
+    finds_both_modes(config.features(4).autoencoder(vec![32]).pretrain(200).dropout(0.0), 200);
 }
 
 #[test]

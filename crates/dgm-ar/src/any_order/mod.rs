@@ -8,8 +8,8 @@ use std::sync::Arc;
 use dgm_core::dist::Output;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Config, Context, Dataset, Density, Domain, Error, Impute, Init, Model, Module, Param, Persist,
-    Real, Result, Rng, Sample, Support, TrainSettings, Trainable, Var, module,
+    Context, Dataset, Density, Domain, Error, Impute, Init, Model, Module, Param, Real, Result,
+    Rng, Sample, Support, TrainSettings, Trainable, Var, module, persist,
 };
 
 pub use conv::{ConvNade, ConvNadeConfig};
@@ -104,6 +104,7 @@ pub struct AnyOrder<T: Real, C> {
 }
 
 module!(AnyOrder[C] { predictor: "network", bias: "bias" });
+persist!(AnyOrder[C]);
 
 impl<T: Real, C> AnyOrder<T, C> {
     fn new(
@@ -248,13 +249,5 @@ impl<T: Real, C: Send + Sync> Trainable<T> for AnyOrder<T, C> {
             .weight_decay(0.02)
             .validate_every(400)
             .warmup(100)
-    }
-}
-
-impl<T: Real, C: Config<Model<T> = Self>> Persist<T> for AnyOrder<T, C> {
-    type Config = C;
-
-    fn config(&self) -> Option<&C> {
-        Some(&self.config)
     }
 }

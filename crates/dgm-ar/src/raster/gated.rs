@@ -4,12 +4,12 @@
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Dense};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Param, Real, Result, Support, Var,
-    Window, module, settings,
+    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Support, Var, Window,
+    module, settings,
 };
 
 use super::history::History;
-use super::pixelcnn::{Entry, check_dilations};
+use super::layers::{FirstLayer, GatedConv, check_dilations};
 use super::{Head, Raster, Scanner, Trunk};
 
 settings! {
@@ -41,42 +41,6 @@ settings! {
 /// one over the pixels to the left. Together they have no blind spot.
 pub type GatedPixelCnn<T = f32> = Raster<T, GatedPixelCnnConfig>;
 
-/// tanh(a) ⊙ σ(b), where (a, b) is a convolution plus a linear function of the condition.
-pub(super) struct GatedConv<T: Real> {
-    pub conv: Conv<T>,
-    /// `[conditions, 2f]`.
-    condition: Option<Param<T>>,
-}
-
-module!(GatedConv { conv: "", condition: "condition" });
-
-impl<T: Real> GatedConv<T> {
-    pub fn new(
-        features: usize,
-        window: Window,
-        conditions: usize,
-        init: &mut Init,
-    ) -> Result<Self> {
-        let condition =
-            (conditions > 0).then(|| init.zeros([conditions, 2 * features])).transpose()?;
-        Ok(Self {
-            conv: Conv::new(features, 2 * features, window, Activation::Identity, init)?,
-            condition,
-        })
-    }
-
-    /// The gate on the convolution's output, `[n, …, 2f]`.
-    pub fn gate(&self, mut input: Var<T>, context: &Context<T>) -> Var<T> {
-        if let Some((weight, condition)) = self.condition.as_ref().zip(context.condition()) {
-            let shape =
-                (1..input.shape().len() - 1).fold(input.shape(), |shape, axis| shape.with(axis, 1));
-            input = input + condition.matmul(weight).reshape(shape);
-        }
-        let (content, gate) = input.split_columns(input.columns() / 2);
-        content.tanh() * gate.sigmoid()
-    }
-}
-
 struct Layer<T: Real> {
     vertical: GatedConv<T>,
     /// From the vertical stack into the horizontal gate.
@@ -102,7 +66,7 @@ impl<T: Real> Layer<T> {
 struct Stacks<T: Real> {
     /// Reads only the rows above, so that every vertical feature may see to its right.
     above: Conv<T>,
-    before: Entry<T>,
+    before: FirstLayer<T>,
     layers: Vec<Layer<T>>,
 }
 
@@ -117,7 +81,7 @@ impl Config for GatedPixelCnnConfig {
         check_dilations(&self.dilations)?;
         let Self { shape, channels: features, conditions, .. } = *self;
         Error::require(conditions <= 1 << 16, "conditions", conditions, "at most 65536")?;
-        let before = Entry::new(shape, features, Identity, self.positions, init)?;
+        let before = FirstLayer::new(shape, features, Identity, self.positions, init)?;
         let above =
             Conv::new(shape.channels, features, Window::spanning(-3..=-1, -3..=3), Identity, init)?;
         let layer = |&dilation: &usize| {
@@ -139,13 +103,8 @@ impl Config for GatedPixelCnnConfig {
             })
         };
         let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
-        let head = Head::new(
-            features,
-            &self.head,
-            shape.channels,
-            Output::new(self.support, self.output, self.components)?,
-            init,
-        )?;
+        let output = Output::new(self.support, self.output, self.components)?;
+        let head = Head::new(features, &self.head, shape.channels, output, init)?;
         Ok(Raster {
             config: self.clone(),
             shape,

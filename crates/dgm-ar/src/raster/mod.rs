@@ -6,6 +6,7 @@
 mod gated;
 mod head;
 mod history;
+mod layers;
 mod pixelcnn;
 mod pixelrnn;
 mod wavenet;
@@ -13,8 +14,8 @@ mod wavenet;
 use dgm_core::dist::Output;
 use dgm_core::train::Step;
 use dgm_core::{
-    Config, Context, Dataset, Density, Domain, Error, ImageShape, Impute, Model, Module, Persist,
-    Real, Result, Sample, TrainSettings, Trainable, Var, module,
+    Context, Dataset, Density, Domain, Error, ImageShape, Impute, Model, Module, Real, Result,
+    Sample, TrainSettings, Trainable, Var, module, persist,
 };
 
 pub use gated::{GatedPixelCnn, GatedPixelCnnConfig};
@@ -54,6 +55,7 @@ pub struct Raster<T: Real, C> {
 }
 
 module!(Raster[C] { trunk: "trunk", head: "head" });
+persist!(Raster[C]);
 
 impl<T: Real, C> Raster<T, C> {
     /// The parameters of every cell's conditional, from `[n, d]` to `[n, d · p]`.
@@ -161,13 +163,5 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Raster<T, C> {
             .warmup(100)
             .validate_every(200)
             .patience(2)
-    }
-}
-
-impl<T: Real, C: Config<Model<T> = Self>> Persist<T> for Raster<T, C> {
-    type Config = C;
-
-    fn config(&self) -> Option<&C> {
-        Some(&self.config)
     }
 }

@@ -4,11 +4,12 @@
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Embedding};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Param, Real, Result, Support, Var,
-    Window, module, settings,
+    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Support, Var, Window,
+    module, settings,
 };
 
-use super::history::{History, Position};
+use super::history::History;
+use super::layers::{FirstLayer, check_dilations};
 use super::{Head, Raster, Scanner, Trunk};
 
 settings! {
@@ -41,62 +42,9 @@ settings! {
 /// A stack of masked convolutions. It has a blind spot above and to the right of each pixel.
 pub type PixelCnn<T = f32> = Raster<T, PixelCnnConfig>;
 
-/// The first layer of a trunk: a 7×7 convolution with mask A, which hides the centre and all after
-/// it, and perhaps a learned offset for each position.
-pub(super) struct Entry<T: Real> {
-    conv: Conv<T>,
-    /// `[H, W, f]`.
-    positions: Option<Param<T>>,
-}
-
-module!(Entry { conv: "", positions: "positions" });
-
-impl<T: Real> Entry<T> {
-    pub fn new(
-        shape: ImageShape,
-        features: usize,
-        activation: Activation,
-        positions: bool,
-        init: &mut Init,
-    ) -> Result<Self> {
-        shape.check()?;
-        Error::require_count("channels", features)?;
-        let conv = Conv::masked(shape.channels, features, 24, Window::square(7), activation, init)?;
-        Ok(Self {
-            conv,
-            positions: positions
-                .then(|| init.zeros([shape.height, shape.width, features]))
-                .transpose()?,
-        })
-    }
-
-    pub fn apply(&self, pixels: &Var<T>) -> Var<T> {
-        self.positions.iter().fold(self.conv.apply(pixels), |h, positions| h + &**positions)
-    }
-
-    pub fn apply_at(&self, pixels: &History<T>, [y, x]: Position) -> Var<T> {
-        let own =
-            |positions: &Param<T>| positions.slice(0, y..y + 1).slice(1, x..x + 1).flatten_rows();
-        self.positions
-            .iter()
-            .fold(pixels.convolve(&self.conv, [y, x]), |h, positions| h + own(positions))
-    }
-}
-
-pub(super) fn check_dilations(dilations: &[usize]) -> Result<()> {
-    let sound = (1..=256).contains(&dilations.len())
-        && dilations.iter().all(|dilation| (1..=1 << 16).contains(dilation));
-    Error::require(
-        sound,
-        "dilations",
-        format_args!("{dilations:?}"),
-        "1 to 256 numbers, each from 1 to 65536",
-    )
-}
-
 struct Stack<T: Real> {
     embedding: Option<Embedding<T>>,
-    entry: Entry<T>,
+    entry: FirstLayer<T>,
     /// Mask B: the centre and all before it.
     layers: Vec<Conv<T>>,
     residual: bool,
@@ -125,7 +73,7 @@ impl Config for PixelCnnConfig {
         };
         let seen =
             ImageShape { channels: shape.channels.saturating_mul(self.embedding.max(1)), ..shape };
-        let entry = Entry::new(seen, features, Activation::Relu, self.positions, init)?;
+        let entry = FirstLayer::new(seen, features, Activation::Relu, self.positions, init)?;
         let activation = if self.residual { Activation::Identity } else { Activation::Relu };
         let layer = |&dilation: &usize| {
             let mut conv = Conv::masked(
@@ -142,13 +90,8 @@ impl Config for PixelCnnConfig {
             Ok(conv)
         };
         let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
-        let head = Head::new(
-            features,
-            &self.head,
-            shape.channels,
-            Output::new(self.support, self.output, self.components)?,
-            init,
-        )?;
+        let output = Output::new(self.support, self.output, self.components)?;
+        let head = Head::new(features, &self.head, shape.channels, output, init)?;
         Ok(Raster {
             config: self.clone(),
             shape,

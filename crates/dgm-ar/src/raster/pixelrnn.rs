@@ -12,7 +12,7 @@ use dgm_core::{
 use serde::{Deserialize, Serialize};
 
 use super::history::{History, Position};
-use super::pixelcnn::Entry;
+use super::layers::FirstLayer;
 use super::{Head, Raster, Scanner, Trunk};
 use crate::sampling::inverse;
 
@@ -67,7 +67,7 @@ struct Layer<T: Real> {
 module!(Layer { lstm: "lstm", mirrored: "mirrored", residual: "residual" });
 
 struct Recurrent<T: Real> {
-    entry: Entry<T>,
+    entry: FirstLayer<T>,
     layers: Vec<Layer<T>>,
 }
 
@@ -81,7 +81,7 @@ impl Config for PixelRnnConfig {
         let Self { shape, channels: features, units, .. } = *self;
         Error::require_count("units", units)?;
         Error::require((1..=256).contains(&self.layers), "layers", self.layers, "from 1 to 256")?;
-        let entry = Entry::new(shape, features, Activation::Identity, self.positions, init)?;
+        let entry = FirstLayer::new(shape, features, Activation::Identity, self.positions, init)?;
         let diagonal = self.recurrence == Recurrence::Diagonal;
         let reads = if diagonal { features + 2 * units } else { 2 * features + 3 * units };
         let layer = |_| {
@@ -99,13 +99,8 @@ impl Config for PixelRnnConfig {
             })
         };
         let layers = (0..self.layers).map(layer).collect::<Result<_>>()?;
-        let head = Head::new(
-            features,
-            &self.head,
-            shape.channels,
-            Output::new(self.support, self.output, self.components)?,
-            init,
-        )?;
+        let output = Output::new(self.support, self.output, self.components)?;
+        let head = Head::new(features, &self.head, shape.channels, output, init)?;
         Ok(Raster {
             config: self.clone(),
             shape,

@@ -8,9 +8,9 @@ use dgm_core::{
     Window, map_ranges, module, settings,
 };
 
-use super::gated::GatedConv;
 use super::history::History;
-use super::pixelcnn::check_dilations;
+use super::layers::GatedConv;
+use super::layers::check_dilations;
 use super::{Head, Raster, Scanner, Trunk};
 
 /// A clip is scored this many samples at a time, which bounds memory.
@@ -81,13 +81,8 @@ impl Config for WaveNetConfig {
         };
         let layers = self.dilations.iter().map(layer).collect::<Result<Vec<_>>>()?;
         let skip = Dense::new((layers.len() + 1) * features, features, Identity, init)?;
-        let head = Head::new(
-            features,
-            &self.head,
-            1,
-            Output::new(self.support, self.output, self.components)?,
-            init,
-        )?;
+        let output = Output::new(self.support, self.output, self.components)?;
+        let head = Head::new(features, &self.head, 1, output, init)?;
         Ok(Raster {
             config: self.clone(),
             shape: line(self.width),

@@ -1,13 +1,12 @@
 //! Telling gaps that mean something from those that fall at random.
 
 use dgm_core::marginal::{Marginal, Values, sigmoids};
-use dgm_core::ndarray::ArrayView2;
 use dgm_core::{Dataset, Model, Real, Result, Subset, Var};
 
 use super::column::{Cell, Column};
 use super::learning::{cells_of, fold_of};
 use super::output::Output;
-use super::{BATCH, Table};
+use super::{BATCH, Table, fetch};
 
 /// A number's ranks are cut into this many classes, and a category has this many at most.
 const RANKS: usize = 8;
@@ -22,25 +21,29 @@ const CHECKED_ROWS: usize = 100_000;
 
 /// The columns whose gaps depend on some other column's values or gaps, by a G-test of each pair that a thousandth
 /// of tables would fail by chance.
-pub fn linked_gaps(rows: ArrayView2<f64>, marginals: &[Marginal]) -> Vec<usize> {
+pub fn linked_gaps(rows: &dyn Dataset<f64>, marginals: &[Marginal]) -> Vec<usize> {
     let gapped =
         Vec::from_iter((0..marginals.len()).filter(|&column| marginals[column].gaps > 0.0));
     if gapped.is_empty() {
         return gapped;
     }
     let pairs = gapped.len() * marginals.len();
-    let stride = (rows.nrows() * pairs).div_ceil(MOST_WORK).max(1);
-    let classes = |column: usize| {
-        let class = |&value: &f64| match (&marginals[column].values, marginals[column].span(value))
-        {
-            (_, None) => CLASSES,
-            (Values::Levels(_), _) => value as usize % CLASSES,
-            (_, Some(span)) => (sigmoids(span.score_at(0.5)).0 * RANKS as f64) as usize,
-        };
-        Vec::from_iter(rows.column(column).iter().step_by(stride).map(class))
+    let stride = (rows.rows() * pairs).div_ceil(MOST_WORK).max(1);
+    let class = |marginal: &Marginal, value: f64| match (&marginal.values, marginal.span(value)) {
+        (_, None) => CLASSES,
+        (Values::Levels(_), _) => value as usize % CLASSES,
+        (_, Some(span)) => (sigmoids(span.score_at(0.5)).0 * RANKS as f64) as usize,
     };
-    let (classes, surprise) =
-        (Vec::from_iter((0..marginals.len()).map(classes)), (1000.0 * pairs as f64).ln());
+    let mut classes = vec![Vec::new(); marginals.len()];
+    for some in Vec::from_iter((0..rows.rows()).step_by(stride)).chunks(BATCH) {
+        let batch = fetch(rows, some);
+        for ((classes, marginal), values) in
+            classes.iter_mut().zip(marginals).zip(batch.matrix().columns())
+        {
+            classes.extend(values.iter().map(|&value| class(marginal, value) as u8));
+        }
+    }
+    let surprise = (1000.0 * pairs as f64).ln();
     let is_linked = |&column: &usize| {
         (0..marginals.len()).any(|other| {
             other != column && are_dependent(&classes[column], &classes[other], surprise)
@@ -50,12 +53,11 @@ pub fn linked_gaps(rows: ArrayView2<f64>, marginals: &[Marginal]) -> Vec<usize> 
 }
 
 /// The tail of χ² is bounded as by Laurent and Massart (2000).
-fn are_dependent(gapped: &[usize], other: &[usize], surprise: f64) -> bool {
+fn are_dependent(gapped: &[u8], other: &[u8], surprise: f64) -> bool {
     let mut counts = [[0.0_f64; 2]; CLASSES + 1];
-    gapped
-        .iter()
-        .zip(other)
-        .for_each(|(&own, &class)| counts[class][usize::from(own == CLASSES)] += 1.0);
+    gapped.iter().zip(other).for_each(|(&own, &class)| {
+        counts[usize::from(class)][usize::from(usize::from(own) == CLASSES)] += 1.0
+    });
     let log_likelihood = |[a, b]: [f64; 2]| {
         [a, b]
             .iter()

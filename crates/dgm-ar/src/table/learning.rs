@@ -3,20 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use dgm_core::ndarray::{ArrayView2, CowArray, Ix2};
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
 
 use super::column::{CELL, Cell, Column};
 use super::output::Output;
-use super::{BATCH, Table, TableConfig};
+use super::{BATCH, Table, TableConfig, fetch};
 
 /// A validation draws about this many masks in all, so that a few rows give a steady figure.
 const VALIDATION_MASKS: usize = 8000;
 
 /// Rows to train a [`Table`] on. Each batch is coded as it is asked for.
 pub struct TableRows<'a> {
-    rows: CowArray<'a, f64, Ix2>,
+    rows: &'a dyn Dataset<f64>,
     columns: Arc<[Column]>,
     folds: usize,
     members: usize,
@@ -32,25 +31,31 @@ impl TableRows<'_> {
     /// Up to `most` of the rows that some member does not train on, spread evenly, each with that member. To
     /// validate on them costs no training rows.
     pub fn held_out(&self, most: usize) -> Vec<(usize, usize)> {
-        let all = (0..self.rows.nrows()).map(|row| (row, self.fold(row)));
-        let all = Vec::from_iter(all.filter(|&(_, fold)| fold < self.members));
-        let count = all.len().min(most);
-        (0..count).map(|place| all[place * all.len() / count]).collect()
+        let all = (0..self.rows.rows()).map(|row| (row, self.fold(row)));
+        let all = all.filter(|&(_, fold)| fold < self.members);
+        let total = all.clone().count();
+        let (count, mut chosen) = (total.min(most), Vec::new());
+        for (place, pair) in all.enumerate() {
+            if chosen.len() < count && place == chosen.len() * total / count {
+                chosen.push(pair);
+            }
+        }
+        chosen
     }
 }
 
 impl<T: Real> Dataset<T> for TableRows<'_> {
     fn rows(&self) -> usize {
-        self.rows.nrows()
+        self.rows.rows()
     }
 
     fn batch(&self, indices: &[usize], _: &mut Context<T>) -> Var<T> {
         let mut batch = Var::scratch([indices.len(), CELL * self.columns.len() + 1]);
-        for (out, &row) in
-            batch.values_mut().chunks_exact_mut(CELL * self.columns.len() + 1).zip(indices)
-        {
+        let rows = fetch(self.rows, indices);
+        let outs = batch.values_mut().chunks_exact_mut(CELL * self.columns.len() + 1);
+        for ((out, &row), values) in outs.zip(indices).zip(rows.matrix().outer_iter()) {
             for ((out, column), &value) in
-                out.chunks_exact_mut(CELL).zip(&*self.columns).zip(self.rows.row(row))
+                out.chunks_exact_mut(CELL).zip(&*self.columns).zip(values)
             {
                 let cell = if value.is_nan() && column.has_gaps {
                     Cell::Gap
@@ -80,9 +85,11 @@ pub(super) fn cells_of<T: Real>(x: &Var<T>, rows: &[usize]) -> Vec<Cell> {
 
 impl<T: Real> Table<T> {
     /// `rows`, for the trainer.
-    pub fn rows<'a>(&self, rows: impl Into<CowArray<'a, f64, Ix2>>) -> Result<TableRows<'a>> {
-        let rows = rows.into();
-        self.check(ArrayView2::from(&rows))?;
+    pub fn rows<'a>(&self, rows: &'a dyn Dataset<f64>) -> Result<TableRows<'a>> {
+        for first in (0..rows.rows()).step_by(BATCH) {
+            let batch = fetch(rows, &Vec::from_iter(first..rows.rows().min(first + BATCH)));
+            self.check_from(first, batch.matrix())?;
+        }
         Ok(TableRows {
             rows,
             columns: self.columns.clone(),

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{
-    Config, Domain, Error, Init, Model, Real, Result, Rng, State, Support, module, persist,
-    settings,
+    Config, Context, Dataset, Domain, Error, Init, Model, Real, Result, Rng, State, Support, Var,
+    module, persist, settings,
 };
 
 use column::{CELL, Column};
@@ -35,8 +35,8 @@ settings! {
     pub struct TableConfig(
         /// Each column's distribution by itself.
         columns: Vec<Marginal>,
- /// The columns whose gaps are modelled, as [`linked_gaps`] finds them. Any others fall at random.
- linked_gaps: Vec<usize>,
+        /// The columns whose gaps are modelled, as [`linked_gaps`] finds them. Any others fall at random.
+        linked_gaps: Vec<usize>,
     ) {
         /// Units in each layer.
         hidden: usize = 256,
@@ -80,7 +80,7 @@ settings! {
 /// let columns = [Marginal::of_levels(&kind), Marginal::of_numbers(&size, Precision::Inferred)];
 /// let mut rng = Rng::seeded(7);
 /// let mut table = TableConfig::new(Vec::from_iter(columns.into_iter().flatten()), vec![]).hidden(32).build(&mut rng)?;
-/// let train = table.rows(rows.view())?;
+/// let train = table.rows(&rows)?;
 /// Trainer::new().epochs(200).fit(&mut table, &train, &mut rng)?;
 /// assert!((table.impute(ndarray::array![[1.0, f64::NAN]].view())?[[0, 1]] - 10.5).abs() < 0.5);
 /// # Ok::<(), dgm_core::Error>(())
@@ -169,16 +169,25 @@ impl<T: Real> Table<T> {
     }
 
     fn check(&self, rows: ArrayView2<f64>) -> Result<()> {
+        self.check_from(0, rows)
+    }
+
+    /// `first` is the number of the first row, for the message.
+    fn check_from(&self, first: usize, rows: ArrayView2<f64>) -> Result<()> {
         if rows.ncols() != self.columns.len() {
             return Err(Error::Width { expected: self.columns.len(), found: rows.ncols() });
         }
         match rows.indexed_iter().find(|(_, value)| value.is_infinite()) {
             Some(((row, column), &value)) => {
-                Err(Error::Cell { row, column, value, expected: Support::Real })
+                Err(Error::Cell { row: first + row, column, value, expected: Support::Real })
             }
             None => Ok(()),
         }
     }
+}
+
+fn fetch(rows: &dyn Dataset<f64>, indices: &[usize]) -> Var<f64> {
+    rows.batch(indices, &mut Context::at(0, 0..indices.len()))
 }
 
 /// Its domain is that of [`TableRows`], which are coded for the network.

@@ -2,12 +2,12 @@
 
 use dgm_core::marginal::{LOG_UNSEEN, Marginal};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
-use dgm_core::{Context, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges};
+use dgm_core::{Context, Dataset, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges};
 
 use super::column::{Cell, Column};
 use super::member::Member;
 use super::output::Output;
-use super::{BATCH, Table};
+use super::{BATCH, Table, fetch};
 
 /// Two ways in which a row can be odd, each 0 or more. Unlike a density, neither depends on units or on which
 /// values are point masses.
@@ -74,22 +74,22 @@ impl<T: Real> Table<T> {
     /// [`TableRows::held_out`](super::TableRows::held_out) pairs them.
     pub fn oddness_by(
         &self,
-        rows: ArrayView2<f64>,
+        rows: &dyn Dataset<f64>,
         pairs: &[(usize, usize)],
     ) -> Result<Vec<Oddness>> {
-        self.check(rows)?;
         let mut all = vec![Oddness::default(); pairs.len()];
         for member in 0..self.members.len() {
             let places = Vec::from_iter(
                 (0..pairs.len()).filter(|&place| pairs[place].1 % self.members.len() == member),
             );
-            let own =
-                rows.select(Axis(0), &Vec::from_iter(places.iter().map(|&place| pairs[place].0)));
+            let own = fetch(rows, &Vec::from_iter(places.iter().map(|&place| pairs[place].0)))
+                .to_matrix();
+            self.check(own.view())?;
             let chains = map_ranges(places.len(), BATCH, |batch| {
                 self.chain(member, &self.code(own.slice_axis(Axis(0), batch.into())).0)
             });
             for ((place, row), [_, jointly]) in
-                places.into_iter().zip(own.rows()).zip(chains.concat())
+                places.into_iter().zip(own.outer_iter()).zip(chains.concat())
             {
                 all[place] = self.oddness(row, jointly);
             }

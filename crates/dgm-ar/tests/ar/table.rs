@@ -5,7 +5,7 @@ use dgm_ar::prelude::*;
 use dgm_ar::{Gaps, Table, TableConfig};
 use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array2, Axis, array};
-use dgm_core::{Context, Kind, laws};
+use dgm_core::{Context, Dataset, Kind, laws};
 
 const GAP: f64 = f64::NAN;
 
@@ -107,7 +107,8 @@ fn it_obeys_the_laws_of_training() {
     let rows = rows(true);
     let config = config(&rows, &[0, 1, 2]).dropout(0.1);
     let mut table = random(&config);
-    let coded = table.rows(rows.select(Axis(0), &Vec::from_iter(0..24))).unwrap();
+    let few = rows.select(Axis(0), &Vec::from_iter(0..24));
+    let coded = table.rows(&few).unwrap();
     let x = coded.batch(&Vec::from_iter(0..24), &mut Context::at(0, 0..24));
     laws::parameter_gradients(&mut table, |table| {
         table.masked_loss(&x, &mut Context::at(0, 0..24).for_training())
@@ -122,7 +123,7 @@ fn it_obeys_the_laws_of_training() {
 fn a_member_never_learns_from_its_own_fold() {
     let rows = rows(false);
     let mut table = random(&config(&rows, &[0, 1, 2]));
-    let coded = table.rows(rows.view()).unwrap();
+    let coded = table.rows(&rows).unwrap();
     let own = Vec::from_iter(
         coded
             .held_out(usize::MAX)
@@ -148,5 +149,5 @@ fn gaps_are_linked_only_if_they_depend_on_another_column() {
         (row[1], row[2]) =
             (if row[0] == 2.0 { GAP } else { row[1] }, if noise < 0.3 { GAP } else { row[2] });
     }
-    assert_eq!(dgm_ar::linked_gaps(rows.view(), &config(&rows, &[0, 1, 2]).columns), [1]);
+    assert_eq!(dgm_ar::linked_gaps(&rows, &config(&rows, &[0, 1, 2]).columns), [1]);
 }

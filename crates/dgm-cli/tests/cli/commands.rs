@@ -1,75 +1,10 @@
-//! The command, as a user runs it.
+//! Each command, and each mistake in giving one.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use assert_cmd::assert::OutputAssertExt;
-use dgm::Fitted;
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 
-/// A folder with `table.csv` and `bits.csv` in it.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        let table: String = (0..200)
-            .map(|i| format!("{},{:02};{}\n", i % 17, i * 7 % 100, i % 17 + i % 5))
-            .collect();
-        folder.write("table.csv", format!("price;count\n{table}"));
-        folder.write(
-            "bits.csv",
-            (0..300)
-                .map(|i| format!("{},{},{},{}\n", i % 2, i % 2, i / 2 % 2, i % 3 / 2))
-                .collect::<String>(),
-        );
-        folder
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.path(name), content).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_dgm"));
-        command.current_dir(self.0.path()).args(line.split_whitespace());
-        command
-    }
-
-    fn run(&self, line: &str) -> String {
-        String::from_utf8(self.command(line).assert().success().get_output().stdout.clone())
-            .unwrap()
-    }
-
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
-    }
-
-    fn fails(&self, line: &str, status: i32, expected: &str) {
-        let output = self.command(line).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            output.status.code() == Some(status) && message.contains(expected),
-            "{line}: {message}"
-        );
-        assert!(output.stdout.is_empty(), "{line}");
-    }
-
-    fn weights(&self, name: &str) -> Vec<f32> {
-        let file = Fitted::load(self.path(name)).unwrap().to_file();
-        file.weights.values().flat_map(|var| var.values().to_vec()).collect()
-    }
-}
+use crate::Folder;
 
 #[test]
 fn the_json_has_its_documented_keys() {
@@ -153,43 +88,6 @@ fn a_seed_fixes_the_weights_on_any_number_of_threads() {
     assert!(weights("") != weights(""));
 }
 
-#[cfg(unix)]
-#[test]
-fn an_interrupted_or_killed_run_resumes_to_the_same_weights() {
-    let folder = Folder::new();
-    // Long enough to outlast the first checkpoint, which is what the signals wait for.
-    let probe = folder.json("fit @moons -m made --set batch=4 --set hidden=8 --epochs 2 -o probe");
-    let epochs = (8.0 / probe["seconds"].as_f64().unwrap()).ceil() as u64 + 1;
-    let fit = format!(
-        "fit @moons -m made --set batch=4 --set hidden=8 --seed 1 --threads 1 --epochs {epochs} -o"
-    );
-    folder.run(&format!("{fit} whole"));
-    for signal in ["INT", "KILL"] {
-        let child = folder
-            .command(&format!("{fit} {signal}"))
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        while !folder.path(signal).exists() {
-            std::thread::sleep(std::time::Duration::from_millis(5));
-        }
-        Command::new("kill").args(["-s", signal, &child.id().to_string()]).status().unwrap();
-        let output = child.wait_with_output().unwrap();
-        // On a machine that sped up since the probe, the run may be over before the signal.
-        assert!(
-            output.status.success()
-                || signal == "KILL"
-                || String::from_utf8_lossy(&output.stderr).contains("--resume")
-        );
-        assert_eq!(
-            folder.json(&format!("fit @moons --resume --threads 1 -o {signal}"))["epochs"],
-            epochs
-        );
-        assert!(folder.weights(signal) == folder.weights("whole"), "{signal}");
-    }
-}
-
 #[test]
 fn settings_come_from_a_file_and_from_flags() {
     let folder = Folder::new();
@@ -241,7 +139,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("fit bits.csv -o bits.csv", "also an input"),
         ("fit bits.csv -o table.csv", "not a model file"),
         ("fit bits.csv -o none/m", "none/m: No such file"),
-        ("fit bits.csv --resume -o none", "none: No such file"),
+        ("fit bits.csv --resume -o none", "none: there is no such file to resume from"),
         ("fit twos.csv --resume -o m", "row 1, column 3 is 2"),
         ("fit bits.csv --resume --valid bits.csv -o m", "those that the run began with"),
         ("fit bits.csv --resume --set hidden=9 -o m", "cannot change"),
@@ -368,20 +266,6 @@ fn a_sequence_column_is_not_modelled_and_numbers_new_sequences() {
         ["tune", "1", "1", "1", "2"]
     );
     assert_eq!(folder.json("eval m tunes.csv")["rows"], 60);
-}
-
-#[test]
-fn a_closed_pipe_is_not_an_error() {
-    let folder = Folder::new();
-    folder.run("fit bits.csv --epochs 1 -o m");
-    let mut child = folder
-        .command("sample m -n 100000 --quiet")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    drop(child.stdout.take());
-    child.wait_with_output().unwrap().assert().success().stderr("");
 }
 
 #[test]

@@ -1,19 +1,21 @@
 //! Model files: safetensors, with one JSON value in the metadata.
 
-use std::borrow::Cow;
+mod disk;
+mod tensor;
+
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use safetensors::{SafeTensorError, SafeTensors};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use disk::is_model_file;
+use tensor::{Stored, decode, encode};
+
+use crate::init::LEAST_ARRAY;
 use crate::train::{Record, TrainState};
-use crate::{Config, Error, Init, Module, Real, Result, Shape, Var, Weights};
+use crate::{Config, Error, Init, Module, Real, Result, Weights, memory, write_atomically};
 
 /// The version of the format that this build writes.
 pub const FORMAT: u64 = 1;
@@ -79,16 +81,15 @@ impl<T: Real> ModelFile<T> {
         }
         let config = C::deserialize(&self.settings)
             .map_err(|e| fault(format!("its settings are damaged: {e}")))?;
-        let held: usize = self.weights.values().map(|var| var.shape().size()).sum();
+        let held: usize =
+            self.weights.values().map(|var| var.shape().size().max(LEAST_ARRAY)).sum();
         // The slack lets a modest mismatch get as far as the check that names the tensor.
-        let mut model = config.assemble(&mut Init::placeholders(2 * held + (1 << 16))).map_err(
-            |e| match e {
-                Error::TooLarge(_) => fault(format!(
-                    "its settings need larger tensor shapes than its {held} weights can fill"
-                )),
-                other => fault(format!("its settings are damaged: {other}")),
-            },
-        )?;
+        let init = &mut Init::placeholders(2 * held + (1 << 16));
+        let mut model = memory::guard(|| config.assemble(init)).map_err(|error| match error {
+            Error::TooLarge(_) => fault("its settings need larger tensor shapes than it holds"),
+            Error::Memory { .. } => error,
+            other => fault(format!("its settings are damaged: {other}")),
+        })?;
         self.load_into(&mut model)?;
         Ok(model)
     }
@@ -108,22 +109,19 @@ impl<T: Real> ModelFile<T> {
     /// Reads a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
-        Self::from_bytes(&bytes)
+        Self::from_bytes(&disk::read(path).map_err(Error::at(path))?)
     }
 
     /// Reads a file but for its training state, which is most of it.
     pub fn read_without_training(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(
-            &read_but_training(path).map_err(|cause| Error::Io { path: path.into(), cause })?,
-            false,
-        )
+        let bytes = disk::read_but_training(path).map_err(Error::at(path))?;
+        memory::guard(|| Self::parse(&bytes, false))
     }
 
     /// Parses the bytes of a file. Tensors of the other precision are converted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::parse(bytes, true)
+        memory::guard(|| Self::parse(bytes, true))
     }
 
     fn parse(bytes: &[u8], with_training: bool) -> Result<Self> {
@@ -133,6 +131,9 @@ impl<T: Real> ModelFile<T> {
         let header = parse_header(
             text.ok_or_else(|| fault("it is a safetensors file, but not a dgm model"))?,
         )?;
+        if with_training && header.training.as_ref().is_some_and(|record| !record.is_sound()) {
+            return Err(fault("its training state is damaged"));
+        }
         let mut file = Self::of_weights(Weights::new());
         let mut arrays = Weights::new();
         for (name, tensor) in SafeTensors::deserialize(bytes).map_err(unreadable)?.iter() {
@@ -172,6 +173,7 @@ impl<T: Real> ModelFile<T> {
         let arrays = self.training.iter().flat_map(|state| state.to_arrays(&self.weights));
         let mut tensors = self.weights.clone();
         tensors.extend(arrays.map(|(name, var)| (format!("{TRAINING_PREFIX}{name}"), var)));
+        memory::claim(tensors.values().map(|var| size_of_val(var.values())).sum())?;
         let header = Header {
             format: FORMAT,
             model: self.model.clone(),
@@ -197,63 +199,9 @@ impl<T: Real> ModelFile<T> {
     }
 }
 
-/// The bytes of a file, with zeros for its training state. Those are never touched, and so cost nothing.
-fn read_but_training(path: &Path) -> io::Result<Vec<u8>> {
-    if !path.is_file() || !is_model_file(path) {
-        return std::fs::read(path);
-    }
-    let (mut file, mut opening) = (File::open(path)?, [0; 8]);
-    file.read_exact(&mut opening)?;
-    let mut bytes = vec![0; file.metadata()?.len() as usize];
-    let header_end = (u64::from_le_bytes(opening) as usize).saturating_add(8).min(bytes.len());
-    file.rewind()?;
-    file.read_exact(&mut bytes[..header_end])?;
-    // A damaged header is reported when the bytes are parsed.
-    let tensors = SafeTensors::read_metadata(&bytes).ok().map(|(_, metadata)| metadata);
-    for (_, tensor) in tensors
-        .iter()
-        .flat_map(|all| all.tensors())
-        .filter(|(name, _)| !name.starts_with(TRAINING_PREFIX))
-    {
-        let (start, end) = tensor.data_offsets;
-        file.seek(SeekFrom::Start((header_end + start) as u64))?;
-        file.read_exact(&mut bytes[header_end + start..header_end + end])?;
-    }
-    Ok(bytes)
-}
-
-/// Whether the file at `path` begins as a model file does, be the rest damaged or not.
-pub fn is_model_file(path: &Path) -> bool {
-    let (opening, mut start) = (format!(r#"{{"__metadata__":{{"{METADATA_KEY}":"#), Vec::new());
-    let read = File::open(path)
-        .and_then(|file| file.take(8 + opening.len() as u64).read_to_end(&mut start));
-    read.is_ok() && start.get(8..) == Some(opening.as_bytes())
-}
-
-/// Fails now if [`write_atomically`] would fail to create `path` later.
-pub fn check_writable(path: &Path) -> Result<()> {
-    let probe = if path.is_dir() {
-        Err(io::ErrorKind::IsADirectory.into())
-    } else {
-        AtomicWriteFile::open(path)
-    };
-    probe.and_then(AtomicWriteFile::discard).map_err(|cause| Error::Io { path: path.into(), cause })
-}
-
-/// Replaces the file at `path` with what `write` writes, or leaves it as it was.
-pub fn write_atomically(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    let attempt = || {
-        let mut out = BufWriter::new(AtomicWriteFile::open(path)?);
-        write(&mut out)?;
-        out.into_inner()?.commit()
-    };
-    attempt().map_err(|cause| Error::Io { path: path.into(), cause })
-}
-
 fn parse_header(text: &str) -> Result<Header> {
+    // The densest JSON grows about so many times as it is parsed.
+    memory::claim(40 * text.len())?;
     let damaged = |error| fault(format!("its metadata is damaged: {error}"));
     let value: Value = serde_json::from_str(text).map_err(damaged)?;
     if let Some(format) = value["format"].as_u64().filter(|&format| format > FORMAT) {
@@ -278,47 +226,4 @@ fn explain(bytes: &[u8], error: SafeTensorError) -> Error {
         TensorInvalidInfo => "it is damaged: a tensor's shape does not match its bytes".into(),
         other => format!("its header is damaged: {other}"),
     })
-}
-
-fn encode<T: Real>(var: &Var<T>) -> Vec<u8> {
-    let values = var.values().iter().map(|value| value.widen());
-    match size_of::<T>() {
-        4 => values.flat_map(|value| (value as f32).to_le_bytes()).collect(),
-        _ => values.flat_map(f64::to_le_bytes).collect(),
-    }
-}
-
-fn decode<T: Real>(name: &str, tensor: &TensorView) -> Result<Var<T>> {
-    let (shape, bytes) = (tensor.shape(), tensor.data());
-    match tensor.dtype() {
-        _ if shape.len() > Shape::MAX_RANK => {
-            Err(fault(format!("tensor `{name}` has the impossible shape {shape:?}")))
-        }
-        Dtype::F32 => {
-            Ok(Var::from_fn(shape, |i| f32::from_le_bytes(bytes.as_chunks().0[i]).into()))
-        }
-        Dtype::F64 => Ok(Var::from_fn(shape, |i| f64::from_le_bytes(bytes.as_chunks().0[i]))),
-        other => Err(fault(format!("tensor `{name}` has type {other}, not F32 or F64"))),
-    }
-}
-
-/// A tensor that is turned into bytes only when its turn comes.
-struct Stored<'a, T: Real>(&'a Var<T>, Shape);
-
-impl<T: Real> safetensors::View for Stored<'_, T> {
-    fn dtype(&self) -> Dtype {
-        if size_of::<T>() == 4 { Dtype::F32 } else { Dtype::F64 }
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.1
-    }
-
-    fn data(&self) -> Cow<'_, [u8]> {
-        encode(self.0).into()
-    }
-
-    fn data_len(&self) -> usize {
-        size_of_val(self.0.values())
-    }
 }

@@ -113,7 +113,8 @@ impl Marginal {
     }
 
     fn of(cells: &[f64], fit: impl FnOnce(Vec<f64>) -> Values) -> Option<Self> {
-        let present = Vec::from_iter(cells.iter().copied().filter(|cell| !cell.is_nan()));
+        let mut present = cells.to_vec();
+        present.retain(|cell| !cell.is_nan());
         let gaps = (cells.len() - present.len()) as f64 / cells.len() as f64;
         (!present.is_empty()).then(|| Self { values: fit(present), gaps })
     }

@@ -106,28 +106,29 @@ impl Numbers {
         let mean = cells.iter().sum::<f64>() / rows;
         let deviation = (cells.iter().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows).sqrt();
         cells.sort_unstable_by(f64::total_cmp);
-        let values =
-            Vec::from_iter(cells.chunk_by(|a, b| a == b).map(|same| (same[0] + 0.0, same.len())));
+        let (valleys, runs) = (valleys(&cells), cells.chunk_by(|a, b| a == b));
+        let mut values = Vec::with_capacity(runs.clone().count());
+        values.extend(runs.map(|same| (same[0] + 0.0, same.len())));
+        drop(cells);
 
         let mut counts = Vec::from_iter(
             values.iter().map(|&(_, count)| count).filter(|&count| count >= LEAST_ATOM),
         );
         counts.sort_unstable_by(|a, b| b.cmp(a));
         let least =
-            counts.get(MAX_ATOMS).map_or(LEAST_ATOM.min(cells.len()).max(2), |count| count + 1);
-        // A point mass lends the curve one cell, so that the curve covers the whole range.
-        let rest = Vec::from_iter(
-            values.iter().map(|&(value, count)| (value, if count < least { count } else { 1 })),
-        );
+            counts.get(MAX_ATOMS).map_or(LEAST_ATOM.min(rows as usize).max(2), |count| count + 1);
         let mut through = 0.0;
         let atoms = values.iter().filter(|&&(_, count)| count >= least).map(|&(value, count)| {
             through += count as f64 / (rows + 0.1);
             [value, through, 0.0]
         });
+        let atoms = atoms.collect();
+        // A point mass lends the curve one cell, so that the curve covers the whole range.
+        values.iter_mut().filter(|(_, count)| *count >= least).for_each(|(_, count)| *count = 1);
         let mut numbers = Self {
-            atoms: atoms.collect(),
-            curve: Curve::fit(&rest),
-            valleys: valleys(&cells),
+            atoms,
+            curve: Curve::fit(&values),
+            valleys,
             grid: Grid::of(&values)
                 .filter(|_| precision != Precision::Continuous && values.len() > 1),
             unit: if let Precision::Unit(unit) = precision { unit } else { 1.0 },

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ndarray::Array1;
 
-use crate::Real;
+use crate::{Real, memory};
 
 const POOLS: usize = 128;
 const CACHE_LINE: usize = 64;
@@ -83,22 +83,33 @@ impl<T: Real> Buffer<T> {
             pool.idle_bytes = 0;
         }
         drop(pool);
-        let array = Array1::<T>::zeros(capacity + CACHE_LINE / size_of::<T>());
+        Self::allocate(capacity, class, home)
+    }
+
+    #[cold]
+    fn allocate(capacity: usize, class: usize, home: usize) -> Self {
+        let len = capacity + CACHE_LINE / size_of::<T>();
+        let mut values = memory::vec_with_capacity(len).unwrap_or_else(|e| memory::give_up(e));
+        values.resize(len, T::zero());
+        let array = Array1::from(values);
         let first_aligned = array.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Self(Some(Arc::new(Storage { array, first_aligned, class, home })))
     }
 
+    #[inline]
     pub fn values(&self) -> &[T] {
         let storage = self.0.as_ref().expect("a live buffer");
         &storage.array.as_slice().expect("a contiguous array")[storage.first_aligned..]
     }
 
     /// `None` if the buffer is shared.
+    #[inline]
     pub fn values_mut(&mut self) -> Option<&mut [T]> {
         let storage = Arc::get_mut(self.0.as_mut()?)?;
         Some(&mut storage.array.as_slice_mut()?[storage.first_aligned..])
     }
 
+    #[inline]
     pub fn is_shared(&self) -> bool {
         self.0.as_ref().is_some_and(|storage| Arc::strong_count(storage) > 1)
     }

@@ -8,6 +8,7 @@ const MAX_RANK: usize = 6;
 /// The length of each axis of an array, of which there are at most six.
 #[derive(Clone, Copy, Eq)]
 pub struct Shape {
+    /// Padded with ones.
     lengths: [usize; MAX_RANK],
     rank: usize,
 }
@@ -19,7 +20,7 @@ impl Shape {
     /// How many elements an array of this shape has.
     #[inline]
     pub fn size(&self) -> usize {
-        self.iter().product()
+        self.lengths.iter().product()
     }
 
     /// This shape with another length on one axis.
@@ -69,7 +70,7 @@ impl PartialEq for Shape {
 impl FromIterator<usize> for Shape {
     #[inline]
     fn from_iter<I: IntoIterator<Item = usize>>(lengths: I) -> Self {
-        let mut shape = Self { lengths: [0; MAX_RANK], rank: 0 };
+        let mut shape = Self { lengths: [1; MAX_RANK], rank: 0 };
         for length in lengths {
             assert!(shape.rank < MAX_RANK, "an array has at most {MAX_RANK} axes");
             shape.lengths[shape.rank] = length;

@@ -13,6 +13,20 @@ use crate::Real;
 /// A row-major array that is cheap to clone and, when traced, remembers how it was computed.
 ///
 /// Ops panic on a shape mismatch, naming the op and both shapes. Arithmetic broadcasts as in NumPy.
+///
+/// A traced array holds the tape entry of the op that made it, and each entry holds its inputs,
+/// so the tape is a linked list that lives exactly as long as its results. There is no global
+/// state: an op is recorded if, and only if, one of its inputs is traced.
+///
+/// ```
+/// use dgm_core::Var;
+///
+/// let x = Var::<f64>::scalar(3.0).traced();
+/// let cube = &x * x.square();
+/// let slope = cube.traced_gradient(&x);
+/// assert_eq!(slope.item(), 27.0);
+/// assert_eq!(slope.gradients(&[&x])[0].item(), 18.0);
+/// ```
 #[derive(Clone)]
 pub struct Var<T: Real = f32> {
     buffer: Buffer<T>,
@@ -30,9 +44,10 @@ impl<T: Real> Var<T> {
 
     /// An array whose values `fill` writes, all of them, in row-major order.
     pub fn filled_by(shape: impl Into<Shape>, fill: impl FnOnce(&mut [T])) -> Self {
-        let mut var = Self::scratch(shape);
-        fill(var.values_mut());
-        var
+        let shape = shape.into();
+        let mut buffer = Buffer::new(shape.size());
+        fill(&mut buffer.values_mut().expect("a new buffer")[..shape.size()]);
+        Self { buffer, offset: 0, shape, entry: None }
     }
 
     /// An array whose element number i, in row-major order, is `value(i)`.
@@ -73,6 +88,7 @@ impl<T: Real> Var<T> {
     }
 
     /// The elements, in row-major order.
+    #[inline]
     pub fn values(&self) -> &[T] {
         &self.buffer.values()[self.offset..][..self.shape.size()]
     }
@@ -110,11 +126,13 @@ impl<T: Real> Var<T> {
     }
 
     /// The values as a matrix: one row for each position on all axes but the last.
+    #[inline]
     pub fn matrix(&self) -> ArrayView2<'_, T> {
         ArrayView2::from_shape(self.matrix_shape(), self.values()).expect("the shape's own size")
     }
 
     /// [`matrix`](Self::matrix), to change, on the terms of [`values_mut`](Self::values_mut).
+    #[inline]
     pub fn matrix_mut(&mut self) -> ArrayViewMut2<'_, T> {
         let shape = self.matrix_shape();
         ArrayViewMut2::from_shape(shape, self.values_mut()).expect("the shape's own size")
@@ -130,11 +148,13 @@ impl<T: Real> Var<T> {
         self.window(0, self.shape)
     }
 
+    #[inline]
     fn matrix_shape(&self) -> (usize, usize) {
         (self.shape.iter().rev().skip(1).product(), self.columns())
     }
 
     /// An untraced array that shares the values from `offset` on.
+    #[inline]
     pub(crate) fn window(&self, offset: usize, shape: Shape) -> Self {
         Self { buffer: self.buffer.clone(), offset: self.offset + offset, shape, entry: None }
     }

@@ -8,10 +8,12 @@ mod history;
 mod optimiser;
 mod pretraining;
 mod run;
+mod schedule;
 mod settings;
 mod state;
 mod step;
 mod trainer;
+mod validation;
 
 use std::time::Instant;
 

@@ -56,6 +56,22 @@ pub(crate) struct Record {
     pub(super) recoveries: usize,
 }
 
+impl Record {
+    /// Whether a run could have come to this. It could, unless its file was damaged.
+    pub(crate) fn is_sound(&self) -> bool {
+        const MOST: u64 = 1 << 48;
+        let own = [self.epochs, self.steps, self.stale, self.recoveries as u64];
+        let running = self.running.values().map(|&(_, count)| count);
+        own.into_iter()
+            .chain(running)
+            .chain(self.updates.values().copied())
+            .all(|count| count < MOST)
+            && self.stage < 1 << 16
+            && self.stalls < 1 << 30
+            && self.valid_limit != Some(0)
+    }
+}
+
 /// The optimisers, chains, averages, position and history of a run.
 #[derive(Clone, Debug)]
 pub struct TrainState<T: Real = f32> {

@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use super::state::Stream;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
-use crate::{Dataset, Error, Real, Result, Rng, Subset, parallel};
+use crate::{Dataset, Error, Real, Result, Rng, Subset, memory, parallel};
+
+/// A run holds about this many arrays of each weight's size: gradients, moments, averages, and their file.
+const COPIES: usize = 12;
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
@@ -88,6 +91,7 @@ impl<'a, T: Real> Trainer<'a, T> {
     ) -> Result<History> {
         let started = Instant::now();
         self.plan(state, model.finishing_share())?;
+        memory::claim(model.parameter_count() * size_of::<T>() * COPIES)?;
         state.labelled = None;
         let given = self.valid;
         for data in [Some(train), given].into_iter().flatten() {
@@ -111,7 +115,9 @@ impl<'a, T: Real> Trainer<'a, T> {
         };
         let (mut run, mut history) =
             (Some(Run::new(self, model, [train, valid], state, started)), None);
-        parallel::within_pool(&mut || history = run.take().map(Run::complete));
+        parallel::within_pool(&mut || {
+            history = run.take().map(|run| memory::guard(|| run.complete()))
+        });
         history.expect("the work has been run")
     }
 
@@ -151,11 +157,13 @@ impl<T: Real> TrainState<T> {
     /// themselves, so that both parts have their share of however few there are.
     pub fn split(&self, data: &dyn Dataset<T>) -> [Vec<usize>; 2] {
         let rng = &mut self.stream(Stream::Split);
-        let (labelled, others): (Vec<_>, Vec<_>) =
-            rng.permutation(data.rows()).into_iter().partition(|&row| data.label(row).is_some());
-        let held_labelled = labelled.len().div_ceil(10).min(labelled.len().saturating_sub(1));
-        let held_others = data.rows().div_ceil(10).saturating_sub(held_labelled).min(others.len());
-        let (labelled, others) = (labelled.split_at(held_labelled), others.split_at(held_others));
-        [[labelled.0, others.0].concat(), [labelled.1, others.1].concat()]
+        let mut rows = rng.permutation(data.rows());
+        rows.sort_by_key(|&row| data.label(row).is_none());
+        let labelled = rows.partition_point(|&row| data.label(row).is_some());
+        let held_labelled = labelled.div_ceil(10).min(labelled.saturating_sub(1));
+        let held_others =
+            data.rows().div_ceil(10).saturating_sub(held_labelled).min(rows.len() - labelled);
+        let others = Vec::from_iter(rows.drain(labelled..labelled + held_others));
+        [rows.drain(..held_labelled).chain(others).collect(), rows]
     }
 }

@@ -13,10 +13,10 @@ use ndarray::{Array1, Array2, ArrayView2, s};
 pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 
-use crate::map_ranges;
 use crate::{
     Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Support, Var,
 };
+use crate::{map_ranges, memory};
 
 /// A function from rows to rows, with weights.
 pub trait Network<T: Real>: Module<T> {
@@ -78,13 +78,15 @@ fn sample_in_batches<T: Real>(
     seed: u64,
     describe: impl Fn(Range<usize>, &mut Context<T>) + Sync,
 ) -> Result<Array2<T>> {
-    let batches = map_ranges(count, model.batch_rows(), |rows| {
+    let width = model.domain().width;
+    memory::claim(count.saturating_mul(width).saturating_mul(2 * size_of::<T>()))?;
+    let of_batch = |rows: Range<usize>| {
         let mut context = Context::at(seed, rows.clone());
         describe(rows, &mut context);
         model.domain().check_condition(&context)?;
         Ok(model.draw(&mut context).values().to_vec())
-    });
-    join_batches(batches, model.domain().width)
+    };
+    in_batches(count, model.batch_rows(), width, of_batch)
 }
 
 /// A model whose likelihood is exact.
@@ -214,7 +216,7 @@ fn fill_gaps<T: Real>(
     fill: impl Fn(&Var<T>, &Var<T>, &mut Context<T>) -> Var<T> + Sync,
 ) -> Result<Array2<T>> {
     let domain = model.domain();
-    let batches = map_ranges(data.rows(), model.batch_rows(), |rows| {
+    let of_batch = |rows: Range<usize>| {
         let mut context = Context::at(seed, rows.clone());
         let gapped = data.batch(&Vec::from_iter(rows.clone()), &mut context);
         let known: Vec<bool> = gapped.values().iter().map(|value| !value.is_nan()).collect();
@@ -227,12 +229,19 @@ fn fill_gaps<T: Real>(
         rows.zip(known.chunks_exact(domain.width))
             .try_for_each(|(row, known)| model.check_gaps(row, known))?;
         Ok(fill(&x, &Var::from_fn(x.shape(), |i| known[i].into()), &mut context).values().to_vec())
-    });
-    join_batches(batches, domain.width)
+    };
+    in_batches(data.rows(), model.batch_rows(), domain.width, of_batch)
 }
 
-fn join_batches<T: Real>(batches: Vec<Result<Vec<T>>>, width: usize) -> Result<Array2<T>> {
-    let values = batches.into_iter().collect::<Result<Vec<_>>>()?.concat();
+/// The `count` rows that `of_batch` gives, up to `batch` at a time.
+fn in_batches<T: Real>(
+    count: usize,
+    batch: usize,
+    width: usize,
+    of_batch: impl Fn(Range<usize>) -> Result<Vec<T>> + Sync,
+) -> Result<Array2<T>> {
+    let all = || map_ranges(count, batch, of_batch).into_iter().collect::<Result<Vec<_>>>();
+    let values = memory::guard(all)?.concat();
     Ok(Array2::from_shape_vec((values.len() / width, width), values)
         .expect("rows of the domain's width"))
 }

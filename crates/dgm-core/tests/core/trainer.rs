@@ -7,7 +7,7 @@ use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::{Array2, array};
 use dgm_core::prelude::*;
 use dgm_core::train::{Loss, Optimiser, Outcome, Phase, Schedule, Step, TrainState};
-use dgm_core::{Context, Domain, Error, Init, Param, Real, Result, Var, module, settings};
+use dgm_core::{Context, Dataset, Domain, Error, Init, Param, Real, Result, Var, module, settings};
 
 settings! {
     /// Independent Gaussians.

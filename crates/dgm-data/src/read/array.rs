@@ -1,14 +1,19 @@
 //! Binary arrays: NumPy's `.npy` and `.npz`, and the IDX format of MNIST.
 
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Write};
 
-use dgm_core::ndarray::{Array2, ArrayD};
+use dgm_core::memory;
+use dgm_core::ndarray::{Array2, ArrayD, ShapeBuilder};
+use ndarray_npy::ReadableElement;
 use ndarray_npy::npy::header::Header;
-use ndarray_npy::{ReadNpyExt, ReadableElement};
 use zip::ZipArchive;
 
-use super::{MAX_CELLS, Problem};
-use crate::{Data, Decimals, ImageShape, Schema, Values};
+use super::source::check_expansion;
+use super::{MAX_CELLS, MAX_ROW_CELLS, Problem};
+use crate::{Column, Data, Decimals, ImageShape, Schema, Values};
+
+/// Elements are converted this many at a time, so that the file's bytes are never all in memory.
+const STRETCH: usize = 1 << 16;
 
 pub fn npy(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
     let header = Header::from_reader(&mut reader)
@@ -18,44 +23,44 @@ pub fn npy(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
         format!("its elements are of type `{descriptor}`; save it as integers, float32 or float64")
     };
     let kind = descriptor.trim_start_matches(['<', '>', '|']);
-    let size = kind
-        .get(1..)
-        .and_then(|size| size.parse().ok())
-        .filter(|&size| size <= 8)
-        .ok_or_else(unsupported)?;
-    // Read first, so that a header cannot make us allocate more than the file holds.
-    let (layout, body) = (Layout::of(&header.shape)?, read_body(reader, &header.shape, size)?);
-    let head = header.to_bytes()?;
-    let file = head.as_slice().chain(body.as_slice());
+    let axes = Axes::of(&header.shape)?;
+    macro_rules! read {
+        ($element:ty, $convert:expr) => {
+            elements::<$element, _>(reader, &header, &axes, $convert)?
+        };
+    }
     let reals = match kind {
-        "u1" => return Ok(layout.of_bytes(source, elements(file, layout, |byte: u8| byte)?)),
-        "b1" => return Ok(layout.of_bytes(source, elements::<bool, u8>(file, layout, u8::from)?)),
-        "i1" => elements::<i8, f64>(file, layout, f64::from),
-        "u2" => elements::<u16, f64>(file, layout, f64::from),
-        "i2" => elements::<i16, f64>(file, layout, f64::from),
-        "u4" => elements::<u32, f64>(file, layout, f64::from),
-        "i4" => elements::<i32, f64>(file, layout, f64::from),
-        "u8" => elements(file, layout, |value: u64| value as f64),
-        "i8" => elements(file, layout, |value: i64| value as f64),
-        "f4" => elements::<f32, f64>(file, layout, f64::from),
-        "f8" => elements(file, layout, |value: f64| value),
-        _ => Err(unsupported().into()),
+        "u1" => return Ok(axes.of_bytes(source, read!(u8, |byte| byte))),
+        "b1" => return Ok(axes.of_bytes(source, read!(bool, u8::from))),
+        "i1" => read!(i8, f64::from),
+        "u2" => read!(u16, f64::from),
+        "i2" => read!(i16, f64::from),
+        "u4" => read!(u32, f64::from),
+        "i4" => read!(i32, f64::from),
+        "u8" => read!(u64, |value| value as f64),
+        "i8" => read!(i64, |value| value as f64),
+        "f4" => read!(f32, f64::from),
+        "f8" => read!(f64, |value| value),
+        _ => return Err(unsupported().into()),
     };
-    Ok(layout.of_reals(source, reals?))
+    Ok(axes.of_reals(source, reals))
 }
 
 /// The archive's only array or else the one called `X`, with `y` as its labels if it has that.
-pub fn npz(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes)?;
-    let mut archive = ZipArchive::new(Cursor::new(bytes))
+pub fn npz(source: &str, reader: impl Read) -> Result<Data, Problem> {
+    let mut archive = ZipArchive::new(Cursor::new(memory::read_to_end(reader)?))
         .map_err(|cause| format!("it is a damaged zip archive ({cause})"))?;
     let names =
         (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.to_string()));
     let names = names.collect::<Result<Vec<_>, Problem>>()?;
     let arrays = Vec::from_iter(names.iter().filter_map(|name| name.strip_suffix(".npy")));
     let named = |wanted: &str| arrays.iter().find(|name| name.eq_ignore_ascii_case(wanted));
-    let mut read = |name: &str| npy(source, archive.by_name(&format!("{name}.npy"))?);
+    let mut read = |name: &str| {
+        let member = archive.by_name(&format!("{name}.npy"))?;
+        let unpacked = member.size();
+        check_expansion(member.compressed_size(), unpacked)?;
+        npy(source, member.take(unpacked.saturating_add(1)))
+    };
     match (&arrays[..], named("x"), named("y")) {
         ([], ..) => Err("it is a zip archive, such as .xlsx; save the rows as CSV".into()),
         (_, Some(rows), Some(labels)) => Ok(read(rows)?.with_labels(read(labels)?.labels_in(0))?),
@@ -67,13 +72,24 @@ pub fn npz(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
     }
 }
 
-fn elements<A: ReadableElement + Copy, B>(
-    file: impl Read,
-    layout: Layout,
+fn elements<A: ReadableElement, B: Copy>(
+    reader: impl Read,
+    header: &Header,
+    axes: &Axes,
     convert: fn(A) -> B,
 ) -> Result<Array2<B>, Problem> {
-    let in_row_order = ArrayD::<A>::read_npy(file)?.iter().copied().map(convert).collect();
-    Ok(Array2::from_shape_vec(layout.matrix, in_row_order)?)
+    let size = size_of::<A>();
+    let mut cells = read_cells(reader, &header.shape, size, |bytes, cells| {
+        let stretch = A::read_to_end_exact_vec(bytes, &header.type_descriptor, bytes.len() / size)?;
+        cells.extend(stretch.into_iter().map(convert));
+        Ok(())
+    })?;
+    if header.layout.is_fortran() {
+        let by_columns = ArrayD::from_shape_vec(header.shape.clone().f(), cells)?;
+        cells = memory::vec_with_capacity(by_columns.len())?;
+        cells.extend(by_columns.iter().copied());
+    }
+    Ok(Array2::from_shape_vec(axes.matrix, cells)?)
 }
 
 /// Two zero bytes, the element type, the number of axes, and each length; all big-endian.
@@ -95,38 +111,55 @@ pub fn idx(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
     let shape = (0..axes)
         .map(|_| Ok(u32::from_be_bytes(word()?) as usize))
         .collect::<Result<Vec<_>, Problem>>()?;
-    let (layout, body) = (Layout::of(&shape)?, read_body(reader, &shape, size)?);
+    let axes = Axes::of(&shape)?;
     if kind == 0x08 {
-        return Ok(layout.of_bytes(source, Array2::from_shape_vec(layout.matrix, body)?));
+        let bytes = read_cells(reader, &shape, 1, |bytes, cells| Ok(cells.write_all(bytes)?))?;
+        return Ok(axes.of_bytes(source, Array2::from_shape_vec(axes.matrix, bytes)?));
     }
-    Ok(layout.of_reals(
-        source,
-        Array2::from_shape_vec(layout.matrix, body.chunks_exact(size).map(decode).collect())?,
-    ))
+    let reals = read_cells(reader, &shape, size, |bytes, cells| {
+        cells.extend(bytes.chunks_exact(size).map(decode));
+        Ok(())
+    })?;
+    Ok(axes.of_reals(source, Array2::from_shape_vec(axes.matrix, reals)?))
 }
 
-fn read_body(reader: impl Read, shape: &[usize], element_size: usize) -> Result<Vec<u8>, Problem> {
-    let (expected, mut body) = (shape.iter().product::<usize>() * element_size, Vec::new());
-    match reader.take(expected as u64 + 1).read_to_end(&mut body)? {
-        found if found < expected => Err(format!(
-            "it is cut short: shape {shape:?} needs {expected} bytes, and it has {found}"
-        )
-        .into()),
-        found if found > expected => {
-            Err(format!("it has more bytes than its shape {shape:?} accounts for").into())
+/// The rest of the file, which must be elements of `size` bytes that fill `shape`.
+fn read_cells<B>(
+    mut reader: impl Read,
+    shape: &[usize],
+    size: usize,
+    decode: impl Fn(&[u8], &mut Vec<B>) -> Result<(), Problem>,
+) -> Result<Vec<B>, Problem> {
+    let (count, mut cells, mut bytes) = (shape.iter().product::<usize>(), Vec::new(), Vec::new());
+    while cells.len() < count {
+        let wanted = size * STRETCH.min(count - cells.len());
+        bytes.clear();
+        if reader.by_ref().take(wanted as u64).read_to_end(&mut bytes)? < wanted {
+            let (needed, found) = (count * size, cells.len() * size + bytes.len());
+            return Err(format!(
+                "it is cut short: shape {shape:?} needs {needed} bytes, and it has {found}"
+            )
+            .into());
         }
-        _ => Ok(body),
+        // Not before, so that a header alone reserves nothing.
+        if cells.is_empty() {
+            cells = memory::vec_with_capacity(count)?;
+        }
+        decode(&bytes, &mut cells)?;
+    }
+    match reader.read(&mut [0])? {
+        0 => Ok(cells),
+        _ => Err(format!("it has more bytes than its shape {shape:?} accounts for").into()),
     }
 }
 
 /// An array's axes as rows, and perhaps images.
-#[derive(Clone, Copy)]
-struct Layout {
+struct Axes {
     matrix: (usize, usize),
     image: Option<ImageShape>,
 }
 
-impl Layout {
+impl Axes {
     fn of(shape: &[usize]) -> Result<Self, Problem> {
         if shape.contains(&0) {
             return Err("it has no rows of data".into());
@@ -142,16 +175,25 @@ impl Layout {
             [_, height, width, channels @ ..=4] => Some(ImageShape { height, width, channels }),
             _ => return Err(format!("its shape is {shape:?}; it must be rows × columns, or images × height × width × channels").into()),
         };
-        Ok(Self { matrix: (shape[0], shape[1..].iter().product()), image })
+        match shape[1..].iter().product() {
+            width @ ..=MAX_ROW_CELLS => {
+                memory::claim(width * size_of::<Column>())?;
+                Ok(Self { matrix: (shape[0], width), image })
+            }
+            _ => Err(format!(
+                "its shape {shape:?} is past the limit of {MAX_ROW_CELLS} values in a row"
+            )
+            .into()),
+        }
     }
 
-    fn of_bytes(self, source: &str, bytes: Array2<u8>) -> Data {
+    fn of_bytes(&self, source: &str, bytes: Array2<u8>) -> Data {
         let schema =
             Schema { image: self.image, ..Schema::plain(bytes.ncols(), Decimals::Exactly(0)) };
         Data::unchecked(source, schema, Values::Bytes(bytes))
     }
 
-    fn of_reals(self, source: &str, reals: Array2<f64>) -> Data {
+    fn of_reals(&self, source: &str, reals: Array2<f64>) -> Data {
         let mut data = Data::of_array(source, reals);
         data.schema.image = self.image;
         data

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord, Terminator};
+use dgm_core::memory;
 
 use super::header::is_header;
 use super::source::Stream;
@@ -198,6 +199,8 @@ impl Lines {
             if self.line_end == b'\n' { start.line().max(end.line() - 1) } else { end.record() };
         line.len = line.record.len()
             - line.record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
+        // Whoever reads the line may keep it, or its cells, a few times over.
+        memory::claim(4 * (end.byte() - before) as usize + 16 * line.record.len() + 256)?;
         let bytes = self.reader.get_mut().bytes.drain(..(end.byte() - before) as usize);
         if self.verbatim {
             line.text = String::from_utf8(bytes.collect())?;

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use dgm_core::memory;
 use dgm_core::ndarray::Array2;
 use image::{DynamicImage, ImageDecoder, ImageReader};
 
-use super::{MAX_CELLS, Problem};
+use super::{MAX_CELLS, MAX_ROW_CELLS, Problem};
 use crate::{Data, Decimals, Error, ImageShape, Result, Schema, Values, sound};
 
 /// Deeper than this, folders are taken to be a loop of links.
@@ -88,16 +89,21 @@ fn collect(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
 /// The schema, every value, and the length of each clip.
 type Contents = (Schema, Vec<u8>, Option<Vec<usize>>);
 
-fn too_large(file: &Path) -> Error {
-    Error::new(
-        file.display(),
-        format!("with it, the folder is past the limit of {MAX_CELLS} cells"),
+/// Fails unless a folder may have so many `cells`, as `file` shows that it would.
+fn check_cells(file: &Path, cells: usize) -> Result<()> {
+    let problem = || format!("with it, the folder is past the limit of {MAX_CELLS} cells");
+    if cells > MAX_CELLS { Err(Error::new(file.display(), problem())) } else { Ok(()) }
+}
+
+fn too_large([height, width]: [u32; 2]) -> String {
+    format!(
+        "it is {height}x{width}, past the limit of {MAX_ROW_CELLS} values in an image; shrink the images"
     )
 }
 
 /// Images are grey if every pixel of every file is, and otherwise RGB.
 fn images(files: &[PathBuf]) -> Result<Contents> {
-    let (mut bytes, mut channels, mut size) = (Vec::new(), 1, None);
+    let (mut bytes, mut channels, mut size) = (Vec::new(), 0, None);
     for file in files {
         let image = decode(file).map_err(|problem| Error::new(file.display(), problem))?;
         let (found, wanted) =
@@ -121,13 +127,20 @@ fn images(files: &[PathBuf]) -> Result<Contents> {
             |value: u8, alpha: u8| 255 - (u16::from(255 - value) * u16::from(alpha) / 255) as u8;
         let pixels: Vec<[u8; 3]> =
             image.into_rgba8().pixels().map(|p| [0, 1, 2].map(|c| on_white(p[c], p[3]))).collect();
-        if channels == 1 && pixels.iter().any(|&[red, green, blue]| red != green || red != blue) {
-            (bytes, channels) = (bytes.iter().flat_map(|&grey| [grey; 3]).collect(), 3);
+        let is_colour = pixels.iter().any(|&[red, green, blue]| red != green || red != blue);
+        let needed = if is_colour { 3 } else { 1 };
+        if needed > channels {
+            if pixels.len() * needed > MAX_ROW_CELLS {
+                return Err(Error::new(file.display(), too_large(found)));
+            }
+            let cells = files.len() * pixels.len() * needed;
+            check_cells(file, cells)?;
+            let room = memory::vec_with_capacity(cells).map_err(|e| Error::new(file.display(), e));
+            let greys = std::mem::replace(&mut bytes, room?);
+            bytes.extend(greys.into_iter().flat_map(|grey| [grey; 3]));
+            channels = needed;
         }
         bytes.extend(pixels.iter().flat_map(|pixel| &pixel[..channels]));
-        if bytes.len() > MAX_CELLS {
-            return Err(too_large(file));
-        }
     }
     let [height, width] = size.expect("there is a file").map(|length| length as usize);
     let image = ImageShape { height, width, channels };
@@ -141,7 +154,9 @@ fn images(files: &[PathBuf]) -> Result<Contents> {
 fn decode(file: &Path) -> Result<DynamicImage, Problem> {
     let mut decoder = ImageReader::open(file)?.with_guessed_format()?.into_decoder()?;
     let (width, height) = decoder.dimensions();
-    ImageShape { height: height as usize, width: width as usize, channels: 1 }.check()?;
+    if u64::from(height) * u64::from(width) > MAX_ROW_CELLS as u64 {
+        return Err(too_large([height, width]).into());
+    }
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
@@ -164,11 +179,10 @@ fn sounds(files: &[PathBuf]) -> Result<Contents> {
                 format!("{rates}; resample it, or fit a `wavenet` for each rate"),
             ));
         }
+        check_cells(file, codes.len() + clip.len())?;
+        memory::claim(codes.len() + 2 * clip.len()).map_err(|e| Error::new(file.display(), e))?;
         lengths.push(clip.len());
         codes.extend(clip);
-        if codes.len() > MAX_CELLS {
-            return Err(too_large(file));
-        }
     }
     Ok((
         Schema { sample_rate: first_rate, ..Schema::plain(1, Decimals::Exactly(0)) },

@@ -1,6 +1,6 @@
 //! Files of labels.
 
-use std::io::Read;
+use dgm_core::memory;
 
 use super::source::Source;
 use super::{Content, Problem, open};
@@ -14,9 +14,10 @@ pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
             }
             array.labels_in(0)
         }
-        Content::Text(mut whole) => {
-            let mut text = String::new();
-            whole.read_to_string(&mut text)?;
+        Content::Text(whole) => {
+            let text = String::from_utf8(memory::read_to_end(whole)?)
+                .map_err(|_| "it is not UTF-8 text; save it as that")?;
+            memory::claim(64 * text.lines().count() + text.len())?;
             text.lines().map(|line| line.trim().trim_matches('"').into()).collect()
         }
     };

@@ -26,6 +26,8 @@ use crate::{ColumnType, Data, Error, Result, Schema, builtin};
 pub const MAX_CELLS: usize = 1 << 30;
 /// The most columns that a text table may have.
 pub const MAX_COLUMNS: usize = 1 << 18;
+/// The most values in an image, or in a row of an array.
+pub const MAX_ROW_CELLS: usize = 1 << 20;
 /// The longest line that a text table may have, and so the longest cell.
 pub const MAX_LINE_BYTES: usize = 1 << 24;
 
@@ -170,7 +172,7 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
             survey.push(&line)?;
         }
         let (rows, plan) = (survey.rows(), survey.finish()?);
-        let mut table = Table::new(&plan, rows);
+        let mut table = Table::new(&plan, rows)?;
         lines = Lines::open(decode_text(source.open()?.1), columns.like, false)?;
         while lines.read(&mut line)? {
             table.push(&line)?;

@@ -5,6 +5,7 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dgm_core::memory;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
@@ -37,9 +38,8 @@ impl Source {
         }
     }
 
-    pub fn of(name: &str, mut reader: impl Read) -> Result<Self> {
-        let mut bytes = Vec::new();
-        reader.read_to_end(&mut bytes).map_err(|cause| Error::new(name, cause))?;
+    pub fn of(name: &str, reader: impl Read) -> Result<Self> {
+        let bytes = memory::read_to_end(reader).map_err(|cause| Error::new(name, cause))?;
         Ok(Self { name: name.into(), origin: Origin::Memory(bytes.into()) })
     }
 
@@ -64,7 +64,10 @@ impl Source {
     pub fn open(&self) -> Result<(Vec<u8>, Stream), Problem> {
         let (magic, whole) = peek(self.raw()?)?;
         match magic.starts_with(&[0x1f, 0x8b]) {
-            true => Ok(peek(Box::new(Unzipped(MultiGzDecoder::new(whole))))?),
+            true => {
+                let decoder = MultiGzDecoder::new(whole.take(u64::MAX));
+                Ok(peek(Box::new(Unzipped { decoder, unpacked: 0 }))?)
+            }
             false => Ok((magic, whole)),
         }
     }
@@ -74,13 +77,33 @@ impl Source {
     }
 }
 
-struct Unzipped(MultiGzDecoder<Stream>);
+/// Compressed data may unpack to this many bytes, and past that to so many times its own size.
+const FREELY_UNPACKED: u64 = 1 << 28;
+const MAX_EXPANSION: u64 = 500;
+
+pub(super) fn check_expansion(packed: u64, unpacked: u64) -> io::Result<()> {
+    if unpacked <= FREELY_UNPACKED.max(packed.saturating_mul(MAX_EXPANSION)) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
+        "it unpacks to over {} MB and over {MAX_EXPANSION} times its size, which is the limit; if it is real data, give it uncompressed",
+        FREELY_UNPACKED >> 20
+    )))
+}
+
+struct Unzipped {
+    /// The limit that is left tells how many bytes it has taken.
+    decoder: MultiGzDecoder<io::Take<Stream>>,
+    unpacked: u64,
+}
 
 impl Read for Unzipped {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let explain =
             |cause| io::Error::other(format!("its gzip data is damaged or cut short ({cause})"));
-        self.0.read(out).map_err(explain)
+        let count = self.decoder.read(out).map_err(explain)?;
+        self.unpacked += count as u64;
+        check_expansion(u64::MAX - self.decoder.get_ref().limit(), self.unpacked).map(|()| count)
     }
 }
 

@@ -6,7 +6,7 @@ use super::csv::{Line, Lines};
 use super::source::Source;
 use super::survey::{Plan, Survey};
 use super::table::Table;
-use super::{Columns, Content, Problem, open, read_special};
+use super::{Columns, Content, MAX_LINE_BYTES, Problem, open, read_special};
 use crate::part::Text;
 use crate::{Data, Part, Result};
 
@@ -133,7 +133,7 @@ struct Rest {
 
 impl Rest {
     fn part(&mut self, lines: Vec<Line>) -> Result<Part, Problem> {
-        let mut table = Table::new(&self.plan, lines.len());
+        let mut table = Table::new(&self.plan, lines.len())?;
         lines.iter().try_for_each(|line| table.push(line))?;
         let data = Data { rows_before: self.rows_before, ..table.finish(&self.source.name)? };
         self.rows_before += lines.len();
@@ -147,8 +147,10 @@ impl Rest {
 }
 
 fn take(lines: &mut Lines, count: usize) -> Result<Vec<Line>, Problem> {
-    let (mut taken, mut line) = (Vec::new(), Line::default());
-    while taken.len() < count && lines.read(&mut line)? {
+    let (mut taken, mut line, mut bytes) = (Vec::new(), Line::default(), 0);
+    let is_whole = count == usize::MAX;
+    while taken.len() < count && (is_whole || bytes < MAX_LINE_BYTES) && lines.read(&mut line)? {
+        bytes += line.text.len();
         taken.push(line.clone());
     }
     Ok(taken)

@@ -1,5 +1,6 @@
 //! Turning the cells of a text table into numbers and labels, once its columns are known.
 
+use dgm_core::memory;
 use dgm_core::ndarray::Array2;
 
 use super::csv::Line;
@@ -34,7 +35,7 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(plan: &'a Plan, rows: usize) -> Self {
+    pub fn new(plan: &'a Plan, rows: usize) -> Result<Self, Problem> {
         let reader = |column: &crate::Column| match &column.notation {
             Notation::Number(style) => Reader::Number(style.clone(), None),
             Notation::Category(levels) => Reader::Category(LevelIndex::new(levels.clone())),
@@ -44,15 +45,9 @@ impl<'a> Table<'a> {
         let (readers, width) =
             (plan.schema.columns.iter().map(reader).collect(), plan.schema.width());
         let (cells, gaps) = (rows * width, vec![None; width]);
-        Self {
-            plan,
-            readers,
-            gaps,
-            cells,
-            bytes: Vec::with_capacity(cells),
-            reals: Vec::new(),
-            labels: Vec::new(),
-        }
+        let bytes = memory::vec_with_capacity(cells)?;
+        let labels = memory::vec_with_capacity(plan.label_place.map_or(0, |_| rows))?;
+        Ok(Self { plan, readers, gaps, cells, bytes, reals: Vec::new(), labels })
     }
 
     pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
@@ -78,7 +73,7 @@ impl<'a> Table<'a> {
                 continue;
             }
             if self.reals.is_empty() {
-                self.reals.reserve_exact(self.cells);
+                self.reals = memory::vec_with_capacity(self.cells)?;
                 self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
             }
             self.reals.push(value);

@@ -1,20 +1,16 @@
 //! Salakhutdinov and Hinton, "Deep Boltzmann machines" (2009).
 
-use std::time::Instant;
+mod learning;
 
-use dgm_core::train::{Phase, Step};
 use dgm_core::{
     Classify, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
-    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, State, Support, TrainSettings,
-    Trainable, Var, module, persist, settings,
+    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, State, Support, Var, module,
+    persist, settings,
 };
 
-use crate::classifier::{self, Classifier};
+use crate::classifier::Classifier;
 use crate::common;
-use crate::machine::{
-    self, BinaryPath, Chains, Contrast, HiddenUnits, Machine, Stack, Statistics, base_logits,
-    rough_base_logits,
-};
+use crate::machine::{BinaryPath, Chains, HiddenUnits, Machine, Stack};
 use crate::partition::{self, Normalisable, Path, Stored};
 
 /// Rounds of mean field behind a score or a code.
@@ -53,7 +49,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 10_000,
         /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_sweeps: usize = 4000,
+        sample_steps: usize = 4000,
     }
 }
 
@@ -81,7 +77,7 @@ impl Config for DbmConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbm<T>> {
         common::check_layers(self.support, &self.hidden, 2)?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         Error::require_count("mean_field", self.mean_field)?;
         Error::require_positive("joint_rate", self.joint_rate)?;
         let stack = Stack::new(self.width, &self.hidden, true, init)?;
@@ -149,13 +145,6 @@ impl<T: Real> Dbm<T> {
         (self.stack.machines[level].hidden_inputs(below) * self.gain(level + 1)).sigmoid()
     }
 
-    /// What the RBM at `level` is pretrained on.
-    fn input_of(&self, level: usize, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        (0..level).fold(x.clone(), |below, level| {
-            context.bernoulli(&self.pretrained_means(level, &below))
-        })
-    }
-
     /// The input to layer `level` from its neighbours.
     fn inputs(&self, layers: &[Var<T>], level: usize) -> Var<T> {
         let from_below = level
@@ -194,63 +183,6 @@ impl<T: Real> Dbm<T> {
             hidden_base: State(hidden_base),
             units: HiddenUnits::Binary,
         }
-    }
-
-    fn joint_step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let (x, mut context) = step.batch();
-        let (means, mut chains) =
-            (self.mean_field(&x, self.config.mean_field), std::mem::take(step.carried("layers")));
-        let fits = |(chain, mean): (&Var<T>, &Var<T>)| {
-            *chain.shape() == [chains[0].shape()[0], mean.columns()]
-        };
-        if chains.len() != means.len() || !chains.iter().zip(&means).all(fits) {
-            chains = means.iter().map(|mean| context.bernoulli(mean)).collect();
-        }
-        // The odd layers come last, and give their means, which have less noise than their draws.
-        let (context, mut fantasies) = (&mut step.context(chains[0].rows()), chains.clone());
-        for level in (0..2 * self.config.k).flat_map(|half| (half % 2..=self.depth()).step_by(2)) {
-            let probabilities = self.inputs(&chains, level).sigmoid();
-            chains[level] = context.bernoulli(&probabilities);
-            fantasies[level] = if level % 2 == 0 { chains[level].clone() } else { probabilities };
-        }
-        *step.carried("layers") = chains;
-        let both = Vec::from_iter(
-            means.iter().zip(&fantasies).map(|(mean, fantasy)| Var::concat(&[mean, fantasy], 0)),
-        );
-        let statistics = both.windows(2).map(|pair| Statistics {
-            visible: pair[0].clone(),
-            hidden: pair[1].clone(),
-            data_rows: x.rows(),
-        });
-        let (phase, machines) = (
-            Phase::new("joint").rate(self.config.joint_rate),
-            self.stack.machines.iter_mut().collect(),
-        );
-        machine::descend(step, phase, machines, &Vec::from_iter(statistics), self.config.centering)
-            .map(drop)
-    }
-
-    fn set_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        self.base.0 = rough_base_logits(self.domain(), data, seed, |x, _| {
-            let layers = self.mean_field(x, self.config.mean_field);
-            Var::concat(&[&alternate(&layers, 0), &alternate(&layers, 1)], 1)
-        })?;
-        Ok(())
-    }
-
-    /// The paper's classifier reads the second layer's means beside the data, through the same weights.
-    fn start_classifier(&mut self) {
-        let machines = &self.stack.machines;
-        let first = [
-            Var::concat(&[&machines[0].weight, &machines[1].weight.transpose()], 0),
-            &*machines[0].hidden_bias + &*machines[1].visible_bias,
-        ];
-        let above = (1..self.depth()).map(|level| {
-            [&machines[level].weight, &machines[level].hidden_bias]
-                .map(|array| &**array * self.gain(level + 1))
-        });
-        let layers = Vec::from_iter([first].into_iter().chain(above));
-        self.classifier.iter_mut().for_each(|classifier| classifier.adopt(layers.clone()));
     }
 }
 
@@ -299,7 +231,7 @@ impl<T: Real> EstimatedDensity<T> for Dbm<T> {
 impl<T: Real> Sample<T> for Dbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let machine = self.flattened();
-        let mut even = BinaryPath::new(machine.clone()).draw(self.config.sample_sweeps, context);
+        let mut even = BinaryPath::new(machine.clone()).draw(self.config.sample_steps, context);
         if self.config.support == Support::Unit {
             even =
                 machine.visible_inputs(&context.bernoulli(&machine.hidden_means(&even))).sigmoid();
@@ -314,7 +246,7 @@ impl<T: Real> Impute<T> for Dbm<T> {
         let (machine, width) = (self.flattened(), self.config.width);
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, machine.sizes()[0] - width));
         BinaryPath::new(machine)
-            .fill(&x, &known, common::filling_sweeps(self.config.sample_sweeps), context)
+            .fill(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
             .slice(1, 0..width)
     }
 }
@@ -334,89 +266,5 @@ impl<T: Real> Classify<T> for Dbm<T> {
     fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let input = Var::concat(&[x, &self.mean_field(x, self.config.mean_field)[2]], 1);
         self.classifier.as_ref().expect("a model with classes").log_posterior(&input, context)
-    }
-}
-
-impl<T: Real> Trainable<T> for Dbm<T> {
-    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let level = step.stage();
-        if level > self.depth() {
-            return classifier::fine_tune(self, |dbm| &mut dbm.classifier, step);
-        }
-        if level == self.depth() {
-            return self.joint_step(step);
-        }
-        let (x, mut context) = step.batch();
-        let (input, gains) =
-            (self.input_of(level, &x, &mut context), [self.gain(level + 1), self.gain(level)]);
-        let contrast =
-            Contrast { gains, ..Contrast::new(self.config.train, 1, self.config.centering) };
-        contrast.learn(&mut self.stack.machines[level], &input, step).map(drop)
-    }
-
-    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        if self.classifier.is_some() {
-            return classifier::brier_score(self, data);
-        }
-        let bound = |x: &Var<T>, _: &mut Context<T>| {
-            self.bound(&self.mean_field(x, 2 * self.config.mean_field))
-        };
-        Ok(partition::validation_log_z(self, data, seed)?
-            - self.domain().mean_over(data, self.batch_rows(), seed, bound)?)
-    }
-
-    fn validation_name(&self) -> &'static str {
-        if self.classifier.is_some() { "Brier score" } else { "bound" }
-    }
-
-    fn train_settings(&self) -> TrainSettings {
-        common::contrastive_settings().validate_every(if self.classifier.is_some() {
-            200
-        } else {
-            1000
-        })
-    }
-
-    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        data.check_labels(self.config.classes)?;
-        self.log_z.clear();
-        self.enter_stage(0, data, seed)
-    }
-
-    /// Pretraining would undo joint training, which a model that has a base has had.
-    fn pretraining(&self) -> Vec<u64> {
-        let layers = vec![if self.base.is_zero() { self.config.pretrain } else { 0 }; self.depth()];
-        layers.into_iter().chain(self.classifier.is_some().then_some(self.config.joint)).collect()
-    }
-
-    fn enter_stage(&mut self, stage: usize, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        if stage < self.depth() {
-            let logits = base_logits(self.domain(), data, seed, |x, context| {
-                self.input_of(stage, x, context)
-            })? / self.gain(stage);
-            self.stack.machines[stage].start_at(logits);
-            return Ok(());
-        }
-        if stage > self.depth() {
-            self.start_classifier();
-        }
-        self.set_base(data, seed)
-    }
-
-    fn finish(
-        &mut self,
-        data: &dyn Dataset<T>,
-        seed: u64,
-        deadline: Option<Instant>,
-    ) -> Result<()> {
-        self.set_base(data, seed)?;
-        if self.can_estimate() {
-            self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
-        }
-        Ok(())
-    }
-
-    fn finishing_share(&self) -> f64 {
-        if self.can_estimate() { partition::finishing_share(self) } else { 0.02 }
     }
 }

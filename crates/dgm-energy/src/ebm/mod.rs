@@ -8,8 +8,8 @@ use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
     Activation, Config, Context, Dataset, Domain, Effort, Error, EstimatedDensity, Impute, Init,
-    Kind, Likelihood, Model, Network, Param, Persist, Real, Result, Rng, Sample, State, Support,
-    TrainSettings, Trainable, Var, module, settings,
+    Kind, Likelihood, Model, Network, Param, Real, Result, Rng, Sample, State, Support,
+    TrainSettings, Trainable, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 5000,
         /// Langevin steps behind each sample. Filling gaps takes a twentieth as many.
-        sample_sweeps: usize = 2000,
+        sample_steps: usize = 2000,
     }
 }
 
@@ -82,6 +82,7 @@ module!(Ebm {
     log_std: "log_std",
     log_z: "log_z"
 });
+persist!(Ebm: EbmConfig, unless has_own_parts);
 
 /// A network that sees its input squashed, and so is bounded: it cannot dig a well far from the data.
 struct Bounded<T: Real> {
@@ -121,7 +122,7 @@ impl<T: Real> Ebm<T> {
     pub fn from_network(config: &EbmConfig, network: impl Network<T> + 'static) -> Result<Self> {
         Error::require_count("width", config.width)?;
         Error::require_positive("noise", config.noise)?;
-        common::check_chains(1, [config.chains, config.temperatures], config.sample_sweeps)?;
+        common::check_chains(1, [config.chains, config.temperatures], config.sample_steps)?;
         let init = &mut Init::new(&mut Rng::seeded(0));
         Ok(Self {
             config: config.clone(),
@@ -210,17 +211,15 @@ impl<T: Real> EstimatedDensity<T> for Ebm<T> {
 impl<T: Real> Sample<T> for Ebm<T> {
     /// Annealed Langevin dynamics, with Metropolis corrections.
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.restored(&Langevin::new(self).draw(self.config.sample_sweeps, context))
+        self.restored(&Langevin::new(self).draw(self.config.sample_steps, context))
     }
 }
 
 impl<T: Real> Impute<T> for Ebm<T> {
     /// The same dynamics, in the unknown cells alone.
     fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (path, sweeps) = (
-            Langevin::moving(self, 1.0 - known),
-            common::filling_sweeps(self.config.sample_sweeps),
-        );
+        let (path, sweeps) =
+            (Langevin::moving(self, 1.0 - known), common::filling_sweeps(self.config.sample_steps));
         x * known
             + self.restored(&path.fill(&self.standardised(x), known, sweeps, context))
                 * (1.0 - known)
@@ -263,13 +262,5 @@ impl<T: Real> Trainable<T> for Ebm<T> {
 
     fn finishing_share(&self) -> f64 {
         partition::finishing_share(self).max(0.02)
-    }
-}
-
-impl<T: Real> Persist<T> for Ebm<T> {
-    type Config = EbmConfig;
-
-    fn config(&self) -> Option<&EbmConfig> {
-        (!self.has_own_parts).then_some(&self.config)
     }
 }

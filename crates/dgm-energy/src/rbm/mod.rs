@@ -45,7 +45,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 10_000,
         /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_sweeps: usize = 4000,
+        sample_steps: usize = 4000,
     }
 }
 
@@ -68,7 +68,7 @@ impl Config for RbmConfig {
     const NAME: &str = "rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Rbm<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         self.check_training()?;
         Ok(Rbm {
             config: self.clone(),
@@ -178,8 +178,8 @@ impl<T: Real> EstimatedDensity<T> for Rbm<T> {
 impl<T: Real> Sample<T> for Rbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         match self.path() {
-            Ok(path) => path.draw(self.config.sample_sweeps, context),
-            Err(_) => self.run(self.config.sample_sweeps, context, |visible| visible),
+            Ok(path) => path.draw(self.config.sample_steps, context),
+            Err(_) => self.run(self.config.sample_steps, context, |visible| visible),
         }
     }
 }
@@ -187,7 +187,7 @@ impl<T: Real> Sample<T> for Rbm<T> {
 impl<T: Real> Impute<T> for Rbm<T> {
     /// Gibbs sampling with the known units clamped.
     fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let sweeps = common::filling_sweeps(self.config.sample_sweeps);
+        let sweeps = common::filling_sweeps(self.config.sample_steps);
         match self.path() {
             Ok(path) => path.fill(x, known, sweeps, context),
             Err(_) => self.run(sweeps, context, |visible| x * known + visible * (1.0 - known)),

@@ -40,7 +40,7 @@ settings! {
         /// Temperatures that each of those chains passes through.
         temperatures: usize = 3000,
         /// Gibbs sweeps behind each sample.
-        sample_sweeps: usize = 200,
+        sample_steps: usize = 200,
     }
 }
 
@@ -66,7 +66,7 @@ impl Config for ReplicatedSoftmaxConfig {
     const NAME: &str = "replicated-softmax";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ReplicatedSoftmax<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_sweeps)?;
+        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let machine = Machine::new(self.width, self.hidden, init)?;
         Ok(ReplicatedSoftmax {
             config: self.clone(),
@@ -215,7 +215,7 @@ impl<T: Real> EstimatedDensity<T> for ReplicatedSoftmax<T> {
 impl<T: Real> Sample<T> for ReplicatedSoftmax<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let (topics, lengths, sweeps) =
-            (Topics::new(&self.machine), self.lengths.draw(context), self.config.sample_sweeps);
+            (Topics::new(&self.machine), self.lengths.draw(context), self.config.sample_steps);
         let hidden = (1..=sweeps).fold(topics.start(context), |hidden, sweep| {
             let warmth = (sweep as f64 / (0.75 * sweeps as f64)).min(1.0);
             topics.sweep(

@@ -34,12 +34,12 @@ fn the_gaussian_rbms_free_energy_is_the_marginal_of_its_energy() {
 #[test]
 fn the_gaussian_rbm_is_normalised_and_annealing_finds_its_z() {
     crate::assert_is_a_distribution(&random(
-        GaussianRbmConfig::new(2).hidden(3).sample_sweeps(100),
+        GaussianRbmConfig::new(2).hidden(3).sample_steps(100),
         0.7,
         0,
     ));
     crate::assert_annealing_is_right(&random(
-        GaussianRbmConfig::new(6).hidden(8).sample_sweeps(200),
+        GaussianRbmConfig::new(6).hidden(8).sample_steps(200),
         0.5,
         0,
     ));
@@ -62,7 +62,7 @@ fn every_way_of_training_teaches_the_gaussian_rbm_a_correlation() {
             GaussianRbmConfig::new(2)
                 .hidden(6)
                 .train(how)
-                .sample_sweeps(1000)
+                .sample_steps(1000)
                 .build(&mut Rng::seeded(0))
                 .unwrap(),
             &rows,
@@ -139,7 +139,7 @@ fn score_matching_in_each_form_and_nce_recover_a_known_gaussian() {
 
 fn random_ebm(width: usize) -> Ebm<f64> {
     random(
-        EbmConfig::new(width).hidden(vec![5]).activation(Activation::Tanh).sample_sweeps(200),
+        EbmConfig::new(width).hidden(vec![5]).activation(Activation::Tanh).sample_steps(200),
         0.8,
         2,
     )

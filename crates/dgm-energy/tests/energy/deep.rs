@@ -2,7 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
-use dgm_core::{Kind, Var, Weights, laws};
+use dgm_core::{Dataset, Kind, Var, Weights, laws};
 use dgm_energy::prelude::*;
 use dgm_energy::*;
 use proptest::prelude::proptest;
@@ -86,7 +86,7 @@ fn the_dbns_bound_lies_below_its_likelihood() {
     let config = DbnConfig::new(3, Support::BINARY, 0)
         .hidden(vec![3, 2, 3])
         .fine_tune(FineTuning::UpDown)
-        .sample_sweeps(60);
+        .sample_steps(60);
     let dbn = random(config, 0.8, 0);
     let weights = dbn.weights();
     assert_bounds(
@@ -109,7 +109,7 @@ fn the_helmholtz_machines_bound_lies_below_its_likelihood() {
 
 fn random_dbm(sizes: &[usize], scale: f64, seed: u64) -> (Dbm<f64>, Array1<f64>) {
     let dbm = random(
-        DbmConfig::new(sizes[0], Support::BINARY, 0).hidden(sizes[1..].into()).sample_sweeps(400),
+        DbmConfig::new(sizes[0], Support::BINARY, 0).hidden(sizes[1..].into()).sample_steps(400),
         scale,
         seed,
     );
@@ -232,7 +232,7 @@ fn the_autoencoder_finds_a_curve_that_one_linear_code_cannot() {
         (-(cell as f32 - (row % 100) as f32 * 0.11).powi(2) / 4.0).exp()
     });
     let (config, rng) = (
-        DeepAutoencoderConfig::new(12, Support::Unit).hidden(vec![24]).codes(2).pretrain(20),
+        DeepAutoencoderConfig::new(12, Support::Unit).hidden(vec![24]).latents(2).pretrain(20),
         &mut Rng::seeded(0),
     );
     let model = train(config.build(rng).unwrap(), &rows, 0.02, 200);

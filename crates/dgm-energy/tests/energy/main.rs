@@ -6,7 +6,7 @@ mod others;
 mod rbm;
 
 use dgm_core::ndarray::Array2;
-use dgm_core::{Context, Kind, Var, laws};
+use dgm_core::{Context, Dataset, Kind, Var, laws};
 use dgm_energy::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
 

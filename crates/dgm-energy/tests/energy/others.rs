@@ -24,14 +24,14 @@ fn marginals(machine: &Boltzmann<f64>) -> Array1<f64> {
 #[test]
 fn the_general_machine_matches_enumeration() {
     for hidden in [0, 3] {
-        let machine = random(BoltzmannConfig::new(4).hidden(hidden).sample_sweeps(40), 1.0, 0);
+        let machine = random(BoltzmannConfig::new(4).hidden(hidden).sample_steps(40), 1.0, 0);
         let (marginals, rows) = (marginals(&machine).to_vec(), Var::from(&laws::all_rows(4, 2)));
         laws::agree("marginal", machine.log_marginal(&rows).values(), &marginals, 1e-10).unwrap();
         crate::assert_is_a_distribution(&machine);
         crate::assert_fills_from_the_conditional(&machine, &marginals);
     }
     crate::assert_annealing_is_right(&random(
-        BoltzmannConfig::new(6).hidden(3).sample_sweeps(50),
+        BoltzmannConfig::new(6).hidden(3).sample_steps(50),
         1.0,
         0,
     ));
@@ -95,7 +95,7 @@ fn the_replicated_softmax_has_a_z_for_each_length() {
 
 #[test]
 fn the_probabilities_of_counts_sum_to_one_and_samples_follow_them() {
-    let mut model = random(ReplicatedSoftmaxConfig::new(2).hidden(3).sample_sweeps(30), 0.7, 0);
+    let mut model = random(ReplicatedSoftmaxConfig::new(2).hidden(3).sample_steps(30), 0.7, 0);
     let mut weights = model.weights();
     weights.insert("lengths".into(), Var::from(&array![1.0, -2.0]));
     model.set_weights(&weights).unwrap();
@@ -151,7 +151,7 @@ fn the_replicated_softmax_finds_two_topics() {
 #[test]
 fn the_conditional_rbm_is_normalised_in_each_context() {
     let (rows, rng) = (laws::all_rows(3, 2), &mut Rng::seeded(0));
-    let model = random(ConditionalRbmConfig::new(3).hidden(4).order(1).sample_sweeps(40), 1.0, 0);
+    let model = random(ConditionalRbmConfig::new(3).hidden(4).order(1).sample_steps(40), 1.0, 0);
     let given =
         |context: [f64; 3], count| Array2::from_shape_fn((count, 3), |(_, cell)| context[cell]);
     let log_prob = |context| {
@@ -209,7 +209,7 @@ fn the_conditional_rbm_learns_a_rule_that_needs_two_earlier_steps() {
         Array2::from_shape_fn((600, 3), |(step, cell)| f32::from(step / 2 % 3 == cell)),
         &mut Rng::seeded(0),
     );
-    let model = ConditionalRbmConfig::new(3).hidden(4).k(2).sample_sweeps(20).build(rng).unwrap();
+    let model = ConditionalRbmConfig::new(3).hidden(4).k(2).sample_steps(20).build(rng).unwrap();
     let history = model.history(sequence.view());
     assert_eq!(history.row(2).to_vec(), [1.0, 0.0, 0.0, 1.0, 0.0, 0.0]);
     let data = Given::new(&sequence, &history).unwrap();

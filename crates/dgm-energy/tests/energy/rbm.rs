@@ -30,7 +30,7 @@ proptest! {
 
     #[test]
     fn probabilities_sum_to_one_and_samples_follow_them(width in 1..6_usize, hidden in 1..5_usize, seed: u64) {
-        crate::assert_is_a_distribution(&random(RbmConfig::new(width).hidden(hidden).sample_sweeps(60), 1.0, seed));
+        crate::assert_is_a_distribution(&random(RbmConfig::new(width).hidden(hidden).sample_steps(60), 1.0, seed));
     }
 }
 
@@ -45,7 +45,7 @@ fn enumeration_is_right_past_one_task() {
 fn annealing_finds_and_brackets_the_enumerated_z() {
     for seed in 0..2 {
         crate::assert_annealing_is_right(&random(
-            RbmConfig::new(12).hidden(8).sample_sweeps(200),
+            RbmConfig::new(12).hidden(8).sample_steps(200),
             1.0,
             seed,
         ));
@@ -60,7 +60,7 @@ fn a_hopeless_enumeration_is_refused_at_once() {
 
 #[test]
 fn gibbs_and_clamped_chains_reach_the_exact_distribution() {
-    let rbm = random(RbmConfig::new(4).hidden(3).sample_sweeps(800), 1.0, 0);
+    let rbm = random(RbmConfig::new(4).hidden(3).sample_steps(800), 1.0, 0);
     let (log_prob, context) = (
         |rows: &Array2<f64>| Ok(rbm.estimate(rows, Effort::default())?.log_prob),
         &mut Context::at(0, 0..5000),
@@ -127,7 +127,7 @@ fn noisy_relu_units_learn_features_and_have_no_likelihood() {
         RbmConfig::new(8).hidden(4).units(HiddenUnits::NoisyRelu).train(RbmTraining::Cd),
     );
     let rbm = train(
-        config.clone().sample_sweeps(50).build(&mut Rng::seeded(0)).unwrap(),
+        config.clone().sample_steps(50).build(&mut Rng::seeded(0)).unwrap(),
         &rows,
         0.02,
         100,

@@ -2,14 +2,14 @@
 
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::train::TrainState;
-use dgm_core::{Context, Domain, Var, laws, module};
+use dgm_core::{Context, Dataset, Domain, Var, laws, module};
 use dgm_latent::prelude::*;
 use dgm_latent::{Aae, AaeConfig, AaeMode, AaePosterior, AaePrior};
 
 use crate::{few, three_classes, train};
 
 fn small(width: usize, support: Support, classes: usize) -> AaeConfig {
-    AaeConfig::new(width, support, classes).latents(2).hidden(vec![32]).critic(vec![24, 24])
+    AaeConfig::new(width, support, classes).latents(2).hidden(vec![32]).critic_hidden(vec![24, 24])
 }
 
 fn trained(config: AaeConfig, data: &dyn Dataset<f32>, epochs: u64) -> Aae {

@@ -6,7 +6,7 @@ mod vae;
 mod vq;
 
 use dgm_core::ndarray::Array2;
-use dgm_core::{Context, Var, laws};
+use dgm_core::{Context, Dataset, Var, laws};
 use dgm_latent::prelude::*;
 
 fn random<C: Config>(config: C, scale: f64) -> C::Model<f64> {

@@ -2,7 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm_core::ndarray::Array2;
-use dgm_core::{Context, Var, laws};
+use dgm_core::{Context, Dataset, Var, laws};
 use dgm_latent::prelude::*;
 use dgm_latent::{SemiSupervised, SemiSupervisedConfig};
 

@@ -132,7 +132,7 @@ pub(super) const GMMN_AE: Entry = Entry {
     recipe: &Defaults {
         config: |facts| {
             let config = gmmn(facts)
-                .codes(facts.width.clamp(4, 32))
+                .features(facts.width.clamp(4, 32))
                 .autoencoder(vec![facts.units(2, 128, 512)]);
             config.pretrain((2_000_000 / facts.rows).clamp(1, 500) as u64)
         },

@@ -159,7 +159,7 @@ fn dbm(facts: &Facts) -> DbmConfig {
 
 fn deep_autoencoder(facts: &Facts) -> DeepAutoencoderConfig {
     let config = DeepAutoencoderConfig::new(facts.width, facts.support)
-        .codes((facts.width / 8).clamp(2, 30));
+        .latents((facts.width / 8).clamp(2, 30));
     config
         .hidden(vec![facts.units(2, 32, 512), facts.units(1, 16, 256)])
         .pretrain(epochs(facts, 1000))

@@ -32,7 +32,7 @@ impl Facts {
         let (domain, mut marginals, mut linked_gaps) = (pipeline.domain(), Vec::new(), Vec::new());
         if let Some(modelled) = pipeline.modelled() {
             marginals = modelled.marginals(data)?;
-            linked_gaps = dgm_ar::linked_gaps(modelled.gather(data).view(), &marginals);
+            linked_gaps = dgm_ar::linked_gaps(&modelled.of(data), &marginals);
         }
         Ok(Self {
             width: domain.width,

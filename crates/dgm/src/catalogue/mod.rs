@@ -119,6 +119,11 @@ fn kind_or_none<S: Serializer>(kind: &Option<Kind>, serializer: S) -> Result<S::
 }
 
 impl Entry {
+    /// The names of its settings, and of the trainer's.
+    pub fn setting_names(&self) -> Vec<&'static str> {
+        self.recipe.setting_names()
+    }
+
     /// The settings of the model and then of the trainer, with their defaults for 50,000 rows of
     /// 784 columns. Sizes adapt to other data, and to a time budget.
     pub fn settings(&self) -> Result<[Vec<Setting>; 2]> {

@@ -25,7 +25,7 @@ use givens::Givens;
 pub(crate) use givens::make_room;
 pub(crate) use masked::Masked;
 pub(crate) use rows::Rows;
-pub(crate) use table::Modelled;
+pub(crate) use table::{Gathered, Modelled};
 
 use crate::catalogue::{self, Entry, LabelUse, Needs};
 use crate::{Error, Result};
@@ -197,6 +197,8 @@ impl Pipeline {
     pub fn is_consistent(&self) -> bool {
         let width = self.schema.width();
         self.cells.fit(width)
+            && (0..self.classes.len())
+                .all(|class| (1e-12..=1.0).contains(&self.classes.share(class)))
             && self.schema.names.as_ref().is_none_or(|names| names.len() == width)
             && self.sound.is_some() == self.schema.sample_rate.is_some()
             && self.schema.image.is_none_or(|image| image.cells() == width)

@@ -5,7 +5,7 @@ use std::any::Any;
 use dgm_ar::{Table, TableRows};
 use dgm_core::{Dataset, Subset};
 
-use super::{Encoded, Pipeline};
+use super::{Encoded, Gathered};
 use crate::Result;
 use crate::catalogue::AnyModel;
 
@@ -24,19 +24,18 @@ pub(crate) enum Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
+    /// `columns` are those of the training rows and of any others that a `table` takes.
     pub fn new(
         model: &dyn AnyModel,
-        pipeline: &Pipeline,
         train: &'a Encoded,
         valid: Option<&'a Encoded>,
+        columns: &'a [Gathered],
     ) -> Result<Self> {
-        let Some((table, modelled)) =
-            (model as &dyn Any).downcast_ref::<Table>().zip(pipeline.modelled())
-        else {
+        let Some(table) = (model as &dyn Any).downcast_ref::<Table>() else {
             return Ok(Self::Encoded(train, valid));
         };
-        let code = |rows: &'a Encoded| table.rows(modelled.gather(&rows.data));
-        let (train, valid) = (code(train)?, valid.map(code).transpose()?);
+        let (train, valid) =
+            (table.rows(&columns[0])?, columns.get(1).map(|rows| table.rows(rows)).transpose()?);
         let held_out = train.held_out(HELD_OUT).into_iter().map(|(row, _)| row).collect();
         Ok(Self::Table { train, valid, held_out })
     }

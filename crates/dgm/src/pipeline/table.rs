@@ -1,7 +1,10 @@
 //! The columns of a table that are modelled, and the distribution of each.
 
+use std::ops::Range;
+
 use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2};
+use dgm_core::{Context, Dataset, Var};
 use dgm_data::{Data, Notation, Schema};
 use serde::{Deserialize, Serialize};
 
@@ -54,15 +57,22 @@ impl Modelled {
             };
             marginal.filter(Marginal::is_sound).ok_or_else(|| data.error(problem()).into())
         };
-        dgm_core::map_ranges(self.0.len(), 1, |index| marginal(self.0[index.start]))
-            .into_iter()
-            .collect()
+        // Fitting a column takes room for five, so few are fitted at once.
+        dgm_core::memory::claim(data.rows() * self.0.len().div_ceil(16) * 5 * size_of::<f64>())?;
+        let of_some =
+            |some: Range<usize>| Vec::from_iter(self.0[some].iter().copied().map(marginal));
+        dgm_core::map_ranges(self.0.len(), 16, of_some).into_iter().flatten().collect()
     }
 
     /// The values in those columns.
     pub fn gather<'a>(&self, data: &'a Data) -> CowArray<'a, f64, Ix2> {
         let all = data.as_array();
         if self.0.len() == data.width() { all } else { all.select(Axis(1), &self.0).into() }
+    }
+
+    /// The same, a batch at a time.
+    pub fn of<'a>(&'a self, data: &'a Data) -> Gathered<'a> {
+        Gathered { places: &self.0, data }
     }
 
     /// Whole rows with these values, as their columns write them. Identifiers are made up.
@@ -82,5 +92,27 @@ impl Modelled {
             }
         }
         whole
+    }
+}
+
+/// Some columns of some rows, which are never copied as a whole.
+pub(crate) struct Gathered<'a> {
+    places: &'a [usize],
+    data: &'a Data,
+}
+
+impl Dataset<f64> for Gathered<'_> {
+    fn rows(&self) -> usize {
+        self.data.rows()
+    }
+
+    fn batch(&self, indices: &[usize], _: &mut Context<f64>) -> Var<f64> {
+        let mut row = vec![0.0; self.data.width()];
+        Var::filled_by([indices.len(), self.places.len()], |batch| {
+            for (out, &index) in batch.chunks_exact_mut(self.places.len()).zip(indices) {
+                self.data.copy_row(index, &mut row);
+                out.iter_mut().zip(self.places).for_each(|(out, &place)| *out = row[place]);
+            }
+        })
     }
 }

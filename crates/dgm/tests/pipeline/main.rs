@@ -1,6 +1,8 @@
 //! The pipeline, through the public interface.
 
+mod damage;
 mod models;
+mod stored;
 mod tables;
 mod uses;
 
@@ -12,11 +14,10 @@ fn quick(entry: &Entry) -> Overrides {
     let [own, _] = entry.settings().unwrap();
     let short = [
         ("temperatures", "20"),
-        ("sample_sweeps", "8"),
         ("pretrain", "2"),
         ("joint", "1"),
         ("layers", "2"),
-        ("sample_steps", "2"),
+        ("sample_steps", "4"),
         ("members", "2"),
     ];
     let known =

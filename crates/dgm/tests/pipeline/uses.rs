@@ -168,7 +168,7 @@ fn digits_are_classified_from_a_few_labels_and_by_bayes_rule() {
         digits.select_rows(&Vec::from_iter(1400..1797)),
     );
     let quick = Overrides::default()
-        .set("sample_sweeps", "10")
+        .set("sample_steps", "10")
         .set("pretrain", "30")
         .set("learning_rate", "0.005");
     let dbn = run(Fit::new(&train).labelled(200).settings(quick), "dbn", 30);

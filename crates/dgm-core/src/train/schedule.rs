@@ -1,0 +1,66 @@
+//! How far a run has come, how large its steps are by now, and when it ends.
+
+use std::f64::consts::PI;
+
+use super::run::Run;
+use super::{Outcome, Record, Schedule, Trainable};
+use crate::Real;
+
+/// The learning rate halves at each stall, and this many end the run even if they are not in a row.
+const MAX_STALLS: u32 = 7;
+
+impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
+    pub fn outcome(&self) -> Option<Outcome> {
+        let record = &self.state.record;
+        let stalled = record.stale / record.settings.patience >= 3 || record.stalls >= MAX_STALLS;
+        let may_stop_early =
+            record.last_epoch.is_none() && record.settings.schedule != Schedule::Cosine;
+        if record.last_epoch.is_some_and(|last| record.epochs >= last) {
+            Some(Outcome::Epochs)
+        } else if record.steps > 0 && self.time_fraction().is_some_and(|used| used >= 1.0) {
+            Some(Outcome::Time)
+        } else {
+            (stalled && may_stop_early || self.step_fraction() == Some(1.0))
+                .then_some(Outcome::Converged)
+        }
+    }
+
+    /// The factor on the learning rate.
+    pub fn schedule(&self) -> f64 {
+        let record = &self.state.record;
+        match record.settings.schedule {
+            Schedule::Plateau => {
+                let used = self
+                    .time_fraction()
+                    .into_iter()
+                    .chain(self.step_fraction())
+                    .fold(0.0, f64::max);
+                let cooling = (2.0 - 2.0 * used).min(1.0);
+                0.5_f64.powi(record.stalls.min(MAX_STALLS) as i32).min(cooling)
+            }
+            Schedule::Cosine => 0.5 + 0.5 * (PI * self.fraction().unwrap_or(0.0)).cos(),
+            Schedule::Constant => 1.0,
+        }
+    }
+
+    fn time_fraction(&self) -> Option<f64> {
+        let Record { last_second, seconds, earlier_seconds, .. } = self.state.record;
+        let usable = last_second? - earlier_seconds - self.validation_seconds;
+        Some(if usable > 0.0 { ((seconds - earlier_seconds) / usable).min(1.0) } else { 1.0 })
+    }
+
+    fn step_fraction(&self) -> Option<f64> {
+        let Record { steps, settings, last_epoch, .. } = &self.state.record;
+        (settings.steps > 0 && last_epoch.is_none())
+            .then(|| (*steps as f64 / settings.steps as f64).min(1.0))
+    }
+
+    pub fn fraction(&self) -> Option<f64> {
+        let of_epochs = self.state.record.last_epoch.map(|last| self.epochs() / last as f64);
+        of_epochs
+            .into_iter()
+            .chain(self.time_fraction())
+            .chain(self.step_fraction())
+            .reduce(f64::max)
+    }
+}

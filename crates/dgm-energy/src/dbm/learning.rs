@@ -1,0 +1,159 @@
+//! Pretraining each layer, training them jointly, and fine-tuning a classifier.
+
+use std::time::Instant;
+
+use dgm_core::train::{Phase, Step};
+use dgm_core::{
+    Context, Dataset, EstimatedDensity, Model, Real, Result, TrainSettings, Trainable, Var,
+};
+
+use super::{Dbm, alternate};
+use crate::classifier::{self};
+use crate::machine::{self, Contrast, Statistics, base_logits, rough_base_logits};
+use crate::partition::{self};
+
+impl<T: Real> Dbm<T> {
+    /// What the RBM at `level` is pretrained on.
+    fn input_of(&self, level: usize, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        (0..level).fold(x.clone(), |below, level| {
+            context.bernoulli(&self.pretrained_means(level, &below))
+        })
+    }
+
+    fn joint_step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let (x, mut context) = step.batch();
+        let (means, mut chains) =
+            (self.mean_field(&x, self.config.mean_field), std::mem::take(step.carried("layers")));
+        let fits = |(chain, mean): (&Var<T>, &Var<T>)| {
+            *chain.shape() == [chains[0].shape()[0], mean.columns()]
+        };
+        if chains.len() != means.len() || !chains.iter().zip(&means).all(fits) {
+            chains = means.iter().map(|mean| context.bernoulli(mean)).collect();
+        }
+        // The odd layers come last, and give their means, which have less noise than their draws.
+        let (context, mut fantasies) = (&mut step.context(chains[0].rows()), chains.clone());
+        for level in (0..2 * self.config.k).flat_map(|half| (half % 2..=self.depth()).step_by(2)) {
+            let probabilities = self.inputs(&chains, level).sigmoid();
+            chains[level] = context.bernoulli(&probabilities);
+            fantasies[level] = if level % 2 == 0 { chains[level].clone() } else { probabilities };
+        }
+        *step.carried("layers") = chains;
+        let both = Vec::from_iter(
+            means.iter().zip(&fantasies).map(|(mean, fantasy)| Var::concat(&[mean, fantasy], 0)),
+        );
+        let statistics = both.windows(2).map(|pair| Statistics {
+            visible: pair[0].clone(),
+            hidden: pair[1].clone(),
+            data_rows: x.rows(),
+        });
+        let (phase, machines) = (
+            Phase::new("joint").rate(self.config.joint_rate),
+            self.stack.machines.iter_mut().collect(),
+        );
+        machine::descend(step, phase, machines, &Vec::from_iter(statistics), self.config.centering)
+            .map(drop)
+    }
+
+    fn set_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        self.base.0 = rough_base_logits(self.domain(), data, seed, |x, _| {
+            let layers = self.mean_field(x, self.config.mean_field);
+            Var::concat(&[&alternate(&layers, 0), &alternate(&layers, 1)], 1)
+        })?;
+        Ok(())
+    }
+
+    /// The paper's classifier reads the second layer's means beside the data, through the same weights.
+    fn start_classifier(&mut self) {
+        let machines = &self.stack.machines;
+        let first = [
+            Var::concat(&[&machines[0].weight, &machines[1].weight.transpose()], 0),
+            &*machines[0].hidden_bias + &*machines[1].visible_bias,
+        ];
+        let above = (1..self.depth()).map(|level| {
+            [&machines[level].weight, &machines[level].hidden_bias]
+                .map(|array| &**array * self.gain(level + 1))
+        });
+        let layers = Vec::from_iter([first].into_iter().chain(above));
+        self.classifier.iter_mut().for_each(|classifier| classifier.adopt(layers.clone()));
+    }
+}
+
+impl<T: Real> Trainable<T> for Dbm<T> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let level = step.stage();
+        if level > self.depth() {
+            return classifier::fine_tune(self, |dbm| &mut dbm.classifier, step);
+        }
+        if level == self.depth() {
+            return self.joint_step(step);
+        }
+        let (x, mut context) = step.batch();
+        let (input, gains) =
+            (self.input_of(level, &x, &mut context), [self.gain(level + 1), self.gain(level)]);
+        let contrast =
+            Contrast { gains, ..Contrast::new(self.config.train, 1, self.config.centering) };
+        contrast.learn(&mut self.stack.machines[level], &input, step).map(drop)
+    }
+
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        if self.classifier.is_some() {
+            return classifier::brier_score(self, data);
+        }
+        let bound = |x: &Var<T>, _: &mut Context<T>| {
+            self.bound(&self.mean_field(x, 2 * self.config.mean_field))
+        };
+        Ok(partition::validation_log_z(self, data, seed)?
+            - self.domain().mean_over(data, self.batch_rows(), seed, bound)?)
+    }
+
+    fn validation_name(&self) -> &'static str {
+        classifier::validation_name(&self.classifier)
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        classifier::train_settings(&self.classifier)
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        data.check_labels(self.config.classes)?;
+        self.log_z.clear();
+        self.enter_stage(0, data, seed)
+    }
+
+    /// Pretraining would undo joint training, which a model that has a base has had.
+    fn pretraining(&self) -> Vec<u64> {
+        let layers = vec![if self.base.is_zero() { self.config.pretrain } else { 0 }; self.depth()];
+        layers.into_iter().chain(self.classifier.is_some().then_some(self.config.joint)).collect()
+    }
+
+    fn enter_stage(&mut self, stage: usize, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        if stage < self.depth() {
+            let logits = base_logits(self.domain(), data, seed, |x, context| {
+                self.input_of(stage, x, context)
+            })? / self.gain(stage);
+            self.stack.machines[stage].start_at(logits);
+            return Ok(());
+        }
+        if stage > self.depth() {
+            self.start_classifier();
+        }
+        self.set_base(data, seed)
+    }
+
+    fn finish(
+        &mut self,
+        data: &dyn Dataset<T>,
+        seed: u64,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        self.set_base(data, seed)?;
+        if self.can_estimate() {
+            self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+        }
+        Ok(())
+    }
+
+    fn finishing_share(&self) -> f64 {
+        if self.can_estimate() { partition::finishing_share(self) } else { 0.02 }
+    }
+}

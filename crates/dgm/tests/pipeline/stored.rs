@@ -1,0 +1,233 @@
+//! A model file that was once saved must open, whole, for ever.
+//!
+//! `tests/stored` has a tiny file of each model and of each way that data reaches one, and what each gave when it
+//! was saved. Never replace one. To add those of new [`cases`], run this module's ignored test.
+
+use std::fs;
+use std::path::PathBuf;
+
+use dgm::catalogue::{self, DataKind};
+use dgm::core::ndarray::Array2;
+use dgm::data::{Decimals, Schema};
+use dgm::{Data, Fit, Fitted, Overrides, Sampling, Scoring};
+use serde_json::{Map, Value, json};
+
+/// What a stored model was trained on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rows {
+    Bits,
+    Greys,
+    BinarizedGreys,
+    Reals,
+    /// The last column is a condition.
+    Conditioned,
+    Mixed,
+    Sequences,
+    Sound,
+}
+
+pub struct Case {
+    pub name: String,
+    pub model: &'static str,
+    pub rows: Rows,
+    settings: &'static str,
+}
+
+/// Settings that give a model other tensors, and data that gives it another pipeline.
+const VARIANTS: &[(&str, &str, Rows, &str)] = &[
+    ("rbm", "annealed", Rows::Mixed, "hidden=40"),
+    ("rbm", "nce", Rows::BinarizedGreys, "train=nce"),
+    ("dbn", "up-down", Rows::Mixed, "fine_tune=up-down"),
+    ("dbm", "greys", Rows::Greys, ""),
+    ("conditional-rbm", "sequences", Rows::Sequences, ""),
+    ("nade", "untied", Rows::Bits, "weights=untied"),
+    ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
+    ("table", "mixed", Rows::Mixed, ""),
+    ("pixelcnn", "greys", Rows::Greys, "output=categorical embedding=2"),
+    ("glow", "greys", Rows::Greys, ""),
+    ("iresnet", "series", Rows::Reals, "exact_up_to=0"),
+    ("nsf", "conditioned", Rows::Conditioned, "kind=autoregressive"),
+    ("vae", "conv", Rows::Greys, "channels=2"),
+    ("vae", "iaf", Rows::Mixed, "posterior=iaf"),
+    ("vae", "planar", Rows::Reals, "posterior=planar"),
+    ("vq-vae", "pixelcnn", Rows::Greys, "prior=pixelcnn channels=2"),
+    ("aae", "embedding", Rows::Greys, "mode=embedding posterior=universal"),
+    ("dcgan", "greys", Rows::Greys, "critic_batch_norm=true minibatch=true constraint=none"),
+    ("markov-gan", "conv", Rows::Greys, "operator=conv"),
+];
+
+pub fn cases() -> Vec<Case> {
+    let plain = catalogue::all().iter().map(|entry| {
+        let rows = if entry.data == [DataKind::Audio] { Rows::Sound } else { Rows::Bits };
+        Case { name: entry.name.into(), model: entry.name, rows, settings: "" }
+    });
+    let variants = VARIANTS.iter().map(|&(model, variant, rows, settings)| Case {
+        name: format!("{model}.{variant}"),
+        model,
+        rows,
+        settings,
+    });
+    plain.chain(variants).collect()
+}
+
+impl Rows {
+    /// Whole-number arithmetic, so that every machine has the very rows that a run began with.
+    pub fn data(self) -> Data {
+        let noise =
+            |row: usize, column: usize| (row * 31 + column * 17 + row * row * (column + 3)) % 97;
+        let cells = |width, cell: &dyn Fn(usize) -> f64| {
+            let values =
+                Array2::from_shape_fn((24, width), |(row, column)| cell(noise(row, column)));
+            Data::from_array("rows", values).unwrap()
+        };
+        let labelled = |data: Data, label: fn(usize) -> usize| {
+            data.with_labels((0..24).map(|row| label(row).to_string()).collect()).unwrap()
+        };
+        let bits = || cells(4, &|noise| (noise % 2) as f64);
+        match self {
+            Self::Bits => {
+                labelled(bits().with_shape("2x2".parse().unwrap()).unwrap(), |row| row % 2)
+            }
+            Self::Sequences => labelled(bits(), |row| row / 4),
+            Self::Greys | Self::BinarizedGreys => {
+                let images = cells(16, &|noise| (noise % 5) as f64);
+                images.with_shape("4x4".parse().unwrap()).unwrap()
+            }
+            Self::Reals | Self::Conditioned => cells(3, &|noise| noise as f64 / 8.0 - 5.0),
+            Self::Mixed => {
+                let line = |row| {
+                    let price =
+                        if row % 5 == 4 { "NA".into() } else { format!("${},50", noise(row, 0)) };
+                    let (pet, day) = (["cat", "dog", "eel"][row % 3], noise(row, 1) % 28 + 1);
+                    format!("{};{pet};{price};2024-03-{day:02}\n", row + 1)
+                };
+                let text = format!("id;pet;price;day\n{}", String::from_iter((0..24).map(line)));
+                Data::from_reader("rows", text.as_bytes()).unwrap()
+            }
+            Self::Sound => {
+                let mut schema = Schema::plain(1, Decimals::Exactly(0));
+                schema.sample_rate = Some(8000);
+                let levels =
+                    Array2::from_shape_fn((60, 1), |(time, _)| (80 + noise(time, 0)) as f64);
+                Data::new("rows", schema, levels).unwrap().with_clips(vec![6; 10]).unwrap()
+            }
+        }
+    }
+}
+
+impl Case {
+    pub fn path(&self) -> PathBuf {
+        format!("tests/stored/{}.safetensors", self.name).into()
+    }
+
+    /// Every size is made small, and every list short.
+    pub fn tiny_settings(&self) -> Overrides {
+        let [own, _] = catalogue::find(self.model).unwrap().settings().unwrap();
+        let shrunk = |value: &Value| value.as_u64().map(|count| count.min(3).to_string());
+        let tiny = own.iter().filter_map(|setting| {
+            let text = match &setting.value {
+                Value::Array(list) => {
+                    format!(
+                        "[{}]",
+                        Vec::from_iter(list.iter().take(2).filter_map(shrunk)).join(",")
+                    )
+                }
+                Value::Number(_) if setting.name == "layers" => "2".into(),
+                Value::Number(_) if setting.name == "classes" => return None,
+                value => shrunk(value)?,
+            };
+            Some((setting.name, text))
+        });
+        let all = tiny.fold(Overrides::default(), |all, (name, text)| all.set(name, &text));
+        let pairs = self.settings.split_whitespace().filter_map(|pair| pair.split_once('='));
+        pairs.fold(all, |all, (name, text)| all.set(name, text))
+    }
+
+    pub fn fit(&self, settings: Overrides) -> dgm::Result<Fitted> {
+        let data = self.rows.data();
+        let fit = Fit::new(&data).model(self.model).settings(settings).seed(1).epochs(2);
+        let fit = match self.rows {
+            Rows::BinarizedGreys => fit.binarize(true),
+            Rows::Sequences => fit.sequences(true),
+            Rows::Conditioned => fit.condition("3"),
+            _ => fit,
+        };
+        Ok(fit.run()?.0)
+    }
+
+    /// Whatever the model can be asked for, by name.
+    pub fn outputs(&self, fitted: &Fitted) -> Map<String, Value> {
+        let data = self.rows.data();
+        let few = if self.rows == Rows::Sound { data } else { data.select_rows(&[0, 1]) };
+        let mut gapped = few.to_array();
+        gapped.column_mut(few.width() - 1).fill(f64::NAN);
+        let sampling = match self.rows {
+            Rows::Conditioned => Sampling::default().given("3", "1.5"),
+            _ => Sampling::default(),
+        };
+        let outputs = [
+            ("sample", fitted.sample_with(2, &sampling, 0)),
+            ("score", fitted.anomalies(&few, Scoring::default()).and_then(|all| all.to_data())),
+            (
+                "impute",
+                few.with_values(gapped).map_err(Into::into).and_then(|rows| fitted.impute(&rows)),
+            ),
+            ("encode", fitted.encode(&few)),
+            ("decode", fitted.encode(&few).and_then(|codes| fitted.decode(&codes))),
+            ("classify", fitted.classify(&few)),
+        ];
+        let text = |(name, rows): (&str, dgm::Result<Data>)| {
+            let mut text = Vec::new();
+            rows.ok()?.write_text(&mut text, true, Some('|')).unwrap();
+            Some((name.into(), json!(String::from_utf8(text).unwrap())))
+        };
+        outputs.into_iter().filter_map(text).collect()
+    }
+}
+
+const OUTPUTS: &str = "tests/stored/outputs.json";
+
+fn expected_outputs() -> Map<String, Value> {
+    serde_json::from_slice(&fs::read(OUTPUTS).unwrap()).unwrap()
+}
+
+/// Text must be the same, and numbers as near as another processor's rounding leaves them.
+fn is_alike(found: &Value, expected: &Value) -> bool {
+    let [found, expected] = [found, expected]
+        .map(|text| Vec::from_iter(text.as_str().unwrap_or_default().split(['|', '\n'])));
+    let is_near = |(a, b): (&&str, &&str)| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => (a - b).abs() <= 1.1e-3 + 1e-4 * b.abs(),
+        _ => a == b,
+    };
+    found.len() == expected.len() && found.iter().zip(&expected).all(is_near)
+}
+
+#[test]
+fn every_stored_model_gives_what_it_gave_and_goes_on_training() {
+    let (cases, expected) = (cases(), expected_outputs());
+    assert_eq!(expected.len(), cases.len(), "a stored model has no case, or a case no model");
+    for case in cases {
+        let (fitted, name) = (Fitted::load(case.path()).unwrap(), &case.name);
+        let found = Value::from(case.outputs(&fitted));
+        for (command, expected) in expected[name].as_object().unwrap() {
+            let found = &found[command];
+            assert!(is_alike(found, expected), "{name}, {command}: {found}, and not {expected}");
+        }
+        let (resumed, history) =
+            Fit::new(&case.rows.data()).resume(fitted).epochs(3).run().unwrap();
+        assert!(resumed.info().epochs == 3 && history.recoveries == 0, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "it writes files"]
+fn store_the_models_that_are_missing() {
+    let mut outputs = expected_outputs();
+    for case in cases().into_iter().filter(|case| !case.path().exists()) {
+        let fitted =
+            case.fit(case.tiny_settings()).unwrap_or_else(|e| panic!("{}: {e}", case.name));
+        fitted.save(case.path()).unwrap();
+        outputs.insert(case.name.clone(), case.outputs(&fitted).into());
+        fs::write(OUTPUTS, format!("{:#}\n", json!(outputs))).unwrap();
+    }
+}
