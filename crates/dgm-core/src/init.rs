@@ -1,12 +1,10 @@
 //! Where a new model's weights come from.
 
+use crate::tape::pool::SMALLEST;
 use crate::{Context, Error, Param, Real, Result, Rng, Shape, State, Var};
 
 /// The most weights that a model may have: with its optimiser, some 10 GB.
 pub const MAX_WEIGHTS: usize = 1 << 28;
-
-/// However small, an array takes the room of this many weights.
-pub(crate) const LEAST_ARRAY: usize = 64;
 
 /// Makes a model's arrays, and refuses before allocating more than its allowance.
 pub struct Init {
@@ -56,7 +54,8 @@ impl Init {
 
     fn admit(&mut self, shape: Shape) -> Result<Shape> {
         let size = shape.iter().fold(1_usize, |size, &length| size.saturating_mul(length));
-        self.used = self.used.saturating_add(size.max(LEAST_ARRAY));
+        // However small, an array takes this much room.
+        self.used = self.used.saturating_add(size.max(SMALLEST));
         if self.used > self.allowance { Err(Error::TooLarge(self.allowance)) } else { Ok(shape) }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt::{Debug, Display};
 use std::iter::Sum;
+use std::thread::LocalKey;
 
 use ndarray::{LinalgScalar, ScalarOperand};
 use num_traits::{Float, NumAssign};
 
 use crate::kernels::{Kernels, simd};
-use crate::tape::pool::Pools;
+use crate::tape::pool::{AtHand, Pools};
 
 /// `f32`, to train, or `f64`, to check the mathematics.
 pub trait Real:
@@ -24,6 +25,7 @@ pub trait Real:
 pub trait Backend: Sized + Send + Sync + 'static {
     fn kernels() -> &'static dyn Kernels<Self>;
     fn pools() -> &'static Pools<Self>;
+    fn at_hand() -> &'static LocalKey<AtHand<Self>>;
 }
 
 macro_rules! real {
@@ -45,7 +47,13 @@ macro_rules! real {
                 $kernels
             }
 
-            fn pools() -> &'static Pools<Self> {
+            #[inline]
+fn at_hand() -> &'static LocalKey<AtHand<Self>> {
+ thread_local!(static AT_HAND: AtHand<$type> = const { AtHand::new() });
+ &AT_HAND
+ }
+
+fn pools() -> &'static Pools<Self> {
                 static POOLS: Pools<$type> = Pools::new();
                 &POOLS
             }

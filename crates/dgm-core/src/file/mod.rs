@@ -13,7 +13,7 @@ use serde_json::Value;
 pub use disk::is_model_file;
 use tensor::{Stored, decode, encode};
 
-use crate::init::LEAST_ARRAY;
+use crate::tape::pool::SMALLEST;
 use crate::train::{Record, TrainState};
 use crate::{Config, Error, Init, Module, Real, Result, Weights, memory, write_atomically};
 
@@ -81,8 +81,7 @@ impl<T: Real> ModelFile<T> {
         }
         let config = C::deserialize(&self.settings)
             .map_err(|e| fault(format!("its settings are damaged: {e}")))?;
-        let held: usize =
-            self.weights.values().map(|var| var.shape().size().max(LEAST_ARRAY)).sum();
+        let held: usize = self.weights.values().map(|var| var.shape().size().max(SMALLEST)).sum();
         // The slack lets a modest mismatch get as far as the check that names the tensor.
         let init = &mut Init::placeholders(2 * held + (1 << 16));
         let mut model = memory::guard(|| config.assemble(init)).map_err(|error| match error {

@@ -16,6 +16,10 @@ pub enum Unary {
         low: f64,
         high: f64,
     },
+    /// bound · tanh(x / bound).
+    SoftClamp {
+        bound: f64,
+    },
     /// 0 below `rate`, and 1 / (1 − rate) from there on.
     Keep {
         rate: f64,
@@ -34,6 +38,8 @@ pub enum Binary {
     Sub,
     Mul,
     Div,
+    /// a · eᵇ.
+    TimesExp,
     /// 1 where a < b, else 0.
     Below,
     /// a + weight · (b − a).
@@ -77,6 +83,9 @@ pub fn unary<T: Real, V: Vector<T>>(op: Unary, input: &[T], out: &mut [T]) {
     match op {
         Unary::Affine { scale, shift } => each!(x => x.mul_add(V::of(scale), V::of(shift))),
         Unary::Clamp { low, high } => each!(x => x.at_least(V::of(low)).at_most(V::of(high))),
+        Unary::SoftClamp { bound } => {
+            each!(x => math::tanh(x * V::of(bound.recip())) * V::of(bound))
+        }
         Unary::Keep { rate } => {
             each!(x => x.if_below(V::of(rate), V::of(0.0), V::of(1.0 / (1.0 - rate))))
         }
@@ -135,6 +144,7 @@ pub fn binary<T: Real, V: Vector<T>>(op: Binary, left: &[T], right: &[T], out: &
         Binary::Sub => each!(a, b => a - b),
         Binary::Mul => each!(a, b => a * b),
         Binary::Div => each!(a, b => a / b),
+        Binary::TimesExp => each!(a, b => a * b.exp()),
         Binary::Below => each!(a, b => a.if_below(b, one, zero)),
         Binary::Lerp(weight) => each!(a, b => (b - a).mul_add(V::of(weight), a)),
         Binary::Slope(Activation::Identity) => out.copy_from_slice(left),

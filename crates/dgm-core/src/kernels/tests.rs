@@ -32,7 +32,8 @@ fn elementary_functions_are_accurate_to_a_few_ulps() {
         sizes.clone().flat_map(|x| [x, -x]).filter(|x| x.abs() < 79.0).chain([0.0]).collect();
     let positive: Vec<f32> = sizes.chain([1e-42, 1e-38, 1e38, 1.0, 0.999_999, 1.000_001]).collect();
     type Case<'a> = (Unary, fn(f64) -> f64, &'a [f32]);
-    let cases: [Case; 10] = [
+    let cases: [Case; 11] = [
+        (Unary::SoftClamp { bound: 2.0 }, |x| 2.0 * (x / 2.0).tanh(), &signed),
         (Unary::Exp, f64::exp, &signed),
         (Unary::ExpM1, f64::exp_m1, &signed),
         (Unary::Ln, f64::ln, &positive),
@@ -263,6 +264,7 @@ proptest! {
                 (Binary::Sub, &a - &b),
                 (Binary::Mul, &a * &b),
                 (Binary::Div, &a / &b),
+                (Binary::TimesExp, &a * b.exp()),
                 (Binary::Below, (&b - &a).mapv(|gap| step(gap, 0.0))),
                 (Binary::Lerp(0.25), &a * 0.75 + &b * 0.25),
                 (Binary::Slope(Activation::Relu), &a * b.mapv(|y| step(y, 0.0))),

@@ -68,7 +68,7 @@ impl<T: Real> Var<T> {
     }
 
     /// `self` times the slope of `activation` at the point where it gives `y`.
-    fn times_slope(&self, activation: Activation, y: &Self) -> Self {
+    pub(super) fn times_slope(&self, activation: Activation, y: &Self) -> Self {
         let product = self.zip(Binary::Slope(activation), y);
         let slope_of_slope: fn(&Self) -> Self = match activation {
             Activation::Identity | Activation::Relu | Activation::LeakyRelu => {

@@ -32,6 +32,15 @@ impl<T: Real> Var<T> {
         })
     }
 
+    /// `self` · e^`exponent`, in one pass.
+    pub fn times_exp(&self, exponent: &Self) -> Self {
+        let [a, b] = self.broadcast_with("times_exp", exponent);
+        a.zip(Binary::TimesExp, &b).with_rule(&[&a, &b], |back, input| match input {
+            0 => back.gradient.times_exp(&back.input(1)),
+            _ => back.gradient * back.output(),
+        })
+    }
+
     /// 1 where `self < other` and 0 elsewhere; never traced.
     pub fn below(&self, other: &Self) -> Self {
         let [a, b] = self.broadcast_with("below", other);

@@ -50,6 +50,13 @@ impl<T: Real> Var<T> {
             .with_rule(&[self], |back, _| back.gradient * back.input(0).sigmoid())
     }
 
+    /// bound · tanh(x / bound), which is x near zero and never passes ±`bound`.
+    pub fn soft_clamp(&self, bound: f64) -> Self {
+        self.map(Unary::SoftClamp { bound }).with_rule(&[self], move |back, _| {
+            back.gradient.times_slope(Activation::Tanh, &(back.output() / bound))
+        })
+    }
+
     /// The nearest value in `[low, high]`. The gradient is zero outside that range.
     pub fn clamp(&self, low: f64, high: f64) -> Self {
         self.map(Unary::Clamp { low, high }).with_rule(&[self], move |back, _| {

@@ -3,6 +3,7 @@
 //! Each thread takes from a pool of its own. A buffer goes back to the pool that it came from,
 //! whichever thread drops it, so a steady computation soon stops allocating arrays.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +17,18 @@ const CACHE_LINE: usize = 64;
 const MAX_IDLE_BYTES: usize = 32 << 20;
 /// Buffers above this size are too rare to be worth keeping.
 const MAX_POOLED_BYTES: usize = 64 << 20;
+
+/// The capacity of the smallest class, of which each thread keeps a few at hand, behind no lock.
+pub(crate) const SMALLEST: usize = 128;
+const MAX_AT_HAND: usize = 64;
+
+pub struct AtHand<T>(RefCell<Vec<Arc<Storage<T>>>>);
+
+impl<T> AtHand<T> {
+    pub(crate) const fn new() -> Self {
+        Self(RefCell::new(Vec::new()))
+    }
+}
 
 pub struct Pools<T>([Slot<T>; POOLS]);
 
@@ -53,7 +66,7 @@ impl<T> Storage<T> {
 /// The size class of `len`, and its capacity. There are four classes to an octave.
 #[inline]
 fn size_class(len: usize) -> (usize, usize) {
-    let len = len.max(64) - 1;
+    let len = len.max(SMALLEST) - 1;
     let shift = len.ilog2() as usize - 2;
     (4 * shift + (len >> shift), ((len >> shift) + 1) << shift)
 }
@@ -71,7 +84,16 @@ pub struct Buffer<T: Real>(Option<Arc<Storage<T>>>);
 
 impl<T: Real> Buffer<T> {
     /// Room for at least `len` values, holding whatever was left there.
+    #[inline]
     pub fn new(len: usize) -> Self {
+        let at_hand = || T::at_hand().try_with(|all| all.0.borrow_mut().pop()).ok()?;
+        match (len <= SMALLEST).then(at_hand).flatten() {
+            None => Self::from_pool(len),
+            storage => Self(storage),
+        }
+    }
+
+    fn from_pool(len: usize) -> Self {
         let ((class, capacity), home) = (size_class(len), own_pool());
         let mut pool = T::pools().lock(home);
         if let Some(storage) = pool.idle_by_class.get_mut(class).and_then(Vec::pop) {
@@ -120,6 +142,14 @@ impl<T: Real> Drop for Buffer<T> {
         if self.is_shared() {
             return;
         }
+        if self.0.as_ref().is_some_and(|storage| storage.class == size_class(SMALLEST).0) {
+            let _ = T::at_hand().try_with(|all| {
+                let mut all = all.0.borrow_mut();
+                if all.len() < MAX_AT_HAND {
+                    all.extend(self.0.take());
+                }
+            });
+        }
         let Some(storage) = self.0.take().filter(|s| s.bytes() <= MAX_POOLED_BYTES) else { return };
         let mut pool = T::pools().lock(storage.home);
         if pool.idle_by_class.len() <= storage.class {
@@ -136,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_class_has_one_capacity_which_wastes_at_most_a_quarter() {
-        for len in 64..5000 {
+        for len in SMALLEST..5000 {
             let (class, capacity) = size_class(len);
             assert!(len <= capacity && capacity <= len + len / 4 + 1, "{len} in {capacity}");
             assert_eq!(size_class(capacity), (class, capacity));

@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 36] = [
+        let ops: [(&str, Op); 38] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -42,6 +42,8 @@ proptest! {
             ("exp_m1", |a, _| a.exp_m1()),
             ("ln", |a, _| positive(a).ln()),
             ("softplus", |a, _| a.softplus()),
+            ("soft_clamp", |a, b| a.soft_clamp(0.7) * b),
+            ("times_exp", |a, b| a.times_exp(b)),
             ("clamp", |a, b| a.clamp(-0.5, 0.7) * b),
             ("sum", |a, _| a.sum().square()),
             ("sum_each_row", |a, _| a.sum_each_row().square()),

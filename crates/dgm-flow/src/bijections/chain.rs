@@ -24,18 +24,23 @@ impl<T: Real> Chain<T> {
     }
 }
 
+/// Many links keep volume, and need no op.
+fn add<T: Real>(total: Var<T>, log_det: Var<T>) -> Var<T> {
+    if !log_det.is_traced() && log_det.is_zero() { total } else { total + log_det }
+}
+
 impl<T: Real> Bijection<T> for Chain<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
         self.links.iter().fold((x.clone(), Var::zeros([x.rows()])), |(x, total), link| {
             let (y, log_det) = link.forward(&x, context);
-            (y, total + log_det)
+            (y, add(total, log_det))
         })
     }
 
     fn inverse(&self, y: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
         self.links.iter().rfold((y.clone(), Var::zeros([y.rows()])), |(y, total), link| {
             let (x, log_det) = link.inverse(&y, context);
-            (x, total + log_det)
+            (x, add(total, log_det))
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dgm_core::{Bijection, Context, Error, Real, Result, Var, module};
 
-use super::{pixels, unchanged_volume};
+use super::unchanged_volume;
 
 /// yᵢ = x at `order[i]`. On rows that are longer than the order, it reorders each pixel's channels.
 #[derive(Clone, Debug)]
@@ -47,12 +47,16 @@ impl Permutation {
     }
 }
 
+fn reorder<T: Real>(x: &Var<T>, order: &Arc<[usize]>) -> Var<T> {
+    x.reshape([x.shape().size() / order.len(), order.len()]).select(1, order).reshape(x.shape())
+}
+
 impl<T: Real> Bijection<T> for Permutation {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
-        (pixels(x, self.order.len()).select(2, &self.order).flatten_rows(), unchanged_volume(x))
+        (reorder(x, &self.order), unchanged_volume(x))
     }
 
     fn inverse(&self, y: &Var<T>, _: &mut Context<T>) -> (Var<T>, Var<T>) {
-        (pixels(y, self.undo.len()).select(2, &self.undo).flatten_rows(), unchanged_volume(y))
+        (reorder(y, &self.undo), unchanged_volume(y))
     }
 }

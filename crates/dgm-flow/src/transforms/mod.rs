@@ -67,7 +67,7 @@ pub struct Affine;
 
 impl Affine {
     fn shift_and_log_scale<T: Real>(planes: &Var<T>) -> (Var<T>, Var<T>) {
-        (planes.slice(0, 0..1), (planes.slice(0, 1..2) * 0.5).tanh() * 2.0)
+        (planes.slice(0, 0..1), planes.slice(0, 1..2).soft_clamp(2.0))
     }
 }
 
@@ -78,13 +78,13 @@ impl<T: Real> Transform<T> for Affine {
 
     fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
         let (shift, log_scale) = Self::shift_and_log_scale(planes);
-        ((x + shift) * log_scale.exp(), log_scale)
+        ((x + shift).times_exp(&log_scale), log_scale)
     }
 
     fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
         let (shift, log_scale) = Self::shift_and_log_scale(planes);
         let undo = -log_scale;
-        (y * undo.exp() - shift, undo)
+        (y.times_exp(&undo) - shift, undo)
     }
 }
 
@@ -109,7 +109,7 @@ impl<T: Real> Transform<T> for Gated {
 
     fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
         let (shift, log_scale) = Self::shift_and_log_scale(planes);
-        (x * log_scale.exp() + shift, log_scale)
+        (x.times_exp(&log_scale) + shift, log_scale)
     }
 
     fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {

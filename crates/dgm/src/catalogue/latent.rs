@@ -3,6 +3,8 @@
 use dgm_core::{Kind, Support};
 use dgm_latent::{AaeConfig, AaeMode, CodePrior, SemiSupervisedConfig, VaeConfig, VqVaeConfig};
 
+use dgm_core::Activation;
+
 use super::DataKind::{Binary, Image, Real, Table};
 use super::recipe::Defaults;
 use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can, regularised};
@@ -90,7 +92,10 @@ pub(super) const M1_M2: Entry = Entry {
     about: "M2 on the codes of a VAE that is trained first",
     recipe: &Defaults {
         config: |facts| {
+            // A deeper decoder can do without the class, and the classifier is then far worse.
             m2(facts)
+                .hidden(vec![facts.units(2, 128, 400)])
+                .activation(Activation::Softplus)
                 .features(latents(facts))
                 .pretrain((2_000_000 / facts.rows).clamp(1, 300) as u64)
         },
