@@ -3,7 +3,7 @@
 use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
 
-use crate::notation::{Gaps, date, number};
+use crate::notation::{Gaps, date, number, plain_words};
 use crate::{Decimals, Notation};
 
 /// So many of a category's values are listed in a message.
@@ -68,7 +68,7 @@ impl LabelColumn {
 
 /// What is left of a name once case and spacing are set aside. An underscore is a space.
 pub(crate) fn same_name(name: &str) -> String {
-    Vec::from_iter(name.replace('_', " ").split_whitespace()).join(" ").to_lowercase()
+    plain_words(&name.replace('_', " ")).to_lowercase()
 }
 
 impl Schema {

@@ -67,6 +67,15 @@ fn every_way_of_saving_a_mixed_table_gives_the_same_values() {
 }
 
 #[test]
+fn an_accent_is_the_same_whether_or_not_it_is_a_character_of_its_own() {
+    let first =
+        Data::from_reader("file", "café,n\nthé,1\nthe\u{301},2\nthé,2\nthe,1\nthe,1\n".as_bytes())
+            .unwrap();
+    assert_eq!(first.column(0), [0.0, 0.0, 0.0, 1.0, 1.0]);
+    assert_eq!(first.schema().find("cafe\u{301}"), Ok(0));
+}
+
+#[test]
 fn cells_are_written_as_they_came() {
     for file in [
         "zip,price,share,when\n02116,\"$1,200.50\",45%,3/14/2024 9:05\n90210,-$3.00,5%,12/1/2024 17:30\n02116,NA,NA,NA\n",

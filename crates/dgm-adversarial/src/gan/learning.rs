@@ -10,35 +10,54 @@ use crate::validation;
 /// Batches that bring the averaged generator's batch norm up to date; the old statistics keep 1.5% of the weight.
 const RECALIBRATION_BATCHES: usize = 40;
 
+/// Codes, and the rows that the generator makes of them.
+type Fakes<T> = (Var<T>, Var<T>);
+
 impl<T: Real> Gan<T> {
     /// The critic's loss on the rows `x` and as many fakes.
     pub fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
-        let (codes, fake) = self.fakes(context);
+        self.critic_loss_on(x, &self.fakes(context), context)
+    }
+
+    fn critic_loss_on(
+        &self,
+        x: &Var<T>,
+        (codes, fake): &Fakes<T>,
+        context: &mut Context<T>,
+    ) -> Loss<T> {
         let labels = context.one_hot_labels(self.config.classes);
         let guessing = |[on_real, on_fake]: [&Var<T>; 2]| {
             // Were labels learned from fakes too, the generator could teach the critic a code of its own.
             let (guesses, class) = if self.config.supervised {
                 (on_real, &labels)
             } else {
-                (on_fake, &self.class_of(&codes))
+                (on_fake, &self.class_of(codes))
             };
-            self.class_loss(guesses, class) + self.code_loss(on_fake, &codes)
+            self.class_loss(guesses, class) + self.code_loss(on_fake, codes)
         };
-        self.critic.loss(&self.scale.inward(x), &fake, guessing, context)
+        self.critic.loss(&self.scale.inward(x), fake, guessing, context)
     }
 
     /// The generator's loss on as many fakes as `x` has rows.
     pub fn generator_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
-        let (codes, fake) = self.fakes(context);
-        let (loss, guesses) = self.critic.generator_loss(&self.scale.inward(x), &fake, context);
+        self.generator_loss_on(x, &self.fakes(context), context)
+    }
+
+    fn generator_loss_on(
+        &self,
+        x: &Var<T>,
+        (codes, fake): &Fakes<T>,
+        context: &mut Context<T>,
+    ) -> Loss<T> {
+        let (loss, guesses) = self.critic.generator_loss(&self.scale.inward(x), fake, context);
         let guessing =
-            self.class_loss(&guesses, &self.class_of(&codes)) + self.code_loss(&guesses, &codes);
+            self.class_loss(&guesses, &self.class_of(codes)) + self.code_loss(&guesses, codes);
         let loss = Loss::mean(&(loss + &guessing));
         if self.config.guesses() > 0 { loss.with("guessing", &guessing) } else { loss }
     }
 
     /// Codes that ignore the rows' labels, and what the generator makes of them.
-    fn fakes(&self, context: &mut Context<T>) -> (Var<T>, Var<T>) {
+    fn fakes(&self, context: &mut Context<T>) -> Fakes<T> {
         let unlabelled = &mut context.repeated(1);
         unlabelled.set_labels(|_| None);
         let codes = self.draw_codes(unlabelled);
@@ -77,16 +96,34 @@ impl<T: Real> Trainable<T> for Gan<T> {
         if self.config.supervised {
             step.add_labelled_rows(0.25)?;
         }
-        let phase = self.config.phase("critic").rate(self.config.critic_rate);
-        step.minimise(phase, self, |gan| &mut gan.critic, Self::critic_loss)?;
-        self.critic.clip();
-        if (step.number() + 1).is_multiple_of(self.config.critic_steps as u64) {
+        let of_critic = self.config.phase("critic").rate(self.config.critic_rate);
+        let of_generator = self.config.phase("generator");
+        let both_move = (step.number() + 1).is_multiple_of(self.config.critic_steps as u64);
+        if both_move && self.config.batch_norm {
+            // Batch norm rules out shards, so one pass of the generator can serve both players.
+            let weights = self.generator.parameters_mut();
+            weights.into_iter().for_each(|weight| *weight = weight.traced());
+            let (_, mut context) = step.batch();
+            let fakes = self.fakes(&mut context);
+            context.apply_updates(self);
             step.minimise(
-                self.config.phase("generator"),
+                of_critic,
+                self,
+                |gan| &mut gan.critic,
+                |gan, x, context| gan.critic_loss_on(x, &fakes, context),
+            )?;
+            self.critic.clip();
+            return step.minimise(
+                of_generator,
                 self,
                 |gan| &mut gan.generator,
-                Self::generator_loss,
-            )?;
+                |gan, x, context| gan.generator_loss_on(x, &fakes, context),
+            );
+        }
+        step.minimise(of_critic, self, |gan| &mut gan.critic, Self::critic_loss)?;
+        self.critic.clip();
+        if both_move {
+            step.minimise(of_generator, self, |gan| &mut gan.generator, Self::generator_loss)?;
         }
         Ok(())
     }

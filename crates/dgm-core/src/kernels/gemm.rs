@@ -52,7 +52,7 @@ pub struct Gemm<'a, T> {
     pub(super) accumulate: bool,
     /// An estimate of the share of A that is not zero. It affects the speed, never the result.
     pub(super) density: f32,
-    activation: Activation,
+    pub(super) activation: Activation,
     mask: Option<Masked<'a>>,
     /// Where this part's first row and column lie in the whole product.
     origin: [usize; 2],
@@ -114,9 +114,10 @@ impl<'a, T: Real> Gemm<'a, T> {
             Some(_) => return false,
         };
         let (1, 1..=GRAIN) = (c.nrows(), self.b.len()) else { return false };
-        let (Some(a), Some(b)) = (self.a.as_slice(), self.b.as_slice()) else {
-            return false;
-        };
+        let Some(b) = self.b.as_slice() else { return false };
+        let copy = (!self.a.is_standard_layout()).then(|| Var::from(&self.a));
+        let a =
+            copy.as_ref().map_or_else(|| self.a.as_slice().expect("a contiguous row"), Var::values);
         let out = c.as_slice_mut().expect("a contiguous row");
         match self.bias {
             Some(bias) => out.copy_from_slice(bias),
@@ -187,8 +188,7 @@ impl<'a, T: Real> Gemm<'a, T> {
             parallel::join(&mut || left.divide(c0.view_mut()), &mut || right.divide(c1.view_mut()));
         } else {
             T::kernels().multiply(&self, c.view_mut());
-            self.clear_masked(c.view_mut());
-            T::kernels().activate(self.activation, c);
+            self.clear_masked(c);
         }
     }
 

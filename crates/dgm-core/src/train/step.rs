@@ -169,7 +169,7 @@ impl<T: Real> Step<'_, T> {
     }
 
     /// Takes one optimiser step on the parameters of `part` of `model`, down the gradient of `loss`.
-    /// Only those parameters are traced.
+    /// It traces those parameters alone. If the model has traced them already, `loss` may use what was made from them then.
     pub fn minimise<M: Module<T> + ?Sized, P: Module<T> + ?Sized>(
         &mut self,
         phase: Phase,
@@ -178,7 +178,9 @@ impl<T: Real> Step<'_, T> {
         loss: impl Fn(&M, &Var<T>, &mut Context<T>) -> Loss<T> + Sync,
     ) -> Result<()> {
         let trace = |parameter: &mut Var<T>| {
-            *parameter = parameter.traced();
+            if !parameter.is_traced() {
+                *parameter = parameter.traced();
+            }
             parameter.clone()
         };
         let traced: Vec<_> = part(model).parameters_mut().into_iter().map(trace).collect();

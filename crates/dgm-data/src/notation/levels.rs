@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_formula;
+use super::{is_formula, plain_words};
 
 /// The most values that a category may have. Text with more is taken for an identifier.
 pub const MAX_LEVELS: usize = 10_000;
@@ -34,7 +34,7 @@ impl Levels {
     /// give whole numbers in a column with gaps.
     fn key(&self, cell: &str) -> String {
         let whole = cell.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
-        let words = Vec::from_iter(whole.unwrap_or(cell).split_whitespace()).join(" ");
+        let words = plain_words(whole.unwrap_or(cell));
         if self.exact { words } else { words.to_lowercase() }
     }
 

@@ -9,6 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 pub use date::DatePattern;
 pub(crate) use gaps::Gaps;
@@ -125,4 +126,9 @@ impl Serialize for ColumnType {
 /// Whether a spreadsheet would take the cell for a formula.
 pub(crate) fn is_formula(cell: &str) -> bool {
     cell.starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// `text` with single spaces, and with each accented letter in the one form of the two that Unicode has for it.
+pub(crate) fn plain_words(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ").nfc().collect()
 }

@@ -1,9 +1,7 @@
 //! The latent-variable models of the catalogue.
 
-use dgm_core::{Kind, Support};
+use dgm_core::{Activation, Kind, Support};
 use dgm_latent::{AaeConfig, AaeMode, CodePrior, SemiSupervisedConfig, VaeConfig, VqVaeConfig};
-
-use dgm_core::Activation;
 
 use super::DataKind::{Binary, Image, Real, Table};
 use super::recipe::Defaults;

@@ -42,13 +42,14 @@ macro_rules! kernels {
                             $label
                         }
 
-                        fn multiply(&self, product: &Gemm<T>, c: ArrayViewMut2<T>) {
+                        fn multiply(&self, product: &Gemm<T>, mut c: ArrayViewMut2<T>) {
                             #[$features]
-                            unsafe fn run(product: &Gemm<T>, c: ArrayViewMut2<T>) {
+                            unsafe fn run(product: &Gemm<T>, c: ArrayViewMut2<T>) -> Activation {
                                 $multiply(product, c)
                             }
                             // SAFETY: see the module's comment.
-                            unsafe { run(product, c) }
+                            let yet_to_apply = unsafe { run(product, c.view_mut()) };
+                            self.activate(yet_to_apply, c);
                         }
 
                         $(fn $name(&self, $($arg: $type),*) $(-> $result)? {

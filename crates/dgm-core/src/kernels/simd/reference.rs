@@ -1,21 +1,23 @@
-//! The portable matrix product, by `matrixmultiply`.
+//! The portable matrix product, by `matrixmultiply`. It returns the activation, which is yet to be applied.
 
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
 
 use crate::kernels::Gemm;
-use crate::{Real, Var};
+use crate::{Activation, Real, Var};
 
 #[rustfmt::skip]
 type Routine<T> = unsafe fn(
     usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize,
 );
 
-pub fn multiply_f32(product: &Gemm<f32>, c: ArrayViewMut2<f32>) {
+pub fn multiply_f32(product: &Gemm<f32>, c: ArrayViewMut2<f32>) -> Activation {
     multiply(matrixmultiply::sgemm, product, c);
+    product.activation
 }
 
-pub fn multiply_f64(product: &Gemm<f64>, c: ArrayViewMut2<f64>) {
+pub fn multiply_f64(product: &Gemm<f64>, c: ArrayViewMut2<f64>) -> Activation {
     multiply(matrixmultiply::dgemm, product, c);
+    product.activation
 }
 
 fn multiply<T: Real>(routine: Routine<T>, product: &Gemm<T>, mut c: ArrayViewMut2<T>) {

@@ -9,10 +9,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use crate::Var;
 use crate::kernels::Gemm;
 use crate::kernels::gemm::{COLUMN_UNIT, TILE_ROWS};
 use crate::kernels::vector::{Vector, for_each_span};
+use crate::{Activation, Var};
 
 /// The most rows of B in one packed panel.
 const MAX_DEPTH: usize = 400;
@@ -80,13 +80,20 @@ struct Panel {
     width: usize,
     /// The rows of C that are not masked.
     rows: usize,
+    rectifier: Activation,
 }
 
+/// Returns the activation that is yet to be applied. A rectifier is applied in the registers.
 #[inline(always)]
-pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
+pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) -> Activation {
     if product.density < V::SPARSE_BELOW && product.a.strides()[1] == 1 {
-        return super::sparse::multiply::<V>(product, c);
+        super::sparse::multiply::<V>(product, c);
+        return product.activation;
     }
+    let (rectifier, other) = match product.activation {
+        fused @ (Activation::Relu | Activation::LeakyRelu) => (fused, Activation::Identity),
+        other => (Activation::Identity, other),
+    };
     let ((m, n), k) = (c.dim(), product.a.ncols());
     assert!(product.a.nrows() == m && product.b.dim() == (k, n));
     assert!(product.bias.is_none_or(|bias| bias.len() == n));
@@ -98,8 +105,18 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
     let room = MAX_DEPTH.min(k) * full_width + LINE;
     let mut scratch = Var::<f32>::scratch([COLUMN_UNIT / full_width, room]);
     let scratch = scratch.values_mut();
-    let unused =
-        Panel { a, packed: c, source: b, c, c_stride, start: None, depth: 0, width: 0, rows: 0 };
+    let unused = Panel {
+        a,
+        packed: c,
+        source: b,
+        c,
+        c_stride,
+        start: None,
+        depth: 0,
+        width: 0,
+        rows: 0,
+        rectifier,
+    };
 
     for first in (0..n).step_by(COLUMN_UNIT) {
         let block = first..n.min(first + COLUMN_UNIT);
@@ -108,6 +125,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
         let pass_depth = live.len().div_ceil(passes).next_multiple_of(V::LANES);
         for pass in 0..passes {
             let pass_top = live.start + pass * pass_depth;
+            let rectifier = if pass + 1 == passes { rectifier } else { Activation::Identity };
             let mut panels = [unused; COLUMN_UNIT / LINE];
             let panels = &mut panels[..block.len().div_ceil(full_width)];
             for (index, (panel, packed)) in
@@ -138,7 +156,8 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
                     product.bias.map(repeated)
                 };
                 let a = a.from(0, top);
-                *panel = Panel { a, packed, source, c, c_stride, start, depth, width, rows };
+                *panel =
+                    Panel { a, packed, source, c, c_stride, start, depth, width, rows, rectifier };
             }
             let upcoming = match pass + 1 < passes {
                 true => b.from(pass_top + pass_depth, first),
@@ -148,6 +167,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
             unsafe { run::<V>(panels, rows, upcoming) };
         }
     }
+    other
 }
 
 /// Computes the first `rows` rows of each panel. The first few tiles each fetch a strip of
@@ -337,7 +357,8 @@ impl Panel {
             } else {
                 Strided { first: self.packed, row: width as isize, column: 1 }
             };
-            let strip = strip.unwrap_or(b);
+            // If no other tile will read the packed rows, they all go to one place.
+            let (strip, spacing) = (strip.unwrap_or(b), usize::from(self.rows > H));
             while done < depth {
                 // Each `LINE` steps fetch a square of the strip, one cache line a step.
                 let mut ahead = strip.from(done, 0).in_memory_order();
@@ -347,7 +368,7 @@ impl Panel {
                     let row = step!(b.from(step, 0).first, |i| a.from(i, step).first);
                     for j in 0..W {
                         row[j].store(unsafe {
-                            from_raw_parts_mut(packed(step).add(j * V::LANES), V::LANES)
+                            from_raw_parts_mut(packed(step * spacing).add(j * V::LANES), V::LANES)
                         });
                     }
                 }
@@ -360,6 +381,21 @@ impl Panel {
         }
         for step in done..depth {
             step!(packed(step), |i| a.from(i, step).first);
+        }
+        macro_rules! each_sum {
+            ($x:ident => $value:expr) => {
+                for i in 0..H {
+                    for j in 0..W {
+                        let $x = sums[i][j];
+                        sums[i][j] = $value;
+                    }
+                }
+            };
+        }
+        match self.rectifier {
+            Activation::Relu => each_sum!(x => x.at_least(V::of(0.0))),
+            Activation::LeakyRelu => each_sum!(x => x.at_least(x * V::of(Activation::LEAK))),
+            _ => {}
         }
         for i in 0..H {
             let out = unsafe { self.c.offset((top + i) as isize * self.c_stride) };
