@@ -11,8 +11,6 @@ use crate::{Context, Dataset, Density, Error, Module, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
-/// With this many parameters the products divide well by themselves, and a shard needs half as many rows again.
-const MANY_PARAMETERS: usize = 1 << 18;
 /// Beyond two, a shard needs this many multiply-adds to outweigh the cost of its own tape.
 const MIN_SHARD_WORK: usize = 3 << 20;
 /// And this many rows, to outweigh writing and summing a gradient of its own.
@@ -54,9 +52,8 @@ impl Phase {
         let worthwhile = (passes_in_all * parameters / MIN_SHARD_WORK)
             .min(passes_in_all / AMPLE_SHARD_ROWS)
             .max(2);
-        let least_rows = MIN_SHARD_ROWS * if parameters < MANY_PARAMETERS { 2 } else { 3 } / 2;
         let affordable =
-            (passes_in_all / least_rows).min(MAX_SHARDED_NUMBERS * passes / parameters);
+            (passes_in_all / MIN_SHARD_ROWS).min(MAX_SHARDED_NUMBERS * passes / parameters);
         let wanted = if setting > 0 {
             setting
         } else {
