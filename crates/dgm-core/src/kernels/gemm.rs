@@ -8,7 +8,7 @@ use super::Staircase;
 use crate::{Activation, Real, Var, parallel};
 
 /// A product is split until its parts have at most this many multiply-adds.
-const GRAIN: usize = 3 << 19;
+pub(crate) const GRAIN: usize = 3 << 19;
 /// Columns are split at multiples of a packed block, and rows at multiples of the tile height.
 pub(super) const COLUMN_UNIT: usize = 64;
 pub(super) const TILE_ROWS: usize = 6;

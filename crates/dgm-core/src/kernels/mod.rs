@@ -22,6 +22,7 @@ pub(crate) mod update;
 mod vector;
 
 pub use bits::BitProduct;
+pub(crate) use gemm::GRAIN;
 pub use gemm::{Gemm, Masked};
 pub(crate) use simd::Kernels;
 pub use staircase::Staircase;

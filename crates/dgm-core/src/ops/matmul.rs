@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use ndarray::{Axis, aview_mut1};
+
 use super::bilinear::{self, Bilinear};
-use crate::kernels::{Gemm, Masked, Staircase};
+use crate::kernels::{GRAIN, Gemm, Masked, Staircase};
 use crate::{Activation, Real, Shape, Var};
 
 /// x·w along the last axis of x, with w masked or not.
@@ -22,6 +24,20 @@ fn evaluate<T: Real>(product: Gemm<T>, shape: Shape) -> Var<T> {
 
 impl<T: Real> Bilinear<T> for MatMul {
     fn apply(&self, x: &Var<T>, w: &Var<T>, bias: Option<&[T]>, activation: Activation) -> Var<T> {
+        let (row, weights, columns) = (x.values(), w.values(), w.columns());
+        // For one small row, making and checking the views would cost a tenth of the whole.
+        if let Some(bias) = bias.filter(|_| row.len() == x.columns() && row.len() == w.rows())
+            && (1..=GRAIN).contains(&weights.len())
+            && (bias.len(), w.shape().len()) == (columns, 2)
+            && self.0.as_ref().is_none_or(|mask| mask.shape() == [row.len(), columns])
+        {
+            return Var::filled_by(with_columns(x, columns), |out| {
+                out.copy_from_slice(bias);
+                let first_reader = self.0.as_deref().map(Staircase::first_reader);
+                T::kernels().add_row_product(row, weights, first_reader, out);
+                T::kernels().activate(activation, aview_mut1(out).insert_axis(Axis(0)));
+            });
+        }
         let product = Gemm::new(x.matrix(), w.matrix()).bias(bias).activation(activation);
         evaluate(product.masked(self.0.as_deref().map(Masked::B)), with_columns(x, w.columns()))
     }
