@@ -1,7 +1,8 @@
 //! Shared, cache-aligned buffers that are recycled instead of freed.
 //!
 //! Each thread takes from a pool of its own. A buffer goes back to the pool that it came from,
-//! whichever thread drops it, so a steady computation soon stops allocating arrays.
+//! whichever thread drops it, so a steady computation soon stops allocating arrays. The
+//! smallest are kept by the thread that drops them.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -171,9 +171,8 @@ impl Contrast {
             step.carried("chains").push(chains);
         }
         let mut hidden = inputs.activate(machine.units.activation());
-        if let [target, cost] = self.sparsity
-            && cost > 0.0
-        {
+        let [target, cost] = self.sparsity;
+        if cost > 0.0 {
             // A unit is pushed on the rows that turn it on. An even push would be lost to centering.
             let means = mean_row(&hidden.slice(0, 0..rows));
             let excess = hidden.slice(0, 0..rows) * ((&means - target) / (means + 1e-12) * cost);

@@ -152,7 +152,8 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) -> Act
                 let start = if pass > 0 || product.accumulate {
                     Some(Strided { first: c, row: c_stride, column: 1 })
                 } else {
-                    let repeated = |bias: &[f32]| Strided { first: &bias[left], row: 0, column: 1 };
+                    let repeated =
+                        |bias: &[f32]| Strided { first: bias[left..].as_ptr(), row: 0, column: 1 };
                     product.bias.map(repeated)
                 };
                 let a = a.from(0, top);
