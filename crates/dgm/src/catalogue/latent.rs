@@ -90,7 +90,7 @@ pub(super) const M1_M2: Entry = Entry {
     about: "M2 on the codes of a VAE that is trained first",
     recipe: &Defaults {
         config: |facts| {
-            // A deeper decoder can do without the class, and the classifier is then far worse.
+            // On MNIST these shallow networks classify far better than deeper ones.
             m2(facts)
                 .hidden(vec![facts.units(2, 128, 400)])
                 .activation(Activation::Softplus)
