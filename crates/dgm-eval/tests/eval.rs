@@ -219,3 +219,15 @@ fn every_metric_exposes_dropped_modes_and_only_distances_to_the_training_rows_ex
             .all(|check| (check.nearer - 0.5).abs() < 0.05 && check.copies == 0.0)
     );
 }
+
+#[test]
+fn a_few_rows_that_cannot_be_told_apart_give_chance_and_no_error() {
+    let accuracy = |seed| {
+        let rng = &mut dgm_core::Rng::seeded(seed);
+        let [real, samples] =
+            [0, 1].map(|_| dgm_core::laws::normal::<f64>([20, 30], rng).to_matrix());
+        dgm_eval::two_sample_test(real.view(), samples.view()).unwrap().accuracy
+    };
+    let mean = (0..40).map(accuracy).sum::<f64>() / 40.0;
+    assert!((mean - 0.5).abs() < 0.07, "{mean}");
+}
