@@ -62,7 +62,7 @@ fn run_briefly(folder: &Folder, line: &str) {
         words.drain(flag..flag + 2);
     }
     if ["fit", "compare"].contains(&words[1]) && !words.contains(&"--epochs") {
-        words.extend(["--time", "0.2"]);
+        words.extend(["--time", "0.2", "--seed", "1"]);
     }
     let output = folder.shell(&words.join(" ")).output().unwrap();
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
