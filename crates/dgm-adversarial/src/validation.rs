@@ -24,8 +24,7 @@ fn rows_and_samples<T: Real>(
         Var::concat(&[&context.beside_condition(x), &context.one_hot_labels(classes)], 1)
     };
     let rng = &mut Rng::seeded(seed);
-    let mut rows = rng.permutation(data.rows());
-    rows.truncate(ROWS);
+    let rows = rng.choose(ROWS, data.rows());
     let context = &mut Context::new(rows.len(), rng);
     let real = data.batch(&rows, context);
     let copies = context.repeated(ROWS / rows.len());

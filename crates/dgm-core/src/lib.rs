@@ -79,6 +79,7 @@ mod ops;
 mod parallel;
 mod real;
 mod rng;
+mod shuffle;
 mod tape;
 pub mod train;
 mod traits;
@@ -101,6 +102,7 @@ pub use ops::{Activation, Window, cholesky};
 pub use parallel::map_ranges;
 pub use real::Real;
 pub use rng::Rng;
+pub use shuffle::Shuffle;
 pub use tape::{Adjoint, Shape, Var};
 pub use train::{TrainSettings, Trainable, Trainer};
 pub use traits::{

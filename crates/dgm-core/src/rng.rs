@@ -2,6 +2,7 @@
 
 use ndarray_rand::rand::{self, RngCore};
 
+use crate::Shuffle;
 use crate::kernels::random::derive;
 
 /// A counter-based generator: its output is a function of the seed and the position alone.
@@ -35,11 +36,21 @@ impl Rng {
         derive(self.key, self.position)
     }
 
+    /// A random order of the numbers below `count` that takes no memory.
+    pub fn shuffle(&mut self, count: usize) -> Shuffle {
+        Shuffle::new(count, self)
+    }
+
+    /// Up to `most` different numbers below `count`, in random order.
+    pub fn choose(&mut self, most: usize, count: usize) -> Vec<usize> {
+        self.shuffle(count).iter().take(most).collect()
+    }
+
     /// The numbers below `count`, in random order.
     pub fn permutation(&mut self, count: usize) -> Vec<usize> {
         let mut order: Vec<usize> = (0..count).collect();
-        // Not `rand`'s shuffle, whose results may change between versions: a resumed run must
-        // meet its rows in the same order.
+        // Not `rand`'s shuffle, whose results may change between versions: a saved model's
+        // orders are drawn again when it is loaded.
         for last in (1..count).rev() {
             order.swap(last, ((u128::from(self.seed()) * (last as u128 + 1)) >> 64) as usize);
         }

@@ -195,12 +195,17 @@ impl Data {
         }
     }
 
-    /// A copy of column `index`.
+    /// The values of column `index`, in order.
+    pub fn cells(&self, index: usize) -> impl ExactSizeIterator<Item = f64> + Clone {
+        (0..self.rows()).map(move |row| match &self.values {
+            Values::Bytes(bytes) => bytes[[row, index]].into(),
+            Values::Reals(reals) => reals[[row, index]],
+        })
+    }
+
+    /// A copy of them.
     pub fn column(&self, index: usize) -> Vec<f64> {
-        match &self.values {
-            Values::Bytes(bytes) => bytes.column(index).iter().map(|&byte| byte.into()).collect(),
-            Values::Reals(reals) => reals.column(index).to_vec(),
-        }
+        self.cells(index).collect()
     }
 
     /// Column `index` as labels, of which a gap is the empty one.

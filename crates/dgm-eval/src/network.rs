@@ -3,8 +3,8 @@
 use dgm_core::nn::{Contracting, Dense, Expanding, Tower};
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Classify, Context, Dataset, Domain, Encode, Error, Init, Layout, Model, Module,
-    Network, Result, Rng, Support, TrainSettings, Trainable, Trainer, Var, module,
+    Activation, Classify, Context, Dataset, Domain, Encode, Init, Layout, Model, Network, Result,
+    Rng, Support, TrainSettings, Trainable, Trainer, Var, module,
 };
 
 const BATCH: usize = 64;
@@ -47,12 +47,7 @@ impl Learner {
                 .transpose()?,
         };
         let epochs = (steps * BATCH).div_ceil(data.rows().max(1)).min(100);
-        let untrained = learner.weights();
-        match Trainer::new().epochs(epochs as u64).fit(&mut learner, data, rng) {
-            // Where there is nothing to learn, as from perfect samples, training can only overfit.
-            Err(Error::Diverged(_)) => learner.set_weights(&untrained)?,
-            outcome => drop(outcome?),
-        }
+        Trainer::new().epochs(epochs as u64).fit(&mut learner, data, rng)?;
         Ok(learner)
     }
 

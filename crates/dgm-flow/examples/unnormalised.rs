@@ -14,7 +14,7 @@ fn log_target(x: &Var) -> Var {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let rng = &mut Rng::seeded(7);
     let mut flow = IafConfig::new(2).layers(3).hidden(vec![32]).build(rng)?;
-    let history = flow.fit_unnormalised(log_target, Trainer::new().epochs(15), rng)?;
+    let history = flow.fit_unnormalised(log_target, Trainer::new().epochs(40), rng)?;
 
     let (log_z, rows) = ((std::f64::consts::TAU * 0.3).ln(), flow.sample(10_000, rng)?);
     let mean_b = rows.column(1).sum() / 10_000.0;

@@ -161,8 +161,7 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         let rng = &mut Rng::seeded(seed);
-        let mut rows = rng.permutation(data.rows());
-        rows.truncate((PREPARING_CELLS / self.layout.width).clamp(32, 2048));
+        let rows = rng.choose((PREPARING_CELLS / self.layout.width).clamp(32, 2048), data.rows());
         let context = &mut Context::new(rows.len(), rng);
         self.bijection.prepare(&data.batch(&rows, context), context);
         Ok(())

@@ -111,13 +111,13 @@ impl Fitted {
         if let Some(count) = self.manifest.labelled.filter(|_| valid.is_none()) {
             encoded.keep_labels(count, self.manifest.seed)?;
         }
-        let mut rows = match valid {
-            Some(_) => dgm_core::Rng::seeded(0).permutation(encoded.rows()),
-            None => state.split(&encoded)[0].clone(),
-        };
         // A model that takes few rows at once is slow to score them.
         let batch = self.model.batch_rows();
-        rows.truncate((8 * batch).clamp(100, MOST_ROWS));
+        let most = (8 * batch).clamp(100, MOST_ROWS);
+        let mut rows = match valid {
+            Some(_) => dgm_core::Rng::seeded(0).choose(most, encoded.rows()),
+            None => state.held_out(&encoded).take(most).collect(),
+        };
         let mut all = Vec::new();
         if pipeline.sequences.is_some() {
             let every = costs(&self.score(data, None)?, data);

@@ -153,10 +153,9 @@ pub(crate) fn generator<T: Real>(config: &GanConfig, init: &mut Init) -> Result<
             net.attend(shapes[level])?;
         }
         match level {
-            1 => net.linear(
-                Map::Transposed(Window::square(4).strided(2), shapes[1].channels, shapes[0]),
-                last,
-            )?,
+            1 => {
+                net.linear(Map::Transposed(Window::halving(), shapes[1].channels, shapes[0]), last)?
+            }
             _ => net.resize(shapes[level], shapes[level - 1], true, config.architecture)?,
         }
     }
@@ -182,7 +181,7 @@ pub(crate) fn critic<T: Real>(
         if level == 1 {
             net.push(Fixed::Unflatten(shapes[0]));
             net.linear(
-                Map::Conv(Window::square(4).strided(2), shapes[0], shapes[1].channels),
+                Map::Conv(Window::halving(), shapes[0], shapes[1].channels),
                 net.activation,
             )?;
         } else {

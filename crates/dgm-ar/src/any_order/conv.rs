@@ -59,13 +59,7 @@ impl Config for ConvNadeConfig {
         let (mut down, mut up) = (Vec::new(), Vec::new());
         for pair in channels.windows(2) {
             down.push(Conv::new(pair[0], pair[1], Window::square(3).strided(2), Relu, init)?);
-            up.push(ConvTransposed::new(
-                pair[1],
-                pair[0],
-                Window::square(4).strided(2),
-                Identity,
-                init,
-            )?);
+            up.push(ConvTransposed::new(pair[1], pair[0], Window::halving(), Identity, init)?);
         }
         let smallest = [shape.height, shape.width].map(|length| length.div_ceil(1 << down.len()));
         let flat = smallest[0] * smallest[1] * channels[down.len()];

@@ -11,8 +11,9 @@ use super::{BATCH, Table, fetch};
 /// A number's ranks are cut into this many classes, and a category has this many at most.
 const RANKS: usize = 8;
 const CLASSES: usize = 64;
-/// The most cells that are compared in all.
+/// The most cells that are compared in all, and the most rows.
 const MOST_WORK: usize = 200_000_000;
+const MOST_ROWS: usize = 1 << 17;
 
 /// A gap is meant if the row's other cells make a value this many times less likely than it is in general.
 const MEANT: f64 = 5.0;
@@ -28,7 +29,8 @@ pub fn linked_gaps(rows: &dyn Dataset<f64>, marginals: &[Marginal]) -> Vec<usize
         return gapped;
     }
     let pairs = gapped.len() * marginals.len();
-    let stride = (rows.rows() * pairs).div_ceil(MOST_WORK).max(1);
+    let stride =
+        (rows.rows() * pairs).div_ceil(MOST_WORK).max(rows.rows().div_ceil(MOST_ROWS)).max(1);
     let class = |marginal: &Marginal, value: f64| match (&marginal.values, marginal.span(value)) {
         (_, None) => CLASSES,
         (Values::Levels(_), _) => value as usize % CLASSES,

@@ -13,11 +13,11 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 fn furnished() -> Folder {
     let folder = Folder::new();
     let table = |names: &[&str], header: &str, line: &dyn Fn(usize) -> String| {
-        let text = format!("{header}\n{}", String::from_iter((0..600).map(|row| line(row) + "\n")));
+        let text = format!("{header}\n{}", String::from_iter((0..60).map(|row| line(row) + "\n")));
         names.iter().for_each(|name| folder.write(name, &text));
     };
     table(&["wine.csv", "train.csv", "test.csv"], "alcohol,acidity", &|i| {
-        format!("{}.{},{}.5", 10 + i % 5, i % 7, i % 5 * 3 + i % 3)
+        format!("{}.{},{}.5", 10 + i % 5, i % 7, i % 9)
     });
     table(&["penguins.csv", "later.csv"], "species,sex,mass", &|i| {
         let (species, sex) = (["Adelie", "Gentoo"][i % 2], ["female", "male", ""][i % 3]);

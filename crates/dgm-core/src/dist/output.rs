@@ -109,14 +109,16 @@ impl Output {
         }
     }
 
-    /// Σᵢ ln p(xᵢ | parametersᵢ) for each row: `[n]`.
+    /// Σᵢ ln p(xᵢ | parametersᵢ) for each row of `parameters`: `[n]`. Each row of `x` may have
+    /// several adjacent ones.
     pub fn log_prob<T: Real>(self, parameters: &Var<T>, x: &Var<T>) -> Var<T> {
-        let cells = || x.reshape([1, x.shape().size()]);
+        let repeats = parameters.rows() / x.rows().max(1);
+        let cells = || x.repeat_rows(repeats).reshape([1, repeats * x.shape().size()]);
         let each = match self {
             Self::Bernoulli => return parameters.bernoulli_log_prob(x),
             Self::Categorical { levels } => {
                 let place = |(cell, level): (usize, &T)| cell * levels + level.widen() as usize;
-                let places = x.values().iter().enumerate().map(place).collect();
+                let places = cells().values().iter().enumerate().map(place).collect();
                 let chosen = parameters.reshape([parameters.shape().size()]).select(0, &places);
                 chosen - self.by_cell(parameters).log_sum_exp(1)
             }
@@ -127,7 +129,7 @@ impl Output {
                 self.mixture(parameters, components).logistic_log_prob(&cells(), levels)
             }
         };
-        each.reshape(x.shape()).sum_each_row()
+        each.reshape(x.shape().with(0, parameters.rows())).sum_each_row()
     }
 
     /// The mean of each cell, `[n, d]`. For logistics it is that of their locations.

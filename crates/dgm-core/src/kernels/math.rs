@@ -7,19 +7,19 @@ use crate::Real;
 
 /// The bit tricks from which the single-precision functions are made.
 pub trait Single: Vector<f32> {
-    /// 2ⁿ, for lanes that hold `n + ROUNDER` with n a whole number in [−126, 127].
+    /// 2ⁿ, for lanes that hold `n + ROUNDER`, with n a whole number in [−126, 127].
     fn power_of_two(self) -> Self;
     /// `(m, e)` with `self = m · 2ᵉ` and m in [1, 2), for positive normal numbers.
     fn split(self) -> (Self, Self);
 }
 
-/// Adding 1.5 · 2²³ rounds to a whole number and leaves it in the low bits.
-const ROUNDER: f64 = 12_582_912.0;
+/// Adding 1.5 · 2²³ rounds to a whole number and leaves it in the low bits; 127 is an exponent's bias.
+const ROUNDER: f64 = 12_582_912.0 + 127.0;
 
 /// Fills in the transcendental methods of [`Vector`] for a type that is [`Single`].
 macro_rules! single_precision_functions {
     () => {
-        $crate::kernels::math::single_precision_functions!(exp, exp_m1, ln, ln_1p);
+        $crate::kernels::math::single_precision_functions!(exp, exp_m1, moderate_exp, moderate_exp_m1, ln, ln_1p);
     };
     ($($name:ident),+) => {$(
         #[inline(always)]
@@ -40,31 +40,54 @@ fn polynomial<T: Real, V: Vector<T>, const N: usize>(x: V, coefficients: [f64; N
     value
 }
 
-/// `(q, s)` with eˣ = 2s(1 + q). Halving the scale keeps it finite up to overflow.
+/// `(q, s)` with eˣ = 2ᵏ · s · (1 + q). With k = 1, s stays finite up to overflow.
 #[inline(always)]
-fn reduce_exp<V: Single>(x: V) -> (V, V) {
+fn reduce_exp<V: Single>(x: V, k: f64) -> (V, V) {
     const LN_2_HIGH: f64 = 355.0 / 512.0;
-    let x = x.at_least(V::of(-86.0)).at_most(V::of(89.0));
-    let shifted = x.mul_add(V::of(LOG2_E), V::of(ROUNDER - 1.0));
-    let n = shifted - V::of(ROUNDER - 1.0);
+    /// Taylor's series of (eʳ − 1) / r for |r| ≤ ln 2 / 2, with its term in r⁶ spread over the lower
+    /// ones by Chebyshev's economisation.
+    const SERIES: [f64; 6] = {
+        let bound = LN_2 * LN_2 / 4.0;
+        let [fourth, second] = [1.5 * bound / 5040.0, -0.5625 * bound * bound / 5040.0];
+        [1.0 / 720.0, 1.0 / 120.0 + fourth, 1.0 / 24.0, 1.0 / 6.0 + second, 0.5, 1.0]
+    };
+    let shifted = x.mul_add(V::of(LOG2_E), V::of(ROUNDER - k));
+    let n = shifted - V::of(ROUNDER - k);
     let r = n.mul_add(V::of(LN_2_HIGH - LN_2), n.mul_add(V::of(-LN_2_HIGH), x));
-    let taylor = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0];
-    (r * polynomial(r, taylor), shifted.power_of_two())
+    (r * polynomial(r, SERIES), shifted.power_of_two())
 }
 
 /// eˣ; zero below e⁻⁸⁶, because subnormal numbers are slow.
 #[inline(always)]
 pub fn exp<V: Single>(x: V) -> V {
-    let (q, scale) = reduce_exp(x);
+    let (q, scale) = reduce_exp(x.at_least(V::of(-86.0)).at_most(V::of(89.0)), 1.0);
     let half = q.mul_add(scale, scale);
     x.if_below(V::of(-86.0), V::of(0.0), half + half)
 }
 
 #[inline(always)]
 pub fn exp_m1<V: Single>(x: V) -> V {
-    let (q, scale) = reduce_exp(x);
+    let (q, scale) = reduce_exp(x.at_least(V::of(-86.0)).at_most(V::of(89.0)), 1.0);
     let half = q.mul_add(scale, scale - V::of(0.5));
     half + half
+}
+
+#[inline(always)]
+pub fn moderate_exp<V: Single>(x: V) -> V {
+    let (q, scale) = reduce_exp(x, 0.0);
+    q.mul_add(scale, scale)
+}
+
+#[inline(always)]
+pub fn moderate_exp_m1<V: Single>(x: V) -> V {
+    let (q, scale) = reduce_exp(x, 0.0);
+    q.mul_add(scale, scale - V::of(1.0))
+}
+
+/// The largest size of an exponent whose power, and its reciprocal, are normal numbers with room to spare.
+#[inline(always)]
+pub fn moderate<T: Real>() -> f64 {
+    if size_of::<T>() == 4 { 80.0 } else { 700.0 }
 }
 
 #[inline(always)]
@@ -90,14 +113,19 @@ pub fn ln_1p<V: Single>(x: V) -> V {
 
 #[inline(always)]
 pub fn sigmoid<T: Real, V: Vector<T>>(x: V) -> V {
-    // The cap keeps the quotient a normal number.
-    let cap = if size_of::<T>() == 4 { 80.0 } else { 700.0 };
-    V::of(1.0) / (V::of(1.0) + (V::of(0.0) - x).at_most(V::of(cap)).exp())
+    sigmoid_from(x, -moderate::<T>())
+}
+
+/// The sigmoid of x or of `least`, whichever is larger.
+#[inline(always)]
+pub fn sigmoid_from<T: Real, V: Vector<T>>(x: V, least: f64) -> V {
+    let exponent = (V::of(0.0) - x).at_most(V::of(-least)).at_least(V::of(-moderate::<T>()));
+    V::of(1.0) / (V::of(1.0) + exponent.moderate_exp())
 }
 
 #[inline(always)]
 pub fn tanh<T: Real, V: Vector<T>>(x: V) -> V {
-    let grown = (x + x).at_most(V::of(40.0)).exp_m1();
+    let grown = (x + x).at_most(V::of(40.0)).at_least(V::of(-40.0)).moderate_exp_m1();
     grown / (grown + V::of(2.0))
 }
 

@@ -3,11 +3,14 @@
 //! The widest set that the processor has is chosen on first use. The environment variable
 //! `DGM_KERNELS` (`avx512`, `avx2` or `portable`) asks for a narrower one.
 
+pub(crate) mod bernoulli;
 mod bits;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 mod gemm;
 mod math;
+#[cfg(target_arch = "x86_64")]
+mod pair;
 mod portable;
 pub(crate) mod prefix;
 pub(crate) mod random;
@@ -20,6 +23,7 @@ mod staircase;
 mod tests;
 pub(crate) mod update;
 mod vector;
+pub(crate) mod winograd;
 
 pub use bits::BitProduct;
 pub(crate) use gemm::GRAIN;

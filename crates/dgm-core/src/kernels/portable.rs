@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use super::math::{Single, single_precision_functions};
-use super::vector::Vector;
+use super::vector::{Register, Vector};
 
 const LANES: usize = 8;
 
@@ -67,6 +67,13 @@ macro_rules! portable {
                 self.0.iter().sum()
             }
 
+            by_lane!(abs, sqrt);
+            $($functions)*
+        }
+
+        impl Register<$type> for Portable<$type> {
+            type Interleaved = Self;
+
             #[inline(always)]
             fn transpose(read: impl Fn(usize) -> Self, mut write: impl FnMut(usize, Self)) {
                 let rows: [Self; LANES] = std::array::from_fn(read);
@@ -74,9 +81,6 @@ macro_rules! portable {
                     write(column, lanes!(i => rows[i].0[column]));
                 }
             }
-
-            by_lane!(abs, sqrt);
-            $($functions)*
         }
     };
     (@operators $type:ty, $($trait:ident $method:ident $sign:tt),+) => {$(
@@ -102,12 +106,22 @@ macro_rules! by_lane {
 }
 
 portable!(f32, single_precision_functions!(););
-portable!(f64, by_lane!(exp, exp_m1, ln, ln_1p););
+portable!(f64, by_lane!(exp, exp_m1, ln, ln_1p);
+    #[inline(always)]
+    fn moderate_exp(self) -> Self {
+        self.exp()
+    }
+
+    #[inline(always)]
+    fn moderate_exp_m1(self) -> Self {
+        self.exp_m1()
+    }
+);
 
 impl Single for Portable<f32> {
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        lanes!(i => f32::from_bits(self.0[i].to_bits().wrapping_add(127) << 23))
+        lanes!(i => f32::from_bits(self.0[i].to_bits() << 23))
     }
 
     #[inline(always)]

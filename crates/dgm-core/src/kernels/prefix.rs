@@ -4,7 +4,7 @@
 //! matrix stay in the first-level cache. The hidden units change only where an input is not zero.
 
 use super::math;
-use super::vector::{Vector, for_each_span};
+use super::vector::{Register, Vector, for_each_span};
 use crate::{Real, Var};
 
 const ROWS_TOGETHER: usize = 8;
@@ -41,11 +41,8 @@ fn advance<T: Real, V: Vector<T>>(a: &mut [T], h: &mut [T], scale: T, w: &[T], r
         |start, end| {
             let sum = V::load(&w[start..end]).mul_add(V::splat(scale), V::load(&a[start..end]));
             sum.store(&mut a[start..end]);
-            let unit = if rectified {
-                sum.at_least(V::of(0.0))
-            } else {
-                math::sigmoid(sum.at_least(V::of(-30.0)))
-            };
+            let unit =
+                if rectified { sum.at_least(V::of(0.0)) } else { math::sigmoid_from(sum, -30.0) };
             unit.store(&mut h[start..end]);
         },
     );
@@ -87,7 +84,7 @@ impl<T: Real> Units<T> {
 }
 
 #[inline(always)]
-pub fn prefix_forward<T: Real, V: Vector<T>>(inputs: Prefix<T>, out: &mut [T]) {
+pub fn prefix_forward<T: Real, V: Register<T>>(inputs: Prefix<T>, out: &mut [T]) {
     let hidden = inputs.bias.len();
     let width = inputs.encoder.len() / hidden;
     for (x, out) in
@@ -96,7 +93,7 @@ pub fn prefix_forward<T: Real, V: Vector<T>>(inputs: Prefix<T>, out: &mut [T]) {
         let (mut a, mut h) = (Units::zeros(hidden), Units::zeros(hidden));
         let (a, h, rows) = (a.rows(), h.rows(), out.len() / width);
         for row in 0..rows {
-            advance::<T, V>(a[row], h[row], T::one(), inputs.bias, inputs.rectified);
+            advance::<T, V::Interleaved>(a[row], h[row], T::one(), inputs.bias, inputs.rectified);
         }
         for (i, (w, v)) in
             inputs.encoder.chunks_exact(hidden).zip(inputs.decoder.chunks_exact(hidden)).enumerate()
@@ -116,7 +113,13 @@ pub fn prefix_forward<T: Real, V: Vector<T>>(inputs: Prefix<T>, out: &mut [T]) {
             for row in 0..rows {
                 out[row * width + i] = dots[row].sum();
                 if x[row * width + i] != T::zero() {
-                    advance::<T, V>(a[row], h[row], x[row * width + i], w, inputs.rectified);
+                    advance::<T, V::Interleaved>(
+                        a[row],
+                        h[row],
+                        x[row * width + i],
+                        w,
+                        inputs.rectified,
+                    );
                 }
             }
         }
@@ -125,7 +128,7 @@ pub fn prefix_forward<T: Real, V: Vector<T>>(inputs: Prefix<T>, out: &mut [T]) {
 
 /// Walks back from the last input, undoing the running sum, so nothing of the forward pass is kept.
 #[inline(always)]
-pub fn prefix_backward<T: Real, V: Vector<T>>(
+pub fn prefix_backward<T: Real, V: Register<T>>(
     inputs: Prefix<T>,
     gradient: &[T],
     sums: PrefixGradients<T>,
@@ -144,7 +147,7 @@ pub fn prefix_backward<T: Real, V: Vector<T>>(
             }
         }
         for row in 0..rows {
-            advance::<T, V>(a[row], h[row], T::one(), inputs.bias, inputs.rectified);
+            advance::<T, V::Interleaved>(a[row], h[row], T::one(), inputs.bias, inputs.rectified);
         }
         for i in (0..width).rev() {
             let mut weights = [V::of(0.0); ROWS_TOGETHER];
@@ -154,7 +157,7 @@ pub fn prefix_backward<T: Real, V: Vector<T>>(
                 if value != T::zero() {
                     settle::<T, V>(h[row], of_h[row], of_a[row], inputs.rectified);
                     add_scaled::<T, V>(&mut sums.encoder[row_of(i)], value, of_a[row]);
-                    advance::<T, V>(
+                    advance::<T, V::Interleaved>(
                         a[row],
                         h[row],
                         -value,

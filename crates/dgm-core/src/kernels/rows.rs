@@ -2,8 +2,7 @@
 
 use ndarray::ArrayView2;
 
-use super::math;
-use super::vector::{Vector, for_each_span};
+use super::vector::{Register, Vector, for_each_span};
 use crate::Real;
 
 /// `out[r] = Σ x[r, :]`.
@@ -123,7 +122,7 @@ pub fn add_block<T: Real, V: Vector<T>>(
 
 /// Like [`copy_block`], but `to` receives the transpose.
 #[inline(always)]
-pub fn transpose_block<T: Real, V: Vector<T>>(
+pub fn transpose_block<T: Real, V: Register<T>>(
     from: &[T],
     from_stride: usize,
     to: &mut [T],
@@ -141,7 +140,7 @@ pub fn transpose_block<T: Real, V: Vector<T>>(
 
 /// Copies a matrix whose columns are contiguous into row-major order.
 #[inline(always)]
-pub fn compact<T: Real, V: Vector<T>>(a: ArrayView2<T>, out: &mut [T]) {
+pub fn compact<T: Real, V: Register<T>>(a: ArrayView2<T>, out: &mut [T]) {
     let column =
         |index| a.index_axis_move(ndarray::Axis(1), index).to_slice().expect("contiguous columns");
     let columns: Vec<&[T]> = (0..a.ncols()).map(column).collect();
@@ -155,7 +154,7 @@ pub fn compact<T: Real, V: Vector<T>>(a: ArrayView2<T>, out: &mut [T]) {
 }
 
 #[inline(always)]
-fn transpose_rows<'a, T: Real, V: Vector<T>>(
+fn transpose_rows<'a, T: Real, V: Register<T>>(
     from: impl Fn(usize) -> &'a [T],
     to: &mut [T],
     to_stride: usize,
@@ -179,62 +178,5 @@ fn transpose_rows<'a, T: Real, V: Vector<T>>(
                 },
             );
         }
-    }
-}
-
-/// `out[r] = Σ x·l − softplus(l)` over row r of the logits l.
-#[inline(always)]
-pub fn bernoulli_log_prob<T: Real, V: Vector<T>>(
-    logits: &[T],
-    x: &[T],
-    width: usize,
-    out: &mut [T],
-) {
-    let (zero, one, ones) = (V::of(0.0), V::of(1.0), [T::one(); 16]);
-    for ((logits, x), out) in logits.chunks_exact(width).zip(x.chunks_exact(width)).zip(out) {
-        let mut sum = zero;
-        // Σ ln(1 + e) is ln Π(1 + e), which takes one logarithm for a whole stretch. The product is kept less 1, so
-        // that tiny terms are not lost, and at most 64 factors of at most 2 cannot overflow.
-        for (logits, x) in logits.chunks(64 * V::LANES).zip(x.chunks(64 * V::LANES)) {
-            let mut excess = zero;
-            for_each_span(
-                logits.len(),
-                V::LANES,
-                #[inline(always)]
-                |start, end| {
-                    let (logit, x) = (V::load(&logits[start..end]), V::load(&x[start..end]));
-                    // Grouped so that the large terms cancel exactly when the prediction is right.
-                    sum = sum + (x * logit - logit.at_least(zero));
-                    let small = (zero - logit.abs()).exp() * V::load(&ones[..end - start]);
-                    excess = excess.mul_add(one + small, small);
-                },
-            );
-            sum = sum - excess.if_below(one, excess.at_most(one).ln_1p(), (one + excess).ln());
-        }
-        *out = sum.sum();
-    }
-}
-
-/// `out[r, :] = weights[r] · (x[r, :] − σ(logits[r, :]))`.
-#[inline(always)]
-pub fn bernoulli_residual<T: Real, V: Vector<T>>(
-    logits: &[T],
-    x: &[T],
-    weights: &[T],
-    out: &mut [T],
-) {
-    let width = out.len() / weights.len();
-    let inputs = logits.chunks_exact(width).zip(x.chunks_exact(width)).zip(weights);
-    for (((logits, x), &weight), out) in inputs.zip(out.chunks_exact_mut(width)) {
-        for_each_span(
-            width,
-            V::LANES,
-            #[inline(always)]
-            |start, end| {
-                // Beyond −40 the probability is lost in any sum, and its products would be subnormal.
-                let mean = math::sigmoid(V::load(&logits[start..end]).at_least(V::of(-40.0)));
-                ((V::load(&x[start..end]) - mean) * V::splat(weight)).store(&mut out[start..end]);
-            },
-        );
     }
 }

@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::bernoulli::Predictions;
 use super::elementwise::{Binary, Unary};
 use super::gather::NOWHERE;
 use super::random::threefry;
@@ -251,9 +252,10 @@ proptest! {
                 set.add_block(x, width, out, width, [rows, width]);
             })?;
             let log_prob: Array1<f32> = (&a * &b - a.exp().ln_1p()).sum_axis(Axis(1));
-            check("bernoulli", log_prob.to_vec(), &|out| set.bernoulli_log_prob(x, y, width, out))?;
+            let predictions = Predictions { logits: x, x: y, width, repeats: 1, first: 0 };
+            check("bernoulli", log_prob.to_vec(), &|out| set.bernoulli_log_prob(predictions, out))?;
             let residual = (&b - a.mapv(|l| sigmoid(l.into()) as f32)) * &weights;
-            check("residual", flat(residual), &|out| set.bernoulli_residual(x, y, weights.as_slice().unwrap(), out))?;
+            check("residual", flat(residual), &|out| set.bernoulli_residual(predictions, weights.as_slice().unwrap(), out))?;
             check("tanh", flat(a.tanh()), &|out| {
                 out.copy_from_slice(x);
                 set.activate(Activation::Tanh, ndarray::ArrayViewMut2::from_shape((rows, width), out).unwrap());

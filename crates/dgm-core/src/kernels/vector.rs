@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use crate::Real;
 
-/// A register of `LANES` numbers.
+/// `LANES` numbers, in a register or a few.
 ///
 /// Everything generic over this trait must be `#[inline(always)]`, closures too: only code that is
 /// inlined into a function with the right target features becomes vector instructions.
@@ -27,12 +27,12 @@ pub trait Vector<T: Real>:
     fn sum(self) -> T;
     fn exp(self) -> Self;
     fn exp_m1(self) -> Self;
+    /// Like `exp` and `exp_m1`, for x no larger in size than [`moderate`](super::math::moderate).
+    fn moderate_exp(self) -> Self;
+    fn moderate_exp_m1(self) -> Self;
     fn ln(self) -> Self;
     /// ln(1 + x) for x in [0, 1].
     fn ln_1p(self) -> Self;
-
-    /// Reads `LANES` rows from `read`, and hands each column of that square to `write`.
-    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self));
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -50,6 +50,18 @@ pub trait Vector<T: Real>:
     fn at_most(self, bound: Self) -> Self {
         bound.if_below(self, bound, self)
     }
+}
+
+/// The most lanes in any vector.
+pub const MAX_LANES: usize = 64;
+
+/// The vector that an instruction set works on.
+pub trait Register<T: Real>: Vector<T> {
+    /// As many of these as keep the processor busy through a long formula.
+    type Interleaved: Vector<T>;
+
+    /// Reads `LANES` rows from `read`, and hands each column of that square to `write`.
+    fn transpose(read: impl Fn(usize) -> Self, write: impl FnMut(usize, Self));
 }
 
 /// Calls `body(start, end)` for each vector's worth of `0..len`. Only the last may be short, and

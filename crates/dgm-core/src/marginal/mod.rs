@@ -7,10 +7,14 @@
 
 mod curve;
 mod numbers;
+mod thinning;
+
+use std::borrow::Borrow;
 
 use serde::{Deserialize, Serialize};
 
 pub use numbers::{Numbers, Precision};
+pub use thinning::thinned;
 
 use crate::Measure;
 
@@ -98,25 +102,30 @@ impl Span {
 
 impl Marginal {
     /// Of whole numbers from zero that stand for categories, with NaN for a gap. `None` if all are gaps.
-    pub fn of_levels(cells: &[f64]) -> Option<Self> {
-        Self::of(cells, |levels| {
-            let mut counts = vec![0; levels.iter().copied().fold(0.0, f64::max) as usize + 1];
-            levels.iter().for_each(|&level| counts[level as usize] += 1);
+    pub fn of_levels(cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>) -> Option<Self> {
+        let cells = cells.into_iter().map(|cell| *cell.borrow());
+        Self::of(cells.clone(), || {
+            let mut counts = vec![0; cells.clone().fold(0.0, f64::max) as usize + 1];
+            cells.filter(|cell| !cell.is_nan()).for_each(|level| counts[level as usize] += 1);
             (1..counts.len()).for_each(|level| counts[level] += counts[level - 1]);
             Values::Levels(counts)
         })
     }
 
-    /// Of finite numbers, likewise.
-    pub fn of_numbers(cells: &[f64], precision: Precision) -> Option<Self> {
-        Self::of(cells, |numbers| Values::Numbers(Numbers::fit(numbers, precision)))
+    /// Of finite numbers, likewise. A long column is [`thinned`], but its range, its rounding and
+    /// its share of gaps are those of every cell.
+    pub fn of_numbers(
+        cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>,
+        precision: Precision,
+    ) -> Option<Self> {
+        let cells = cells.into_iter().map(|cell| *cell.borrow());
+        Self::of(cells.clone(), || Values::Numbers(Numbers::fit(cells, precision)))
     }
 
-    fn of(cells: &[f64], fit: impl FnOnce(Vec<f64>) -> Values) -> Option<Self> {
-        let mut present = cells.to_vec();
-        present.retain(|cell| !cell.is_nan());
-        let gaps = (cells.len() - present.len()) as f64 / cells.len() as f64;
-        (!present.is_empty()).then(|| Self { values: fit(present), gaps })
+    fn of(cells: impl Iterator<Item = f64>, fit: impl FnOnce() -> Values) -> Option<Self> {
+        let (all, gaps) =
+            cells.fold((0, 0), |(all, gaps), cell| (all + 1, gaps + u64::from(cell.is_nan())));
+        (gaps < all).then(|| Self { values: fit(), gaps: gaps as f64 / all as f64 })
     }
 
     /// For a category, how many cells had `level`.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
-use super::{Span, log_logistic, logit, sigmoids};
+use super::{Span, log_logistic, logit, sigmoids, thinned};
 use crate::Measure;
 
 /// A value is a point mass if it occurs so often, and is among so many of the commonest.
@@ -59,15 +59,15 @@ struct Grid {
 }
 
 impl Grid {
-    fn of(values: &[(f64, usize)]) -> Option<Self> {
+    /// Of `cells`, which lie from `low` to `high`.
+    fn of(cells: impl Iterator<Item = f64> + Clone, [low, high]: [f64; 2]) -> Option<Self> {
         let is_whole = |x: f64| x.abs() < 1e13 && (x - x.round()).abs() <= 1e-15 * x.abs();
         let mut scales = (0..=9).map(|places| 10_f64.powi(places));
-        let scale = scales.find(|scale| values.iter().all(|(value, _)| is_whole(value * scale)))?;
-        let whole = |&(value, _): &(f64, usize)| (value * scale).round();
-        let (origin, end) = (whole(&values[0]), whole(&values[values.len() - 1]));
+        let scale = scales.find(|scale| cells.clone().all(|cell| is_whole(cell * scale)))?;
+        let whole = |cell: f64| (cell * scale).round();
+        let (origin, end) = (whole(low), whole(high));
         let step =
-            values.iter().fold(0, |step, value| gcd(step, (whole(value) - origin) as u64)).max(1)
-                as f64;
+            cells.fold(0, |step, cell| gcd((whole(cell) - origin) as u64, step)).max(1) as f64;
         ((end - origin) / step <= MAX_STEPS).then_some(Self { origin, step, scale })
     }
 
@@ -101,7 +101,8 @@ fn valleys(cells: &[f64]) -> Vec<f64> {
 }
 
 impl Numbers {
-    pub(super) fn fit(mut cells: Vec<f64>, precision: Precision) -> Self {
+    pub(super) fn fit(all: impl Iterator<Item = f64> + Clone, precision: Precision) -> Self {
+        let mut cells = thinned(all.clone());
         let rows = cells.len() as f64;
         let mean = cells.iter().sum::<f64>() / rows;
         let deviation = (cells.iter().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows).sqrt();
@@ -129,8 +130,11 @@ impl Numbers {
             atoms,
             curve: Curve::fit(&values),
             valleys,
-            grid: Grid::of(&values)
-                .filter(|_| precision != Precision::Continuous && values.len() > 1),
+            grid: Grid::of(
+                all.filter(|cell| !cell.is_nan()),
+                [values[0].0, values[values.len() - 1].0],
+            )
+            .filter(|_| precision != Precision::Continuous && values.len() > 1),
             unit: if let Precision::Unit(unit) = precision { unit } else { 1.0 },
             mean,
             deviation,

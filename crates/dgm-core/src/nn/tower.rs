@@ -43,7 +43,7 @@ impl Tower<'_> {
     /// The convolutions alone, from `[n, d]` to the last shape's cells.
     pub fn shrinking<T: Real>(self, init: &mut Init) -> Result<Shrinking<T>> {
         let layer = |pair: &[ImageShape]| {
-            Conv::new(pair[0].channels, pair[1].channels, halving(), self.activation, init)
+            Conv::new(pair[0].channels, pair[1].channels, Window::halving(), self.activation, init)
         };
         Ok(Shrinking {
             layers: self.shapes()?.windows(2).map(layer).collect::<Result<_>>()?,
@@ -58,24 +58,20 @@ impl Tower<'_> {
             0 => ConvTransposed::new(
                 shapes[1].channels,
                 shapes[0].channels * per_cell,
-                halving(),
+                Window::halving(),
                 Activation::Identity,
                 init,
             ),
             _ => ConvTransposed::new(
                 shapes[level + 1].channels,
                 shapes[level].channels,
-                halving(),
+                Window::halving(),
                 self.activation,
                 init,
             ),
         };
         Ok(Growing { layers: (0..self.channels.len()).map(layer).collect::<Result<_>>()?, shapes })
     }
-}
-
-fn halving() -> Window {
-    Window::square(4).strided(2)
 }
 
 /// Convolutions that each halve an image. With none, it does nothing.

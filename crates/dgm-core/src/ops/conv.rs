@@ -7,6 +7,7 @@ use ndarray::{ArrayViewMut2, s};
 
 use super::Window;
 use super::bilinear::{self, Bilinear};
+use super::halving::Halving;
 use crate::kernels::Gemm;
 use crate::kernels::gather::NOWHERE;
 use crate::{Activation, Real, Var, map_ranges};
@@ -221,6 +222,9 @@ impl<T: Real> Var<T> {
             let sums = self.conv_transposed(&w, &window, size);
             return bias.into_iter().fold(sums, |sums, bias| sums + bias).activate(activation);
         }
+        if let Some(halving) = Halving::new(window, size, [shape[3], w.columns()]) {
+            return bilinear::layer(&halving, [self, w], bias, activation);
+        }
         bilinear::layer(&Convolution::new(window, size, shape[3]), [self, w], bias, activation)
     }
 
@@ -234,6 +238,9 @@ impl<T: Real> Var<T> {
             && w.columns() == self.columns();
         let fits = fits && w.rows().is_multiple_of(taps) && w.shape().size() > 0;
         assert!(fits, "conv_transposed: shapes {shape:?} and {:?}, to {size:?}", w.shape());
-        bilinear::transposed(&convolution, self, w)
+        match Halving::new(window, size, [convolution.channels, w.columns()]) {
+            Some(halving) => bilinear::transposed(&halving, self, w),
+            None => bilinear::transposed(&convolution, self, w),
+        }
     }
 }

@@ -6,6 +6,7 @@ mod bernoulli;
 mod bilinear;
 mod columns;
 mod conv;
+mod halving;
 mod layout;
 mod linalg;
 mod matmul;

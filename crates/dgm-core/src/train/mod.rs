@@ -10,6 +10,7 @@ mod pretraining;
 mod run;
 mod schedule;
 mod settings;
+mod split;
 mod state;
 mod step;
 mod trainer;

@@ -17,8 +17,6 @@ pub(super) struct Run<'a, 'r, T: Real, M: ?Sized> {
     pub train: &'r dyn Dataset<T>,
     pub valid: &'r dyn Dataset<T>,
     pub state: &'r mut TrainState<T>,
-    /// The order of the rows in the present epoch.
-    order: Vec<usize>,
     started: Instant,
     saved: Instant,
     seconds_before: f64,
@@ -41,7 +39,6 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             train,
             valid,
             state,
-            order: Vec::new(),
             started,
             saved: started,
             seconds_before,
@@ -72,11 +69,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
                 return Ok(outcome);
             }
             self.advance(self.schedule())?;
-            let record = &self.state.record;
-            let last = record.validations.last().map_or(0, |validation| validation.step);
-            if record.position == 0
-                && record.steps.saturating_sub(last) >= record.settings.validate_every
-            {
+            if self.is_validation_due() {
                 self.validate()?;
             }
             if self.report()?.is_break() {
@@ -117,27 +110,22 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
 
     /// One step, with the learning rate times `decay`.
     pub fn advance(&mut self, decay: f64) -> Result<()> {
-        if self.order.is_empty() || self.state.record.position == 0 {
-            let mut rng = self.state.stream(Stream::Order).stream(self.state.record.epochs);
-            // Freed first, as it may be millions long.
-            self.order = Vec::new();
-            self.order = rng.permutation(self.train.rows());
-        }
-        // Batches are of even size, so that none is left with a row or two.
-        let left = self.order.get(self.state.record.position..).filter(|left| !left.is_empty());
+        let (record, all) = (&self.state.record, self.train.rows());
+        let order = self.state.stream(Stream::Order).stream(record.epochs).shuffle(all);
+        let left = all.checked_sub(record.position).filter(|&left| left > 0);
         let left =
             left.ok_or_else(|| Error::Unsupported("the run began on more rows than these".into()))?;
-        let rows =
-            &left[..left.len().div_ceil(left.len().div_ceil(self.state.record.settings.batch))];
-        let (count, record) = (rows.len(), &self.state.record);
+        // Batches are of even size, so that none is left with a row or two.
+        let count = left.div_ceil(left.div_ceil(record.settings.batch));
+        let rows = Vec::from_iter((0..count).map(|place| order.at(record.position + place)));
         let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
         let schedule = decay * warmth * 0.25_f64.powi(record.recoveries as i32);
-        if !self.state.step(self.model, self.train, rows, schedule)? {
+        if !self.state.step(self.model, self.train, &rows, schedule)? {
             self.recover()?;
         }
         let record = &mut self.state.record;
         record.position += count;
-        if record.position == self.order.len() {
+        if record.position == all {
             (record.epochs, record.position) = (record.epochs + 1, 0);
         }
         Ok(())
@@ -169,14 +157,18 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     fn end(mut self, outcome: Outcome) -> Result<History> {
         let mut validations = self.state.record.validations.clone();
         let (mut best, mut kept) = (self.best_loss(), self.state.best.clone());
-        if validations.last().is_some_and(|last| last.step < self.state.record.steps) {
+        let Validation { step: last_step, loss: last_loss, .. } =
+            validations[validations.len() - 1];
+        if last_step < self.state.record.steps {
             let (loss, weights) = self.measure()?;
-            if self.has_diverged(loss) {
+            if self.has_diverged(loss)? {
                 self.recover()?;
             } else {
                 validations.push(self.validation(loss));
                 (best, kept) = if loss < best { (loss, weights) } else { (best, kept) };
             }
+        } else if self.has_diverged(last_loss)? {
+            self.recover()?;
         }
         let recoveries = self.state.record.recoveries;
         if recoveries > 0 && best >= validations[0].loss && outcome != Outcome::Interrupted {
@@ -186,8 +178,9 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         self.model.set_weights(&kept)?;
         let mut diagnosis = Diagnosis::default();
         if outcome != Outcome::Interrupted {
-            diagnosis =
-                self.model.diagnose(&Subset { of: self.valid, indices: &self.valid_rows() })?;
+            diagnosis = self
+                .model
+                .diagnose(&Subset { of: self.valid, indices: &self.measured_rows(self.valid) })?;
             let deadline = self.trainer.time.and_then(|time| self.started.checked_add(time));
             self.model.finish(self.train, self.state.stream(Stream::Finish).seed(), deadline)?;
         }

@@ -4,9 +4,8 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::run::Run;
-use super::state::Stream;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
-use crate::{Dataset, Error, Real, Result, Rng, Subset, memory, parallel};
+use crate::{Dataset, Error, Real, Result, Rng, memory, parallel};
 
 /// A run holds about this many arrays of each weight's size: gradients, moments, averages, and their file.
 const COPIES: usize = 12;
@@ -100,17 +99,14 @@ impl<'a, T: Real> Trainer<'a, T> {
             }
             model.domain().map_batches(data, model.batch_rows(), 0, |_, _| ())?;
         }
-        let order;
-        let (rest, held_out);
+        let parts;
         let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match given {
             Some(valid) => (train, valid),
             None if train.rows() == 1 => (train, train),
             None => {
-                order = state.split(train);
-                let [valid, kept] = &order;
-                (rest, held_out) =
-                    (Subset { of: train, indices: kept }, Subset { of: train, indices: valid });
-                (&rest, &held_out)
+                parts = state.split(train);
+                let [held_out, rest] = &parts;
+                (rest, held_out)
             }
         };
         let (mut run, mut history) =
@@ -149,21 +145,5 @@ impl<'a, T: Real> Trainer<'a, T> {
             "cosine",
             "another, unless epochs or a time are given",
         )
-    }
-}
-
-impl<T: Real> TrainState<T> {
-    /// The rows that the run validates on if it is given none, which are a random tenth, and the rest. Labelled rows are divided by
-    /// themselves, so that both parts have their share of however few there are.
-    pub fn split(&self, data: &dyn Dataset<T>) -> [Vec<usize>; 2] {
-        let rng = &mut self.stream(Stream::Split);
-        let mut rows = rng.permutation(data.rows());
-        rows.sort_by_key(|&row| data.label(row).is_none());
-        let labelled = rows.partition_point(|&row| data.label(row).is_some());
-        let held_labelled = labelled.div_ceil(10).min(labelled.saturating_sub(1));
-        let held_others =
-            data.rows().div_ceil(10).saturating_sub(held_labelled).min(rows.len() - labelled);
-        let others = Vec::from_iter(rows.drain(labelled..labelled + held_others));
-        [rows.drain(..held_labelled).chain(others).collect(), rows]
     }
 }

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::run::{Run, all_finite};
+use super::split::labelled_first;
 use super::state::Stream;
 use super::{Trainable, Validation};
-use crate::{Error, Real, Result, Subset, Weights};
+use crate::{Dataset, Error, Real, Result, Subset, Weights};
 
 /// A validation is progress if it gains this share of all that has been gained so far.
 const TOLERANCE: f64 = 2e-4;
@@ -48,9 +49,22 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         Ok(())
     }
 
+    /// At first the gaps between validations double, as a few rows can be overfitted in a few steps.
+    pub fn is_validation_due(&self) -> bool {
+        let record = &self.state.record;
+        let last = record.validations.last().map_or(0, |validation| validation.step);
+        record.position == 0
+            && record.steps.saturating_sub(last) >= record.settings.validate_every.min(last)
+    }
+
+    /// Whether a validation at `step` is too early to say anything about the run's prospects.
+    fn is_early(&self, step: u64) -> bool {
+        step < self.state.record.settings.validate_every
+    }
+
     pub fn validate(&mut self) -> Result<()> {
-        let (loss, weights) = self.measure()?;
-        if self.has_diverged(loss) {
+        let ((loss, weights), is_early) = (self.measure()?, self.is_early(self.state.record.steps));
+        if (!is_early || !loss.is_finite()) && self.has_diverged(loss)? {
             return self.recover();
         }
         if loss < self.best_loss() {
@@ -62,32 +76,34 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         record.running.clear();
         if loss < record.benchmark - TOLERANCE * (record.validations[0].loss - record.benchmark) {
             (record.benchmark, record.stale) = (loss, 0);
-        } else {
+        } else if !is_early {
             record.stale += 1;
             record.stalls += u32::from(record.stale.is_multiple_of(record.settings.patience));
         }
         Ok(())
     }
 
-    /// All the validation rows, or as many as there is time for, the labelled ones first.
-    pub fn valid_rows(&self) -> Vec<usize> {
-        let Some(limit) = self.state.record.valid_limit.filter(|&limit| limit < self.valid.rows())
-        else {
-            return (0..self.valid.rows()).collect();
-        };
-        let mut rows = self.state.stream(Stream::Validate).stream(0).permutation(self.valid.rows());
-        rows.sort_by_key(|&row| self.valid.label(row).is_none());
-        rows.truncate(limit);
-        rows
+    /// As many rows of `data` as are validated on, the labelled ones first if that is not all of them.
+    pub fn measured_rows(&self, data: &dyn Dataset<T>) -> Vec<usize> {
+        let limit = self.state.record.valid_limit.unwrap_or(self.valid.rows());
+        if limit >= data.rows() {
+            return (0..data.rows()).collect();
+        }
+        let order = self.state.stream(Stream::Validate).stream(0).shuffle(data.rows());
+        labelled_first(data, &order).take(limit).collect()
     }
 
     /// The averaged weights and their validation loss.
     pub fn measure(&mut self) -> Result<(f64, Weights<T>)> {
+        self.measure_on(self.valid)
+    }
+
+    fn measure_on(&mut self, data: &dyn Dataset<T>) -> Result<(f64, Weights<T>)> {
         let (started, current) = (Instant::now(), self.model.weights());
         self.state.load_average(self.model);
         self.model.recalibrate(self.train, self.state.stream(Stream::Validate).stream(1).seed());
         let weights = self.model.weights();
-        let rows = Subset { of: self.valid, indices: &self.valid_rows() };
+        let rows = Subset { of: data, indices: &self.measured_rows(data) };
         let loss = self.model.validation_loss(&rows, self.state.stream(Stream::Validate).seed());
         self.model.set_weights(&current)?;
         self.validation_seconds = started.elapsed().as_secs_f64();
@@ -101,12 +117,17 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         Validation { epoch: record.epochs, step: record.steps, loss, training: training.collect() }
     }
 
-    /// A loss can stay finite and yet be hopeless: far worse than before any training. Once the model
-    /// has been better than that, such a loss is overfitting or an outlier, and is left to early
-    /// stopping.
-    pub fn has_diverged(&self, loss: f64) -> bool {
-        let first = self.state.record.validations[0].loss;
-        !loss.is_finite() || (self.best_loss() >= first && loss > first + first.abs() + 1.0)
+    /// A validation loss can stay finite and yet be hopeless: far worse than before any training. If
+    /// the model has been better than that, or still is on its training rows, such a loss is
+    /// overfitting or an outlier, and is left to early stopping.
+    pub fn has_diverged(&mut self, loss: f64) -> Result<bool> {
+        let validations = &self.state.record.validations;
+        let first = validations[0].loss;
+        let is_hopeless = |loss: f64| loss.is_nan() || loss > first + first.abs() + 1.0;
+        let has_gained =
+            validations.iter().any(|past| past.loss < first && !self.is_early(past.step));
+        Ok(!loss.is_finite()
+            || (is_hopeless(loss) && !has_gained && is_hopeless(self.measure_on(self.train)?.0)))
     }
 
     pub fn best_loss(&self) -> f64 {

@@ -78,6 +78,21 @@ fn the_closed_form_kl_matches_monte_carlo() {
 }
 
 #[test]
+fn a_row_with_several_predictions_is_scored_as_its_copies_are() {
+    let rng = &mut dgm_core::Rng::seeded(0);
+    let outputs =
+        [Output::Bernoulli, Output::Categorical { levels: 2 }, Output::Gaussian { components: 2 }];
+    for output in outputs {
+        let x = dgm_core::Var::<f64>::from_fn([2, 3], |cell| f64::from(cell % 4 == 0));
+        let parameters = [dgm_core::laws::normal([6, 3 * output.parameters()], rng)];
+        let [shared, copied] = [&x, &x.repeat_rows(3)].map(|x| output.log_prob(&parameters[0], x));
+        assert_eq!(shared.values(), copied.values());
+        dgm_core::laws::derivatives(&|all| output.log_prob(&all[0], &x).square(), &parameters, 2)
+            .unwrap();
+    }
+}
+
+#[test]
 fn a_wide_row_of_bits_keeps_its_precision_whether_it_is_sure_or_not() {
     for (logit, each) in
         [(0.0, -std::f64::consts::LN_2), (20.0, -(-20_f64).exp()), (-3.0, -3_f64.exp().ln_1p())]

@@ -39,6 +39,39 @@ fn by_loops(x: &V, w: &V, window: &Window) -> Array4<f64> {
     )
 }
 
+fn check_convolution(
+    window: &Window,
+    [n, height, width, inputs, outputs]: [usize; 5],
+    seed: u64,
+) -> dgm_core::laws::Verdict {
+    let rng = &mut Rng::seeded(seed);
+    let x: V = normal([n, height, width, inputs], rng).traced();
+    let w: V = normal([window.taps().len() * inputs, outputs], rng).traced();
+    let y = x.conv(&w, None, Activation::Identity, window);
+    assert_abs_diff_eq!(y.view(), by_loops(&x, &w, window).into_dyn(), epsilon = 1e-9);
+    // A linear map's value at any probe is that probe's product with its gradient.
+    let (g, x_probe, w_probe) =
+        (normal(y.shape(), rng), normal(x.shape(), rng), normal(w.shape(), rng));
+    let gradients = (y * &g).gradients(&[&x, &w]);
+    let paired = |x: &V, w: &V| (V::from(&by_loops(x, w, window)) * &g).sum().item();
+    assert_abs_diff_eq!(
+        (&gradients[0] * &x_probe).sum().item(),
+        paired(&x_probe, &w),
+        epsilon = 1e-7
+    );
+    assert_abs_diff_eq!(
+        (&gradients[1] * &w_probe).sum().item(),
+        paired(&x, &w_probe),
+        epsilon = 1e-7
+    );
+    laws::agree(
+        "transposed",
+        g.conv_transposed(&w, window, [height, width]).values(),
+        gradients[0].values(),
+        1e-12,
+    )
+}
+
 proptest! {
     #![proptest_config(crate::seeded(40))]
 
@@ -47,23 +80,19 @@ proptest! {
     fn convolutions_match_loops_and_their_gradients_are_adjoint(
         window in windows(), [n, height, width] in [1..6_usize, 1..40, 1..40], [inputs, outputs] in [1..40_usize, 1..20], seed: u64,
     ) {
-        let rng = &mut Rng::seeded(seed);
-        let x: V = normal([n, height, width, inputs], rng).traced();
-        let w: V = normal([window.taps().len() * inputs, outputs], rng).traced();
-        let y = x.conv(&w, None, Activation::Identity, &window);
-        assert_abs_diff_eq!(y.view(), by_loops(&x, &w, &window).into_dyn(), epsilon = 1e-9);
-        // A linear map's value at any probe is that probe's product with its gradient.
-        let (g, x_probe, w_probe) = (normal(y.shape(), rng), normal(x.shape(), rng), normal(w.shape(), rng));
-        let gradients = (y * &g).gradients(&[&x, &w]);
-        let paired = |x: &V, w: &V| (V::from(&by_loops(x, w, &window)) * &g).sum().item();
-        assert_abs_diff_eq!((&gradients[0] * &x_probe).sum().item(), paired(&x_probe, &w), epsilon = 1e-7);
-        assert_abs_diff_eq!((&gradients[1] * &w_probe).sum().item(), paired(&x, &w_probe), epsilon = 1e-7);
-        laws::agree("transposed", g.conv_transposed(&w, &window, [height, width]).values(), gradients[0].values(), 1e-12)?;
+        check_convolution(&window, [n, height, width, inputs, outputs], seed)?;
     }
 }
 
 proptest! {
     #![proptest_config(crate::seeded(6))]
+
+    #[test]
+    fn halving_convolutions_of_many_channels_match_loops(
+        [n, height, width] in [1..24_usize, 5..18, 5..18], [inputs, outputs] in [16..28_usize, 16..28], seed: u64,
+    ) {
+        check_convolution(&Window::halving(), [n, height, width, inputs, outputs], seed)?;
+    }
 
     #[test]
     fn convolutions_have_three_orders_of_derivatives(window in windows(), outputs in 1..4_usize, seed: u64) {
@@ -88,6 +117,49 @@ proptest! {
             laws::autoregressive(|x| x.prefix_network(&w, &v, &c, activation), &x.slice(0, 0..1))?;
         }
     }
+}
+
+#[test]
+fn a_halving_convolution_and_its_gradients_are_accurate_to_a_few_ulps() {
+    let rng = &mut Rng::seeded(0);
+    let [x, w, bias]: [Var<f32>; 3] =
+        [normal([5, 15, 16, 35], rng), normal([16 * 35, 41], rng), normal([41], rng)];
+    let g = normal::<f32>([5, 8, 8, 41], rng);
+    fn results<T: dgm_core::Real>(arrays: [&Var<f32>; 4]) -> [Vec<f64>; 3] {
+        let [x, w, bias, g] =
+            arrays.map(|var| Var::<T>::from_fn(var.shape(), |i| var.values()[i].into()).traced());
+        let y = x.conv(&w, Some(&bias), Activation::LeakyRelu, &Window::halving());
+        let gradients = (&y * g).gradients(&[&x, &w]);
+        [&y, &gradients[0], &gradients[1]]
+            .map(|var| var.values().iter().map(|value| value.widen()).collect())
+    }
+    let arrays = [&x.relu(), &w, &bias, &g];
+    for (single, double) in results::<f32>(arrays).iter().zip(results::<f64>(arrays)) {
+        let squares: f64 = single.iter().zip(&double).map(|(a, b)| (a - b).powi(2)).sum();
+        let error = (squares / double.iter().map(|b| b * b).sum::<f64>()).sqrt();
+        assert!(error < 4e-7, "{error}");
+    }
+}
+
+#[test]
+fn a_halving_convolution_adds_its_bias_once_and_gives_an_image_the_same_bits_alone() {
+    let rng = &mut Rng::seeded(0);
+    let [x, w, bias]: [Var<f32>; 3] =
+        [normal([20, 7, 8, 32], rng).relu(), normal([16 * 32, 64], rng), normal([64], rng)];
+    let conv = |x: &Var<f32>, bias, activation| x.conv(&w, bias, activation, &Window::halving());
+    let all = conv(&x, Some(&bias), Activation::Relu);
+    laws::agree(
+        "bias",
+        all.values(),
+        (conv(&x, None, Activation::Identity) + &bias).relu().values(),
+        1e-4,
+    )
+    .unwrap();
+    assert_eq!(
+        conv(&x.slice(0, 13..14), Some(&bias), Activation::Relu).values(),
+        all.slice(0, 13..14).values()
+    );
+    assert_eq!(conv(&x.slice(0, 0..0), None, Activation::Relu).shape()[..], [0, 4, 4, 64]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A column's own distribution, against sums, integrals and closed forms.
 
 use approx::assert_abs_diff_eq;
-use dgm_core::marginal::{LOG_UNSEEN, Marginal, Precision, logit};
+use dgm_core::marginal::{LOG_UNSEEN, Marginal, Precision, Values, logit, thinned};
 use dgm_core::{Measure, Rng, laws};
 use proptest::prelude::*;
 
@@ -10,7 +10,7 @@ fn normal(count: usize, seed: u64) -> Vec<f64> {
 }
 
 fn of(cells: impl IntoIterator<Item = f64>) -> Marginal {
-    Marginal::of_numbers(&Vec::from_iter(cells), Precision::Inferred).unwrap()
+    Marginal::of_numbers(Vec::from_iter(cells), Precision::Inferred).unwrap()
 }
 
 #[test]
@@ -49,11 +49,11 @@ fn the_masses_of_whole_numbers_sum_to_one_whatever_their_step() {
 
 #[test]
 fn categories_have_their_frequencies() {
-    let marginal = Marginal::of_levels(&[0.0, 2.0, 2.0, f64::NAN, 2.0]).unwrap();
+    let marginal = Marginal::of_levels([0.0, 2.0, 2.0, f64::NAN, 2.0]).unwrap();
     assert_abs_diff_eq!(marginal.log_prob(2.0).exp(), 0.75, epsilon = 1e-9);
     assert_eq!([1.0, 3.0, 0.5, -1.0].map(|level| marginal.log_prob(level)), [LOG_UNSEEN; 4]);
     assert_eq!((marginal.gaps, [0.2, 0.3].map(|u| marginal.value_at(logit(u)))), (0.2, [0.0, 2.0]));
-    assert_eq!(Marginal::of_levels(&[f64::NAN]), None);
+    assert_eq!(Marginal::of_levels([f64::NAN]), None);
 }
 
 proptest! {
@@ -73,5 +73,25 @@ proptest! {
         }
         let far = [1e6, 1e9, 1e200, 1e308].map(|x| marginal.log_prob(-x));
         prop_assert!(far.is_sorted_by(|a, b| a > b && b.is_finite()), "{far:?}");
+    }
+}
+
+#[test]
+fn a_long_column_is_thinned_but_keeps_its_range_rounding_and_gaps() {
+    // A period of four rows, and one cell each of the smallest value, a gap and a half.
+    let cell = |row: usize| match row {
+        1001 => -7.0,
+        2002 => f64::NAN,
+        3003 => 1.5,
+        _ => (row % 4) as f64,
+    };
+    let cells = (0..1 << 19).map(cell);
+    assert!(thinned(cells.clone()).len() < 140_000);
+    let marginal = Marginal::of_numbers(cells, Precision::Inferred).unwrap();
+    assert_eq!(marginal.gaps, 0.5_f64.powi(19));
+    let Values::Numbers(numbers) = &marginal.values else { panic!("numbers") };
+    assert_eq!(numbers.range(), [-7.0, 3.0]);
+    for value in [0.0, 1.0, 2.0, 3.0] {
+        assert_abs_diff_eq!(marginal.log_prob(value).exp() * 0.5, 0.25, epsilon = 0.005);
     }
 }

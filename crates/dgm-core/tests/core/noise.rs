@@ -44,3 +44,44 @@ fn every_permutation_is_as_likely() {
         "{counts:?}"
     );
 }
+
+#[test]
+fn a_shuffle_holds_each_number_once() {
+    for count in (0..70).chain([999, 1024, 10_007]) {
+        let mut order = Vec::from_iter(Rng::seeded(count as u64).shuffle(count).iter());
+        order.sort_unstable();
+        assert!(order.into_iter().eq(0..count), "{count}");
+    }
+}
+
+#[test]
+fn shuffles_put_every_pair_of_numbers_first_equally_often() {
+    const EACH: usize = 100;
+    for count in [2, 3, 5, 16, 17, 30] {
+        let (pairs, rng) = (count * (count - 1), &mut Rng::seeded(0));
+        let mut seen = vec![0.0; count * count];
+        for _ in 0..EACH * pairs {
+            let two = rng.choose(2, count);
+            seen[two[0] * count + two[1]] += 1.0;
+        }
+        let different = seen.iter().enumerate().filter(|(pair, _)| pair / count != pair % count);
+        let chi_squared: f64 =
+            different.map(|(_, seen)| (seen - EACH as f64).powi(2) / EACH as f64).sum();
+        let (mean, deviation) = (pairs as f64, (2.0 * pairs as f64).sqrt());
+        assert!(chi_squared < mean + 4.0 * deviation, "{count}: {chi_squared}");
+    }
+}
+
+#[test]
+fn batches_of_a_long_shuffle_are_as_mixed_as_random_ones() {
+    let (count, batch) = (100_000, 100);
+    let order = Rng::seeded(0).shuffle(count);
+    let uniform =
+        Var::<f64>::from_fn([count / batch, batch], |place| order.at(place) as f64 / count as f64);
+    let deviations = (uniform - 0.5).sum_each_row();
+    assert_abs_diff_eq!(
+        deviations.square().mean().item() * 12.0 / batch as f64,
+        1.0,
+        epsilon = 0.15
+    );
+}

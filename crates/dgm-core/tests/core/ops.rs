@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 38] = [
+        let ops: [(&str, Op); 39] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -64,6 +64,7 @@ proptest! {
             ("matmul_transposed", |a, b| a.matmul_transposed(b).square()),
             ("outer_sum", |a, b| a.outer_sum(b).square()),
             ("bernoulli", |a, b| a.bernoulli_log_prob(b)),
+            ("bernoulli, repeated", |a, b| a.repeat_rows(2).bernoulli_log_prob(b).square()),
             ("bernoulli squared", |a, b| a.bernoulli_log_prob(b).square()),
         ];
         for (name, op) in ops {

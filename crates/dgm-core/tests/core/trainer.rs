@@ -201,6 +201,32 @@ fn a_huge_learning_rate_is_recovered_from_or_refused() {
 }
 
 #[test]
+fn overfitting_at_once_is_not_divergence_and_the_weights_from_before_it_are_kept() {
+    let fit = |valid: Array2<f64>| {
+        let settings = TrainSettings::new().learning_rate(0.1);
+        let trainer = Trainer::new().settings(settings).valid(&valid);
+        trainer.fit(&mut bell(1), &array![[-0.01], [0.01]], &mut Rng::seeded(0)).unwrap()
+    };
+    // The best deviation for ±¼ is ¼, which training passes on its way to a hundredth.
+    let passing = fit(array![[-0.25], [0.25]]);
+    assert_eq!(passing.recoveries, 0);
+    assert_abs_diff_eq!(passing.best, 0.5 + 0.25_f64.ln(), epsilon = 0.1);
+    let nothing_to_gain = fit(array![[-2.0], [2.0]]);
+    assert_eq!(
+        (nothing_to_gain.recoveries, nothing_to_gain.best),
+        (0, nothing_to_gain.validations[0].loss)
+    );
+}
+
+#[test]
+fn a_run_too_short_to_recover_from_a_huge_learning_rate_is_refused() {
+    let settings = TrainSettings::new().optimiser(Optimiser::Sgd).learning_rate(10.0);
+    let trainer = Trainer::new().settings(settings).epochs(1);
+    let outcome = trainer.fit(&mut bell::<f64>(2), &rows(50), &mut Rng::seeded(0));
+    assert!(matches!(outcome, Err(Error::Diverged(1))), "{outcome:?}");
+}
+
+#[test]
 fn a_time_budget_ends_the_run_and_checkpoints_come_on_the_way() {
     let (data, mut checkpoints) = (rows::<f32>(100), 0);
     let trainer = Trainer::new()

@@ -85,13 +85,8 @@ pub fn rough_base_logits<T: Real>(
     seed: u64,
     units: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
 ) -> Result<Var<T>> {
-    let rows = Rng::seeded(seed).permutation(data.rows());
-    base_logits(
-        domain,
-        &Subset { of: data, indices: &rows[..rows.len().min(BASE_ROWS)] },
-        seed,
-        units,
-    )
+    let rows = Rng::seeded(seed).choose(BASE_ROWS, data.rows());
+    base_logits(domain, &Subset { of: data, indices: &rows }, seed, units)
 }
 
 /// The smoothed logits of the mean of each column of `units`, which gives them for a batch of `data`.

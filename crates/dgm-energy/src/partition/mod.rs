@@ -134,12 +134,8 @@ fn reverse_from_some<T: Real>(
     [chains, temperatures]: [usize; 2],
     seed: u64,
 ) -> Result<f64> {
-    let rows = Rng::seeded(seed).permutation(data.rows());
-    model.reverse_log_z(
-        &Subset { of: data, indices: &rows[..chains.min(rows.len())] },
-        temperatures,
-        !seed,
-    )
+    let rows = Rng::seeded(seed).choose(chains, data.rows());
+    model.reverse_log_z(&Subset { of: data, indices: &rows }, temperatures, !seed)
 }
 
 /// A quick ln Z. Short annealing flatters most the weights whose chains mix worst, and validation would

@@ -97,8 +97,7 @@ impl<T: Real> Aae<T> {
     /// MMD² between the styles of some of the rows and as many draws of the prior.
     fn mismatch(&self, data: &dyn Dataset<T>, seed: u64) -> f64 {
         let rng = &mut Rng::seeded(seed);
-        let mut rows = rng.permutation(data.rows());
-        rows.truncate(COMPARED_ROWS);
+        let rows = rng.choose(COMPARED_ROWS, data.rows());
         let context = &mut Context::new(rows.len(), rng);
         let (x, from_prior) =
             (data.batch(&rows, context), self.draw_styles(&mut Context::new(COMPARED_ROWS, rng)));

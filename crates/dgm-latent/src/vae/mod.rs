@@ -177,7 +177,7 @@ impl<T: Real> Vae<T> {
         x: &Var<T>,
         context: &mut Context<T>,
     ) -> Var<T> {
-        self.output.log_prob(&self.decoder.forward(z, context), &x.repeat_rows(z.rows() / x.rows()))
+        self.output.log_prob(&self.decoder.forward(z, context), x)
     }
 
     /// ln p(x, z) − ln q(z | x) for each of the context's rows, which are several for each of `x`.

@@ -142,7 +142,7 @@ impl Entry {
             rows: 50_000,
             seconds: None,
             linked_gaps: Vec::new(),
-            marginals: Marginal::of_levels(&[0.0, 1.0])
+            marginals: Marginal::of_levels([0.0, 1.0])
                 .into_iter()
                 .cycle()
                 .take(shape.cells())

@@ -1,5 +1,6 @@
 //! Columns of real numbers.
 
+use dgm_core::marginal::thinned;
 use dgm_core::ndarray::Array2;
 use dgm_core::{Rng, laws};
 use dgm_data::{Data, Schema};
@@ -62,8 +63,9 @@ fn mean_and_std(values: impl ExactSizeIterator<Item = f64> + Clone) -> (f64, f64
 impl Column {
     /// Each column by itself.
     pub fn learn_each(data: &Data) -> Result<Vec<Self>> {
-        let columns: Vec<Self> =
-            dgm_core::map_ranges(data.width(), 1, |column| Self::learn(data.column(column.start)));
+        let columns: Vec<Self> = dgm_core::map_ranges(data.width(), 1, |column| {
+            Self::learn(thinned(data.cells(column.start)))
+        });
         match columns.iter().position(|column| !column.std.is_finite()) {
             Some(index) => {
                 let column = data.schema().describe_column(index);
@@ -162,17 +164,11 @@ fn mark_copies(columns: &mut [Column], data: &Data) {
     if data.rows() < 20 {
         return;
     }
-    let direction = laws::normal::<f64>([data.rows()], &mut Rng::seeded(0));
-    let standardised = |column: &Column, index| {
-        Vec::from_iter(data.column(index).into_iter().map(|value| column.standardised(value)))
-    };
+    let direction = laws::normal::<f64>([data.rows().min(1 << 16)], &mut Rng::seeded(0));
     let project = |index: usize| {
-        let values = standardised(&columns[index], index);
-        (
-            index,
-            values.iter().zip(direction.values()).map(|(a, b)| a * b).sum::<f64>()
-                / data.rows() as f64,
-        )
+        let pairs = data.cells(index).zip(direction.values().iter().cycle());
+        let sum: f64 = pairs.map(|(cell, weight)| columns[index].standardised(cell) * weight).sum();
+        (index, sum / data.rows() as f64)
     };
     let mut projections = Vec::from_iter(
         (0..columns.len()).filter(|&index| columns[index].is_modelled()).map(project),
@@ -181,13 +177,15 @@ fn mark_copies(columns: &mut [Column], data: &Data) {
     for alike in projections.chunk_by_mut(|a, b| b.1.abs() - a.1.abs() < 1e-3 * SAME) {
         alike.sort_by_key(|&(index, _)| index);
         for (place, &(index, projection)) in alike.iter().enumerate().skip(1) {
-            let own = standardised(&columns[index], index);
+            let standardised = |index: usize| {
+                let column = &columns[index];
+                data.cells(index).map(|cell| column.standardised(cell))
+            };
             let originals =
                 alike[..place].iter().filter(|(other, _)| columns[*other].is_modelled());
             let is_same = |&(other, sign): &(usize, f64)| {
-                standardised(&columns[other], other)
-                    .iter()
-                    .zip(&own)
+                standardised(other)
+                    .zip(standardised(index))
                     .all(|(a, b)| (sign * a - b).abs() < SAME)
             };
             columns[index].copy_of = originals

@@ -18,7 +18,7 @@ impl Modelled {
     pub fn learn(data: &Data) -> Result<Self> {
         let is_modelled = |&place: &usize| {
             data.schema().columns[place].notation.has_values()
-                && data.column(place).iter().any(|value| !value.is_nan())
+                && data.cells(place).any(|value| !value.is_nan())
         };
         match Vec::from_iter((0..data.width()).filter(is_modelled)) {
             places if places.is_empty() => Err(data
@@ -38,16 +38,16 @@ impl Modelled {
 
     pub fn marginals(&self, data: &Data) -> Result<Vec<Marginal>> {
         let marginal = |place: usize| {
-            let cells = data.column(place);
+            let cells = data.cells(place);
             let marginal = match &data.schema().columns[place].notation {
-                Notation::Category(_) => Marginal::of_levels(&cells),
+                Notation::Category(_) => Marginal::of_levels(cells),
                 Notation::Date(pattern) => {
-                    Marginal::of_numbers(&cells, Precision::Unit(pattern.resolution()))
+                    Marginal::of_numbers(cells, Precision::Unit(pattern.resolution()))
                 }
                 Notation::Number(style) if style.continuous => {
-                    Marginal::of_numbers(&cells, Precision::Continuous)
+                    Marginal::of_numbers(cells, Precision::Continuous)
                 }
-                _ => Marginal::of_numbers(&cells, Precision::Inferred),
+                _ => Marginal::of_numbers(cells, Precision::Inferred),
             };
             let problem = || {
                 format!(
@@ -57,8 +57,7 @@ impl Modelled {
             };
             marginal.filter(Marginal::is_sound).ok_or_else(|| data.error(problem()).into())
         };
-        // Fitting a column takes room for five, so few are fitted at once.
-        dgm_core::memory::claim(data.rows() * self.0.len().div_ceil(16) * 5 * size_of::<f64>())?;
+        // Fitting a column takes several megabytes, so few are fitted at once.
         let of_some =
             |some: Range<usize>| Vec::from_iter(self.0[some].iter().copied().map(marginal));
         dgm_core::map_ranges(self.0.len(), 16, of_some).into_iter().flatten().collect()

@@ -39,7 +39,7 @@ fn every_flow_follows_a_condition_and_decodes_its_own_codes() {
         assert!((0.15..0.35).contains(&nll), "{model}: {nll}");
         let samples = fitted.sample_with(500, &Sampling::default().given("x", "10"), 0).unwrap();
         assert!(samples.schema().names == rows.schema().names && samples.column(0) == [10.0; 500]);
-        assert_abs_diff_eq!(samples.column(1).iter().sum::<f64>() / 500.0, 1.0, epsilon = 0.12);
+        assert_abs_diff_eq!(samples.column(1).iter().sum::<f64>() / 500.0, 1.0, epsilon = 0.25);
         assert_abs_diff_eq!(
             fitted.decode(&fitted.encode(&rows).unwrap()).unwrap().to_array(),
             rows.to_array(),

@@ -15,17 +15,30 @@ use std::sync::OnceLock;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
+use super::bernoulli::{self, Predictions};
 use super::elementwise::{self, Binary, Unary};
 use super::portable::Portable;
 use super::prefix::{self, Prefix, PrefixGradients};
 use super::update::{self, Stretch, Update};
+use super::vector::Register;
+use super::winograd::{self, Tiles};
 use super::{Gemm, bits, gather, random, rows, single_row};
 use crate::Activation;
+
+/// An instruction set's register, or the vector that it names as `$form`.
+macro_rules! vector {
+    ($register:ty) => {
+        $register
+    };
+    ($register:ty, $form:ident) => {
+        <$register as Register<T>>::$form
+    };
+}
 
 /// Declares [`Kernels`] with one method for each generic kernel, and implements it for each
 /// instruction set.
 macro_rules! kernels {
-    ($($module:ident::$name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)?;)+) => {
+    ($($module:ident::$name:ident$(<$form:ident>)?($($arg:ident: $type:ty),*) $(-> $result:ty)?;)+) => {
         /// The kernels of one instruction set.
         pub trait Kernels<T>: Sync {
             fn name(&self) -> &'static str;
@@ -55,7 +68,7 @@ macro_rules! kernels {
                         $(fn $name(&self, $($arg: $type),*) $(-> $result)? {
                             #[$features]
                             unsafe fn run($($arg: $type),*) $(-> $result)? {
-                                $module::$name::<T, $vector>($($arg),*)
+                                $module::$name::<T, vector!($vector $(, $form)?)>($($arg),*)
                             }
                             // SAFETY: see the module's comment.
                             unsafe { run($($arg),*) }
@@ -68,9 +81,9 @@ macro_rules! kernels {
 }
 
 kernels! {
-    elementwise::unary(op: Unary, input: &[T], out: &mut [T]);
+    elementwise::unary<Interleaved>(op: Unary, input: &[T], out: &mut [T]);
     elementwise::binary(op: Binary, left: &[T], right: &[T], out: &mut [T]);
-    elementwise::activate(activation: Activation, block: ArrayViewMut2<T>);
+    elementwise::activate<Interleaved>(activation: Activation, block: ArrayViewMut2<T>);
     elementwise::multiply_add_loop(rounds: usize) -> f64;
     rows::sum_each_row(x: &[T], width: usize, out: &mut [T]);
     rows::add_rows(x: &[T], out: &mut [T]);
@@ -79,11 +92,13 @@ kernels! {
     rows::add_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::transpose_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::compact(a: ArrayView2<T>, out: &mut [T]);
-    rows::bernoulli_log_prob(logits: &[T], x: &[T], width: usize, out: &mut [T]);
-    rows::bernoulli_residual(logits: &[T], x: &[T], weights: &[T], out: &mut [T]);
+    bernoulli::bernoulli_log_prob<Interleaved>(rows: Predictions<T>, out: &mut [T]);
+    bernoulli::bernoulli_residual<Interleaved>(rows: Predictions<T>, weights: &[T], out: &mut [T]);
     bits::add_bit_product(x: &[T], width: usize, panels: &[T], sums: &mut [T]) -> bool;
     gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
     gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
+    winograd::to_points(tiles: Tiles, cells: &[T], points: &mut [T]);
+    winograd::to_cells(tiles: Tiles, points: &[T], cells: &mut [T]);
     single_row::add_row_product(a: &[T], b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
     prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);
     prefix::prefix_backward(inputs: Prefix<T>, gradient: &[T], sums: PrefixGradients<T>);

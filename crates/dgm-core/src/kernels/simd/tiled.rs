@@ -11,7 +11,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 use crate::kernels::Gemm;
 use crate::kernels::gemm::{COLUMN_UNIT, TILE_ROWS};
-use crate::kernels::vector::{Vector, for_each_span};
+use crate::kernels::vector::{Register, for_each_span};
 use crate::{Activation, Var};
 
 /// The most rows of B in one packed panel.
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 400;
 /// Values in a cache line.
 const LINE: usize = 16;
 
-pub trait Tiled: Vector<f32> {
+pub trait Tiled: Register<f32> {
     /// The width of a tile, in vectors: as many as the registers allow.
     const TILE_VECTORS: usize;
 

@@ -8,7 +8,8 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use super::tiled::Tiled;
 use crate::kernels::math::{Single, single_precision_functions};
-use crate::kernels::vector::Vector;
+use crate::kernels::pair::Pair;
+use crate::kernels::vector::{Register, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512);
@@ -105,6 +106,12 @@ impl Vector<f32> for Avx512 {
         unsafe { _mm512_reduce_add_ps(self.0) }
     }
 
+    single_precision_functions!();
+}
+
+impl Register<f32> for Avx512 {
+    type Interleaved = Pair<Pair<Self>>;
+
     /// Interleaving the upper half of the rows with the lower half, four times, transposes them.
     #[inline(always)]
     fn transpose(read: impl Fn(usize) -> Self, mut write: impl FnMut(usize, Self)) {
@@ -118,17 +125,12 @@ impl Vector<f32> for Avx512 {
         }
         unrolled!(column < Self::LANES => write(column, block[column]));
     }
-
-    single_precision_functions!();
 }
 
 impl Single for Avx512 {
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        unsafe {
-            let biased = _mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(127));
-            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(biased)))
-        }
+        unsafe { Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0)))) }
     }
 
     #[inline(always)]
@@ -253,6 +255,12 @@ impl Vector<f32> for Avx2 {
         }
     }
 
+    single_precision_functions!();
+}
+
+impl Register<f32> for Avx2 {
+    type Interleaved = Pair<Pair<Self>>;
+
     /// The four squares of 4×4 are transposed where they lie, and then two of them change places.
     #[inline(always)]
     fn transpose(read: impl Fn(usize) -> Self, mut write: impl FnMut(usize, Self)) {
@@ -273,17 +281,12 @@ impl Vector<f32> for Avx2 {
             }))
         });
     }
-
-    single_precision_functions!();
 }
 
 impl Single for Avx2 {
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        unsafe {
-            let biased = _mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_set1_epi32(127));
-            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased)))
-        }
+        unsafe { Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0)))) }
     }
 
     #[inline(always)]
