@@ -24,7 +24,7 @@ pub fn claim(bytes: usize) -> Result<()> {
         return Ok(());
     }
     UNCHECKED.store(0, Relaxed);
-    match free() {
+    match free(&|path| std::fs::read_to_string(path).unwrap_or_default()) {
         Some(free) if free < bytes => Err(Error::Memory { needed: bytes }),
         _ => Ok(()),
     }
@@ -65,8 +65,8 @@ pub(crate) fn give_up(error: Error) -> ! {
     resume_unwind(Box::new(error))
 }
 
-fn free() -> Option<usize> {
-    let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
+/// `read` gives the text of one of the system's files, or none if there is no such file.
+fn free(read: &dyn Fn(&Path) -> String) -> Option<usize> {
     let [machine, status, limits, groups] =
         ["meminfo", "self/status", "self/limits", "self/cgroup"]
             .map(|name| read(&Path::new("/proc").join(name)));
@@ -115,14 +115,32 @@ mod tests {
     }
 
     #[test]
-    fn limits_are_found_for_either_version_of_control_groups() {
-        let found = |line| limit_file(line).map(|(root, group, name)| root.join(group).join(name));
-        assert_eq!(found("0::/a/b"), Some("/sys/fs/cgroup/a/b/memory.max".into()));
-        assert_eq!(found("4:memory:/"), Some("/sys/fs/cgroup/memory/memory.limit_in_bytes".into()));
-        assert_eq!(found("1:cpu:/a"), None);
+    fn what_is_free_is_the_least_that_the_machine_and_each_limit_leave() {
+        let megabytes = |changed: &[(&str, &str)]| {
+            let usual = [
+                ("/proc/meminfo", "MemAvailable: 4096000 kB\nSwapFree: 1024000 kB"),
+                ("/proc/self/status", "VmSize: 307200 kB\nRssAnon: 102400 kB"),
+                ("/proc/self/limits", "Max address space unlimited unlimited bytes"),
+                ("/proc/self/cgroup", "4:memory:/old\n1:cpu:/a\n0::/a/b"),
+                ("/sys/fs/cgroup/a/b/memory.max", "max\n"),
+            ];
+            let read = |path: &Path| {
+                let file = changed.iter().chain(&usual).find(|(name, _)| Path::new(name) == path);
+                file.map_or("", |(_, text)| text).to_owned()
+            };
+            // With what is kept back.
+            free(&read).map(|bytes| ((bytes + SPARE) >> 20) + 25)
+        };
+        assert_eq!(megabytes(&[]), Some(5000));
+        assert_eq!(megabytes(&[("/sys/fs/cgroup/a/memory.max", "1048576000\n")]), Some(900));
         assert_eq!(
-            [number_after("max\n", ""), number_after("A: 1\nB: 2 kB", "B:")],
-            [None, Some(2)]
+            megabytes(&[("/sys/fs/cgroup/memory/old/memory.limit_in_bytes", "524288000")]),
+            Some(400)
         );
+        assert_eq!(
+            megabytes(&[("/proc/self/limits", "Max address space 524288000 unlimited")]),
+            Some(200)
+        );
+        assert_eq!(megabytes(&[("/proc/self/status", "")]), None);
     }
 }

@@ -11,7 +11,7 @@ mod survey;
 mod table;
 mod tally;
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use self::csv::{Line, Lines};
@@ -30,6 +30,9 @@ pub const MAX_COLUMNS: usize = 1 << 18;
 pub const MAX_ROW_CELLS: usize = 1 << 20;
 /// The longest line that a text table may have, and so the longest cell.
 pub const MAX_LINE_BYTES: usize = 1 << 24;
+
+/// A table that turns out to have this many cells has its lines counted before any more are parsed.
+const LONG_TABLE: usize = 1 << 25;
 
 /// What is wrong, before it is known which file to blame.
 type Problem = Box<dyn std::error::Error>;
@@ -170,6 +173,9 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
         let (mut survey, mut line) = (Survey::new(&lines, columns)?, Line::default());
         while lines.read(&mut line)? {
             survey.push(&line)?;
+            if survey.rows() == LONG_TABLE / survey.width().max(1) {
+                check_length(decode_text(source.open()?.1), MAX_CELLS / survey.width().max(1))?;
+            }
         }
         let (rows, plan) = (survey.rows(), survey.finish()?);
         let mut table = Table::new(&plan, rows)?;
@@ -182,10 +188,35 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
     read().map_err(|problem| source.blame(problem))
 }
 
+/// Refuses a table with too many lines, in a small part of the time that parsing them would take.
+fn check_length(text: impl Read, most_rows: usize) -> Result<(), Problem> {
+    let (mut text, mut lines) = (BufReader::with_capacity(1 << 18, text), 0);
+    while let bytes @ [_, ..] = text.fill_buf()? {
+        lines += bytes.iter().filter(|&&byte| byte == b'\n').count();
+        // One may be a header.
+        if lines > most_rows + 1 {
+            let problem = format!(
+                "it has over {most_rows} lines, and so is past the limit of {MAX_CELLS} cells"
+            );
+            return Err(problem.into());
+        }
+        let read = bytes.len();
+        text.consume(read);
+    }
+    Ok(())
+}
+
 /// The start of a cell, fit to put in a message.
 pub(crate) fn shown(cell: &str) -> String {
     cell.chars()
         .take(40)
         .flat_map(|c| if c.is_control() { c.escape_debug().collect() } else { vec![c] })
         .collect()
+}
+
+#[test]
+fn an_endless_table_is_refused_and_one_at_the_limit_is_not() {
+    let endless = check_length(std::io::repeat(b'\n'), 1000).unwrap_err().to_string();
+    assert_eq!(endless, "it has over 1000 lines, and so is past the limit of 1073741824 cells");
+    assert!(check_length(&b"name\n1\n2\n"[..], 2).is_ok());
 }

@@ -114,6 +114,10 @@ impl<'a> Survey<'a> {
         self.rows
     }
 
+    pub fn width(&self) -> usize {
+        self.tallies.len()
+    }
+
     pub fn finish(mut self) -> Result<Plan, Problem> {
         if self.rows == 0 {
             return Err("it has no rows of data".into());
