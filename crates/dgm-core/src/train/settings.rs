@@ -54,7 +54,7 @@ settings! {
         warmup: u64 = 0,
         /// The weights kept are an average over about this share of the latest steps; 0 for none.
         average: f64 = 0.05,
-        /// The fewest steps between validations, once that many have been taken. They come at the ends of epochs.
+        /// The fewest steps between validations, which come at the ends of epochs; in the first 100 steps they come sooner.
         validate_every: u64 = 100,
         /// Validations without progress that make a stall. Three stalls in a row end training.
         patience: u64 = 4,

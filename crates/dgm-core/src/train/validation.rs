@@ -11,6 +11,9 @@ use crate::{Dataset, Error, Real, Result, Subset, Weights};
 /// A validation is progress if it gains this share of all that has been gained so far.
 const TOLERANCE: f64 = 2e-4;
 
+/// A few rows can be overfitted within this many steps, so until then the gaps between validations only double.
+const EARLY_STEPS: u64 = 100;
+
 /// Under a time budget, validation uses no more rows than take this share of it, but at least so many.
 const VALIDATION_SHARE: f64 = 0.02;
 const MIN_VALID_ROWS: usize = 500;
@@ -49,17 +52,16 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         Ok(())
     }
 
-    /// At first the gaps between validations double, as a few rows can be overfitted in a few steps.
     pub fn is_validation_due(&self) -> bool {
         let record = &self.state.record;
         let last = record.validations.last().map_or(0, |validation| validation.step);
-        record.position == 0
-            && record.steps.saturating_sub(last) >= record.settings.validate_every.min(last)
+        let gap = if self.is_early(record.steps) { last } else { record.settings.validate_every };
+        record.position == 0 && record.steps.saturating_sub(last) >= gap
     }
 
     /// Whether a validation at `step` is too early to say anything about the run's prospects.
     fn is_early(&self, step: u64) -> bool {
-        step < self.state.record.settings.validate_every
+        step < self.state.record.settings.validate_every.min(EARLY_STEPS)
     }
 
     pub fn validate(&mut self) -> Result<()> {

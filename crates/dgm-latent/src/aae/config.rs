@@ -78,6 +78,10 @@ settings! {
         alpha: f64 = 50.0,
         /// In training, the encoder sees the row with Gaussian noise of this size.
         noise: f64 = 0.0,
+        /// The weight of keeping a row's class or cluster the same in the worst direction nearby; 0 for none.
+        smoothing: f64 = 0.0,
+        /// How far nearby is, as a Euclidean distance between rows.
+        radius: f64 = 1.0,
         /// In `embedding`, heads nearer each other than this are pushed apart.
         margin: f64 = 8.0,
     }
@@ -140,6 +144,8 @@ impl AaeConfig {
             ("categorical", self.categorical),
             ("alpha", self.alpha),
             ("noise", self.noise),
+            ("smoothing", self.smoothing),
+            ("radius", self.radius),
         ];
         weights
             .into_iter()

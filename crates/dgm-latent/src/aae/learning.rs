@@ -71,6 +71,9 @@ impl<T: Real> Aae<T> {
         {
             loss = loss
                 + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
+            if config.smoothing > 0.0 {
+                loss = loss + self.roughness(&inferred.seen, context) * config.smoothing;
+            }
             if config.is_clustering() {
                 // KL(uniform ‖ the batch's mean class). The critic's gradient cannot reach a cluster that has died.
                 let log_means = log_class.log_sum_exp(0) - (x.rows() as f64).ln();

@@ -3,6 +3,7 @@
 mod config;
 mod learning;
 mod prior;
+mod smoothing;
 
 use dgm_core::dist::DiagonalNormal;
 use dgm_core::nn::{Contracting, Expanding, Mlp};
@@ -45,6 +46,8 @@ module!(Critics { of_styles: "styles", of_classes: "classes" });
 
 /// What the encoder makes of some rows.
 struct Inferred<T: Real> {
+    /// The rows with their noise. Smoothing must use these, or the encoder could satisfy it on clean rows alone.
+    seen: Var<T>,
     style: Var<T>,
     /// ln q(y | x), if the encoder gives a class.
     log_class: Option<Var<T>>,
@@ -65,31 +68,36 @@ impl<T: Real> Aae<T> {
 
     /// With `noisy`, the style is a draw from the posterior; otherwise it has no noise.
     fn infer(&self, x: &Var<T>, noisy: bool, context: &mut Context<T>) -> Inferred<T> {
-        let (config, own) = (&self.config, &mut context.repeated(1));
+        let config = &self.config;
         let x = if context.is_training() && config.noise > 0.0 {
             x + context.normal(x.columns()) * config.noise
         } else {
             x.clone()
         };
         let noise = context.normal(config.latents) * f64::from(noisy);
-        own.set_condition((config.posterior == AaePosterior::Universal).then(|| noise.clone()));
-        let (logits, mut style) = self
-            .autoencoder
-            .encoder
-            .forward(&x, own)
-            .split_columns(if config.infers_class() { config.slots() } else { 0 });
+        let (logits, mut style) = self.encoded(&x, &noise, context);
         if config.posterior == AaePosterior::Gaussian {
             let posterior = DiagonalNormal::from_halves(&style);
             style = posterior.mean + posterior.log_std.exp() * noise;
         }
         let log_class = config.infers_class().then(|| logits.log_softmax(1));
         Inferred {
+            seen: x,
             style,
             class: log_class
                 .as_ref()
                 .map_or_else(|| context.one_hot_labels(config.slots()), Var::exp),
             log_class,
         }
+    }
+
+    /// The logits of the classes, and the style or its statistics. Only a universal posterior reads `noise`.
+    fn encoded(&self, x: &Var<T>, noise: &Var<T>, context: &Context<T>) -> (Var<T>, Var<T>) {
+        let own = &mut context.clone();
+        own.set_condition(
+            (self.config.posterior == AaePosterior::Universal).then(|| noise.clone()),
+        );
+        self.autoencoder.encoder.forward(x, own).split_columns(self.classes())
     }
 
     fn heads(&self) -> Option<Var<T>> {

@@ -150,12 +150,36 @@ fn clusters_are_found_with_no_labels() {
 }
 
 #[test]
+fn smoothing_makes_clusters_steadier_and_keeps_them_apart() {
+    let (rows, _) = three_classes(900, 0);
+    let moved = &rows + laws::normal::<f32>([900, 12], &mut Rng::seeded(1)).to_matrix() * 0.2;
+    let [rough, smooth] = [0.0, 10.0].map(|smoothing| {
+        let config = small(12, Support::Unit, 0).mode(AaeMode::Clustering).clusters(3).noise(0.1);
+        let aae = trained(
+            config.adversarial(2.0).categorical(2.0).smoothing(smoothing).radius(0.7),
+            &rows,
+            40,
+        );
+        let clusters = aae.predict(&rows).unwrap();
+        for cluster in 0..3 {
+            assert!(clusters.iter().filter(|&&own| own == cluster).count() > 150, "{smoothing}");
+        }
+        let log_posterior =
+            |x: &Array2<f32>| aae.log_posterior(&Var::from(x), &mut Context::at(0, 0..900));
+        let (here, there) = (log_posterior(&rows), log_posterior(&moved));
+        (here.exp() * (here - there)).sum().item()
+    });
+    assert!(smooth < 0.5 * rough, "{smooth} and {rough}");
+}
+
+#[test]
 fn each_phase_changes_its_own_weights_alone_and_can_be_sharded() {
     let (rows, labels) = three_classes(330, 0);
     let (config, wide) = (
         small(12, Support::Unit, 3)
             .mode(AaeMode::Embedding)
             .posterior(AaePosterior::Universal)
+            .smoothing(1.0)
             .noise(0.1),
         rows.mapv(f64::from),
     );

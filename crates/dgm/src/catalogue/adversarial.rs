@@ -107,7 +107,7 @@ pub(super) const INFOGAN: Entry = Entry {
     name: "infogan",
     about: "GAN that learns classes and continuous factors with no labels",
     labels: LabelUse::None,
-    recipe: &Defaults { config: |facts| suited(facts).classes(10).codes(2), training: as_they_are },
+    recipe: &Defaults { config: infogan, training: as_they_are },
     ..ACGAN
 };
 
@@ -211,6 +211,16 @@ fn suited(facts: &Facts) -> GanConfig {
     } else {
         wgan_gp(facts)
     }
+}
+
+/// On images it has a DCGAN's critic, as one under spectral norm finds far worse classes.
+fn infogan(facts: &Facts) -> GanConfig {
+    let config = if facts.is_large_image() {
+        dcgan(facts).critic_hidden(vec![128]).latents(32).critic_rate(0.3)
+    } else {
+        wgan_gp(facts)
+    };
+    config.classes(10).codes(2)
 }
 
 /// A critic with no smooth constraint needs smaller steps.
