@@ -48,12 +48,12 @@ macro_rules! real {
             }
 
             #[inline]
-fn at_hand() -> &'static LocalKey<AtHand<Self>> {
- thread_local!(static AT_HAND: AtHand<$type> = const { AtHand::new() });
- &AT_HAND
- }
+            fn at_hand() -> &'static LocalKey<AtHand<Self>> {
+                thread_local!(static AT_HAND: AtHand<$type> = const { AtHand::new() });
+                &AT_HAND
+            }
 
-fn pools() -> &'static Pools<Self> {
+            fn pools() -> &'static Pools<Self> {
                 static POOLS: Pools<$type> = Pools::new();
                 &POOLS
             }
