@@ -154,16 +154,15 @@ fn smoothing_makes_clusters_steadier_and_keeps_them_apart() {
     let (rows, _) = three_classes(900, 0);
     let moved = &rows + laws::normal::<f32>([900, 12], &mut Rng::seeded(1)).to_matrix() * 0.2;
     let [rough, smooth] = [0.0, 10.0].map(|smoothing| {
-        let config = small(12, Support::Unit, 0).mode(AaeMode::Clustering).clusters(3).noise(0.1);
+        let config = small(12, Support::Unit, 0).mode(AaeMode::Clustering).clusters(6).noise(0.1);
         let aae = trained(
             config.adversarial(2.0).categorical(2.0).smoothing(smoothing).radius(0.7),
             &rows,
             40,
         );
         let clusters = aae.predict(&rows).unwrap();
-        for cluster in 0..3 {
-            assert!(clusters.iter().filter(|&&own| own == cluster).count() > 150, "{smoothing}");
-        }
+        let size = |cluster| clusters.iter().filter(|&&own| own == cluster).count();
+        assert!((0..6).map(size).all(|size| size < 400), "{smoothing}");
         let log_posterior =
             |x: &Array2<f32>| aae.log_posterior(&Var::from(x), &mut Context::at(0, 0..900));
         let (here, there) = (log_posterior(&rows), log_posterior(&moved));

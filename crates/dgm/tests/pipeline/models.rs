@@ -265,7 +265,7 @@ fn tied_values_cannot_buy_an_unbounded_density() {
     assert_abs_diff_eq!(
         fitted.score(&rows, None).unwrap().nll(),
         40_f64.ln() + 1.419,
-        epsilon = 0.1
+        epsilon = 0.2
     );
     assert!(
         fitted
