@@ -38,6 +38,7 @@ pub struct Data {
     pub(crate) clips: Option<Vec<usize>>,
     /// How many rows of its file come before these.
     pub(crate) rows_before: usize,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Data {
@@ -76,7 +77,8 @@ impl Data {
     }
 
     pub(crate) fn unchecked(source: &str, schema: Schema, values: Values) -> Self {
-        Self { source: source.into(), schema, values, labels: None, clips: None, rows_before: 0 }
+        let (labels, clips, notes) = (None, None, Vec::new());
+        Self { source: source.into(), schema, values, labels, clips, rows_before: 0, notes }
     }
 
     /// Makes sure that the values suit their columns, and stores them compactly.
@@ -162,6 +164,11 @@ impl Data {
     /// The file's name, or whatever else messages should call these rows.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// What reading changed or passed over, in sentences for the user.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// The columns, and how they were written.

@@ -42,6 +42,9 @@ pub struct Schema {
     pub decimal_comma: bool,
     /// The shape of the image that each row is, if it is one.
     pub image: Option<ImageShape>,
+    /// For images of more than 8 bits, the value that became 255.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub white: Option<u16>,
     /// For sound, the samples in a second. Each row is then one sample, as a μ-law level.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_rate: Option<u32>,
@@ -81,6 +84,7 @@ impl Schema {
             separator: ',',
             decimal_comma: false,
             image: None,
+            white: None,
             sample_rate: None,
             label_column: None,
         }
