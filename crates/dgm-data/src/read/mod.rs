@@ -61,6 +61,8 @@ pub struct Columns<'a> {
     pub types: &'a [(String, ColumnType)],
     /// What marks a gap, in place of `?`, `NA` and the like. An empty cell always does.
     pub missing: &'a [String],
+    /// Which array of an `.npz` holds the rows.
+    pub array: Option<&'a str>,
 }
 
 impl<'a> Columns<'a> {
