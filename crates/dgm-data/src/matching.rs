@@ -7,14 +7,20 @@ use dgm_core::ndarray::{Array2, ArrayView1};
 
 use crate::notation::LevelIndex;
 use crate::schema::same_name;
-use crate::{Data, Notation, Result, Schema, Values};
+use crate::{Data, ImageShape, Notation, Result, Schema, Values};
 
 impl Data {
     /// The rows with the columns of `schema`, in its order. Where both have a header, columns are
     /// matched by name, ignoring case and surrounding spaces, and any others are left out. A category's
-    /// values are numbered as in `schema`, and any new ones after those.
+    /// values are numbered as in `schema`, and any new ones after those. Grey images become RGB if
+    /// those of `schema` are.
     pub fn matching(&self, schema: &Schema) -> Result<Cow<'_, Self>> {
         let places = self.places_of(schema)?;
+        if self.is_grey_for(schema) {
+            let mut data = self.select_columns(&Vec::from_iter(places.into_iter().flatten()));
+            data.schema.image = schema.image;
+            return Ok(Cow::Owned(data.matching(schema)?.into_owned()));
+        }
         let is_same = |(index, place): (usize, &Option<usize>)| {
             *place == Some(index)
                 && has_same_values(
@@ -63,6 +69,9 @@ impl Data {
 
     /// For each column of `schema`, which of these it is. Only one without values may be absent.
     pub(crate) fn places_of(&self, schema: &Schema) -> Result<Vec<Option<usize>>> {
+        if self.is_grey_for(schema) {
+            return Ok((0..schema.width()).map(|index| Some(index / 3)).collect());
+        }
         self.check_medium(schema)?;
         let (found, wanted) = match (&self.schema.names, &schema.names) {
             (Some(found), Some(wanted)) if found != wanted => (found, wanted),
@@ -104,6 +113,13 @@ impl Data {
         Ok(order)
     }
 
+    /// Whether these are grey images, and those of `schema` are RGB of the same size.
+    fn is_grey_for(&self, schema: &Schema) -> bool {
+        self.schema.image.zip(schema.image).is_some_and(|(found, wanted)| {
+            found.channels == 1 && wanted == ImageShape { channels: 3, ..found }
+        })
+    }
+
     fn check_medium(&self, schema: &Schema) -> Result<()> {
         let problem = match (
             self.schema.sample_rate,
@@ -122,8 +138,15 @@ impl Data {
                 "it is not sound, but the model takes WAV files; `made` takes any rows".into()
             }
             (_, _, Some((found, wanted))) if found != wanted => {
+                let remedy = match (found.channels, wanted.channels) {
+                    _ if (found.height, found.width) != (wanted.height, wanted.width) => {
+                        "resize them"
+                    }
+                    (3.., 1) => "they are in colour and its own were grey, so convert them to grey",
+                    _ => "give them as many channels",
+                };
                 format!(
-                    "its images are {found}, but the model takes {wanted}; resize them, or fit a `pixelcnn` on them"
+                    "its images are {found}, but the model takes {wanted}; {remedy}, or fit a `pixelcnn` on them"
                 )
             }
             _ => return Ok(()),

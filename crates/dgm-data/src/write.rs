@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use dgm_core::write_atomically;
-use ndarray_npy::WriteNpyExt;
 
 use crate::notation::is_formula;
 use crate::picture::Grid;
+use crate::read::npy::Header;
 use crate::{Data, Error, Result, Values, sound};
 
 /// A format that rows can be written in.
@@ -136,13 +136,16 @@ impl Data {
             Some(image) => vec![self.rows(), image.height, image.width, image.channels],
             None => vec![self.rows(), self.width()],
         };
-        match (&self.values, self.schema.image) {
-            (Values::Bytes(bytes), Some(_)) => {
-                bytes.to_shape(shape).map_err(io::Error::other)?.write_npy(out)
-            }
-            _ => self.to_array().to_shape(shape).map_err(io::Error::other)?.write_npy(out),
+        let header = |descr: &str| Header { descr: descr.into(), fortran_order: false, shape };
+        let mut out = io::BufWriter::new(out);
+        if let (Values::Bytes(bytes), Some(_)) = (&self.values, self.schema.image) {
+            header("|u1").write(&mut out)?;
+            bytes.iter().try_for_each(|&byte| out.write_all(&[byte]))?;
+        } else {
+            header("<f8").write(&mut out)?;
+            self.as_array().iter().try_for_each(|value| out.write_all(&value.to_le_bytes()))?;
         }
-        .map_err(io::Error::other)
+        out.flush()
     }
 }
 

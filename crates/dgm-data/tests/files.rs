@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use dgm_core::ndarray::{Array, Array2, ArrayD, ShapeBuilder, array};
-use dgm_data::{Columns, Data, ImageShape, Label, Values, builtin};
+use dgm_data::{Columns, Data, ImageShape, Input, Label, Values, builtin};
 use flate2::write::GzEncoder;
 use ndarray_npy::{ReadNpyExt, WriteNpyExt};
 use proptest::collection::vec;
@@ -136,7 +136,7 @@ fn npy_arrays_of_any_type_and_order_are_read() {
         Some("4x5x3".parse().unwrap())
     );
     assert!(
-        complaint(npy(&Array::<u8, _>::zeros((2, 3, 8, 8)))).contains("height × width × channels")
+        complaint(npy(&Array::<u8, _>::zeros((2, 5, 8, 8)))).contains("height × width × channels")
     );
     assert!(
         complaint(npy(&array![[1.0, f64::INFINITY]])).starts_with("file: row 1, column 2 is inf")
@@ -298,18 +298,152 @@ fn labels_come_from_a_column_or_a_file_and_go_back_in_place() {
     );
 }
 
+fn npz(arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in arrays {
+        zip.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+/// What is read whole, which must be what is read in parts.
+fn read_with(content: impl AsRef<[u8]>, columns: Columns) -> dgm_data::Result<Data> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = file(&folder, "file", content);
+    let whole = Data::read_with(&path, columns)?;
+    let part = Input::new(&path, columns).parts()?.next().unwrap()?.data;
+    // NaN is not equal to itself.
+    assert_eq!(format!("{whole:?}"), format!("{part:?}"));
+    Ok(whole)
+}
+
 #[test]
-fn an_npz_gives_its_rows_and_labels() {
-    let archive = |names: &[&str]| {
-        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-        for name in names {
-            zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
-            zip.write_all(&npy(&array![[name.len() as f64], [0.5]])).unwrap();
-        }
-        zip.finish().unwrap().into_inner()
+fn an_npz_gives_its_training_rows_or_those_asked_for_with_their_labels() {
+    // Each array holds its own place in the archive.
+    let archive = |names: &str| {
+        let arrays = names.split(' ').zip(0_u8..).map(|(name, place)| (name, npy(&array![place])));
+        npz(&Vec::from_iter(arrays))
     };
-    assert_eq!(read(archive(&["arr_0.npy"])).column(0), [9.0, 0.5]);
-    assert_eq!(read(archive(&["y.npy", "X.npy"])).labels().unwrap(), ["5", "0.5"]);
-    assert!(complaint(archive(&["a.npy", "b.npy"])).contains("the arrays a, b"));
-    assert!(complaint(archive(&["sheet.xml"])).contains(".xlsx"));
+    for (names, array, rows, labels, passed_over) in [
+        ("arr_0", None, 0.0, None, None),
+        ("y X", None, 1.0, Some("0"), None),
+        ("y spectra", None, 1.0, Some("0"), None),
+        ("data target", None, 0.0, Some("1"), None),
+        ("x_test y_test", None, 0.0, Some("1"), None),
+        ("x_test y_test x_train y_train", None, 2.0, Some("3"), Some("x_test, y_test")),
+        ("x_test y_test x_train y_train", Some("X_test"), 0.0, Some("1"), Some("x_train, y_train")),
+        ("val_images train_labels train_images", None, 2.0, Some("1"), Some("val_images")),
+        ("testX trainX trainY", None, 1.0, Some("2"), Some("testX")),
+        ("X y x_test", Some("x_test"), 2.0, None, Some("X, y")),
+        ("X y", Some("y"), 1.0, None, Some("X")),
+        ("a b b_labels", Some("b"), 1.0, Some("2"), Some("a")),
+    ] {
+        let data = read_with(archive(names), Columns { array, ..Columns::default() }).unwrap();
+        assert_eq!(
+            (data.column(0)[0], data.labels().map(|all| &*all[0])),
+            (rows, labels),
+            "{names}"
+        );
+        let noted = data.notes().first().map(|note| note.split_once("passed over: ").unwrap().1);
+        assert_eq!(noted, passed_over, "{names}");
+    }
+    assert!(complaint(archive("a b")).contains("the arrays a, b"));
+    let absent = read_with(archive("a b"), Columns { array: Some("c"), ..Columns::default() });
+    assert!(absent.unwrap_err().to_string().contains("no array `c`; its arrays are a, b"));
+
+    let mut workbook = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    workbook.start_file("sheet.xml", zip::write::SimpleFileOptions::default()).unwrap();
+    assert!(complaint(workbook.finish().unwrap().into_inner()).contains(".xlsx"));
+}
+
+#[test]
+fn one_hot_labels_are_classes() {
+    let (rows, folder) = (npy(&array![0.5, 1.5, 2.5]), tempfile::tempdir().unwrap());
+    let one_hot = npy(&array![[0_f32, 0.0, 1.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]);
+    let data = read(npz(&[("X", rows.clone()), ("y", one_hot.clone())]));
+    assert_eq!(data.labels().unwrap(), ["2", "0", "1"]);
+    let labelled = |content: &[u8]| read(&rows).with_labels_from(file(&folder, "labels", content));
+    for content in [&one_hot[..], b"a,b,c\n0,0,1\n1,0,0\n0,1,0\n", b"0.0 0.0 1.0\n1 0 0\n0 1e0 0\n"]
+    {
+        assert_eq!(labelled(content).unwrap().labels().unwrap(), ["2", "0", "1"]);
+    }
+    assert_eq!(labelled(b"1\n1\n1\n").unwrap().labels().unwrap(), ["1", "1", "1"]);
+    let two_hot = labelled(&npy(&array![[0, 1], [1, 1], [1, 0]])).unwrap_err().to_string();
+    assert!(two_hot.contains("one-hot, which row 2 is not"), "{two_hot}");
+}
+
+#[test]
+fn a_y_that_is_not_a_class_for_each_row_is_passed_over() {
+    for (y, reason) in [
+        (npy(&array![5.0, 0.5]), "real values"),
+        (npy(&array![1, 2, 3]), "3 rows, not 2"),
+        (npy(&array![[1, 1], [0, 1]]), "2 columns"),
+        (npy(&dgm_core::ndarray::arr0(3)), "shape is []"),
+        (raw_npy("{'descr': '|O', 'fortran_order': False, 'shape': (2,), }", b""), "type `|O`"),
+    ] {
+        let data = read(npz(&[("X", npy(&array![0.5, 1.5])), ("y", y)]));
+        assert_eq!((data.column(0), data.labels()), (vec![0.5, 1.5], None));
+        assert!(
+            data.notes()[0].starts_with("`y` is passed over") && data.notes()[0].contains(reason)
+        );
+    }
+}
+
+/// A file of version 2.
+fn raw_npy(header: &str, body: &[u8]) -> Vec<u8> {
+    [b"\x93NUMPY\x02\0", &(header.len() as u32).to_le_bytes()[..], header.as_bytes(), body].concat()
+}
+
+#[test]
+fn npy_headers_are_read_however_they_are_spelt_and_written_as_others_read_them() {
+    let header = "{\"shape\": (1L, 2L), \"fortran_order\": False, \"descr\": \">i2\"}\n";
+    let data = read(raw_npy(header, &[0xff, 0xfe, 1, 0]));
+    assert_eq!(data.to_array(), array![[-2.0, 256.0]]);
+    let records = "{'descr': [('a', '<i2')], 'fortran_order': False, 'shape': (1,), }";
+    assert!(complaint(raw_npy(records, &[0, 0])).contains("`records`"));
+    assert!(complaint(raw_npy(&header.replace("1L", "-1"), b"")).contains("header is damaged"));
+    assert!(complaint(&raw_npy(header, b"")[..30]).contains("header is cut short"));
+
+    let folder = tempfile::tempdir().unwrap();
+    data.write(folder.path().join("a.npy")).unwrap();
+    let written = std::fs::read(folder.path().join("a.npy")).unwrap();
+    assert_eq!(
+        (Array2::read_npy(&written[..]).unwrap(), written.len()),
+        (data.to_array(), 128 + 16)
+    );
+}
+
+#[test]
+fn channels_that_come_first_are_put_last() {
+    let value = |(n, y, x, c)| (1000 * n + 100 * y + 10 * x + c) as f32;
+    let last = read(npy(&Array::from_shape_fn((2, 5, 6, 3), value)));
+    for is_fortran in [false, true] {
+        let first = Array::from_shape_fn((2, 3, 5, 6).set_f(is_fortran), |(n, c, y, x)| {
+            value((n, y, x, c))
+        });
+        let data = read(npy(&first));
+        assert_eq!((data.values(), data.schema()), (last.values(), last.schema()));
+        assert!(data.notes()[0].contains("channels first") && last.notes().is_empty());
+    }
+}
+
+#[test]
+fn marks_make_gaps_in_arrays_of_any_type_and_in_later_files() {
+    let gaps = |data: &Data| Vec::from_iter(data.cells(0).map(f64::is_nan));
+    let missing = ["-99.9".into(), " 7".into(), "?".into()];
+    let marked = npy(&array![-99.9_f32, 7.0, -99.9, -99.8]);
+    let first = read_with(&marked, Columns { missing: &missing, ..Columns::default() }).unwrap();
+    assert_eq!(gaps(&first), [true, true, true, false]);
+    assert_eq!(first.notes(), ["2 cells of `-99.9` are gaps", "1 cell of `7` is a gap"]);
+    for later in [
+        npy(&array![-99.9_f32, 1.0]),
+        npy(&array![-99.9, f64::from(-99.9_f32)]),
+        npy(&array![7_u8, 8]),
+        npz(&[("X", npy(&array![7_i64, -99]))]),
+    ] {
+        assert_eq!(gaps(&read_with(later, Columns::like(first.schema())).unwrap()), [true, false]);
+    }
+    let again = read_with(&marked, Columns { missing: &missing, ..Columns::like(first.schema()) });
+    assert_eq!(again.unwrap().schema(), first.schema());
 }

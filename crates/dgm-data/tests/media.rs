@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use dgm_data::Data;
+use dgm_data::{Columns, Data, Input};
 use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
-use image::{GrayImage, Rgb, RgbImage, Rgba, RgbaImage};
+use image::{Frame, GrayImage, ImageBuffer, Luma, Rgb, Rgb32FImage, RgbImage, Rgba, RgbaImage};
 
 fn complaint(path: &Path) -> String {
     Data::read(path).unwrap_err().to_string()
@@ -15,7 +15,7 @@ fn complaint(path: &Path) -> String {
 fn subfolders_are_labels_and_one_colour_image_makes_all_colour() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
-    assert!(complaint(root).contains("no PNG, JPEG or WAV"));
+    assert!(complaint(root).contains("no PNG, JPEG, BMP, GIF, TIFF, WebP or WAV"));
     ["cat", "dog/young"].iter().for_each(|name| fs::create_dir_all(root.join(name)).unwrap());
     GrayImage::from_raw(2, 1, vec![10, 200]).unwrap().save(root.join("cat/a.png")).unwrap();
     RgbaImage::from_pixel(2, 1, Rgba([0, 0, 0, 0])).save(root.join("dog/young/b.png")).unwrap();
@@ -92,4 +92,173 @@ fn any_kind_of_wav_gives_the_mu_law_levels_which_survive_being_written() {
     assert!(other.contains("e.wav") && other.contains("8000 Hz") && other.contains("wavenet"));
     fs::write(root.join("e.wav"), "RIFF").unwrap();
     assert!(complaint(root).contains("e.wav: it is not a PCM"));
+}
+
+fn colours() -> RgbImage {
+    RgbImage::from_fn(16, 12, |x, y| Rgb([x * 16, y * 20, x * y].map(|value| value as u8)))
+}
+
+#[test]
+fn every_common_format_is_read_and_other_files_are_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = &folder.path().join(".hidden root");
+    fs::create_dir_all(root.join(".cache")).unwrap();
+    for name in ["a.png", "b.bmp", "c.gif", "d.TIF", "e.webp", ".cache/f.png"] {
+        colours().save(root.join(name)).unwrap();
+    }
+    ["g.heic", "notes"].iter().for_each(|name| fs::write(root.join(name), "x").unwrap());
+    let data = Data::read(root).unwrap();
+    let expected = Vec::from_iter(colours().iter().map(|&value| f64::from(value)));
+    assert_eq!(data.to_array().into_raw_vec_and_offset().0, expected.repeat(5));
+    assert!(data.notes().len() == 1 && data.notes()[0].starts_with("3 files are passed over"));
+
+    let frames = [0, 255].map(|grey| Frame::new(RgbaImage::from_pixel(2, 2, Rgba([grey; 4]))));
+    let file = fs::File::create(root.join("c.gif")).unwrap();
+    image::codecs::gif::GifEncoder::new(file).encode_frames(frames).unwrap();
+    assert!(Data::read(root.join("c.gif")).unwrap().notes()[0].contains("first of several frames"));
+    Rgb32FImage::from_pixel(1, 1, Rgb([0.5, 300.0, 0.5])).save(root.join("d.TIF")).unwrap();
+    assert!(complaint(&root.join("d.TIF")).contains("the value 300"));
+}
+
+#[cfg(unix)]
+#[test]
+fn links_are_followed_but_not_in_a_loop_or_to_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    let link = |to: &str, name: &str| std::os::unix::fs::symlink(to, root.join(name)).unwrap();
+    colours().save(root.join("a.png")).unwrap();
+    link("a.png", "b.png");
+    link("nothing", "latest");
+    let data = Data::read(root).unwrap();
+    assert!(data.rows() == 2 && data.notes()[0].starts_with("1 file is passed over"));
+    link(".", "loop");
+    assert!(complaint(root).contains("loop: it is a link to a folder that holds it"));
+    link("nothing", "c.png");
+    assert!(complaint(root).contains("c.png: "));
+}
+
+#[test]
+fn a_cut_image_is_an_error_unless_it_has_all_its_pixels() {
+    let folder = tempfile::tempdir().unwrap();
+    for format in ["jpg", "png", "bmp", "gif", "tif", "webp"] {
+        let path = folder.path().join(format!("a.{format}"));
+        colours().save(&path).unwrap();
+        let (bytes, whole) = (fs::read(&path).unwrap(), Data::read(&path).unwrap());
+        for length in (0..bytes.len()).rev().step_by(17) {
+            fs::write(&path, &bytes[..length]).unwrap();
+            match Data::read(&path) {
+                Ok(data) => assert_eq!(data, whole, "{length} bytes"),
+                Err(error) => {
+                    assert!(length < 20 || error.problem.contains("cut short"), "{error}")
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn deep_images_are_scaled_by_the_depth_of_their_folder_or_of_their_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str, values: [u16; 2]| {
+        let path = folder.path().join(name);
+        ImageBuffer::<Luma<u16>, _>::from_raw(2, 1, values.to_vec()).unwrap().save(&path).unwrap();
+        path
+    };
+    let dark = save("a.png", [0, 819]);
+    save("b.tif", [1365, 4000]);
+    let data = Data::read(folder.path()).unwrap();
+    assert_eq!((data.column(0), data.column(1)), (vec![0.0, 85.0], vec![51.0, 249.0]));
+    assert!(data.schema().white == Some(4095) && data.notes()[0].contains("4095 becomes 255"));
+    assert_eq!(Data::read(&dark).unwrap().schema().white, Some(1023));
+
+    let later = |path: &Path| {
+        Input::new(path, Columns::like(data.schema()))
+            .parts()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .data
+    };
+    assert_eq!(later(&dark).column(1), [51.0]);
+    let bright = save("c.png", [1365, 51_400]);
+    assert_eq!(later(&bright).to_array().into_raw_vec_and_offset().0, [85.0, 255.0]);
+    assert!(
+        later(&bright).notes()[0].contains("51400, are rescaled to 8: 4095, and all above it,")
+    );
+    assert_eq!(Data::read(&bright).unwrap().column(1), [200.0]);
+}
+
+#[test]
+fn a_colour_model_takes_grey_images_but_a_grey_one_refuses_colour() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |pixels: Vec<u8>| {
+        let path = folder.path().join("a.png");
+        RgbImage::from_raw(pixels.len() as u32 / 3, 1, pixels).unwrap().save(&path).unwrap();
+        Data::read(path).unwrap()
+    };
+    let (grey, colour) = (read(vec![0, 0, 0, 9, 9, 9]), read(vec![1, 2, 3, 4, 5, 6]));
+    let matched = grey.matching(colour.schema()).unwrap();
+    assert_eq!(matched.to_array().row(0).to_vec(), [0.0, 0.0, 0.0, 9.0, 9.0, 9.0]);
+    assert_eq!(matched.schema(), colour.schema());
+    assert!(colour.matching(grey.schema()).unwrap_err().problem.contains("they are in colour"));
+    assert!(read(vec![0; 18]).matching(colour.schema()).unwrap_err().problem.contains("resize"));
+}
+
+/// A mono file with a chunk of odd length, in the extensible form if `bits` do not fill `size` bytes.
+fn raw_wav(code: u16, [size, bits]: [u16; 2], declared: Option<u32>, samples: &[u8]) -> Vec<u8> {
+    let mut words = vec![code, 1, 8000, 0, 8000 * size, 0, size, 8 * size];
+    if bits != 8 * size {
+        words[0] = 0xfffe;
+        words.extend([22, bits, 4, 0, code, 0, 0, 0x10, 0x80, 0xaa00, 0x3800, 0x719b]);
+    }
+    let format = Vec::from_iter(words.into_iter().flat_map(u16::to_le_bytes));
+    let chunk = |tag: &[u8], length: Option<u32>, body: &[u8]| {
+        let length = length.unwrap_or(body.len() as u32).to_le_bytes();
+        [tag, &length, body, &[0][..body.len() % 2]].concat()
+    };
+    let chunks = [chunk(b"fmt ", None, &format), chunk(b"note", None, b"odd")].concat();
+    chunk(b"RIFF", declared, &[&b"WAVE"[..], &chunks, &chunk(b"data", declared, samples)].concat())
+}
+
+#[test]
+fn odd_wav_files_read_as_plain_ones_and_cut_ones_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, amplitudes) = (folder.path().join("a.wav"), [-1.0, -0.25, 0.0625, 0.5]);
+    let top = |size: usize| {
+        let bytes = |x: f64| ((x * 2_f64.powi(31)) as i32).to_le_bytes()[4 - size..].to_vec();
+        amplitudes.map(bytes).concat()
+    };
+    for file in [
+        raw_wav(1, [2, 16], None, &top(2)),
+        raw_wav(1, [2, 16], Some(u32::MAX), &top(2)),
+        raw_wav(1, [2, 16], Some(0x7fff_f000), &top(2)),
+        raw_wav(1, [2, 12], None, &top(2)),
+        raw_wav(1, [3, 20], None, &top(3)),
+        raw_wav(1, [4, 24], None, &top(4)),
+        raw_wav(3, [8, 64], None, &amplitudes.map(f64::to_le_bytes).concat()),
+    ] {
+        fs::write(&path, file).unwrap();
+        let data = Data::read(&path).unwrap();
+        assert_eq!((data.column(0), data.notes()), (vec![0.0, 32.0, 193.0, 239.0], &[][..]));
+    }
+    for (file, expected) in [
+        (raw_wav(1, [2, 16], Some(10), &top(2)), "cut short: its header gives 10 bytes"),
+        (raw_wav(1, [2, 16], None, &[]), "no sound"),
+        (raw_wav(2, [1, 4], None, &top(2)), "not a PCM"),
+        (raw_wav(3, [4, 32], None, &f32::NAN.to_le_bytes()), "not numbers"),
+    ] {
+        fs::write(&path, file).unwrap();
+        assert!(complaint(&path).contains(expected), "{}", complaint(&path));
+    }
+}
+
+#[test]
+fn floats_beyond_one_are_rescaled_by_their_peak() {
+    let folder = tempfile::tempdir().unwrap();
+    write_wav(&folder.path().join("a.wav"), [8000, 2, 32], &[-800.0, -200.0, 50.0, 400.0]);
+    write_wav(&folder.path().join("b.wav"), [8000, 1, 32], &[0.5]);
+    let data = Data::read(folder.path()).unwrap();
+    assert_eq!(data.column(0), [0.0, 32.0, 193.0, 239.0, 239.0]);
+    assert!(data.notes()[0].starts_with("1 file is rescaled") && data.notes()[0].contains(" 800:"));
 }

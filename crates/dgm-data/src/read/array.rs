@@ -1,95 +1,19 @@
-//! Binary arrays: NumPy's `.npy` and `.npz`, and the IDX format of MNIST.
+//! Binary arrays: NumPy's `.npy`, and the IDX format of MNIST.
 
-use std::io::{Cursor, Read, Write};
+use std::io::Read;
 
 use dgm_core::memory;
 use dgm_core::ndarray::{Array2, ArrayD, ShapeBuilder};
-use ndarray_npy::ReadableElement;
-use ndarray_npy::npy::header::Header;
-use zip::ZipArchive;
 
-use super::source::check_expansion;
-use super::{MAX_CELLS, MAX_ROW_CELLS, Problem};
+use super::npy::Header;
+use super::{MAX_CELLS, MAX_ROW_CELLS, Problem, shown};
 use crate::{Column, Data, Decimals, ImageShape, Schema, Values};
 
 /// Elements are converted this many at a time, so that the file's bytes are never all in memory.
 const STRETCH: usize = 1 << 16;
 
 pub fn npy(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
-    let header = Header::from_reader(&mut reader)
-        .map_err(|error| format!("its .npy header is damaged: {error}"))?;
-    let descriptor = header.type_descriptor.as_string().map_or("records", String::as_str);
-    let unsupported = || {
-        format!("its elements are of type `{descriptor}`; save it as integers, float32 or float64")
-    };
-    let kind = descriptor.trim_start_matches(['<', '>', '|']);
-    let axes = Axes::of(&header.shape)?;
-    macro_rules! read {
-        ($element:ty, $convert:expr) => {
-            elements::<$element, _>(reader, &header, &axes, $convert)?
-        };
-    }
-    let reals = match kind {
-        "u1" => return Ok(axes.of_bytes(source, read!(u8, |byte| byte))),
-        "b1" => return Ok(axes.of_bytes(source, read!(bool, u8::from))),
-        "i1" => read!(i8, f64::from),
-        "u2" => read!(u16, f64::from),
-        "i2" => read!(i16, f64::from),
-        "u4" => read!(u32, f64::from),
-        "i4" => read!(i32, f64::from),
-        "u8" => read!(u64, |value| value as f64),
-        "i8" => read!(i64, |value| value as f64),
-        "f4" => read!(f32, f64::from),
-        "f8" => read!(f64, |value| value),
-        _ => return Err(unsupported().into()),
-    };
-    Ok(axes.of_reals(source, reals))
-}
-
-/// The archive's only array or else the one called `X`, with `y` as its labels if it has that.
-pub fn npz(source: &str, reader: impl Read) -> Result<Data, Problem> {
-    let mut archive = ZipArchive::new(Cursor::new(memory::read_to_end(reader)?))
-        .map_err(|cause| format!("it is a damaged zip archive ({cause})"))?;
-    let names =
-        (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.to_string()));
-    let names = names.collect::<Result<Vec<_>, Problem>>()?;
-    let arrays = Vec::from_iter(names.iter().filter_map(|name| name.strip_suffix(".npy")));
-    let named = |wanted: &str| arrays.iter().find(|name| name.eq_ignore_ascii_case(wanted));
-    let mut read = |name: &str| {
-        let member = archive.by_name(&format!("{name}.npy"))?;
-        let unpacked = member.size();
-        check_expansion(member.compressed_size(), unpacked)?;
-        npy(source, member.take(unpacked.saturating_add(1)))
-    };
-    match (&arrays[..], named("x"), named("y")) {
-        ([], ..) => Err("it is a zip archive, such as .xlsx; save the rows as CSV".into()),
-        (_, Some(rows), Some(labels)) => Ok(read(rows)?.with_labels(read(labels)?.labels_in(0))?),
-        ([rows], ..) | (_, Some(rows), _) => read(rows),
-        _ => {
-            Err(format!("it has the arrays {}; name the one with the rows `X`", arrays.join(", "))
-                .into())
-        }
-    }
-}
-
-fn elements<A: ReadableElement, B: Copy>(
-    reader: impl Read,
-    header: &Header,
-    axes: &Axes,
-    convert: fn(A) -> B,
-) -> Result<Array2<B>, Problem> {
-    let size = size_of::<A>();
-    let mut cells = read_cells(reader, &header.shape, size, |bytes, cells| {
-        let stretch = A::read_to_end_exact_vec(bytes, &header.type_descriptor, bytes.len() / size)?;
-        cells.extend(stretch.into_iter().map(convert));
-        Ok(())
-    })?;
-    if header.layout.is_fortran() {
-        let by_columns = ArrayD::from_shape_vec(header.shape.clone().f(), cells)?;
-        cells = memory::vec_with_capacity(by_columns.len())?;
-        cells.extend(by_columns.iter().copied());
-    }
-    Ok(Array2::from_shape_vec(axes.matrix, cells)?)
+    read(source, &Header::read(&mut reader)?, reader)
 }
 
 /// Two zero bytes, the element type, the number of axes, and each length; all big-endian.
@@ -99,43 +23,74 @@ pub fn idx(source: &str, mut reader: impl Read) -> Result<Data, Problem> {
         reader.read_exact(&mut bytes).map(|()| bytes).map_err(|_| "its IDX header is cut short")
     };
     let [_, _, kind, axes] = word()?;
-    let (size, decode): (usize, fn(&[u8]) -> f64) = match kind {
-        0x08 => (1, |bytes| bytes[0].into()),
-        0x09 => (1, |bytes| bytes[0].cast_signed().into()),
-        0x0b => (2, |bytes| i16::from_be_bytes(bytes.as_chunks().0[0]).into()),
-        0x0c => (4, |bytes| i32::from_be_bytes(bytes.as_chunks().0[0]).into()),
-        0x0d => (4, |bytes| f32::from_be_bytes(bytes.as_chunks().0[0]).into()),
-        0x0e => (8, |bytes| f64::from_be_bytes(bytes.as_chunks().0[0])),
+    let descr = match kind {
+        0x08 => "|u1",
+        0x09 => "|i1",
+        0x0b => ">i2",
+        0x0c => ">i4",
+        0x0d => ">f4",
+        0x0e => ">f8",
         _ => return Err("it is not CSV, .npy or IDX".into()),
     };
     let shape = (0..axes)
         .map(|_| Ok(u32::from_be_bytes(word()?) as usize))
-        .collect::<Result<Vec<_>, Problem>>()?;
-    let axes = Axes::of(&shape)?;
-    if kind == 0x08 {
-        let bytes = read_cells(reader, &shape, 1, |bytes, cells| Ok(cells.write_all(bytes)?))?;
-        return Ok(axes.of_bytes(source, Array2::from_shape_vec(axes.matrix, bytes)?));
-    }
-    let reals = read_cells(reader, &shape, size, |bytes, cells| {
-        cells.extend(bytes.chunks_exact(size).map(decode));
-        Ok(())
-    })?;
-    Ok(axes.of_reals(source, Array2::from_shape_vec(axes.matrix, reals)?))
+        .collect::<Result<_, Problem>>()?;
+    read(source, &Header { descr: descr.into(), fortran_order: false, shape }, reader)
 }
 
-/// The rest of the file, which must be elements of `size` bytes that fill `shape`.
-fn read_cells<B>(
+/// The rest of the file, which must be the elements that `header` describes.
+fn read(source: &str, header: &Header, reader: impl Read) -> Result<Data, Problem> {
+    let axes = Axes::of(&header.shape)?;
+    macro_rules! reals {
+        ($element:ty) => {{
+            let decode = |bytes| <$element>::from_le_bytes(bytes) as f64;
+            Data::of_array(source, axes.matrix(header, elements(reader, header, decode)?)?)
+        }};
+    }
+    let of_bytes = |bytes| -> Result<Data, Problem> {
+        let schema = Schema::plain(axes.matrix.1, Decimals::Exactly(0));
+        Ok(Data::unchecked(source, schema, Values::Bytes(axes.matrix(header, bytes)?)))
+    };
+    let mut data = match header.descr.trim_start_matches(['<', '>', '|']) {
+        "u1" => of_bytes(elements(reader, header, |[byte]| byte)?)?,
+        "b1" => of_bytes(elements(reader, header, |[byte]| byte.min(1))?)?,
+        "i1" => reals!(i8),
+        "u2" => reals!(u16),
+        "i2" => reals!(i16),
+        "u4" => reals!(u32),
+        "i4" => reals!(i32),
+        "u8" => reals!(u64),
+        "i8" => reals!(i64),
+        "f4" => reals!(f32),
+        "f8" => reals!(f64),
+        _ => {
+            let descr = shown(&header.descr);
+            return Err(format!(
+                "its elements are of type `{descr}`; save it as integers, float32 or float64"
+            )
+            .into());
+        }
+    };
+    data.schema.image = axes.image;
+    if let Some(image) = axes.image.filter(|_| axes.channels_first) {
+        let shape = &header.shape;
+        data.notes.push(format!("its shape {shape:?} has channels first: the images are {image}"));
+    }
+    Ok(data)
+}
+
+/// Elements of `SIZE` bytes, in the file's order. `decode` takes little-endian bytes.
+fn elements<const SIZE: usize, B>(
     mut reader: impl Read,
-    shape: &[usize],
-    size: usize,
-    decode: impl Fn(&[u8], &mut Vec<B>) -> Result<(), Problem>,
+    Header { descr, shape, .. }: &Header,
+    decode: impl Fn([u8; SIZE]) -> B,
 ) -> Result<Vec<B>, Problem> {
     let (count, mut cells, mut bytes) = (shape.iter().product::<usize>(), Vec::new(), Vec::new());
     while cells.len() < count {
-        let wanted = size * STRETCH.min(count - cells.len());
+        let wanted = SIZE * STRETCH.min(count - cells.len());
         bytes.clear();
         if reader.by_ref().take(wanted as u64).read_to_end(&mut bytes)? < wanted {
-            let (needed, found) = (count * size, cells.len() * size + bytes.len());
+            let (needed, found) = (count * SIZE, cells.len() * SIZE + bytes.len());
             return Err(format!(
                 "it is cut short: shape {shape:?} needs {needed} bytes, and it has {found}"
             )
@@ -145,7 +100,11 @@ fn read_cells<B>(
         if cells.is_empty() {
             cells = memory::vec_with_capacity(count)?;
         }
-        decode(&bytes, &mut cells)?;
+        let (stretch, _) = bytes.as_chunks_mut::<SIZE>();
+        if descr.starts_with('>') {
+            stretch.iter_mut().for_each(|element| element.reverse());
+        }
+        cells.extend(stretch.iter().map(|&element| decode(element)));
     }
     match reader.read(&mut [0])? {
         0 => Ok(cells),
@@ -157,6 +116,7 @@ fn read_cells<B>(
 struct Axes {
     matrix: (usize, usize),
     image: Option<ImageShape>,
+    channels_first: bool,
 }
 
 impl Axes {
@@ -169,16 +129,18 @@ impl Axes {
                 format!("its shape {shape:?} is past the limit of {MAX_CELLS} cells").into()
             );
         }
-        let image = match *shape {
-            [_] | [_, _] => None,
-            [_, height, width] | [_, 1, height, width] => Some(ImageShape { height, width, channels: 1 }),
-            [_, height, width, channels @ ..=4] => Some(ImageShape { height, width, channels }),
-            _ => return Err(format!("its shape is {shape:?}; it must be rows × columns, or images × height × width × channels").into()),
+        let image = |height, width, channels| Some(ImageShape { height, width, channels });
+        let (image, channels_first) = match *shape {
+            [_] | [_, _] => (None, false),
+            [_, height, width] | [_, 1, height, width] => (image(height, width, 1), false),
+            [_, height, width, channels @ ..=4] => (image(height, width, channels), false),
+            [_, channels @ ..=4, height, width] => (image(height, width, channels), true),
+            _ => return Err(format!("its shape is {shape:?}; it must be rows × columns, or images × height × width × channels, with at most 4 channels").into()),
         };
         match shape[1..].iter().product() {
             width @ ..=MAX_ROW_CELLS => {
                 memory::claim(width * size_of::<Column>())?;
-                Ok(Self { matrix: (shape[0], width), image })
+                Ok(Self { matrix: (shape[0], width), image, channels_first })
             }
             _ => Err(format!(
                 "its shape {shape:?} is past the limit of {MAX_ROW_CELLS} values in a row"
@@ -187,15 +149,17 @@ impl Axes {
         }
     }
 
-    fn of_bytes(&self, source: &str, bytes: Array2<u8>) -> Data {
-        let schema =
-            Schema { image: self.image, ..Schema::plain(bytes.ncols(), Decimals::Exactly(0)) };
-        Data::unchecked(source, schema, Values::Bytes(bytes))
-    }
-
-    fn of_reals(&self, source: &str, reals: Array2<f64>) -> Data {
-        let mut data = Data::of_array(source, reals);
-        data.schema.image = self.image;
-        data
+    /// The file's `cells` row by row, with channels last.
+    fn matrix<B: Copy>(&self, header: &Header, mut cells: Vec<B>) -> Result<Array2<B>, Problem> {
+        if header.fortran_order || self.channels_first {
+            let shape = header.shape.clone().set_f(header.fortran_order);
+            let mut array = ArrayD::from_shape_vec(shape, cells)?;
+            if self.channels_first {
+                array = array.permuted_axes(vec![0, 2, 3, 1]);
+            }
+            cells = memory::vec_with_capacity(array.len())?;
+            array.iter().for_each(|&cell| cells.push(cell));
+        }
+        Ok(Array2::from_shape_vec(self.matrix, cells)?)
     }
 }

@@ -3,17 +3,13 @@
 use dgm_core::memory;
 
 use super::source::Source;
-use super::{Content, Problem, open};
+use super::{Columns, Content, Problem, open};
+use crate::Data;
 
-/// One label for each line or element. An empty line is an unlabelled row.
+/// One label for each line, element or one-hot row. An empty line is an unlabelled row.
 pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
     let mut labels: Vec<String> = match open(source)? {
-        Content::Array(array) => {
-            if array.width() != 1 {
-                return Err(format!("it has {} columns, but labels have one", array.width()).into());
-            }
-            array.labels_in(0)
-        }
+        Content::Array(array) => of_array(&array.read(Columns::default())?)?,
         Content::Text(whole) => {
             let text = String::from_utf8(memory::read_to_end(whole)?)
                 .map_err(|_| "it is not UTF-8 text; save it as that")?;
@@ -31,5 +27,53 @@ pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
     {
         labels.remove(0);
     }
-    Ok(labels)
+    Ok(one_hot_lines(&labels).unwrap_or(labels))
+}
+
+/// The labels in `array`, if it has a class for each of so many `rows`.
+pub fn classes(array: &Data, rows: usize) -> Result<Vec<String>, Problem> {
+    if array.rows() != rows {
+        return Err(format!("it has {} rows, not {rows}", array.rows()).into());
+    }
+    if array.cells(0).any(|value| !value.is_nan() && value.fract() != 0.0) {
+        return Err("it has real values, not classes".into());
+    }
+    of_array(array)
+}
+
+fn of_array(array: &Data) -> Result<Vec<String>, Problem> {
+    let width = array.width();
+    if width == 1 {
+        return Ok(array.labels_in(0));
+    }
+    let mut row = vec![0.0; width];
+    let class = |index| {
+        array.copy_row(index, &mut row);
+        one_hot(&row).ok_or_else(|| {
+            let row = array.describe_row(index);
+            format!(
+                "it has {width} columns, but labels have one or are one-hot, which {row} is not"
+            )
+        })
+    };
+    Ok((0..array.rows()).map(class).collect::<Result<_, _>>()?)
+}
+
+/// The classes, if every line is one-hot or empty.
+fn one_hot_lines(lines: &[String]) -> Option<Vec<String>> {
+    let class = |line: &String| {
+        let cells = line.split([',', ';', '\t', ' ']).filter(|cell| !cell.is_empty());
+        let row = cells.map(|cell| cell.parse().ok()).collect::<Option<Vec<f64>>>()?;
+        one_hot(&row).filter(|_| row.len() != 1)
+    };
+    lines.iter().map(class).collect()
+}
+
+/// The place of the only 1 among zeros, from 0. A row of gaps is unlabelled.
+fn one_hot(row: &[f64]) -> Option<String> {
+    let mut hot = row.iter().enumerate().filter(|&(_, &value)| value != 0.0);
+    match (hot.next(), hot.next()) {
+        (Some((class, 1.0)), None) => Some(class.to_string()),
+        _ => row.iter().all(|value| value.is_nan()).then(String::new),
+    }
 }

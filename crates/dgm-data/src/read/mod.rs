@@ -1,10 +1,14 @@
 //! Reading files. The format of a table or an array is told from its content, never from its name.
 
+mod archive;
 mod array;
 pub(crate) mod csv;
 mod folder;
 mod header;
+mod images;
 mod labels;
+mod marks;
+pub(crate) mod npy;
 mod source;
 mod stream;
 mod survey;
@@ -12,9 +16,10 @@ mod table;
 mod tally;
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::csv::{Line, Lines};
+use archive::Archive;
 use source::{Source, Stream, decode_text};
 pub use stream::{Input, Parts};
 use survey::Survey;
@@ -61,7 +66,7 @@ pub struct Columns<'a> {
     pub types: &'a [(String, ColumnType)],
     /// What marks a gap, in place of `?`, `NA` and the like. An empty cell always does.
     pub missing: &'a [String],
-    /// Which array of an `.npz` holds the rows.
+    /// Which array of an `.npz` holds the rows, in place of `X` or `x_train`. Other files ignore it.
     pub array: Option<&'a str>,
 }
 
@@ -86,16 +91,8 @@ impl<'a> Columns<'a> {
     }
 
     /// Applies to an array what a text table is told as it is read.
-    fn apply_to(self, mut data: Data) -> Result<Data> {
-        if !self.missing.is_empty() {
-            let marks = Vec::from_iter(
-                self.missing.iter().filter_map(|mark| mark.trim().parse::<f64>().ok()),
-            );
-            let values = data
-                .to_array()
-                .mapv_into(|value| if marks.contains(&value) { f64::NAN } else { value });
-            data.values = crate::Values::Reals(values);
-        }
+    fn apply_to(self, binary: Binary) -> Result<Data> {
+        let data = marks::make_gaps(binary.read(self)?, self)?;
         if !self.types.is_empty() {
             return Err(data.error("--column is for text tables; save the rows as CSV"));
         }
@@ -104,8 +101,8 @@ impl<'a> Columns<'a> {
 }
 
 impl Data {
-    /// Reads a CSV, TSV, `.npy`, `.npz` or IDX file, gzipped or not; a PNG, JPEG or WAV file, or a
-    /// folder of them; `-` for standard input; or a built-in set such as `@digits`.
+    /// Reads a CSV, TSV, `.npy`, `.npz` or IDX file, gzipped or not; a PNG, JPEG, BMP, GIF, TIFF,
+    /// WebP or WAV file, or a folder of them; `-` for standard input; or a built-in set such as `@digits`.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Self::read_with(path, Columns::default())
     }
@@ -129,6 +126,7 @@ impl Data {
     }
 
     /// The same rows with the labels in a file: `.npy`, IDX, or text with one label a line.
+    /// One-hot rows are classes numbered from 0.
     pub fn with_labels_from(self, path: impl AsRef<Path>) -> Result<Self> {
         let source = Source::at(path.as_ref());
         let labels = labels::read(&source, self.rows()).map_err(|problem| source.blame(problem))?;
@@ -137,19 +135,36 @@ impl Data {
 }
 
 /// A built-in set, or images or sound, if that is what `path` names.
-fn read_special(path: &Path) -> Result<Option<Data>> {
+fn read_special(path: &Path) -> Result<Option<Binary>> {
     let name = path.to_string_lossy();
     if name.starts_with('@') && !path.exists() {
-        builtin::named(&name).map(Some)
+        Ok(Some(Binary::Rows(builtin::named(&name)?)))
     } else if path.is_dir() || (path.is_file() && folder::Medium::of(path).is_some()) {
-        folder::read(path).map(Some)
+        Ok(Some(Binary::Media(path.into())))
     } else {
         Ok(None)
     }
 }
 
+/// Anything but text. What some of it holds depends on the [`Columns`] that are asked for.
+enum Binary {
+    Rows(Data),
+    Archive(Archive),
+    Media(PathBuf),
+}
+
+impl Binary {
+    fn read(self, columns: Columns) -> Result<Data> {
+        match self {
+            Self::Rows(data) => Ok(data),
+            Self::Archive(archive) => archive.read(columns.array),
+            Self::Media(path) => folder::read(&path, columns.like),
+        }
+    }
+}
+
 enum Content {
-    Array(Box<Data>),
+    Array(Box<Binary>),
     Text(Stream),
 }
 
@@ -157,9 +172,9 @@ fn open(source: &Source) -> Result<Content, Problem> {
     let (magic, whole) = source.open()?;
     let array = match magic[..] {
         [] => return Err("it is empty".into()),
-        [b'P', b'K', 3, 4] => array::npz(&source.name, whole)?,
-        [0x93, b'N', b'U', b'M'] => array::npy(&source.name, whole)?,
-        [0, 0, ..] => array::idx(&source.name, whole)?,
+        [b'P', b'K', 3, 4] => Binary::Archive(Archive::open(&source.name, whole)?),
+        [0x93, b'N', b'U', b'M'] => Binary::Rows(array::npy(&source.name, whole)?),
+        [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole)?),
         _ => return Ok(Content::Text(decode_text(whole))),
     };
     Ok(Content::Array(Box::new(array)))
@@ -206,6 +221,11 @@ fn check_length(text: impl Read, most_rows: usize) -> Result<(), Problem> {
         text.consume(read);
     }
     Ok(())
+}
+
+/// Such as "1 file" or "2 files".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The start of a cell, fit to put in a message.
