@@ -12,12 +12,26 @@ use crate::memory;
 /// The length of the header, and its first character.
 const OPENING: usize = 9;
 
-/// Whether the file at `path` begins as a model file does, be the rest damaged or not.
+/// The longest header that safetensors allows.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+/// Whether `path` is a regular file whose header has a model's metadata, be the rest damaged or not.
 pub fn is_model_file(path: &Path) -> bool {
-    let (opening, mut start) = (format!(r#"{{"__metadata__":{{"{METADATA_KEY}":"#), Vec::new());
-    let read = File::open(path)
-        .and_then(|file| file.take(8 + opening.len() as u64).read_to_end(&mut start));
-    read.is_ok() && start.get(8..) == Some(opening.as_bytes())
+    let key = format!(r#""{METADATA_KEY}":"#);
+    let has_key = |header: Vec<u8>| header.windows(key.len()).any(|text| text == key.as_bytes());
+    // Opening a pipe would wait for a writer.
+    path.is_file() && read_header(path).is_ok_and(has_key)
+}
+
+/// Empty unless the file is safetensors.
+fn read_header(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut opening) = (File::open(path)?, [0; OPENING]);
+    file.read_exact(&mut opening)?;
+    let [length @ .., first] = opening;
+    match u64::from_le_bytes(length) {
+        length @ 1..=LONGEST_HEADER if first == b'{' => memory::read_to_end(file.take(length - 1)),
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// The bytes of a file, or only its first few if those show that it is not safetensors.
@@ -32,7 +46,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// The same, with zeros for its training state. Those are never touched, and so cost nothing.
 pub fn read_but_training(path: &Path) -> io::Result<Vec<u8>> {
-    if !path.is_file() || !is_model_file(path) {
+    if !is_model_file(path) {
         return read(path);
     }
     let (mut file, mut opening) = (File::open(path)?, [0; 8]);

@@ -1,40 +1,28 @@
 //! Model files: safetensors, with one JSON value in the metadata.
 
 mod disk;
+mod header;
 mod tensor;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
 use safetensors::{SafeTensorError, SafeTensors};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use disk::is_model_file;
+use header::Header;
 use tensor::{Stored, decode, encode};
 
+use crate::atomic::write_with_access_of;
 use crate::tape::pool::SMALLEST;
-use crate::train::{Record, TrainState};
+use crate::train::TrainState;
 use crate::{Config, Error, Init, Module, Real, Result, Weights, memory, write_atomically};
 
 /// The version of the format that this build writes.
-pub const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
 const METADATA_KEY: &str = "dgm";
 const TRAINING_PREFIX: &str = "training/";
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    format: u64,
-    model: String,
-    settings: Value,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pipeline: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    training: Option<Record>,
-    /// The CRC-32 of each tensor's bytes.
-    #[serde(default)]
-    checksums: BTreeMap<String, u32>,
-}
 
 /// The contents of a model file.
 #[derive(Clone, Debug)]
@@ -96,8 +84,8 @@ impl<T: Real> ModelFile<T> {
     /// Puts the weights into a model of the same layout. On an error, the model is unchanged.
     pub fn load_into(&self, model: &mut impl Module<T>) -> Result<()> {
         crate::module::same_layout(&model.weights(), &self.weights)?;
-        if let Some(name) = &self.damaged {
-            return Err(fault(format!("tensor `{name}` is damaged: its checksum does not match")));
+        if let Some(damage) = &self.damaged {
+            return Err(fault(damage));
         }
         if let Some((name, _)) = self.weights.iter().find(|(_, var)| !var.is_finite()) {
             return Err(fault(format!("tensor `{name}` is damaged: it holds NaN or infinity")));
@@ -127,7 +115,7 @@ impl<T: Real> ModelFile<T> {
         let unreadable = |error| explain(bytes, error);
         let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
         let text = metadata.metadata().as_ref().and_then(|map| map.get(METADATA_KEY));
-        let header = parse_header(
+        let (header, is_intact) = Header::parse(
             text.ok_or_else(|| fault("it is a safetensors file, but not a dgm model"))?,
         )?;
         if with_training && header.training.as_ref().is_some_and(|record| !record.is_sound()) {
@@ -135,13 +123,20 @@ impl<T: Real> ModelFile<T> {
         }
         let mut file = Self::of_weights(Weights::new());
         let mut arrays = Weights::new();
-        for (name, tensor) in SafeTensors::deserialize(bytes).map_err(unreadable)?.iter() {
+        let tensors = SafeTensors::deserialize(bytes).map_err(unreadable)?;
+        if !is_intact {
+            file.damaged = Some("its metadata is damaged: its checksum does not match".into());
+        } else if let Some(name) = header.missing_tensor(&tensors) {
+            file.damaged = Some(format!("it is damaged: `{name}` has a checksum, but no tensor"));
+        }
+        for (name, tensor) in tensors.iter() {
             if !with_training && name.starts_with(TRAINING_PREFIX) {
                 continue;
             }
             if header.checksums.get(name).is_some_and(|&sum| sum != crc32fast::hash(tensor.data()))
             {
-                file.damaged = Some(name.into());
+                file.damaged =
+                    Some(format!("tensor `{name}` is damaged: its checksum does not match"));
             }
             let var = decode(name, &tensor)?;
             match name.strip_prefix(TRAINING_PREFIX) {
@@ -184,8 +179,7 @@ impl<T: Real> ModelFile<T> {
                 .map(|(name, var)| (name.clone(), crc32fast::hash(&encode(var))))
                 .collect(),
         };
-        let header = serde_json::to_string(&header).expect("the header is plain data");
-        let metadata = HashMap::from([(METADATA_KEY.to_string(), header)]);
+        let metadata = HashMap::from([(METADATA_KEY.to_string(), header.to_text())]);
         let views = tensors.iter().map(|(name, var)| (name, Stored(var, var.shape())));
         safetensors::serialize(views, Some(metadata))
             .map_err(|e| fault(format!("it cannot be saved: {e}")))
@@ -196,19 +190,13 @@ impl<T: Real> ModelFile<T> {
         let bytes = self.to_bytes()?;
         write_atomically(path.as_ref(), |out| out.write_all(&bytes))
     }
-}
 
-fn parse_header(text: &str) -> Result<Header> {
-    // The densest JSON grows about so many times as it is parsed.
-    memory::claim(40 * text.len())?;
-    let damaged = |error| fault(format!("its metadata is damaged: {error}"));
-    let value: Value = serde_json::from_str(text).map_err(damaged)?;
-    if let Some(format) = value["format"].as_u64().filter(|&format| format > FORMAT) {
-        return Err(fault(format!(
-            "it has the later format {format}, and this dgm reads up to {FORMAT}; upgrade dgm"
-        )));
+    /// Like [`write`](Self::write), with the permissions of the file at `original`.
+    pub fn write_with_permissions_of(&self, original: &Path, path: &Path) -> Result<()> {
+        let (original, bytes) =
+            (original.metadata().map_err(Error::at(original))?, self.to_bytes()?);
+        write_with_access_of(Some(&original), path, |out| out.write_all(&bytes))
     }
-    serde_json::from_value(value).map_err(damaged)
 }
 
 fn explain(bytes: &[u8], error: SafeTensorError) -> Error {
