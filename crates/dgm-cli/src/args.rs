@@ -141,7 +141,7 @@ pub struct TableArgs {
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,
     #[command(flatten)]
-    pub labels: Labels,
+    pub reading: Reading,
 }
 
 #[derive(Args)]
@@ -169,7 +169,7 @@ pub struct ReportArgs {
     #[arg(long, value_name = "DATA")]
     pub train: Option<PathBuf>,
     #[command(flatten)]
-    pub labels: Labels,
+    pub reading: Reading,
 }
 
 #[derive(Args)]
@@ -197,7 +197,7 @@ pub struct FitArgs {
     /// Settings from a file; --set overrules it
     #[arg(long, value_name = "FILE.toml")]
     pub config: Option<PathBuf>,
-    /// Go on from the model file, with the same data
+    /// Go on from the model file, or from FILE.checkpoint beside it, with the same data
     #[arg(long)]
     pub resume: bool,
     /// Treat grey levels as probabilities, and draw fresh bits each epoch
@@ -218,14 +218,16 @@ pub struct FitArgs {
 }
 
 #[derive(Args, Clone)]
-#[group(id = "label-source", multiple = false)]
-pub struct Labels {
+pub struct Reading {
+    /// The array of an .npz file that holds the rows
+    #[arg(long, value_name = "NAME")]
+    pub array: Option<String>,
     /// A label for each row: .npy, IDX, or text with one a line; an empty one means unlabelled
-    #[arg(long = "labels", value_name = "FILE")]
+    #[arg(long = "labels", value_name = "FILE", group = "label-source")]
     pub label_file: Option<PathBuf>,
     /// The column that holds the labels
-    #[arg(long = "label", value_name = "COLUMN")]
-    pub column: Option<String>,
+    #[arg(long = "label", value_name = "COLUMN", group = "label-source")]
+    pub label_column: Option<String>,
 }
 
 #[derive(Args)]
@@ -238,7 +240,7 @@ pub struct RowArgs {
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub labels: Labels,
+    pub reading: Reading,
 }
 
 #[derive(Args)]
@@ -260,7 +262,7 @@ pub struct ScoreArgs {
     #[arg(long, value_name = "K")]
     pub samples: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub labels: Labels,
+    pub reading: Reading,
 }
 
 #[derive(Args)]
@@ -297,6 +299,9 @@ pub struct SampleArgs {
     /// Begin those chains at the first N of these rows, and not at noise
     #[arg(long, value_name = "DATA", requires = "steps")]
     pub from: Option<PathBuf>,
+    /// The array of an .npz file that holds those rows
+    #[arg(long, value_name = "NAME", requires = "from")]
+    pub array: Option<String>,
     /// Take the rows as images of this shape; a square needs no flag
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,

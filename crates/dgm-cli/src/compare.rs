@@ -7,7 +7,7 @@ use dgm::{Comparing, Standing};
 use serde_json::json;
 
 use crate::args::CompareArgs;
-use crate::console::{Console, table};
+use crate::console::{Console, Warnings, table};
 use crate::progress::Meter;
 
 const LEGEND: &str = "\
@@ -17,10 +17,11 @@ A bound is no lower than the true NLL, in expectation.";
 pub fn run(console: Console, args: &CompareArgs, seed: Option<u64>) -> Result<()> {
     let started = Instant::now();
     ensure!(
-        args.rows.labels.label_file.is_none(),
+        args.rows.reading.label_file.is_none(),
         "models are compared on the rows alone; leave out --labels"
     );
-    let (data, seed, mut meter) = (args.rows.read(None)?, console.seed(seed), Meter::new(console));
+    let data = args.rows.read(None, &mut Warnings::new(console))?;
+    let (seed, mut meter) = (console.seed(seed), Meter::new(console));
     let options = Comparing {
         models: args.models.iter().map(|name| name.trim()).collect(),
         time: args.time.map(|time| time.saturating_sub(started.elapsed())),

@@ -41,6 +41,37 @@ impl Console {
     }
 }
 
+/// The warnings of one command: each is shown as it comes, and kept for the JSON.
+pub struct Warnings {
+    console: Console,
+    all: Vec<String>,
+}
+
+impl Warnings {
+    pub fn new(console: Console) -> Self {
+        Self { console, all: Vec::new() }
+    }
+
+    pub fn add(&mut self, warning: impl Display) {
+        self.console.note(format_args!("warning: {warning}"));
+        self.all.push(warning.to_string());
+    }
+
+    /// Adds one that `--quiet` does not hide.
+    pub fn insist(&mut self, warning: impl Display) {
+        Console { quiet: false, ..self.console }.note(format_args!("warning: {warning}"));
+        self.all.push(warning.to_string());
+    }
+
+    pub fn extend(&mut self, warnings: impl IntoIterator<Item: Display>) {
+        warnings.into_iter().for_each(|warning| self.add(warning));
+    }
+
+    pub fn to_json(&self) -> Value {
+        self.all.clone().into()
+    }
+}
+
 /// Lines with their columns aligned.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();

@@ -1,18 +1,23 @@
 //! `dgm eval`.
 
 use anyhow::Result;
-use dgm::{CopyCheck, Fitted, SampleMetrics};
+use dgm::{CopyCheck, SampleMetrics};
 use serde_json::json;
 
 use crate::args::EvalArgs;
-use crate::console::{Console, table};
+use crate::console::{Console, Warnings, table};
+use crate::input;
 
 type Line = (&'static str, Option<String>);
 
 pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
-    let fitted = Fitted::load_for_use(&args.file)?;
-    let data = args.labels.read(&args.data, fitted.schema())?;
-    let train = train.as_ref().map(|path| fitted.read(path)).transpose()?;
+    let warnings = &mut Warnings::new(console);
+    let fitted = input::model(&args.file, warnings)?;
+    let data = args.reading.read(&args.data, fitted.schema(), warnings)?;
+    let read = |path| {
+        input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
+    };
+    let train = train.as_deref().map(read).transpose()?;
     let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;
     if *metrics && evaluation.samples.is_none() {
         evaluation.samples = Some(fitted.judge_samples(&data)?);

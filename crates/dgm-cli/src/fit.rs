@@ -2,21 +2,22 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use dgm::catalogue::LabelUse;
-use dgm::core::train::{History, Outcome};
+use dgm::core::train::History;
 use dgm::data::Notation;
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::FitArgs;
-use crate::console::{Console, plain, table};
+use crate::console::{Console, Warnings, plain, table};
+use crate::input;
 use crate::progress::Meter;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let started = Instant::now();
@@ -26,7 +27,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .into_iter()
         .chain(&args.valid)
         .chain(&args.config)
-        .chain(&args.rows.labels.label_file)
+        .chain(&args.rows.reading.label_file)
         .chain(&args.valid_labels)
         .map(|path| &**path)
         .collect();
@@ -34,19 +35,18 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let from_file = args.config.as_ref().map(Overrides::read).transpose()?.unwrap_or_default();
     let overrides =
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
-    ensure!(
-        !args.resume || args.output.exists(),
-        "{}: there is no such file to resume from; leave out --resume to begin",
-        args.output.display()
-    );
-    let resumed = args.resume.then(|| Fitted::load(&args.output)).transpose()?;
+    let resumed = args.resume.then(|| resume(console, &args.output)).transpose()?;
+    let mut warnings = Warnings::new(console);
     // The column that names sequences is read as labels are.
     let mut rows = args.rows.clone();
-    rows.labels.column = args.sequence.clone().or(rows.labels.column);
-    let data = rows.read(resumed.as_ref().map(Fitted::schema))?;
+    rows.reading.label_column = args.sequence.clone().or(rows.reading.label_column);
+    let data = rows.read(resumed.as_ref().map(Fitted::schema), &mut warnings)?;
     let read_valid = |path| {
-        let valid =
-            rows.shaped(Data::read_with(path, rows.labels.columns(Some(data.schema())))?)?;
+        let valid = rows.shaped(input::rows(
+            path,
+            rows.reading.columns(Some(data.schema())),
+            &mut warnings,
+        )?)?;
         anyhow::Ok(args.valid_labels.iter().try_fold(valid, Data::with_labels_from)?)
     };
     let valid = args.valid.as_deref().map(read_valid).transpose()?;
@@ -58,7 +58,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let fit =
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
     let entry = fit.entry()?;
-    if args.rows.labels.are_given() && entry.labels == LabelUse::None {
+    if args.rows.reading.has_labels() && entry.labels == LabelUse::None {
         let able = catalogue::all().iter().filter(|entry| entry.labels != LabelUse::None);
         let able = Vec::from_iter(able.map(|entry| entry.name)).join(", ");
         bail!(
@@ -71,17 +71,12 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         (0..data.width()).filter(|&place| data.schema().columns[place].notation == Notation::Id)
     {
         let column = data.schema().describe_column(place);
-        console.note(format_args!(
+        warnings.add(format_args!(
             "{column} is taken for an identifier, and is not modelled; --column can overrule that"
         ));
     }
 
-    // A second Ctrl-C does not wait; the file is whole at every moment anyway.
-    ctrlc::set_handler(|| {
-        if INTERRUPTED.swap(true, Ordering::Relaxed) {
-            std::process::exit(1);
-        }
-    })?;
+    let interrupted = watch_for_interruption()?;
     let fit = fit
         .seed(seed)
         .epochs(args.epochs)
@@ -89,7 +84,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let fit = fit.output(&args.output).observe(|progress| {
         validation_name = progress.validation_name;
         meter.show(entry.name, progress);
-        if INTERRUPTED.load(Ordering::Relaxed) {
+        if interrupted.load(Ordering::Relaxed) {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
@@ -97,33 +92,58 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     });
     let (fitted, history) = fit.run()?;
     drop(meter);
-    if history.outcome == Outcome::Interrupted {
-        bail!(
-            "interrupted after {} epochs; {} is saved, and --resume goes on from it",
-            history.epochs,
-            args.output.display()
-        );
+    if fitted.is_finished() {
+        return report(console, &fitted.info(), &history, validation_name, warnings);
     }
-    report(console, &fitted.info(), &history, validation_name)
+    if console.json {
+        report(console, &fitted.info(), &history, validation_name, warnings)?;
+    }
+    bail!(
+        "interrupted after {} epochs; {} is saved, and --resume goes on from it",
+        history.epochs,
+        dgm::resume_point(&args.output)?.display()
+    )
 }
 
-fn report(console: Console, info: &Info, history: &History, validation_name: &str) -> Result<()> {
+fn resume(console: Console, output: &Path) -> Result<Fitted> {
+    let path = dgm::resume_point(output)?;
+    if path != output {
+        console.note(format_args!("going on from {}", path.display()));
+    }
+    Ok(Fitted::load(path)?)
+}
+
+/// A flag that Ctrl-C sets. A second one does not wait, as the files are whole at every moment.
+/// A hang-up is left alone, so that `nohup` works.
+fn watch_for_interruption() -> Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+fn report(
+    console: Console,
+    info: &Info,
+    history: &History,
+    validation_name: &str,
+    mut warnings: Warnings,
+) -> Result<()> {
     let History { best, train_rows, valid_rows, recoveries, outcome, .. } = *history;
     if recoveries > 0 {
-        console.note(format_args!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
+        warnings.add(format_args!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
     }
-    if history.validations.first().is_some_and(|untrained| untrained.loss <= best) {
-        console.note("training did not improve on the starting weights; try longer, or another `learning_rate`");
+    if info.finished && history.validations.first().is_some_and(|untrained| untrained.loss <= best)
+    {
+        warnings.add("training did not improve on the starting weights; try longer, or another `learning_rate`");
     }
-    history
-        .diagnosis
-        .warnings
-        .iter()
-        .for_each(|warning| console.note(format_args!("warning: {warning}")));
+    warnings.extend(&info.warnings);
     let mut json = json!(info);
     let more = json!({"outcome": outcome, "train_rows": train_rows, "valid_rows": valid_rows, "validation_loss": best});
     json.as_object_mut().expect("an object").extend(more.as_object().cloned().expect("an object"));
-    json["warnings"] = json!(history.diagnosis.warnings);
+    json["warnings"] = warnings.to_json();
     let mut lines = summary(info);
     lines.push(["rows".into(), format!("{train_rows} to train, {valid_rows} to validate")]);
     lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
@@ -135,7 +155,9 @@ fn report(console: Console, info: &Info, history: &History, validation_name: &st
 }
 
 pub fn info(console: Console, file: &Path) -> Result<()> {
-    let info = Fitted::load(file)?.info();
+    let mut warnings = Warnings::new(console);
+    let info = input::model_by(|path| Fitted::load(path), file, &mut warnings)?.info();
+    warnings.extend(&info.warnings);
     let mut lines = summary(&info);
     let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
     lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
@@ -143,10 +165,14 @@ pub fn info(console: Console, file: &Path) -> Result<()> {
     lines.extend(
         (!info.conditions.is_empty()).then(|| ["conditions".into(), info.conditions.join(", ")]),
     );
-    lines.push(["resumable".into(), if info.resumable { "yes" } else { "no" }.into()]);
+    for (name, holds) in [("finished", info.finished), ("resumable", info.resumable)] {
+        lines.push([name.into(), if holds { "yes" } else { "no" }.into()]);
+    }
     let settings =
         table(info.settings.iter().map(|(name, value)| [format!("  {name}"), plain(value)]));
-    console.result(&json!(info), &format!("{}settings\n{settings}", table(lines)))
+    let mut json = json!(info);
+    json["warnings"] = warnings.to_json();
+    console.result(&json, &format!("{}settings\n{settings}", table(lines)))
 }
 
 fn summary(info: &Info) -> Vec<[String; 2]> {

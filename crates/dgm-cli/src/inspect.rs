@@ -4,13 +4,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::args::TableArgs;
-use crate::console::{Console, table};
+use crate::console::{Console, Warnings, table};
 
 /// Images have more columns than anyone wants listed.
 const LISTED_PIXELS: usize = 5;
 
 pub fn run(console: Console, args: &TableArgs) -> Result<()> {
-    let data = args.read(None)?;
+    let data = args.read(None, &mut Warnings::new(console))?;
     let (schema, columns, model) =
         (data.schema(), data.summary(), dgm::catalogue::default_for(&data, false).name);
     let mut facts = vec![
@@ -32,7 +32,6 @@ pub fn run(console: Console, args: &TableArgs) -> Result<()> {
         ]
     });
     let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
-    let json =
-        json!({"rows": data.rows(), "columns": columns, "shape": schema.image, "model": model});
+    let json = json!({"rows": data.rows(), "columns": columns, "shape": schema.image, "model": model, "notes": data.notes()});
     console.result(&json, &format!("{}\n{}", table(facts), table(lines)))
 }

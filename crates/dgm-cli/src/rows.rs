@@ -4,12 +4,13 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use dgm::data::Format;
+use dgm::data::{Columns, Format, Schema};
 use dgm::{Data, Destination, Fitted, Sampling, Scoring};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
-use crate::console::Console;
+use crate::console::{Console, Warnings};
+use crate::input;
 
 pub fn score(
     console: Console,
@@ -17,7 +18,7 @@ pub fn score(
     explain: bool,
     output: Option<&Path>,
 ) -> Result<()> {
-    let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
+    let inputs = [&args.file, &args.data].into_iter().chain(&args.reading.label_file);
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav),
@@ -25,16 +26,18 @@ pub fn score(
     );
     ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
     let (fitted, options) = (
-        Fitted::load_for_use(&args.file)?,
+        input::model(&args.file, &mut Warnings::new(console))?,
         Scoring { samples: args.samples.map(usize::from), explain },
     );
-    let input = args.labels.input(&args.data, fitted.schema());
+    let input = args.reading.input(&args.data, fitted.schema());
     let scored = fitted.score_file(
         input,
         options,
         output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
-    output.map_or(Ok(()), |path| report(console, scored.rows, path, json!(scored)))
+    let mut summary = json!(scored);
+    summary["finished"] = fitted.is_finished().into();
+    output.map_or(Ok(()), |path| report(console, scored.rows, path, summary))
 }
 
 pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<()> {
@@ -42,7 +45,8 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         args.output.as_deref(),
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
-    let fitted = Fitted::load_for_use(&args.file)?;
+    let warnings = &mut Warnings::new(console);
+    let fitted = input::model(&args.file, warnings)?;
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature);
     let options =
@@ -51,7 +55,9 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         _ if args.steps.is_empty() => fitted.sample_with(args.count, &options, seed)?,
         None => fitted.chains(args.count, &args.steps, seed)?,
         Some(path) => {
-            let starts = fitted.read(path)?;
+            let columns =
+                Columns { array: args.array.as_deref(), ..Columns::like(fitted.schema()) };
+            let starts = input::rows(path, columns, warnings)?;
             fitted.chains_from(
                 &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
                 &args.steps,
@@ -70,14 +76,14 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
 }
 
 pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
-    let fitted = load(args)?;
-    let codes = fitted.encode(&args.labels.read(&args.data, fitted.schema())?)?;
+    let fitted = load(console, args)?;
+    let codes = fitted.encode(&read(console, args, fitted.schema())?)?;
     emit(console, &codes, args.output.as_deref(), json!({}))
 }
 
 pub fn decode(console: Console, args: &RowArgs) -> Result<()> {
-    let fitted = load(args)?;
-    let rows = fitted.decode(&args.labels.read(&args.data, &fitted.code_schema()?)?)?;
+    let fitted = load(console, args)?;
+    let rows = fitted.decode(&read(console, args, &fitted.code_schema()?)?)?;
     emit(console, &rows, args.output.as_deref(), json!({}))
 }
 
@@ -87,8 +93,8 @@ pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
         matches!(format, Format::Csv | Format::Tsv),
         "labels are text; write them to .csv or .tsv"
     );
-    let fitted = load(args)?;
-    let labels = fitted.classify(&args.labels.read(&args.data, fitted.schema())?)?;
+    let fitted = load(console, args)?;
+    let labels = fitted.classify(&read(console, args, fitted.schema())?)?;
     emit(console, &labels, args.output.as_deref(), json!({}))
 }
 
@@ -97,8 +103,8 @@ pub fn impute(
     ImputeArgs { rows: args, draws }: &ImputeArgs,
     seed: Option<u64>,
 ) -> Result<()> {
-    let fitted = load(args)?;
-    let (input, output) = (args.labels.input(&args.data, fitted.schema()), args.output.as_deref());
+    let fitted = load(console, args)?;
+    let (input, output) = (args.reading.input(&args.data, fitted.schema()), args.output.as_deref());
     let draws = draws.map(|draws| (draws.get(), console.seed(seed)));
     let imputed = fitted.impute_file(
         input,
@@ -117,10 +123,14 @@ pub fn impute(
 }
 
 /// The model, once it is clear that the output can be written and is none of the inputs.
-fn load(args: &RowArgs) -> Result<Fitted> {
-    let inputs = [&args.file, &args.data].into_iter().chain(&args.labels.label_file);
+fn load(console: Console, args: &RowArgs) -> Result<Fitted> {
+    let inputs = [&args.file, &args.data].into_iter().chain(&args.reading.label_file);
     check(args.output.as_deref(), &Vec::from_iter(inputs.map(|path| &**path)))?;
-    Ok(Fitted::load_for_use(&args.file)?)
+    input::model(&args.file, &mut Warnings::new(console))
+}
+
+fn read(console: Console, args: &RowArgs, like: &Schema) -> Result<Data> {
+    args.reading.read(&args.data, like, &mut Warnings::new(console))
 }
 
 fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {

@@ -9,8 +9,8 @@ use dgm_core::{Rng, Trainer};
 use dgm_data::Data;
 
 use crate::catalogue::{self, Entry, Facts, LabelUse, Needs};
+use crate::checkpoint::ModelOutput;
 use crate::fitted::Manifest;
-use crate::output::ModelOutput;
 use crate::pipeline::{Pipeline, Purpose, Roles, Rows};
 use crate::{Error, Fitted, Overrides, Result};
 
@@ -114,7 +114,8 @@ impl<'a> Fit<'a> {
     }
 
     /// Saves the model here: at intervals, when interrupted, and at the end. A file that is not a
-    /// model is never overwritten, and a run that fails leaves an existing one as it was.
+    /// model is never overwritten. A finished model is replaced only by another: until then the run
+    /// is saved beside it, in `FILE.checkpoint`, where [`resume_point`](crate::resume_point) finds it.
     pub fn output(self, path: &'a Path) -> Self {
         Self { output: Some(path), ..self }
     }
@@ -142,15 +143,16 @@ impl<'a> Fit<'a> {
             Some(fitted) => self.check_resumable(fitted)?,
             None => self.untrained()?,
         };
-        let (path, mut has_saved) = (self.output, false);
-        let history = self.train(&mut fitted, started, &mut has_saved);
-        let history = history
-            .and_then(|history| path.map_or(Ok(()), |path| fitted.save(path)).map(|()| history));
-        if let Some(output) = output.filter(|_| history.is_err() && has_saved) {
-            // If this fails too, as on a full disk, the last checkpoint stays and the first fault is the news.
-            let _ = output.restore();
+        let history = self.train(&mut fitted, started, output.as_ref())?;
+        match output {
+            Some(output) if fitted.is_finished() => output.replace(&fitted.to_file())?,
+            Some(output) => output.save_unfinished(|beside| {
+                fitted.manifest.beside = beside;
+                fitted.to_file()
+            })?,
+            None => {}
         }
-        Ok((fitted, history?))
+        Ok((fitted, history))
     }
 
     /// The model that it will train.
@@ -199,6 +201,9 @@ impl<'a> Fit<'a> {
             seed,
             epochs: 0,
             seconds: 0.0,
+            finished: Some(false),
+            beside: None,
+            warnings: Vec::new(),
             labelled: self.labelled,
             fingerprints: Vec::new(),
             calibration: None,
@@ -225,7 +230,12 @@ impl<'a> Fit<'a> {
         Err(Error::Request(format!("cannot resume: {obstacle}")))
     }
 
-    fn train(self, fitted: &mut Fitted, started: Instant, has_saved: &mut bool) -> Result<History> {
+    fn train(
+        self,
+        fitted: &mut Fitted,
+        started: Instant,
+        output: Option<&ModelOutput>,
+    ) -> Result<History> {
         let Fitted { entry, model, config, manifest, training } = fitted;
         let state = training.as_mut().expect("a new or resumable model has a state");
         let pipeline = manifest.pipeline.clone();
@@ -244,6 +254,7 @@ impl<'a> Fit<'a> {
             ));
         }
         (manifest.fingerprints, manifest.calibration) = (fingerprints, None);
+        (manifest.finished, manifest.beside, manifest.warnings) = (Some(false), None, Vec::new());
         manifest.labelled = self.labelled.or(manifest.labelled);
 
         let saving = Duration::from_secs_f64(
@@ -264,19 +275,35 @@ impl<'a> Fit<'a> {
         if let Some(valid) = rows.valid().or(held_out.as_ref().map(|rows| rows as _)) {
             trainer = trainer.valid(valid);
         }
-        if let Some(path) = self.output {
+        if let Some(output) = output {
             // Often enough to lose little, and seldom enough to cost a fiftieth of the time.
             let (entry, config, manifest) = (*entry, &*config, &*manifest);
             trainer = trainer.checkpoint(50 * saving, move |state| {
-                *has_saved = true;
-                manifest.file(entry, config, state.best_weights().clone(), Some(state)).write(path)
+                let weights = state.best_weights().clone();
+                let file = |beside| {
+                    Manifest { beside, ..manifest.clone() }.file(
+                        entry,
+                        config,
+                        weights,
+                        Some(state),
+                    )
+                };
+                output.save_unfinished(file).map_err(|error| match error {
+                    Error::Model(error) => error,
+                    other => dgm_core::Error::Unsupported(other.to_string()),
+                })
             });
         }
         let history = trainer.resume(&mut **model, rows.train(), state)?;
         (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
-        if calibrates && history.outcome != Outcome::Interrupted {
+        if history.outcome == Outcome::Interrupted {
+            return Ok(history);
+        }
+        if calibrates {
             fitted.manifest.calibration = fitted.calibration(self.data, self.valid, deadline)?;
         }
+        fitted.manifest.warnings = history.diagnosis.warnings.clone();
+        fitted.manifest.finished = Some(true);
         Ok(history)
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::calibration::Calibration;
 use crate::catalogue::{self, AnyModel, Entry, Family};
+use crate::checkpoint::Stamp;
 use crate::pipeline::{Modelled, Pipeline};
 use crate::settings::to_json;
 use crate::{Error, Result, Setting};
@@ -24,6 +25,15 @@ pub(crate) struct Manifest {
     pub seed: u64,
     pub epochs: u64,
     pub seconds: f64,
+    /// Whether the run came to its end. Files of format 1 do not say.
+    #[serde(default)]
+    pub finished: Option<bool>,
+    /// In a checkpoint, the model that it is saved beside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beside: Option<Stamp>,
+    /// What the run found wrong with the model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// How many labels training kept, if not all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub labelled: Option<usize>,
@@ -92,6 +102,10 @@ pub struct Info {
     pub conditions: Vec<String>,
     /// Whether the file holds what it takes to go on training.
     pub resumable: bool,
+    /// Whether its run came to its end, and was not interrupted.
+    pub finished: bool,
+    /// As from [`Fitted::warnings`].
+    pub warnings: Vec<String>,
     /// The settings of the model and, if it is resumable, of the trainer.
     pub settings: serde_json::Map<String, Value>,
 }
@@ -163,6 +177,17 @@ impl Fitted {
         Self { training: None, ..self }
     }
 
+    /// Whether its run came to its end. An unfinished model may be barely trained, and has no p-values.
+    pub fn is_finished(&self) -> bool {
+        let Manifest { finished, calibration, .. } = &self.manifest;
+        finished.unwrap_or_else(|| calibration.is_some() || !self.model.has_likelihood())
+    }
+
+    /// What its user should know about the model, in sentences.
+    pub fn warnings(&self) -> Vec<String> {
+        self.manifest.warnings.clone()
+    }
+
     /// The columns that it was fitted on.
     pub fn schema(&self) -> &Schema {
         self.manifest.pipeline.whole_schema()
@@ -217,6 +242,8 @@ impl Fitted {
                 .flat_map(|givens| givens.names())
                 .collect(),
             resumable: self.training.is_some(),
+            finished: self.is_finished(),
+            warnings: self.warnings(),
             settings: settings.map(|setting| (setting.name.into(), setting.value)).collect(),
         }
     }

@@ -13,6 +13,7 @@ mod anomalies;
 mod calibration;
 pub mod catalogue;
 mod chains;
+mod checkpoint;
 mod classify;
 mod codes;
 mod compare;
@@ -34,6 +35,7 @@ mod stream;
 pub mod wired;
 
 pub use anomalies::{Anomalies, Scoring};
+pub use checkpoint::resume_point;
 pub use compare::{Comparing, Standing, compare};
 pub use dgm_core::{self as core, prelude};
 pub use dgm_data::Data;

@@ -358,3 +358,18 @@ fn one_model_of_a_table_fills_it_scores_it_and_is_reported_on() {
         "{ranked}"
     );
 }
+
+#[test]
+fn the_json_of_a_fit_holds_every_warning_that_is_shown() {
+    let folder = Folder::new();
+    let lines = (0..200).map(|i| format!("k{i}x,{},{}\n", i % 7, i % 3));
+    folder.write("keyed.csv", format!("key,a,b\n{}", String::from_iter(lines)));
+    let fit = "fit keyed.csv --column key=id -m made --epochs 1 --set learning_rate=1e-30 --seed 1 -o m --json";
+    let output = folder.command(fit).output().unwrap();
+    let json: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let shown = String::from_utf8(output.stderr).unwrap();
+    let shown = Vec::from_iter(shown.lines().filter_map(|line| line.strip_prefix("warning: ")));
+    assert!(shown.iter().any(|line| line.contains("identifier")), "{shown:?}");
+    assert_eq!(json["warnings"], serde_json::json!(shown));
+    assert_eq!(json["finished"], true);
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -15,6 +15,22 @@ impl Folder {
         self.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
+    fn wait_for(&self, name: &str, child: &mut Child) {
+        while !self.path(name).exists() {
+            assert!(child.try_wait().unwrap().is_none(), "it ended without writing {name}");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Sends `signal` to an endless run once it has written `name`, and gives what the run printed.
+    fn stop(&self, flags: &str, name: &str, signal: &str) -> std::process::Output {
+        let mut command = self.command(&format!("{ENDLESS} {flags}"));
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        self.wait_for(name, &mut child);
+        send(signal, &child);
+        child.wait_with_output().unwrap()
+    }
+
     fn names(&self) -> Vec<String> {
         let entries = self.0.path().read_dir().unwrap();
         let mut names =
@@ -22,6 +38,12 @@ impl Folder {
         names.sort();
         names
     }
+}
+
+const ENDLESS: &str = "fit bits.csv -m made --set hidden=8 --threads 1 --epochs 99999999999";
+
+fn send(signal: &str, child: &Child) {
+    Command::new("kill").args(["-s", signal, &child.id().to_string()]).status().unwrap();
 }
 
 /// The command of a run that takes about `seconds`, up to its output, and its epochs.
@@ -43,7 +65,7 @@ fn a_run_that_is_interrupted_or_killed_at_any_moment_resumes_to_the_same_weights
     while !folder.path("m").exists() {
         std::thread::sleep(Duration::from_millis(5));
     }
-    Command::new("kill").args(["-s", "INT", &child.id().to_string()]).status().unwrap();
+    send("INT", &child);
     let output = child.wait_with_output().unwrap();
     // On a machine that sped up since the probe, the run may be over before the signal.
     assert!(
@@ -60,6 +82,64 @@ fn a_run_that_is_interrupted_or_killed_at_any_moment_resumes_to_the_same_weights
     }
     assert_eq!(folder.json(&resume)["epochs"], epochs);
     assert!(folder.weights("m") == folder.weights("whole"));
+}
+
+#[test]
+fn a_finished_model_outlives_a_run_that_does_not_finish() {
+    let folder = Folder::new();
+    for signal in ["INT", "KILL"] {
+        folder.run("fit bits.csv --epochs 1 --seed 1 -o m");
+        fs::set_permissions(folder.path("m"), PermissionsExt::from_mode(0o600)).unwrap();
+        let finished = folder.read("m");
+        folder.stop("--seed 2 -o m", "m.checkpoint", signal);
+        assert!(folder.read("m") == finished);
+        let mode = folder.path("m.checkpoint").metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o600);
+
+        let checkpoint = folder.read("m.checkpoint");
+        let output = folder.command("fit bits.csv --resume --time 0.1 -o m").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("going on from m.checkpoint"));
+        let info = folder.json("info m");
+        assert!(info["seed"] == 2 && info["finished"] == true, "{info}");
+        assert!(!folder.path("m.checkpoint").exists());
+
+        // As if a later run were killed between its last save and removing the checkpoint.
+        folder.run("fit bits.csv --epochs 1 --seed 3 -o m");
+        folder.write("m.checkpoint", checkpoint);
+        assert_eq!(folder.json("fit bits.csv --resume --epochs 2 -o m")["seed"], 3);
+    }
+}
+
+#[test]
+fn every_command_says_that_a_model_is_unfinished() {
+    let folder = Folder::new();
+    let output = folder.stop("--json -o m", "m", "TERM");
+    let fit: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(fit["finished"] == false && output.status.code() == Some(1));
+    let info = folder.json("info m");
+    assert!(info["finished"] == false && info["warnings"].to_string().contains("unfinished"));
+    assert_eq!(folder.json("score m bits.csv -o scores.csv")["finished"], false);
+    for line in
+        ["info m", "sample m", "eval m bits.csv", "score m bits.csv", "report m bits.csv -o m.html"]
+    {
+        let output = folder.command(&format!("{line} --quiet")).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("m is unfinished"), "{line}");
+    }
+}
+
+#[test]
+fn under_nohup_a_run_goes_on_after_a_hang_up() {
+    let folder = Folder::new();
+    let mut child =
+        folder.shell(&format!("trap '' HUP; exec dgm {ENDLESS} -q -o m")).spawn().unwrap();
+    folder.wait_for("m", &mut child);
+    send("HUP", &child);
+    for _ in 0..2 {
+        fs::remove_file(folder.path("m")).unwrap();
+        folder.wait_for("m", &mut child);
+    }
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().code(), None);
 }
 
 #[test]
@@ -110,11 +190,19 @@ fn an_output_that_must_not_be_written_is_found_before_training() {
     for (output, expected) in refusals {
         folder.fails(&format!("fit bits.csv --epochs 99999999999 -o {output}"), 1, expected);
     }
-    check_failure(
-        folder.shell("dgm fit - --epochs 1 -o bits.csv < bits.csv"),
-        1,
-        "not a model file",
-    );
+    check_failure(folder.shell("dgm fit - --epochs 1 -o bits.csv < bits.csv"), 1, "also an input");
+    check_failure(folder.shell("dgm score locked - -o bits.csv < bits.csv"), 1, "also an input");
+    folder
+        .shell("mkfifo pipe; cp locked m; chmod u+w m; echo notes > m.checkpoint")
+        .status()
+        .unwrap();
+    for flags in ["-o table.csv", "-o pipe", "-o pipe --resume"] {
+        folder.fails(&format!("fit bits.csv {flags}"), 1, "not a model file");
+    }
+    folder.fails("fit bits.csv -o m", 1, "m.checkpoint: checkpoints go here");
+    folder.run("fit bits.csv --epochs 1 -o new");
+    folder.shell("mv m new.checkpoint").status().unwrap();
+    folder.fails("fit bits.csv -o new", 1, "new.checkpoint: checkpoints go here");
 }
 
 #[test]

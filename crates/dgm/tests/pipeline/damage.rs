@@ -57,9 +57,30 @@ fn with_metadata(file: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
     let mut header: Value = serde_json::from_slice(header).unwrap();
     let mut metadata = header["__metadata__"]["dgm"].as_str().unwrap().parse().unwrap();
     edit(&mut metadata);
+    // With its checksum, every change would be refused before it reached anything else.
+    metadata["checksums"].as_object_mut().unwrap().remove("__metadata__");
     header["__metadata__"]["dgm"] = metadata.to_string().into();
     let header = header.to_string();
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), tensors].concat()
+}
+
+#[test]
+fn a_file_of_format_1_is_unfinished_if_it_lacks_the_calibration_that_it_should_have() {
+    for case in cases() {
+        let (file, mut was_calibrated) = (std::fs::read(case.path()).unwrap(), false);
+        assert!(Fitted::from_bytes(&file).unwrap().is_finished(), "{}", case.name);
+        let file = with_metadata(&file, |metadata| {
+            let pipeline = metadata["pipeline"].as_object_mut().unwrap();
+            pipeline.remove("finished");
+            was_calibrated = pipeline.remove("calibration").is_some();
+        });
+        assert_eq!(
+            Fitted::from_bytes(&file).unwrap().is_finished(),
+            !was_calibrated,
+            "{}",
+            case.name
+        );
+    }
 }
 
 /// Sizes between a few hundred and the limits are sound, but too slow to try.
