@@ -17,6 +17,11 @@ pub struct Validation {
     pub training: BTreeMap<String, f64>,
 }
 
+/// Whether any validation is as good as the first, which is of the untrained model.
+pub(super) fn has_learned(validations: &[Validation]) -> bool {
+    validations.iter().skip(1).any(|later| later.loss <= validations[0].loss)
+}
+
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -78,7 +83,7 @@ pub struct History {
     pub recoveries: usize,
     /// Rows trained on.
     pub train_rows: usize,
-    /// Rows validated on.
+    /// Rows validated on. For a model with no validation this is 0, and so is every validation loss.
     pub valid_rows: usize,
     /// Why it ended.
     pub outcome: Outcome,

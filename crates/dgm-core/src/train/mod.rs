@@ -8,6 +8,7 @@ mod history;
 mod optimiser;
 mod pretraining;
 mod run;
+mod savepoint;
 mod schedule;
 mod settings;
 mod split;
@@ -32,8 +33,17 @@ pub trait Trainable<T: Real>: Model<T> {
     /// Learns from one batch.
     fn step(&mut self, step: &mut Step<T>) -> Result<()>;
 
-    /// How badly the model fits `data`; lower is better. Any noise must come from `seed`.
-    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64>;
+    /// How badly the model fits `data`; lower is better. Any noise must come from `seed`. If it is
+    /// constant, as it is by default, the run keeps its last weights.
+    fn validation_loss(&self, _data: &dyn Dataset<T>, _seed: u64) -> Result<f64> {
+        Ok(0.0)
+    }
+
+    /// False for a model that has no [`validation_loss`](Self::validation_loss). No rows are then held
+    /// out, the run needs a number of epochs or steps or a time, and it keeps its last weights.
+    fn has_validation(&self) -> bool {
+        true
+    }
 
     /// What [`validation_loss`](Self::validation_loss) is, in a word or two.
     fn validation_name(&self) -> &'static str {

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use super::history::has_learned;
 use super::state::Stream;
 use super::{
     Diagnosis, History, Outcome, Progress, Record, TrainState, Trainable, Trainer, Validation,
@@ -18,7 +19,11 @@ pub(super) struct Run<'a, 'r, T: Real, M: ?Sized> {
     pub valid: &'r dyn Dataset<T>,
     pub state: &'r mut TrainState<T>,
     started: Instant,
-    saved: Instant,
+    /// When the last checkpoint was saved.
+    pub saved: Instant,
+    pub savepoint: TrainState<T>,
+    /// Whether the latest step has been undone by a recovery.
+    has_reverted: bool,
     seconds_before: f64,
     /// How long a validation takes; a time budget must leave room for the last.
     pub validation_seconds: f64,
@@ -38,27 +43,31 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             model,
             train,
             valid,
+            savepoint: state.clone(),
             state,
             started,
             saved: started,
+            has_reverted: false,
             seconds_before,
             validation_seconds: 0.0,
         }
     }
 
-    pub fn complete(mut self) -> Result<History> {
-        if self.state.record.begun {
-            self.model.set_weights(&std::mem::take(&mut self.state.current))?;
-        } else {
+    pub fn complete(&mut self) -> Result<History> {
+        if !self.state.record.begun {
             self.model.prepare(self.train, self.state.stream(Stream::Prepare).seed())?;
             (self.state.record.begun, self.state.best) = (true, self.model.weights());
         }
         if !self.pretrain()? {
+            if self.is_back_at_start() {
+                return Err(Error::Diverged(self.state.record.recoveries));
+            }
             self.state.current = self.model.weights();
             return Ok(self.history(Vec::new(), f64::INFINITY, Outcome::Interrupted));
         }
         self.begin()?;
         let outcome = self.train()?;
+        self.move_savepoint();
         self.end(outcome)
     }
 
@@ -81,15 +90,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     /// Saves a checkpoint if one is due, and tells the observer.
     pub fn report(&mut self) -> Result<ControlFlow<()>> {
         self.state.record.seconds = self.seconds();
-        if self
-            .trainer
-            .checkpoints
-            .as_ref()
-            .is_some_and(|(every, _)| self.saved.elapsed() >= *every)
-        {
-            self.checkpoint()?;
-            self.saved = Instant::now();
-        }
+        self.save_if_due()?;
         let record = &self.state.record;
         let pretraining = record.validations.is_empty().then_some(record.stage);
         let progress = Progress {
@@ -120,6 +121,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let rows = Vec::from_iter((0..count).map(|place| order.at(record.position + place)));
         let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
         let schedule = decay * warmth * 0.25_f64.powi(record.recoveries as i32);
+        self.has_reverted = false;
         if !self.state.step(self.model, self.train, &rows, schedule)? {
             self.recover()?;
         }
@@ -141,20 +143,18 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         record.updates.clear();
         record.running.clear();
         self.state.arrays.clear();
+        self.has_reverted = true;
         self.model.set_weights(&self.state.best)
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        self.state.current = self.model.weights();
-        let (_, save) = self.trainer.checkpoints.as_mut().expect("a checkpoint is due");
-        let saved = if all_finite(&self.state.current) { save(self.state) } else { Ok(()) };
-        self.state.current.clear();
-        saved
+    /// Whether a recovery has just put the untrained weights back.
+    pub fn is_back_at_start(&self) -> bool {
+        self.has_reverted && !has_learned(&self.state.record.validations)
     }
 
     /// Steps since the last validation get one of their own. It is kept out of the state, so that
     /// going on gives the same weights as never having stopped.
-    fn end(mut self, outcome: Outcome) -> Result<History> {
+    fn end(&mut self, outcome: Outcome) -> Result<History> {
         let mut validations = self.state.record.validations.clone();
         let (mut best, mut kept) = (self.best_loss(), self.state.best.clone());
         let Validation { step: last_step, loss: last_loss, .. } =
@@ -165,14 +165,18 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
                 self.recover()?;
             } else {
                 validations.push(self.validation(loss));
-                (best, kept) = if loss < best { (loss, weights) } else { (best, kept) };
+                (best, kept) = if self.is_best(loss) { (loss, weights) } else { (best, kept) };
             }
         } else if self.has_diverged(last_loss)? {
             self.recover()?;
         }
         let recoveries = self.state.record.recoveries;
-        if recoveries > 0 && best >= validations[0].loss && outcome != Outcome::Interrupted {
-            return Err(Error::Diverged(recoveries));
+        if !has_learned(&validations) {
+            if outcome == Outcome::Interrupted && !self.has_reverted {
+                (best, kept) = self.measure()?;
+            } else if recoveries > 0 {
+                return Err(Error::Diverged(recoveries));
+            }
         }
         self.state.current = self.model.weights();
         self.model.set_weights(&kept)?;
@@ -190,7 +194,10 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     fn history(&mut self, validations: Vec<Validation>, best: f64, outcome: Outcome) -> History {
         self.state.record.seconds = self.seconds();
         let (train_rows, record) = (self.train.rows(), &self.state.record);
-        let valid_rows = record.valid_limit.unwrap_or(self.valid.rows());
+        let valid_rows = match self.model.has_validation() {
+            true => record.valid_limit.unwrap_or(self.valid.rows()),
+            false => 0,
+        };
         let (epochs, &Record { steps, seconds, recoveries, .. }) = (self.state.epochs(), record);
         History {
             validations,

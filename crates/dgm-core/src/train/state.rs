@@ -1,13 +1,15 @@
 //! All that a run must remember to go on exactly as if it had not stopped.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::has_learned;
 use super::{Step, TrainSettings, Trainable, Validation};
 use crate::kernels::elementwise::Binary;
 use crate::module::SETTLED;
-use crate::{Dataset, Module, Real, Result, Rng, Var, Weights};
+use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, memory};
 
 /// The average is brought up to date once in this many steps, which makes it almost free.
 const AVERAGE_EVERY: u64 = 8;
@@ -82,7 +84,9 @@ pub struct TrainState<T: Real = f32> {
     pub(super) current: Weights<T>,
     pub(super) arrays: BTreeMap<String, Vec<Var<T>>>,
     /// The training rows that have labels, once a step has asked for them.
-    pub(super) labelled: Option<Vec<usize>>,
+    pub(super) labelled: Option<Arc<[usize]>>,
+    /// Whether a step has divided its batch into shards.
+    pub(crate) has_sharded: bool,
 }
 
 impl<T: Real> TrainState<T> {
@@ -95,6 +99,7 @@ impl<T: Real> TrainState<T> {
             current: Weights::new(),
             arrays: BTreeMap::new(),
             labelled: None,
+            has_sharded: false,
         }
     }
 
@@ -118,9 +123,11 @@ impl<T: Real> TrainState<T> {
         &self.record.validations
     }
 
-    /// The best validated weights, which are what a checkpoint should offer as the model.
+    /// What a checkpoint should offer as the model: the best validated weights, or the latest until some
+    /// have validated as well as the untrained ones. There are none before a run has begun.
     pub fn best_weights(&self) -> &Weights<T> {
-        &self.best
+        let offers_best = !self.record.begun || has_learned(&self.record.validations);
+        if offers_best { &self.best } else { &self.current }
     }
 
     /// Takes the trainer's own step on `rows` of `data`, for a loop of your own, with the learning
@@ -136,7 +143,9 @@ impl<T: Real> TrainState<T> {
         let rng = self.stream(Stream::Step).stream(self.record.steps);
         let rate = self.record.settings.learning_rate * schedule;
         let mut step = Step { state: self, data, rows: rows.into(), rng, rate, finite: true };
-        model.step(&mut step)?;
+        memory::guard(|| model.step(&mut step)).inspect_err(|_| {
+            model.parameters_mut().into_iter().for_each(|var| *var = var.detach());
+        })?;
         let finite = step.finite;
         self.record.steps += 1;
         if self.record.settings.average > 0.0 && self.record.steps.is_multiple_of(AVERAGE_EVERY) {
@@ -228,6 +237,7 @@ impl<T: Real> TrainState<T> {
             current: weights.clone(),
             arrays: BTreeMap::new(),
             labelled: None,
+            has_sharded: false,
         };
         for (name, var) in arrays {
             match name.split_once('/').unwrap_or((&name, "")) {

@@ -135,7 +135,7 @@ impl<T: Real> Step<'_, T> {
     }
 
     fn labelled_row(&mut self) -> Result<usize> {
-        match self.state.labelled.get_or_insert_with(|| self.data.labelled_rows()) {
+        match self.state.labelled.get_or_insert_with(|| self.data.labelled_rows().into()) {
             none if none.is_empty() => Err(Error::Unsupported(
                 "the model has classes, but no training row has a label".into(),
             )),
@@ -196,6 +196,7 @@ impl<T: Real> Step<'_, T> {
             ((mean * share).gradients(&variables), (parts, context))
         });
         drop(traced);
+        self.state.has_sharded |= results.len() > 1;
         part(model)
             .parameters_mut()
             .into_iter()

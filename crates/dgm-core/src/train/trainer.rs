@@ -7,8 +7,8 @@ use super::run::Run;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
 use crate::{Dataset, Error, Real, Result, Rng, memory, parallel};
 
-/// A run holds about this many arrays of each weight's size: gradients, moments, averages, and their file.
-const COPIES: usize = 12;
+/// A run holds about this many arrays of each weight's size: gradients, moments, averages, their savepoint and their file.
+const COPIES: usize = 16;
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
@@ -82,6 +82,8 @@ impl<'a, T: Real> Trainer<'a, T> {
 
     /// Goes on from `state`, on the data that it began with, and leaves it ready to go on again.
     /// With neither epochs nor time given, the run keeps the limits that it had.
+    ///
+    /// After an error, `state` and the model are as they were some steps earlier, and can go on from there.
     pub fn resume(
         mut self,
         model: &mut (impl Trainable<T> + ?Sized),
@@ -89,7 +91,7 @@ impl<'a, T: Real> Trainer<'a, T> {
         state: &mut TrainState<T>,
     ) -> Result<History> {
         let started = Instant::now();
-        self.plan(state, model.finishing_share())?;
+        self.plan(state, model.finishing_share(), model.has_validation())?;
         memory::claim(model.parameter_count() * size_of::<T>() * COPIES)?;
         state.labelled = None;
         let given = self.valid;
@@ -102,7 +104,7 @@ impl<'a, T: Real> Trainer<'a, T> {
         let parts;
         let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match given {
             Some(valid) => (train, valid),
-            None if train.rows() == 1 => (train, train),
+            None if train.rows() == 1 || !model.has_validation() => (train, train),
             None => {
                 parts = state.split(train);
                 let [held_out, rest] = &parts;
@@ -111,16 +113,20 @@ impl<'a, T: Real> Trainer<'a, T> {
         };
         let (mut run, mut history) =
             (Some(Run::new(self, model, [train, valid], state, started)), None);
-        parallel::within_pool(&mut || {
-            history = run.take().map(|run| memory::guard(|| run.complete()))
-        });
+        parallel::within_pool(&mut || history = run.take().map(Run::complete_or_roll_back));
         history.expect("the work has been run")
     }
 
-    fn plan(&mut self, state: &mut TrainState<T>, finishing_share: f64) -> Result<()> {
+    fn plan(
+        &mut self,
+        state: &mut TrainState<T>,
+        finishing_share: f64,
+        has_validation: bool,
+    ) -> Result<()> {
         let record = &mut state.record;
-        record.settings = self.settings.take().unwrap_or_else(|| record.settings.clone());
-        record.settings.check()?;
+        let settings = self.settings.take().unwrap_or_else(|| record.settings.clone());
+        settings.check()?;
+        record.settings = settings;
         if let Some(epochs) = self.epochs.filter(|_| !record.validations.is_empty()) {
             let done = record.epochs + u64::from(record.position > 0);
             Error::require(
@@ -138,6 +144,8 @@ impl<'a, T: Real> Trainer<'a, T> {
         let ends = record.settings.steps > 0
             || record.last_epoch.is_some()
             || record.last_second.is_some();
+        let expected = "given, or else a time, for a model with no validation";
+        Error::require(ends || has_validation, "epochs", "not set", expected)?;
         let needs_end = record.settings.schedule == Schedule::Cosine;
         Error::require(
             ends || !needs_end,

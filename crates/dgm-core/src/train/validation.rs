@@ -69,14 +69,20 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         if (!is_early || !loss.is_finite()) && self.has_diverged(loss)? {
             return self.recover();
         }
-        if loss < self.best_loss() {
+        if self.is_best(loss) {
             self.state.best = weights;
         }
         let validation = self.validation(loss);
         let record = &mut self.state.record;
         record.validations.push(validation);
         record.running.clear();
-        if loss < record.benchmark - TOLERANCE * (record.validations[0].loss - record.benchmark) {
+        if record.validations.iter().all(|past| past.loss == loss) {
+            // A constant loss is no reason to slow down, nor to stop a run that has an end of its own.
+            let has_end = record.last_second.is_some() || record.settings.steps > 0;
+            record.stale += u64::from(!is_early && !has_end);
+        } else if loss
+            < record.benchmark - TOLERANCE * (record.validations[0].loss - record.benchmark)
+        {
             (record.benchmark, record.stale) = (loss, 0);
         } else if !is_early {
             record.stale += 1;
@@ -106,7 +112,11 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         self.model.recalibrate(self.train, self.state.stream(Stream::Validate).stream(1).seed());
         let weights = self.model.weights();
         let rows = Subset { of: data, indices: &self.measured_rows(data) };
-        let loss = self.model.validation_loss(&rows, self.state.stream(Stream::Validate).seed());
+        let seed = self.state.stream(Stream::Validate).seed();
+        let loss = match self.model.has_validation() {
+            true => self.model.validation_loss(&rows, seed),
+            false => Ok(0.0),
+        };
         self.model.set_weights(&current)?;
         self.validation_seconds = started.elapsed().as_secs_f64();
         Ok((if all_finite(&weights) && all_finite(&current) { loss? } else { f64::NAN }, weights))
@@ -130,6 +140,13 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
             validations.iter().any(|past| past.loss < first && !self.is_early(past.step));
         Ok(!loss.is_finite()
             || (is_hopeless(loss) && !has_gained && is_hopeless(self.measure_on(self.train)?.0)))
+    }
+
+    /// Whether weights with this loss should be kept. A tie with the untrained weights goes to the
+    /// latest, so a constant loss keeps the last.
+    pub fn is_best(&self, loss: f64) -> bool {
+        let best = self.best_loss();
+        loss < best || (loss == best && loss == self.state.record.validations[0].loss)
     }
 
     pub fn best_loss(&self) -> f64 {
