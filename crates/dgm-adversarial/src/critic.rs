@@ -141,7 +141,7 @@ impl<T: Real> Critic<T> {
             .fold(features.clone(), |features, head| head.forward(&features, context));
         let (mut score, rest) = outputs.split_columns(self.config.loss.outputs());
         let (projected, guesses) = rest.split_columns(rest.columns() - self.config.guesses());
-        if let Some(condition) = context.condition().filter(|_| projected.columns() > 0) {
+        if let Some(condition) = context.required_condition(projected.columns()) {
             // The projection of Miyato and Koyama (2018).
             score = score + (projected * condition).sum_each_row().reshape([x.rows(), 1]);
         }

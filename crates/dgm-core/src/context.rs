@@ -105,6 +105,32 @@ impl<T: Real> Context<T> {
         self.condition.as_ref()
     }
 
+    /// The condition for a model or a layer that takes `width` numbers; `None` if it takes none.
+    ///
+    /// # Panics
+    /// If it takes some, and the rows have no condition or one of another width.
+    pub fn required_condition(&self, width: usize) -> Option<&Var<T>> {
+        if width == 0 {
+            return None;
+        }
+        let Some(condition) = &self.condition else {
+            panic!(
+                "the model takes a condition of width {width}, but the rows have no condition; give one with `Context::set_condition`"
+            )
+        };
+        let found = condition.columns();
+        assert!(
+            found == width,
+            "the model takes a condition of width {width}, but the rows have one of width {found}"
+        );
+        Some(condition)
+    }
+
+    /// Each row's [`required_condition`](Self::required_condition), and then its row of `x`.
+    pub fn beside_required_condition(&self, width: usize, x: &Var<T>) -> Var<T> {
+        self.required_condition(width).map_or_else(|| x.clone(), |_| self.beside_condition(x))
+    }
+
     /// Sets the condition of each row.
     pub fn set_condition(&mut self, condition: Option<Var<T>>) {
         let rows = condition.as_ref().map_or(self.rows(), Var::rows);

@@ -40,6 +40,15 @@ impl Support {
             Self::Real => value.is_finite(),
         }
     }
+
+    /// Fails on the first value of `x` that it does not hold. Rows are counted from `first_row`.
+    pub(crate) fn check<T: Real>(self, x: &Var<T>, first_row: usize) -> Result<()> {
+        let Some(at) = x.values().iter().position(|value| !self.holds(value.widen())) else {
+            return Ok(());
+        };
+        let (row, column) = (first_row + at / x.columns(), at % x.columns());
+        Err(Error::Cell { row, column, value: x.values()[at].widen(), expected: self })
+    }
 }
 
 impl fmt::Display for Support {
@@ -152,15 +161,7 @@ impl Domain {
         if x.columns() != self.width {
             return Err(Error::Width { expected: self.width, found: x.columns() });
         }
-        if let Some(at) = x.values().iter().position(|value| !self.support.holds(value.widen())) {
-            let (row, column) = (first_row + at / self.width, at % self.width);
-            return Err(Error::Cell {
-                row,
-                column,
-                value: x.values()[at].widen(),
-                expected: self.support,
-            });
-        }
+        self.support.check(x, first_row)?;
         self.check_condition(context)
     }
 }

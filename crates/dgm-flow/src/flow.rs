@@ -94,6 +94,7 @@ impl<T: Real, C: Send + Sync> Model<T> for Flow<T, C> {
 
 impl<T: Real, C: Send + Sync> Density<T> for Flow<T, C> {
     fn log_density(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        context.required_condition(self.layout.conditions);
         let (z, log_det) = if context.is_training() || self.bijection.is_exact() {
             self.bijection.forward(x, context)
         } else {

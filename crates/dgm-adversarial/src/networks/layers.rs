@@ -29,7 +29,8 @@ pub(super) enum Fixed {
     Dropout(f64),
     Unflatten(ImageShape),
     Flatten,
-    BesideCondition,
+    /// Puts a condition of this width before the features.
+    BesideCondition(usize),
 }
 module!(Fixed: {});
 
@@ -40,7 +41,7 @@ impl<T: Real> Network<T> for Fixed {
             Self::Dropout(rate) => context.dropout(x, rate),
             Self::Unflatten(shape) => shape.unflatten(x),
             Self::Flatten => x.flatten_rows(),
-            Self::BesideCondition => context.beside_condition(x),
+            Self::BesideCondition(width) => context.beside_required_condition(width, x),
         }
     }
 }

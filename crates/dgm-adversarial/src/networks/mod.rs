@@ -131,7 +131,7 @@ pub(crate) fn generator<T: Real>(config: &GanConfig, init: &mut Init) -> Result<
     let style = if config.batch_norm { Style::Unbiased } else { Style::Biased };
     let mut net = Builder { layers: Vec::new(), style, activation: config.activation, init };
     let mut width = config.code_width() + config.layout.conditions;
-    net.push(Fixed::BesideCondition);
+    net.push(Fixed::BesideCondition(config.layout.conditions));
     for &units in &config.hidden {
         net.hidden(Map::Dense(std::mem::replace(&mut width, units), units), units)?;
     }
@@ -192,7 +192,7 @@ pub(crate) fn critic<T: Real>(
         }
     }
     net.push(Fixed::Flatten);
-    net.push(Fixed::BesideCondition);
+    net.push(Fixed::BesideCondition(config.layout.conditions));
     let mut width = shapes[shapes.len() - 1].cells() + config.layout.conditions;
     for (index, &units) in config.critic_hidden.iter().enumerate() {
         let map = Map::Dense(std::mem::replace(&mut width, units), units);

@@ -42,9 +42,11 @@ pub enum Output {
 }
 
 impl Output {
-    /// The distribution of `kind` over `support`. Two levels are always Bernoulli.
+    /// The distribution of `kind` over `support`. Two levels are always Bernoulli, and there is none over counts.
     pub fn new(support: Support, kind: OutputKind, components: usize) -> Result<Self> {
         Error::require_count("components", components)?;
+        let expected = "real values or levels: no output distribution is over unbounded counts";
+        Error::require(support != Support::Counts, "support", "counts", expected)?;
         let Support::Levels(levels) = support else {
             Error::require(
                 kind == OutputKind::Mixture,

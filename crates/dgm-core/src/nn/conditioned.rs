@@ -19,9 +19,18 @@ impl<T: Real> ConditionBias<T> {
         Ok(Self { weight: layer.transpose()?.map(|layer| layer.weight) })
     }
 
+    /// The width of the condition that it takes.
+    pub fn conditions(&self) -> usize {
+        self.weight.as_ref().map_or(0, |weight| weight.rows())
+    }
+
     /// `x`, of shape `[n, …, channels]`, with the bias added.
+    ///
+    /// # Panics
+    /// If the context lacks the condition that it takes.
     pub fn apply(&self, x: &Var<T>, context: &Context<T>) -> Var<T> {
-        let Some((weight, condition)) = self.weight.as_ref().zip(context.condition()) else {
+        let condition = context.required_condition(self.conditions());
+        let Some((weight, condition)) = self.weight.as_ref().zip(condition) else {
             return x.clone();
         };
         let (rows, channels) = (x.rows(), x.columns());

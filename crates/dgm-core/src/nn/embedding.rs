@@ -1,6 +1,6 @@
 //! A learned vector for each of some symbols.
 
-use crate::{Context, Init, Network, Param, Real, Result, Var, module};
+use crate::{Context, Init, Network, Param, Real, Result, Support, Var, module};
 
 /// Looks up whole numbers: `[n, d]` to `[n, d · size]`.
 #[derive(Clone, Debug)]
@@ -17,16 +17,23 @@ impl<T: Real> Embedding<T> {
         Ok(Self { table: init.uniform([symbols, size], bound)? })
     }
 
-    /// The vectors of `symbols`, along its last axis.
-    ///
-    /// # Panics
-    /// If a symbol is past the table.
-    pub fn apply(&self, symbols: &Var<T>) -> Var<T> {
+    /// The vectors of `symbols`, along its last axis. Fails unless each is the number of a row of the table.
+    pub fn lookup(&self, symbols: &Var<T>) -> Result<Var<T>> {
+        Support::Levels(self.table.rows()).check(symbols, 0)?;
         let rows = symbols.values().iter().map(|symbol| symbol.widen() as usize).collect();
         let shape = symbols
             .shape()
             .with(symbols.shape().len() - 1, symbols.columns() * self.table.columns());
-        self.table.select(0, &rows).reshape(shape)
+        Ok(self.table.select(0, &rows).reshape(shape))
+    }
+
+    /// [`lookup`](Self::lookup), for symbols that have been checked. Fractions are rounded down.
+    ///
+    /// # Panics
+    /// If a symbol is negative, NaN or past the table.
+    pub fn apply(&self, symbols: &Var<T>) -> Var<T> {
+        let symbols = &Var::from(&symbols.view().mapv(T::floor));
+        self.lookup(symbols).unwrap_or_else(|error| panic!("embedding: {error}"))
     }
 }
 

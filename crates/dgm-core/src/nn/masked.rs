@@ -123,7 +123,7 @@ impl<T: Real> MaskedMlp<T> {
         };
         let mut cursor =
             Cursor { network: self, levels: self.body.layers.iter().map(below).collect() };
-        if let Some(condition) = context.condition().filter(|_| self.conditions > 0) {
+        if let Some(condition) = context.required_condition(self.conditions) {
             cursor.learn(condition.detach().transpose().values());
         }
         cursor
@@ -132,7 +132,7 @@ impl<T: Real> MaskedMlp<T> {
 
 impl<T: Real> Network<T> for MaskedMlp<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let x = &if self.conditions > 0 { context.beside_condition(x) } else { x.clone() };
+        let x = &context.beside_required_condition(self.conditions, x);
         self.direct
             .iter()
             .fold(self.body.forward(x, context), |output, direct| output + direct.apply(x))

@@ -23,7 +23,7 @@ pub struct SpectralNorm<T: Real = f32> {
 }
 
 impl<T: Real> SpectralNorm<T> {
-    /// `layer`, with a norm of at most `bound`.
+    /// `layer`, with a norm of at most `bound`. Weights that its mask hides count for nothing.
     pub fn dense(layer: Dense<T>, bound: f64, init: &mut Init) -> Result<Self> {
         let direction = State(init.uniform([1, layer.weight.rows()], 1.0)?.0);
         Ok(Self { layer, window: None, direction, bound, exact: false }.settled(init))
@@ -73,7 +73,7 @@ impl<T: Real> SpectralNorm<T> {
     ) -> Var<T> {
         match &self.window {
             Some(window) => x.conv(w, bias, activation, window),
-            None => x.dense(w, bias, activation, None),
+            None => x.dense(w, bias, activation, self.layer.mask.as_ref()),
         }
     }
 }
@@ -96,16 +96,13 @@ impl<T: Real> Module<T> for SpectralNorm<T> {
     /// Power iteration: u ← WᵀWu, at unit length.
     fn refresh(&mut self, rounds: usize) {
         for _ in 0..rounds {
-            let (image, shape) = (self.linear(&self.direction), self.direction.shape());
-            let back = match &self.window {
-                Some(window) => {
-                    image.conv_transposed(&self.layer.weight, window, [shape[1], shape[2]])
-                }
-                None => image.matmul_transposed(&self.layer.weight),
-            };
+            // Wᵀv is the gradient of v·Wu in u, whatever the window or the mask.
+            let direction = self.direction.traced();
+            let image = self.linear(&direction);
+            let back = (&image * image.detach()).gradients(&[&direction]).remove(0);
             let length = back.square().sum().item().sqrt();
             if length.is_normal() {
-                self.direction.0 = back.detach() / length;
+                self.direction.0 = back / length;
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use super::{Conv, ConvTransposed, Mlp};
 use crate::{
-    Activation, Context, Error, ImageShape, Init, Layout, Network, Real, Result, Var, Window,
-    module,
+    Activation, Context, Error, ImageShape, Init, Layout, Network, Param, Real, Result, Var,
+    Window, module,
 };
 
 /// The sizes of a [`Contracting`] network, and of the [`Expanding`] one that mirrors it.
@@ -110,6 +110,7 @@ impl<T: Real> Network<T> for Growing<T> {
 pub struct Contracting<T: Real = f32> {
     convolutions: Shrinking<T>,
     dense: Mlp<T>,
+    conditions: usize,
 }
 module!(Contracting { convolutions: "conv", dense: "" });
 
@@ -120,6 +121,7 @@ impl<T: Real> Contracting<T> {
         Ok(Self {
             convolutions: tower.shrinking(init)?,
             dense: Mlp::new(inputs, tower.hidden, outputs, tower.activation, init)?,
+            conditions: tower.layout.conditions,
         })
     }
 }
@@ -127,7 +129,12 @@ impl<T: Real> Contracting<T> {
 impl<T: Real> Network<T> for Contracting<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let features = self.convolutions.forward(x, context);
-        self.dense.forward(&context.beside_condition(&features), context)
+        self.dense.forward(&context.beside_required_condition(self.conditions, &features), context)
+    }
+
+    fn output_parameters(&mut self) -> Option<[&mut Param<T>; 2]> {
+        let last = self.dense.output_layer();
+        Some([&mut last.weight, &mut last.bias])
     }
 }
 
@@ -136,6 +143,7 @@ impl<T: Real> Network<T> for Contracting<T> {
 pub struct Expanding<T: Real = f32> {
     dense: Mlp<T>,
     convolutions: Growing<T>,
+    conditions: usize,
 }
 module!(Expanding { dense: "", convolutions: "conv" });
 
@@ -154,13 +162,26 @@ impl<T: Real> Expanding<T> {
         let mut dense =
             Mlp::new(inputs + tower.layout.conditions, &hidden, outputs, tower.activation, init)?;
         dense.output_layer().activation = last;
-        Ok(Self { dense, convolutions: tower.growing(per_cell, init)? })
+        Ok(Self {
+            dense,
+            convolutions: tower.growing(per_cell, init)?,
+            conditions: tower.layout.conditions,
+        })
     }
 }
 
 impl<T: Real> Network<T> for Expanding<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let smallest = self.dense.forward(&context.beside_condition(x), context);
+        let smallest =
+            self.dense.forward(&context.beside_required_condition(self.conditions, x), context);
         self.convolutions.forward(&smallest, context)
+    }
+
+    fn output_parameters(&mut self) -> Option<[&mut Param<T>; 2]> {
+        let dense = self.dense.output_layer();
+        Some(match self.convolutions.layers.first_mut() {
+            Some(last) => [&mut last.weight, &mut last.bias],
+            None => [&mut dense.weight, &mut dense.bias],
+        })
     }
 }

@@ -14,7 +14,8 @@ pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 
 use crate::{
-    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Real, Result, Rng, Support, Var,
+    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Param, Real, Result, Rng, Support,
+    Var,
 };
 use crate::{map_ranges, memory};
 
@@ -22,6 +23,12 @@ use crate::{map_ranges, memory};
 pub trait Network<T: Real>: Module<T> {
     /// Maps `[n, inputs]` to `[n, outputs]`.
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
+
+    /// The weight and the bias of a linear last layer, if a model may give them other starting values.
+    /// The bias repeats along a row of outputs.
+    fn output_parameters(&mut self) -> Option<[&mut Param<T>; 2]> {
+        None
+    }
 }
 
 /// An invertible map between rows of one width.

@@ -38,7 +38,7 @@ impl<T: Real> Planar<T> {
         let (width, mut all) =
             (self.normal.rows(), Var::concat(&[&self.normal, &self.push, &self.offset], 0));
         all = all.reshape([1, all.rows()]);
-        if context.condition().is_some() {
+        if self.condition.conditions() > 0 {
             // A tenth, so that it starts near the identity.
             all = &all
                 + self.condition.apply(&Var::zeros([context.rows(), all.columns()]), context) * 0.1;

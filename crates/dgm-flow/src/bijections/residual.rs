@@ -102,7 +102,10 @@ impl<T: Real> Linearised<T> {
         }
         // With vᵀ(I + J)⁻¹ held fixed, vᵀ(I + J)⁻¹Jv has the gradient of the log-determinant.
         let surrogate = (self.pull_back(&inverse, true) * signs).sum_each_row();
-        estimate.with_rule(&[&surrogate], |back, _| back.gradient.clone())
+        estimate.with_rule(&[&surrogate], |back, _| {
+            assert!(!back.is_traced(), "a log-determinant by series has first derivatives only");
+            back.gradient.clone()
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Every named flow against the laws of an exact model.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use dgm_core::laws::{self, normal};
 use dgm_core::{Context, Init, Kind, ModelFile};
 use dgm_flow::prelude::*;
@@ -53,6 +55,12 @@ fn obeys_every_law<C: Config<Model<f64> = Flow<f64, C>>>(config: impl Fn(Layout)
                 flow.log_prob(&Given::new(&rows, &others).unwrap()).unwrap()
             );
             assert!(flow.log_prob(&rows).is_err());
+            for condition in [None, Some(normal([6, 1], rng))] {
+                context.set_condition(condition);
+                let attempt = AssertUnwindSafe(|| flow.log_density(&x, &mut context.clone()));
+                let message = catch_unwind(attempt).unwrap_err().downcast::<String>().unwrap();
+                assert!(message.contains("takes a condition of width 2"), "{message}");
+            }
         }
     }
 }
