@@ -34,7 +34,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut tails = Tails::<f64> { log_delta: init.zeros([3])? };
     laws::randomise(&mut tails, 0.5, rng);
-    laws::bijection(&tails, &laws::normal([5, 3], rng), &Context::new(5, rng))?;
+    laws::bijection(&mut tails, &laws::normal([5, 3], rng), &Context::new(5, rng))?;
 
     // Rows whose tails are those of δ = ½.
     let rows = laws::normal::<f64>([4000, 1], rng).matrix().mapv(|z| (2.0 * z.asinh()).sinh());

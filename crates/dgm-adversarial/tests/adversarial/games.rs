@@ -208,7 +208,15 @@ fn one_player_s_step_leaves_the_other_s_weights_alone() {
 fn every_gan_is_saved_whole_and_shards_only_where_that_changes_nothing() {
     for config in variety() {
         laws::persistence(&random(&config)).unwrap();
-        laws::sharding(|| Ok(random(&config)), &uniform(9, config.layout.width)).unwrap();
+        let couples_rows =
+            config.loss == GanLoss::Mmd || config.pack > 1 || config.minibatch || config.batch_norm;
+        match laws::sharding(|| Ok(random(&config)), &uniform(9, config.layout.width)) {
+            Ok(()) => assert!(!couples_rows),
+            Err(fault) => assert!(
+                couples_rows && fault.to_string().contains("nothing was sharded"),
+                "{fault}"
+            ),
+        }
         let [one, many] =
             [1, 40].map(|count| random(&config).sample(count, &mut Rng::seeded(0)).unwrap());
         assert_abs_diff_eq!(one.row(0), many.row(0), epsilon = 1e-12);

@@ -4,11 +4,13 @@
 //! same. They work in `f64`, on small sizes. Call [`randomise`] first: a freshly built flow is the
 //! identity, and passes anything.
 
+mod bijection;
 mod calculus;
 mod probability;
 mod training;
 
-pub use calculus::{autoregressive, bijection, derivatives, jacobians, parameter_gradients};
+pub use bijection::{Reference, bijection};
+pub use calculus::{autoregressive, derivatives, jacobians, parameter_gradients};
 pub use probability::{all_rows, distribution, frequencies, normalised, row_independence};
 pub use training::{persistence, reproducible, sharding};
 
@@ -51,11 +53,14 @@ pub fn agree<T: Real>(what: &str, found: &[T], expected: &[T], tolerance: f64) -
             expected.len()
         )));
     }
-    let close = |a: f64, b: f64| a == b || (a - b).abs() <= tolerance * (1.0 + b.abs());
-    match found.iter().zip(expected).position(|(a, b)| !close(a.widen(), b.widen())) {
+    match found.iter().zip(expected).position(|(a, b)| !is_close(a.widen(), b.widen(), tolerance)) {
         Some(i) => {
             Err(Violation(format!("{what}: element {i} is {}, not {}", found[i], expected[i])))
         }
         None => Ok(()),
     }
+}
+
+fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
+    found == expected || (found - expected).abs() <= tolerance * (1.0 + expected.abs())
 }

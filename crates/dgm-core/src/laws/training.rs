@@ -29,28 +29,29 @@ pub fn persistence<T: Real, M: Persist<T> + Sample<T>>(model: &M) -> Verdict {
 }
 
 /// A step on all of `data` in three shards has the gradient of the step in one piece. `build` must
-/// give the same model each time.
+/// give the same model each time. It fails if there is nothing to compare, because no phase has
+/// [`independent_rows`](crate::train::Phase::independent_rows) or there is only one row.
 pub fn sharding<M: Trainable<f64>>(
     build: impl Fn() -> Result<M>,
     data: &dyn Dataset<f64>,
 ) -> Verdict {
     let stepped = |shards| {
         let mut model = build()?;
-        let settings =
-            model.train_settings().optimiser(Optimiser::Sgd).learning_rate(0.1).shards(shards);
-        TrainState::new(settings, 0).step(
-            &mut model,
-            data,
-            &(0..data.rows()).collect::<Vec<_>>(),
-            1.0,
-        )?;
-        Ok::<_, Violation>(model.weights())
+        let settings = model.train_settings().optimiser(Optimiser::Sgd).weight_decay(0.0);
+        let mut state = TrainState::new(settings.learning_rate(0.1).shards(shards), 0);
+        state.step(&mut model, data, &Vec::from_iter(0..data.rows()), 1.0)?;
+        Ok::<_, Violation>((model.weights(), state.has_sharded))
     };
-    let whole = stepped(1)?;
+    let ((whole, _), (in_parts, has_sharded)) = (stepped(1)?, stepped(3)?);
     if same_weights("", &whole, &build()?.weights(), 0.0).is_ok() {
         return Err(Violation("a step changed nothing".into()));
     }
-    same_weights("after a sharded step", &stepped(3)?, &whole, 1e-10)
+    if !has_sharded {
+        let text =
+            "nothing was sharded: that takes several rows, and a phase with `independent_rows`";
+        return Err(Violation(text.into()));
+    }
+    same_weights("after a sharded step", &in_parts, &whole, 1e-10)
 }
 
 /// Training for `epochs` gives the same bits on 1, 2 and 7 threads, and when it is stopped every few

@@ -1,8 +1,8 @@
 use approx::assert_abs_diff_eq;
-use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
+use dgm_core::dist::{DiagonalNormal, Output, OutputKind, StandardNormal};
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::Array2;
-use dgm_core::{Context, Density, Domain, Rng, Var};
+use dgm_core::{Context, Density, Domain, Rng, Support, Var};
 use proptest::prelude::*;
 
 const OUTPUTS: [Output; 6] = [
@@ -101,5 +101,13 @@ fn a_wide_row_of_bits_keeps_its_precision_whether_it_is_sure_or_not() {
             .bernoulli_log_prob(&dgm_core::Var::full([1, 3001], 1.0))
             .item();
         assert!((found / (3001.0 * each) - 1.0).abs() < 1e-5, "{logit}: {found}");
+    }
+}
+
+#[test]
+fn no_output_distribution_is_over_counts() {
+    for kind in [OutputKind::Mixture, OutputKind::Categorical] {
+        let error = Output::new(Support::Counts, kind, 1).unwrap_err();
+        assert!(error.to_string().starts_with("setting `support` is counts"), "{error}");
     }
 }

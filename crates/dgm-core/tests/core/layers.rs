@@ -200,6 +200,20 @@ fn an_embedding_looks_up_rows() {
 }
 
 #[test]
+fn an_embedding_refuses_what_is_no_row_of_its_table() {
+    let embedding = Embedding::<f64>::new(3, 2, 1.0, &mut init()).unwrap();
+    for symbol in [-1.0, f64::NAN, 0.5, 3.0, f64::INFINITY] {
+        let symbols = V::from(&array![[2.0, symbol]]);
+        let expected =
+            format!("row 1, column 2 is {symbol}, but the model takes whole numbers from 0 to 2");
+        assert_eq!(embedding.lookup(&symbols).unwrap_err().to_string(), expected);
+        if symbol != 0.5 {
+            assert!(crate::panic_message(|| embedding.apply(&symbols)).ends_with(&expected));
+        }
+    }
+}
+
+#[test]
 fn layer_norm_standardises_each_position() {
     let (norm, x) = (
         LayerNorm::new(5, &mut init()).unwrap(),

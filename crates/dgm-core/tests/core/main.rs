@@ -2,16 +2,25 @@
 
 mod distributions;
 mod files;
+mod laws;
 mod layers;
 mod linalg;
 mod marginals;
 mod networks;
 mod noise;
 mod ops;
+mod resuming;
 mod trainer;
 
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// What `work` panics with.
+fn panic_message<R>(work: impl FnOnce() -> R) -> String {
+    let cause =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).err().expect("a panic");
+    *cause.downcast().expect("a message")
 }

@@ -1,5 +1,5 @@
 use dgm_core::laws::{self, normal};
-use dgm_core::nn::{MaskedMlp, Mlp};
+use dgm_core::nn::{ConditionBias, Contracting, Expanding, MaskedMlp, Mlp, Tower};
 use dgm_core::{Activation, Context, Error, Init, Layout, Module, Network, Rng, Var};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -62,4 +62,29 @@ fn a_huge_network_is_refused_before_it_is_allocated() {
         &mut Init::new(&mut Rng::seeded(0)),
     );
     assert!(matches!(net, Err(Error::TooLarge(_))));
+}
+
+#[test]
+fn a_conditional_layer_says_that_its_condition_is_missing_or_of_another_width() {
+    let (init, layout) = (&mut Init::new(&mut Rng::seeded(0)), Layout::rows(3).given(2));
+    let tower = Tower { layout, channels: &[], hidden: &[4], activation: Activation::Tanh };
+    let masked = MaskedMlp::new(layout, &[4], 1, Activation::Tanh, false, init).unwrap();
+    let networks: [&dyn Network<f32>; 3] = [
+        &masked,
+        &Contracting::new(tower, 1, init).unwrap(),
+        &Expanding::new(tower, 3, 1, init).unwrap(),
+    ];
+    let (bias, x) = (ConditionBias::new(2, 3, init).unwrap(), Var::zeros([5, 3]));
+    for (condition, expected) in
+        [(None, "have no condition"), (Some(Var::zeros([5, 1])), "have one of width 1")]
+    {
+        let mut context = Context::at(0, 0..5);
+        context.set_condition(condition);
+        let mut messages = Vec::from_iter(
+            networks.map(|net| crate::panic_message(|| net.forward(&x, &mut context.clone()))),
+        );
+        messages.push(crate::panic_message(|| bias.apply(&x, &context)));
+        messages.push(crate::panic_message(|| masked.cursor(&context)));
+        assert!(messages.iter().all(|message| message.contains(expected)), "{messages:?}");
+    }
 }

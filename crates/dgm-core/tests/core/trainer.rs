@@ -74,7 +74,7 @@ pub fn bell<T: Real>(width: usize) -> Bell<T> {
     BellConfig::new(width).build_as(&mut Rng::seeded(0)).unwrap()
 }
 
-fn rows<T: Real>(count: usize) -> Array2<T> {
+pub fn rows<T: Real>(count: usize) -> Array2<T> {
     normal([count, 2], &mut Rng::seeded(1)).affine(0.5, 1.0).to_matrix()
 }
 

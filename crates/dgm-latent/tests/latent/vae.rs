@@ -205,7 +205,13 @@ fn every_variant_has_the_gradient_of_its_loss_and_can_be_sharded() {
             let (mut vae, context) =
                 (random(config.clone(), 0.3), Context::new(5, &mut Rng::seeded(2)));
             let x = vae.draw(&mut context.clone());
-            laws::sharding(|| Ok(random(config.clone(), 0.3)), &x.to_matrix()).unwrap();
+            match laws::sharding(|| Ok(random(config.clone(), 0.3)), &x.to_matrix()) {
+                Ok(()) => assert_eq!(config.mmd, 0.0),
+                Err(fault) => assert!(
+                    config.mmd > 0.0 && fault.to_string().contains("nothing was sharded"),
+                    "{fault}"
+                ),
+            }
             let loss = |vae: &Vae<f64>| {
                 vae.loss(&x, 2, &mut context.clone().for_training()).value().clone()
             };
