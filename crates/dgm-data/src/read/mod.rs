@@ -138,7 +138,7 @@ impl Data {
 fn read_special(path: &Path) -> Result<Option<Binary>> {
     let name = path.to_string_lossy();
     if name.starts_with('@') && !path.exists() {
-        Ok(Some(Binary::Rows(builtin::named(&name)?)))
+        Ok(Some(Binary::Rows(builtin::named(&name)?.into())))
     } else if path.is_dir() || (path.is_file() && folder::Medium::of(path).is_some()) {
         Ok(Some(Binary::Media(path.into())))
     } else {
@@ -148,7 +148,7 @@ fn read_special(path: &Path) -> Result<Option<Binary>> {
 
 /// Anything but text. What some of it holds depends on the [`Columns`] that are asked for.
 enum Binary {
-    Rows(Data),
+    Rows(Box<Data>),
     Archive(Archive),
     Media(PathBuf),
 }
@@ -156,7 +156,7 @@ enum Binary {
 impl Binary {
     fn read(self, columns: Columns) -> Result<Data> {
         match self {
-            Self::Rows(data) => Ok(data),
+            Self::Rows(data) => Ok(*data),
             Self::Archive(archive) => archive.read(columns.array),
             Self::Media(path) => folder::read(&path, columns.like),
         }
@@ -173,8 +173,8 @@ fn open(source: &Source) -> Result<Content, Problem> {
     let array = match magic[..] {
         [] => return Err("it is empty".into()),
         [b'P', b'K', 3, 4] => Binary::Archive(Archive::open(&source.name, whole)?),
-        [0x93, b'N', b'U', b'M'] => Binary::Rows(array::npy(&source.name, whole)?),
-        [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole)?),
+        [0x93, b'N', b'U', b'M'] => Binary::Rows(array::npy(&source.name, whole)?.into()),
+        [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole)?.into()),
         _ => return Ok(Content::Text(decode_text(whole))),
     };
     Ok(Content::Array(Box::new(array)))
