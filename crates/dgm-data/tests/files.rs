@@ -369,6 +369,9 @@ fn one_hot_labels_are_classes() {
         assert_eq!(labelled(content).unwrap().labels().unwrap(), ["2", "0", "1"]);
     }
     assert_eq!(labelled(b"1\n1\n1\n").unwrap().labels().unwrap(), ["1", "1", "1"]);
+    let quoted = labelled(b"\"0\",\"1\"\r\r\"1\",\"0\"\r").unwrap();
+    assert_eq!(quoted.labels().unwrap(), ["1", "", "0"]);
+    assert_eq!(labelled(b",0,1\n1,0,0\n0,1,0\n").unwrap().labels().unwrap()[0], ",0,1");
     let two_hot = labelled(&npy(&array![[0, 1], [1, 1], [1, 0]])).unwrap_err().to_string();
     assert!(two_hot.contains("one-hot, which row 2 is not"), "{two_hot}");
 }

@@ -13,8 +13,9 @@ pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
         Content::Text(whole) => {
             let text = String::from_utf8(memory::read_to_end(whole)?)
                 .map_err(|_| "it is not UTF-8 text; save it as that")?;
-            memory::claim(64 * text.lines().count() + text.len())?;
-            text.lines().map(|line| line.trim().trim_matches('"').into()).collect()
+            memory::claim(64 * text.split(['\n', '\r']).count() + text.len())?;
+            let end = if text.contains('\n') { '\n' } else { '\r' };
+            text.split_terminator(end).map(|line| line.trim().trim_matches('"').into()).collect()
         }
     };
     while labels.len() > rows && labels.last().is_some_and(String::is_empty) {
@@ -59,12 +60,14 @@ fn of_array(array: &Data) -> Result<Vec<String>, Problem> {
     Ok((0..array.rows()).map(class).collect::<Result<_, _>>()?)
 }
 
-/// The classes, if every line is one-hot or empty.
+/// The classes, if the lines that are not empty are one-hot and of one width.
 fn one_hot_lines(lines: &[String]) -> Option<Vec<String>> {
+    let mut width = None;
     let class = |line: &String| {
-        let cells = line.split([',', ';', '\t', ' ']).filter(|cell| !cell.is_empty());
+        let cells = line.split([',', ';', '\t', ' ', '"']).filter(|cell| !cell.is_empty());
         let row = cells.map(|cell| cell.parse().ok()).collect::<Option<Vec<f64>>>()?;
-        one_hot(&row).filter(|_| row.len() != 1)
+        let fits = row.is_empty() || row.len() == *width.get_or_insert(row.len().max(2));
+        one_hot(&row).filter(|_| fits)
     };
     lines.iter().map(class).collect()
 }
