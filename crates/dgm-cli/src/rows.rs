@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use dgm::data::{Columns, Format, Schema};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
 use crate::console::{Console, Warnings};
 use crate::input;
+use crate::progress::Meter;
 
 pub fn score(
     console: Console,
@@ -52,7 +54,15 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let options =
         args.given.iter().fold(options, |options, (column, value)| options.given(column, value));
     let rows = match &args.from {
-        _ if args.steps.is_empty() => fitted.sample_with(args.count, &options, seed)?,
+        _ if args.steps.is_empty() => {
+            let meter = Mutex::new(Meter::new(console));
+            fitted.sample_observed(args.count, &options, seed, |fraction| {
+                // No thread waits for another to show much the same figure.
+                if let Ok(mut meter) = meter.try_lock() {
+                    meter.show_fraction("sampling", fraction);
+                }
+            })?
+        }
         None => fitted.chains(args.count, &args.steps, seed)?,
         Some(path) => {
             let columns =

@@ -43,6 +43,18 @@ impl Fitted {
 
     /// Like [`sample`](Self::sample), with conditions or a temperature.
     pub fn sample_with(&self, count: usize, options: &Sampling, seed: u64) -> Result<Data> {
+        self.sample_observed(count, options, seed, |_| ())
+    }
+
+    /// Like [`sample_with`](Self::sample_with). While it makes sound, which is slow, it tells `observer` the
+    /// fraction that is done.
+    pub fn sample_observed(
+        &self,
+        count: usize,
+        options: &Sampling,
+        seed: u64,
+        observer: impl Fn(f64) + Sync,
+    ) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(seed));
         if options.temperature.is_some() && self.entry.family != Family::Flow {
             return Err(Error::Request(format!(
@@ -57,7 +69,7 @@ impl Fitted {
         if let Some((wavenet, sound)) = self.model::<WaveNet>().zip(pipeline.sound) {
             check_count("clips", count, sound.clip)?;
             let levels = wavenet
-                .sample_clips(count, sound.clip, rng)?
+                .sample_clips_observed(count, sound.clip, rng, observer)?
                 .into_shape_with_order((count * sound.clip, 1));
             return Ok(pipeline
                 .decode(&levels.expect("contiguous clips"))?

@@ -82,9 +82,20 @@ impl<T: Real, C> Raster<T, C> {
         context: &mut Context<T>,
         settle: impl Fn(usize, Var<T>) -> Var<T>,
     ) -> Var<T> {
+        join_columns(self.pixels(shape, usize::MAX, context, settle))
+    }
+
+    /// The same, a pixel `[n, c]` at a time. Only the latest `reach` are kept, for the trunk to read.
+    fn pixels(
+        &self,
+        shape: ImageShape,
+        reach: usize,
+        context: &mut Context<T>,
+        settle: impl Fn(usize, Var<T>) -> Var<T>,
+    ) -> impl Iterator<Item = Var<T>> {
         let mut scanner = self.trunk.scanner(shape.width, context);
-        let mut pixels = History::new(shape.width, [context.rows(), shape.channels], usize::MAX);
-        join_columns((0..shape.height * shape.width).map(|index| {
+        let mut pixels = History::new(shape.width, [context.rows(), shape.channels], reach);
+        (0..shape.height * shape.width).map(move |index| {
             let at = [index / shape.width, index % shape.width];
             let features = scanner(&pixels, at);
             let pixel = self.head.choose_pixel(&features, &pixels, at, |channel, parameters| {
@@ -92,7 +103,7 @@ impl<T: Real, C> Raster<T, C> {
             });
             pixels.put(at, self.output().as_input(&pixel));
             pixel
-        }))
+        })
     }
 }
 

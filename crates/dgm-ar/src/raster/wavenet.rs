@@ -1,11 +1,13 @@
 //! Van den Oord and others, "WaveNet: a generative model for raw audio" (2016).
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::ndarray::{Array2, ArrayView1};
 use dgm_core::nn::{Conv, Dense};
 use dgm_core::{
     Activation, Config, Context, Domain, Error, ImageShape, Init, Real, Result, Rng, Support, Var,
-    Window, map_ranges, module, settings,
+    Window, map_ranges, memory, module, settings,
 };
 
 use super::history::History;
@@ -158,12 +160,31 @@ impl<T: Real> WaveNet<T> {
 
     /// `count` new clips of `length` samples each.
     pub fn sample_clips(&self, count: usize, length: usize, rng: &mut Rng) -> Result<Array2<T>> {
+        self.sample_clips_observed(count, length, rng, |_| ())
+    }
+
+    /// Like [`sample_clips`](Self::sample_clips), and tells `observer` the fraction that is done after each sample.
+    pub fn sample_clips_observed(
+        &self,
+        count: usize,
+        length: usize,
+        rng: &mut Rng,
+        observer: impl Fn(f64) + Sync,
+    ) -> Result<Array2<T>> {
         Error::require_count("length", length)?;
-        let seed = rng.seed();
+        memory::claim(count.saturating_mul(length).saturating_mul(2 * size_of::<T>()))?;
+        let (seed, done) = (rng.seed(), AtomicUsize::new(0));
         let clips = map_ranges(count, 32, |rows| {
-            self.generate(line(length), &mut Context::at(seed, rows), |_, drawn| drawn)
-                .values()
-                .to_vec()
+            let mut clips = vec![T::zero(); rows.len() * length];
+            let context = &mut Context::at(seed, rows);
+            let samples = self.pixels(line(length), ENTRY_TAPS as usize, context, |_, drawn| drawn);
+            for (time, sample) in samples.enumerate() {
+                let places = clips[time..].iter_mut().step_by(length);
+                places.zip(sample.values()).for_each(|(place, &value)| *place = value);
+                let done = done.fetch_add(sample.rows(), Ordering::Relaxed) + sample.rows();
+                observer(done as f64 / (count * length) as f64);
+            }
+            clips
         });
         Ok(Array2::from_shape_vec((count, length), clips.concat()).expect("clips of one length"))
     }
