@@ -41,9 +41,14 @@ pub fn run(console: Console, args: &CompareArgs, seed: Option<u64>) -> Result<()
             standing.kind.map_or("none".into(), |kind| kind.to_string()),
             standing.measure.map(|measure| measure.to_string()).unwrap_or_default(),
             format!("{:7.1}", standing.seconds),
+            if standing.barely_trained { "barely trained".into() } else { String::new() },
         ]
     };
-    let header = ["rank", "model", "      NLL", "kind", "measure", "seconds"].map(String::from);
-    let text = format!("{}\n{LEGEND}\n", table([header].into_iter().chain(all.iter().map(line))));
+    let header = ["rank", "model", "      NLL", "kind", "measure", "seconds", ""].map(String::from);
+    let mut text =
+        format!("{}\n{LEGEND}\n", table([header].into_iter().chain(all.iter().map(line))));
+    if all.iter().any(|standing| standing.barely_trained) {
+        text += "A model that is barely trained may rank far higher with a longer --time.\n";
+    }
     console.result(&json!({"seed": seed, "models": all}), &text)
 }

@@ -1,6 +1,7 @@
 //! A Gaussian, and a mixture of them: the classical models of real rows.
 
 use std::f64::consts::TAU;
+use std::time::Instant;
 
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use dgm_core::{Error, Neighbours, Result, Rng, Support, Var, map_ranges};
@@ -94,15 +95,32 @@ impl GaussianMixture {
 
     /// Doubles the number of components while that helps on a tenth of the rows, which are held out.
     pub fn choose(rows: ArrayView2<f64>, rng: &mut Rng) -> Result<Self> {
+        Self::choose_by(None, rows, rng)
+    }
+
+    /// Like [`choose`](Self::choose), but it tries no mixture that would take it past the `deadline`.
+    pub fn choose_by(
+        deadline: Option<Instant>,
+        rows: ArrayView2<f64>,
+        rng: &mut Rng,
+    ) -> Result<Self> {
         Error::require(rows.nrows() >= 2, "rows", rows.nrows(), "at least 2")?;
         let rows = rows.select(Axis(0), &rng.permutation(rows.nrows()));
         let (valid, train) = rows.view().split_at(Axis(0), rows.nrows().div_ceil(10));
+        let started = Instant::now();
         let mut best = Self::fit(train, 1, rng)?;
+        // One component needs one round and no E-step.
+        let mut cost = started.elapsed() * ROUNDS as u32;
         let is_affordable = |&count: &usize| {
             20 * count <= train.nrows() && count * train.len() * train.ncols() <= MOST_WORK
         };
         for components in (1..=6).map(|power| 1 << power).take_while(is_affordable) {
+            let started = Instant::now();
+            if deadline.is_some_and(|deadline| started + 2 * cost > deadline) {
+                break;
+            }
             let larger = Self::fit(train, components, rng)?;
+            cost = started.elapsed();
             if larger.log_prob(valid)?.sum() <= best.log_prob(valid)?.sum() {
                 break;
             }

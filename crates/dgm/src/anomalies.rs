@@ -4,11 +4,15 @@ use std::time::Instant;
 
 use dgm_ar::Oddness;
 use dgm_core::ndarray::{Array1, Axis, stack};
-use dgm_core::{Dataset, Likelihood};
+use dgm_core::{Dataset, Likelihood, Rng};
 use dgm_data::{Data, Decimals, LabelColumn, Notation, Schema, as_text};
 
+use crate::baseline::HeldOut;
 use crate::calibration::{Calibration, MOST_ROWS};
 use crate::{Error, Fitted, Result};
+
+/// With fewer held-out rows than this, no p-value among them could be under 0.05.
+const LEAST_ROWS: usize = 20;
 
 /// The options of `dgm score`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,47 +95,71 @@ impl Fitted {
     }
 
     /// Scores rows that training held out: `valid`, or else those of `train` that the trainer set aside.
+    /// A `table` gives no likelihood of them, as only one of its members has not seen each.
     pub(crate) fn calibration(
         &self,
         train: &Data,
         valid: Option<&Data>,
         deadline: Option<Instant>,
-    ) -> Result<Option<Calibration>> {
+    ) -> Result<(Calibration, Option<HeldOut>)> {
         if let Some((table, modelled)) = self.table() {
             let train = train.matching(self.schema())?;
             let rows = modelled.of(&train);
-            let oddness = table.oddness_by(&rows, &table.rows(&rows)?.held_out(MOST_ROWS))?;
-            return Ok(Some(Calibration::new(&Vec::from_iter(oddness.iter().map(measures)))));
+            let pairs = table.rows(&rows)?.held_out(MOST_ROWS);
+            let order = Rng::seeded(0).permutation(pairs.len());
+            let pairs = Vec::from_iter(order.into_iter().map(|place| pairs[place]));
+            let parts = in_parts(&pairs, deadline, |pairs| Ok(table.oddness_by(&rows, pairs)?))?;
+            return Ok((
+                Calibration::new(&Vec::from_iter(parts.iter().flatten().map(measures))),
+                None,
+            ));
         }
-        let (Some(state), true) = (&self.training, self.model.has_likelihood()) else {
-            return Ok(None);
-        };
+        let state = self.training.as_ref().expect("the model has just been trained");
         let (pipeline, data) = (&self.manifest.pipeline, valid.unwrap_or(train));
         let mut encoded = self.for_scoring(data)?;
         if let Some(count) = self.manifest.labelled.filter(|_| valid.is_none()) {
             encoded.keep_labels(count, self.manifest.seed)?;
         }
         // A model that takes few rows at once is slow to score them.
-        let batch = self.model.batch_rows();
-        let most = (8 * batch).clamp(100, MOST_ROWS);
+        let most = (8 * self.model.batch_rows()).clamp(100, MOST_ROWS);
         let mut rows = match valid {
-            Some(_) => dgm_core::Rng::seeded(0).choose(most, encoded.rows()),
+            Some(_) => Rng::seeded(0).choose(most, encoded.rows()),
             None => state.held_out(&encoded).take(most).collect(),
         };
-        let mut all = Vec::new();
-        if pipeline.sequences.is_some() {
-            let every = costs(&self.score(data, None)?, data);
-            all.extend(rows.drain(..).map(|row| every[row]));
-        }
-        for rows in rows.chunks(if deadline.is_some() { 2 * batch } else { MOST_ROWS }) {
-            let (started, part) = (Instant::now(), pipeline.select(data, rows)?);
-            all.extend(costs(&self.score(&part, None)?, &part));
-            if deadline.is_some_and(|deadline| Instant::now() + started.elapsed() > deadline) {
-                break;
-            }
-        }
-        Ok(Some(Calibration::new(&all)))
+        let parts = if pipeline.sequences.is_some() {
+            let mut all = self.score(data, None)?;
+            all.log_prob = all.log_prob.select(Axis(0), &rows);
+            vec![(costs(&all, data), all)]
+        } else {
+            in_parts(&rows, deadline, |rows| {
+                let part = pipeline.select(data, rows)?;
+                self.score(&part, None).map(|likelihood| (costs(&likelihood, &part), likelihood))
+            })?
+        };
+        let (costs, parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let held_out = parts.first().cloned().map(|mut likelihood| {
+            likelihood.log_prob = parts.iter().flat_map(|part| &part.log_prob).copied().collect();
+            rows.truncate(likelihood.log_prob.len());
+            HeldOut { rows, likelihood }
+        });
+        Ok((Calibration::new(&costs.concat()), held_out))
     }
+}
+
+/// What `score` makes of as many of `rows` as there is time for. Each part is sized by the pace of the one before.
+fn in_parts<T, R>(
+    mut rows: &[T],
+    deadline: Option<Instant>,
+    score: impl Fn(&[T]) -> Result<R>,
+) -> Result<Vec<R>> {
+    let (mut parts, mut count) = (Vec::new(), deadline.map_or(rows.len(), |_| LEAST_ROWS));
+    while let Some(part @ [_, ..]) = rows.split_off(..count.min(rows.len())) {
+        let started = Instant::now();
+        parts.push(score(part)?);
+        let left = deadline.unwrap_or(started).saturating_duration_since(Instant::now());
+        count = part.len() * left.div_duration_f64(started.elapsed()).min(8.0) as usize;
+    }
+    Ok(parts)
 }
 
 /// Each row's NLL. Clips differ in length, so theirs is for each sample.

@@ -3,16 +3,17 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, Array2};
-use dgm_core::train::Progress;
+use dgm_core::train::{Outcome, Progress};
 use dgm_core::{Effort, Kind, Likelihood, Measure, Rng};
 use dgm_data::Data;
-use dgm_eval::{Gaussian, GaussianMixture, Independent};
+use dgm_eval::{Gaussian, GaussianMixture};
 use serde::Serialize;
 
-use crate::pipeline::{Encoded, Modelled, Pipeline, Purpose, Roles};
-use crate::score::in_own_units;
+use crate::baseline::{independent, levels_of};
+use crate::catalogue::DataKind;
+use crate::pipeline::{Encoded, Pipeline, Purpose, Roles};
+use crate::score::{DEQUANTISATIONS, in_own_units};
 use crate::{Error, Fit, Result, catalogue};
 
 /// The most rows that models are tested on, and that the Gaussians are fitted to.
@@ -22,6 +23,14 @@ const GAUSSIAN_ROWS: usize = 10_000;
 const GAUSSIAN_COLUMNS: usize = 1024;
 /// The share of each model's time that goes to training it, and not to testing it.
 const TRAINING_SHARE: f64 = 0.75;
+/// For each second of a budget, models are tested on so many cells, but on at least so many rows.
+const TEST_CELLS_A_SECOND: f64 = 1e4;
+const LEAST_TEST_ROWS: usize = 30;
+/// The Gaussians' share of a budget, and a cautious guess at the multiply-adds that they do in a second.
+const GAUSSIAN_SHARE: f64 = 0.1;
+const WORK_A_SECOND: f64 = 5e9;
+/// A model whose time ran out in fewer steps than this is barely trained.
+const LEAST_STEPS: u64 = 1000;
 
 /// The options of `dgm compare`.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +63,8 @@ pub struct Standing {
     pub mmd: Option<f64>,
     /// Time to train and to test.
     pub seconds: f64,
+    /// Whether its time ran out so early that its figure says little of what it can do.
+    pub barely_trained: bool,
 }
 
 impl Standing {
@@ -94,16 +105,26 @@ pub fn compare(
     let entries = names.into_iter().map(catalogue::find).collect::<Result<Vec<_>>>()?;
     let (order, data) =
         (Rng::seeded(options.seed).permutation(data.rows()), data.clone().without_labels());
-    let (test, train) = order.split_at((data.rows() / 5).min(TEST_ROWS));
+    let affordable = options.time.map_or(TEST_ROWS, |time| {
+        (TEST_CELLS_A_SECOND * time.as_secs_f64()) as usize / data.width()
+    });
+    let (test, train) =
+        order.split_at((data.rows() / 5).min(affordable.clamp(LEAST_TEST_ROWS, TEST_ROWS)));
     let (test, train) = (data.select_rows(test), data.select_rows(train));
 
-    let levels = data.grey_levels().filter(|&levels| levels == 2 || data.schema().image.is_some());
-    let (independent, roles) = independent(&train, &test, levels, data.is_plain())?;
-    for entry in &entries {
+    let levels = levels_of(&data);
+    let independent = independent(&train, &test, levels)?;
+    let by_ranks =
+        levels.is_none() && (independent.measure != Measure::Density || !data.is_plain());
+    let roles = Roles { by_ranks, ..Roles::default() };
+    let mut all = vec![Standing::new("independent", &independent, started)];
+    // A model that cannot take the rows is found before any is trained. A model of tables takes any ranks.
+    for entry in entries.iter().filter(|entry| !by_ranks || !entry.data.contains(&DataKind::Table))
+    {
         Pipeline::learn(&train, entry, &roles)?;
     }
-    let mut all = vec![Standing::new("independent", &independent, started)];
-    all.extend(gaussians(&train, &test, &roles, options.seed)?);
+    let time = options.time.map(|time| time.mul_f64(GAUSSIAN_SHARE));
+    all.extend(gaussians(&train, &test, &roles, time, options.seed)?);
     for (done, entry) in entries.iter().enumerate() {
         let share = TRAINING_SHARE / (entries.len() - done) as f64;
         let (began, time) = (
@@ -119,9 +140,9 @@ pub fn compare(
             observer(entry.name, progress);
             ControlFlow::Continue(())
         });
-        let fitted =
-            fit.run().map_err(|error| Error::Request(format!("`{}`: {error}", entry.name)))?.0;
-        all.push(match fitted.model.has_likelihood() {
+        let (fitted, history) =
+            fit.run().map_err(|error| Error::Request(format!("`{}`: {error}", entry.name)))?;
+        let standing = match fitted.model.has_likelihood() {
             true => Standing::new(entry.name, &fitted.score(&test, None)?, began),
             false => {
                 let mmd = Some(fitted.judge_samples(&test)?.mmd);
@@ -132,7 +153,9 @@ pub fn compare(
                     ..Standing::default()
                 }
             }
-        });
+        };
+        let barely_trained = history.outcome == Outcome::Time && history.steps < LEAST_STEPS;
+        all.push(Standing { barely_trained, ..standing });
     }
     let group =
         |standing: &Standing| standing.measure.map_or(usize::MAX, |measure| measure as usize);
@@ -147,36 +170,21 @@ pub fn compare(
     Ok(all)
 }
 
-/// The likelihood of independent columns, and how the other models must take the rows to be compared with it.
-fn independent(
+/// They take the rows as a flow does. There are none if the rows are too wide for the `time`.
+fn gaussians(
     train: &Data,
     test: &Data,
-    levels: Option<usize>,
-    is_plain: bool,
-) -> Result<(Likelihood, Roles)> {
-    let exact = |log_prob, measure| Likelihood::new(log_prob, Kind::Exact, measure, "closed form");
-    if let Some(levels) = levels {
-        let log_prob =
-            Independent::fit(train.to_array().view(), levels)?.log_prob(test.to_array().view())?;
-        return Ok((exact(log_prob, Measure::Mass), Roles::default()));
+    roles: &Roles,
+    time: Option<Duration>,
+    seed: u64,
+) -> Result<Vec<Standing>> {
+    let rows = train.rows().min(GAUSSIAN_ROWS) + DEQUANTISATIONS * test.rows() + train.width();
+    let work = rows as f64 * (train.width() as f64).powi(2);
+    // A few narrow rows take no time to speak of, however little there is.
+    if time.is_some_and(|time| work > WORK_A_SECOND * time.as_secs_f64().max(0.02)) {
+        return Ok(Vec::new());
     }
-    let modelled = Modelled::learn(train)?;
-    let marginals = modelled.marginals(train)?;
-    let of_row = |row: dgm_core::ndarray::ArrayView1<f64>| {
-        marginals.iter().zip(row).map(|(marginal, &value)| marginal.log_prob(value)).sum()
-    };
-    let (log_prob, measure) = (
-        Array1::from_iter(modelled.gather(test).outer_iter().map(of_row)),
-        Marginal::measure_of(&marginals),
-    );
-    Ok((
-        exact(log_prob, measure),
-        Roles { by_ranks: measure != Measure::Density || !is_plain, ..Roles::default() },
-    ))
-}
-
-/// They take the rows as a flow does.
-fn gaussians(train: &Data, test: &Data, roles: &Roles, seed: u64) -> Result<Vec<Standing>> {
+    let deadline = time.map(|time| Instant::now() + time);
     let pipeline = Pipeline::learn(train, catalogue::find("maf")?, roles)?;
     if pipeline.domain().width > GAUSSIAN_COLUMNS {
         return Ok(Vec::new());
@@ -205,7 +213,9 @@ fn gaussians(train: &Data, test: &Data, roles: &Roles, seed: u64) -> Result<Vec<
         };
     let (started, single) = (Instant::now(), Gaussian::regularised(rows.view(), None)?);
     let single = judge("gaussian", started, &|rows| single.log_prob(rows.view()))?;
-    let (started, mixture) =
-        (Instant::now(), GaussianMixture::choose(rows.view(), &mut Rng::seeded(seed))?);
+    let (started, mixture) = (
+        Instant::now(),
+        GaussianMixture::choose_by(deadline, rows.view(), &mut Rng::seeded(seed))?,
+    );
     Ok(vec![single, judge("gaussian-mixture", started, &|rows| mixture.log_prob(rows.view()))?])
 }

@@ -19,6 +19,8 @@ const SAVE_SECONDS_PER_PARAMETER: f64 = 1.5e-7;
 
 /// The share of a time budget that is kept for scoring held-out rows.
 const CALIBRATION_SHARE: f64 = 0.02;
+/// They get this long even if the budget is spent, since p-values are coarse with few rows.
+const CALIBRATION_GRACE: Duration = Duration::from_millis(150);
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 
@@ -294,13 +296,18 @@ impl<'a> Fit<'a> {
                 })
             });
         }
-        let history = trainer.resume(&mut **model, rows.train(), state)?;
+        let mut history = trainer.resume(&mut **model, rows.train(), state)?;
         (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
         if history.outcome == Outcome::Interrupted {
             return Ok(history);
         }
         if calibrates {
-            fitted.manifest.calibration = fitted.calibration(self.data, self.valid, deadline)?;
+            let deadline =
+                deadline.map(|deadline| deadline.max(Instant::now() + CALIBRATION_GRACE));
+            let (calibration, held_out) = fitted.calibration(self.data, self.valid, deadline)?;
+            let check = |rows| fitted.check_against_baseline(self.data, self.valid, &rows);
+            history.diagnosis.warnings.extend(held_out.and_then(check));
+            fitted.manifest.calibration = Some(calibration);
         }
         fitted.manifest.warnings = history.diagnosis.warnings.clone();
         fitted.manifest.finished = Some(true);

@@ -10,6 +10,7 @@
 //! [`latent`] or [`adversarial`]. Each is also a crate of its own.
 
 mod anomalies;
+mod baseline;
 mod calibration;
 pub mod catalogue;
 mod chains;

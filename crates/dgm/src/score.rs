@@ -8,7 +8,7 @@ use crate::pipeline::{Encoded, Purpose};
 use crate::{Error, Fitted, Result, catalogue};
 
 /// Dequantisations behind a flow's bound, unless more are asked for.
-const DEQUANTISATIONS: usize = 16;
+pub(crate) const DEQUANTISATIONS: usize = 16;
 
 impl Fitted {
     /// The log-likelihood of each row or clip, in nats and in the data's own units. `samples` sets
@@ -36,7 +36,7 @@ impl Fitted {
                 likelihood.log_prob += pipeline.classes.share(class).ln();
                 Ok(likelihood)
             };
-            likelihood = combine((0..pipeline.classes.len()).map(term), log_add_exp)?;
+            likelihood = sum((0..pipeline.classes.len()).map(term))?;
             likelihood.method += ", summed over the labels where a row has none";
         } else {
             likelihood = in_own_units(&mut encoded, effort, score)?;
@@ -80,33 +80,25 @@ pub(crate) fn in_own_units(
     if !is_dequantised {
         return term(0);
     }
-    let first = term(0)?;
-    let is_exact = first.kind == Kind::Exact;
-    let draws = effort.samples.unwrap_or(if is_exact { DEQUANTISATIONS } else { 1 });
-    let terms = [Ok(first)].into_iter().chain((1..draws).map(term));
-    let mut likelihood;
-    if is_exact {
-        likelihood = combine(terms, log_add_exp)?;
-        likelihood.log_prob -= (draws as f64).ln();
-        (likelihood.kind, likelihood.method) =
-            (Kind::Bound, format!("dequantisation, {draws} samples"));
-    } else {
-        // The mean of noisy densities would favour the lucky ones. The mean of their logs does not.
-        likelihood = combine(terms, |a, b| a + b)?;
-        likelihood.log_prob /= draws as f64;
-        likelihood.method += &format!(", averaged over {draws} dequantisations");
+    let mut first = term(0)?;
+    if first.kind != Kind::Exact {
+        // The effort has gone into the model's own bound or estimate.
+        first.method += ", at one dequantisation";
+        return Ok(first);
     }
+    let draws = effort.samples.unwrap_or(DEQUANTISATIONS);
+    let mut likelihood = sum([Ok(first)].into_iter().chain((1..draws).map(term)))?;
+    likelihood.log_prob -= (draws as f64).ln();
+    (likelihood.kind, likelihood.method) =
+        (Kind::Bound, format!("dequantisation, {draws} samples"));
     Ok(likelihood)
 }
 
-/// The first likelihood, with each other's value for a row folded into its own.
-fn combine(
-    mut terms: impl Iterator<Item = Result<Likelihood>>,
-    fold: fn(f64, f64) -> f64,
-) -> Result<Likelihood> {
+/// The first likelihood, with each other's probability of a row added to its own.
+fn sum(mut terms: impl Iterator<Item = Result<Likelihood>>) -> Result<Likelihood> {
     let first = terms.next().expect("at least one term")?;
     terms.try_fold(first, |mut all, term| {
-        all.log_prob.zip_mut_with(&term?.log_prob, |all, &term| *all = fold(*all, term));
+        all.log_prob.zip_mut_with(&term?.log_prob, |all, &term| *all = log_add_exp(*all, term));
         Ok(all)
     })
 }

@@ -9,6 +9,11 @@ use dgm_data::Data;
 use crate::Result;
 use crate::pipeline::Pipeline;
 
+/// Above this many columns, one step of a model of the usual size can outlast a short budget.
+const WIDE: usize = 1024;
+/// The weights between such a row and one layer that each second of the budget pays for.
+const WEIGHTS_A_SECOND: f64 = 15_000.0;
+
 /// What defaults may depend on.
 pub(crate) struct Facts {
     pub width: usize,
@@ -70,7 +75,18 @@ impl Facts {
         let hurry = self.seconds.map_or(1.0, |seconds| (seconds / 50.0).sqrt().clamp(0.25, 1.0));
         let most =
             if hurry < 1.0 { ((most as f64 * hurry) as usize).next_multiple_of(64) } else { most };
-        (per_column * self.width).next_multiple_of(16).min(most).max(least)
+        self.affordable((per_column * self.width).next_multiple_of(16).min(most).max(least))
+    }
+
+    /// So many `units`, or fewer if the rows are very wide and the budget is under a minute.
+    pub(super) fn affordable(&self, units: usize) -> usize {
+        match self.seconds {
+            Some(seconds @ ..50.0) if self.width > WIDE => {
+                let most = (WEIGHTS_A_SECOND * seconds / self.width as f64) as usize;
+                units.min(most.max(1).next_multiple_of(16))
+            }
+            _ => units,
+        }
     }
 }
 

@@ -39,7 +39,8 @@ fn config(facts: &Facts) -> TableConfig {
     // Each order takes a pass for each column. A large table must be quick to score.
     let work_of_a_row = if facts.rows > 100_000 { 4_000_000 } else { 24_000_000 };
     let orders = (work_of_a_row / (facts.width * trunk(&config))).min(12) / config.members;
-    config.orders(orders.max(1))
+    let hidden = facts.affordable(config.hidden);
+    config.orders(orders.max(1)).hidden(hidden)
 }
 
 /// The weights between a member's first layer and its last.

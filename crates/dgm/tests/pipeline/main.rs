@@ -1,5 +1,6 @@
 //! The pipeline, through the public interface.
 
+mod budgets;
 mod damage;
 mod models;
 mod stored;
