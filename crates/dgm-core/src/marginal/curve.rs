@@ -19,8 +19,8 @@ fn slope([from, to]: [[f64; 2]; 2]) -> f64 {
 }
 
 impl Curve {
-    /// From different values in rising order, each with its count.
-    pub fn fit(values: &[(f64, usize)]) -> Self {
+    /// From different values in rising order, each with its count. A knot at the value of an index is put at its `position`.
+    pub fn fit(values: &[(f64, usize)], position: impl Fn(usize) -> f64) -> Self {
         let (total, mut before) = (values.iter().map(|&(_, count)| count as f64).sum::<f64>(), 0.0);
         let ranks = Vec::from_iter(values.iter().map(|&(_, count)| {
             before += count as f64;
@@ -47,10 +47,18 @@ impl Curve {
         }
         chosen.sort_unstable();
         chosen.dedup();
-        Self(chosen.into_iter().map(knot).collect())
+        let mut knots =
+            Vec::from_iter(chosen.iter().map(|&index| [position(index), knot(index)[1]]));
+        // Neighbouring floats have no room between them.
+        knots.dedup_by(|later, earlier| later[0] <= earlier[0]);
+        Self(knots)
     }
 
-    /// The smallest value and the largest.
+    pub fn has_knot_at(&self, x: f64) -> bool {
+        self.0.binary_search_by(|knot| knot[0].total_cmp(&x)).is_ok()
+    }
+
+    /// The first knot and the last.
     pub fn range(&self) -> [f64; 2] {
         [self.0[0][0], self.0[self.0.len() - 1][0]]
     }

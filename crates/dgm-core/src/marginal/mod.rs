@@ -6,6 +6,7 @@
 //! its own, such as a category or a much repeated zero, covers a [`Span`] of scores.
 
 mod curve;
+mod disclosure;
 mod numbers;
 mod thinning;
 
@@ -13,6 +14,7 @@ use std::borrow::Borrow;
 
 use serde::{Deserialize, Serialize};
 
+pub use disclosure::{MIN_PEOPLE, roundest_between};
 pub use numbers::{Numbers, Precision};
 pub use thinning::thinned;
 
@@ -113,13 +115,23 @@ impl Marginal {
     }
 
     /// Of finite numbers, likewise. A long column is [`thinned`], but its range, its rounding and
-    /// its share of gaps are those of every cell.
+    /// its share of gaps are those of every cell. It holds no value that fewer than [`MIN_PEOPLE`] cells have.
     pub fn of_numbers(
         cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>,
         precision: Precision,
     ) -> Option<Self> {
+        Self::of_numbers_keeping(cells, precision, |_, count| count >= MIN_PEOPLE)
+    }
+
+    /// The same, holding only values for which `may_keep(value, cells that have it)`. Round numbers that no cell has
+    /// stand in for the other quantiles and bounds.
+    pub fn of_numbers_keeping(
+        cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>,
+        precision: Precision,
+        may_keep: impl Fn(f64, usize) -> bool,
+    ) -> Option<Self> {
         let cells = cells.into_iter().map(|cell| *cell.borrow());
-        Self::of(cells.clone(), || Values::Numbers(Numbers::fit(cells, precision)))
+        Self::of(cells.clone(), || Values::Numbers(Numbers::fit(cells, precision, &may_keep)))
     }
 
     fn of(cells: impl Iterator<Item = f64>, fit: impl FnOnce() -> Values) -> Option<Self> {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::curve::Curve;
-use super::{Span, log_logistic, logit, sigmoids, thinned};
+use super::disclosure::stand_in;
+use super::{MIN_PEOPLE, Span, log_logistic, logit, roundest_between, sigmoids, thinned};
 use crate::Measure;
 
 /// A value is a point mass if it occurs so often, and is among so many of the commonest.
@@ -59,16 +60,22 @@ struct Grid {
 }
 
 impl Grid {
-    /// Of `cells`, which lie from `low` to `high`.
-    fn of(cells: impl Iterator<Item = f64> + Clone, [low, high]: [f64; 2]) -> Option<Self> {
+    /// Of `cells`, which lie from `low` to `high`. The step between a few values would give them away, so
+    /// `is_step_secret` leaves it at 1.
+    fn of(
+        cells: impl Iterator<Item = f64> + Clone,
+        [low, high]: [f64; 2],
+        is_step_secret: bool,
+    ) -> Option<Self> {
         let is_whole = |x: f64| x.abs() < 1e13 && (x - x.round()).abs() <= 1e-15 * x.abs();
         let mut scales = (0..=9).map(|places| 10_f64.powi(places));
         let scale = scales.find(|scale| cells.clone().all(|cell| is_whole(cell * scale)))?;
         let whole = |cell: f64| (cell * scale).round();
         let (origin, end) = (whole(low), whole(high));
-        let step =
-            cells.fold(0, |step, cell| gcd((whole(cell) - origin) as u64, step)).max(1) as f64;
-        ((end - origin) / step <= MAX_STEPS).then_some(Self { origin, step, scale })
+        let step = cells.fold(0, |step, cell| gcd((whole(cell) - origin) as u64, step));
+        let step = if is_step_secret { 1.0 } else { step.max(1) as f64 };
+        let grid = Self { origin: origin.rem_euclid(step) + 0.0, step, scale };
+        ((end - origin) / step <= MAX_STEPS).then_some(grid)
     }
 
     fn nearest(self, x: f64) -> f64 {
@@ -92,19 +99,42 @@ fn valleys(cells: &[f64]) -> Vec<f64> {
     let valley = |around: &[f64]| {
         let [first, below, above, last] =
             [0, VALLEY_CELLS - 1, VALLEY_CELLS, 2 * VALLEY_CELLS - 1].map(|index| around[index]);
+        let quarter = (above - below) / 4.0;
         (above - below > 3.0 * usual.max(below - first).max(last - above))
-            .then_some([above - below, below.midpoint(above)])
+            .then(|| [above - below, roundest_between(below + quarter, above - quarter)])
     };
     let mut valleys = Vec::from_iter(cells.windows(2 * VALLEY_CELLS).filter_map(valley));
     valleys.sort_by(|a, b| b[0].total_cmp(&a[0]));
     valleys.iter().take(MAX_VALLEYS).map(|[_, middle]| *middle).collect()
 }
 
+/// The values without the point masses at their ends that lie far from all the rest, as 999 does among ages. A
+/// curve that reached those would draw values on the way to them.
+fn without_sentinels(
+    mut values: &[(f64, usize)],
+    is_atom: impl Fn(f64) -> bool,
+) -> &[(f64, usize)] {
+    while let [(first, _), (second, _), .., (before_last, _), (last, _)] = *values {
+        if is_atom(last) && last - before_last > before_last - first {
+            values = &values[..values.len() - 1];
+        } else if is_atom(first) && second - first > last - second {
+            values = &values[1..];
+        } else {
+            break;
+        }
+    }
+    values
+}
+
 impl Numbers {
-    pub(super) fn fit(all: impl Iterator<Item = f64> + Clone, precision: Precision) -> Self {
+    pub(super) fn fit(
+        all: impl Iterator<Item = f64> + Clone,
+        precision: Precision,
+        may_keep: &dyn Fn(f64, usize) -> bool,
+    ) -> Self {
         let mut cells = thinned(all.clone());
         let rows = cells.len() as f64;
-        let mean = cells.iter().sum::<f64>() / rows;
+        let mut mean = cells.iter().sum::<f64>() / rows;
         let deviation = (cells.iter().map(|cell| (cell - mean).powi(2)).sum::<f64>() / rows).sqrt();
         cells.sort_unstable_by(f64::total_cmp);
         let (valleys, runs) = (valleys(&cells), cells.chunk_by(|a, b| a == b));
@@ -118,23 +148,48 @@ impl Numbers {
         counts.sort_unstable_by(|a, b| b.cmp(a));
         let least =
             counts.get(MAX_ATOMS).map_or(LEAST_ATOM.min(rows as usize).max(2), |count| count + 1);
+        let is_secret = |&(value, count): &(f64, usize)| !may_keep(value, count);
         let mut through = 0.0;
-        let atoms = values.iter().filter(|&&(_, count)| count >= least).map(|&(value, count)| {
+        let atoms = values.iter().filter(|value| value.1 >= least && !is_secret(value));
+        let atoms = Vec::from_iter(atoms.map(|&(value, count)| {
             through += count as f64 / (rows + 0.1);
             [value, through, 0.0]
-        });
-        let atoms = atoms.collect();
-        // A point mass lends the curve one cell, so that the curve covers the whole range.
-        values.iter_mut().filter(|(_, count)| *count >= least).for_each(|(_, count)| *count = 1);
+        }));
+        let is_atom = |x: f64| atoms.binary_search_by(|atom| atom[0].total_cmp(&x)).is_ok();
+
+        let present = all.filter(|cell| !cell.is_nan());
+        let range = [values[0].0, values[values.len() - 1].0];
+        let is_step_secret = values.len() < MIN_PEOPLE && values.iter().any(is_secret);
+        let grid = Grid::of(present.clone(), range, is_step_secret)
+            .filter(|_| precision != Precision::Continuous && values.len() > 1);
+        if let Some(index) = values.iter().position(|value| value.0 == mean && is_secret(value)) {
+            mean = stand_in(&values, index);
+        }
+        // A point mass lends the curve one cell, so that the curve covers the range.
+        values.iter_mut().filter(|(value, _)| is_atom(*value)).for_each(|(_, count)| *count = 1);
+        let curve = loop {
+            let covered = without_sentinels(&values, is_atom);
+            let curve = Curve::fit(covered, |index| match covered[index] {
+                own if is_atom(own.0) || !is_secret(&own) => own.0,
+                _ => stand_in(covered, index),
+            });
+            // A stand-in may be the value of a cell that thinning passed over.
+            let is_new = |cell: &f64| values.binary_search_by(|x| x.0.total_cmp(cell)).is_err();
+            let cells = present.clone().map(|cell| cell + 0.0);
+            let found =
+                Vec::from_iter(cells.filter(|&cell| curve.has_knot_at(cell) && is_new(&cell)));
+            if found.is_empty() {
+                break curve;
+            }
+            values.extend(found.into_iter().map(|cell| (cell, 1)));
+            values.sort_by(|a, b| a.0.total_cmp(&b.0));
+            values.dedup_by_key(|value| value.0);
+        };
         let mut numbers = Self {
             atoms,
-            curve: Curve::fit(&values),
+            curve,
             valleys,
-            grid: Grid::of(
-                all.filter(|cell| !cell.is_nan()),
-                [values[0].0, values[values.len() - 1].0],
-            )
-            .filter(|_| precision != Precision::Continuous && values.len() > 1),
+            grid,
             unit: if let Precision::Unit(unit) = precision { unit } else { 1.0 },
             mean,
             deviation,
@@ -200,7 +255,15 @@ impl Numbers {
             self.curve
                 .inverse(logit(((u - below) / (1.0 - self.share_of(self.atoms.len()))).max(0.0)))
         };
-        self.round(x)
+        // Rounding must not carry a value past a bound, to the extreme that it stands in for.
+        let (rounded, [low, high]) = (self.round(x), self.range());
+        let step = self.grid.map_or(0.0, |grid| grid.step / grid.scale);
+        match rounded {
+            _ if high - low < 2.0 * step => rounded,
+            _ if rounded > high + 1e-6 * step => self.round(rounded - step),
+            _ if rounded < low - 1e-6 * step => self.round(rounded + step),
+            _ => rounded,
+        }
     }
 
     /// The scores that divide it into clusters, in rising order: at wide stretches with no values, and on each side of a
@@ -224,9 +287,19 @@ impl Numbers {
         self.grid.map_or(x, |grid| grid.nearest(x))
     }
 
-    /// The smallest value that was seen, and the largest.
+    /// The bounds of its samples: the smallest and the largest value that was seen or, if few cells had that, a
+    /// round number further in.
     pub fn range(&self) -> [f64; 2] {
-        self.curve.range()
+        let ends = self.atoms.first().into_iter().chain(self.atoms.last());
+        ends.fold(self.curve.range(), |[low, high], atom| [low.min(atom[0]), high.max(atom[0])])
+    }
+
+    /// Whether `x` could have been seen: it is within the range, or not far past a bound that stands in for an extreme.
+    pub fn admits(&self, x: f64) -> bool {
+        let [low, high] = self.range();
+        let nearest = x.clamp(low, high);
+        let is_exact = self.atoms.iter().any(|atom| atom[0] == nearest);
+        x == nearest || !is_exact && (x - nearest).abs() <= (high - low) / 2.0
     }
 
     /// Every value that was seen, if each was seen often.

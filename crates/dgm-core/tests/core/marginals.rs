@@ -65,7 +65,8 @@ proptest! {
     ) {
         let round = |x: f64| (x * 10_f64.powi(places)).round() / 10_f64.powi(places);
         let cells = Vec::from_iter(normal(rows, seed).into_iter().map(|z| if z.abs() < zeros { 0.0 } else { round(z.powi(power)) }));
-        let marginal = of(cells.clone());
+        prop_assert!(of(cells.clone()).is_sound());
+        let marginal = Marginal::of_numbers_keeping(&cells, Precision::Inferred, |_, _| true).unwrap();
         prop_assert!(marginal.is_sound());
         for &cell in &cells {
             let span = marginal.span(cell).unwrap();
@@ -87,11 +88,54 @@ fn a_long_column_is_thinned_but_keeps_its_range_rounding_and_gaps() {
     };
     let cells = (0..1 << 19).map(cell);
     assert!(thinned(cells.clone()).len() < 140_000);
-    let marginal = Marginal::of_numbers(cells, Precision::Inferred).unwrap();
+    let marginal = Marginal::of_numbers_keeping(cells, Precision::Inferred, |_, _| true).unwrap();
     assert_eq!(marginal.gaps, 0.5_f64.powi(19));
     let Values::Numbers(numbers) = &marginal.values else { panic!("numbers") };
     assert_eq!(numbers.range(), [-7.0, 3.0]);
     for value in [0.0, 1.0, 2.0, 3.0] {
         assert_abs_diff_eq!(marginal.log_prob(value).exp() * 0.5, 0.25, epsilon = 0.005);
     }
+}
+
+/// Every number that saving `marginal` would write.
+fn stored_numbers(marginal: &Marginal) -> Vec<f64> {
+    let text = serde_json::to_string(marginal).unwrap();
+    text.split([',', ':', '[', ']', '}']).filter_map(|word| word.parse().ok()).collect()
+}
+
+#[test]
+fn no_rare_value_is_stored_and_samples_stay_within_those_that_were_seen() {
+    for rows in [1, 2, 3, 19, 500, 200_000] {
+        // Multiples of 10, so that the round numbers are taken too. None is repeated.
+        let mut cells = Vec::from_iter(
+            normal(rows, 1).iter().map(|z| ((0.3 * z + 14.0).exp() / 10.0).round() * 10.0),
+        );
+        cells.sort_by(f64::total_cmp);
+        cells.dedup();
+        let marginal = of(cells.clone());
+        for number in stored_numbers(&marginal) {
+            assert!(cells.binary_search_by(|cell| cell.total_cmp(&number)).is_err(), "{number}");
+        }
+        let [low, high] = [-30.0, 30.0].map(|score| marginal.value_at(score));
+        assert!(rows == 1 || cells[0] < low && high < cells[cells.len() - 1], "{rows}");
+    }
+}
+
+#[test]
+fn an_outlier_leaves_no_bound_but_a_common_extreme_stays() {
+    let ages = || (0..60).map(|row| f64::from(20 + row));
+    let Values::Numbers(numbers) = of(ages().chain([5e6]).chain([18.0; 5])).values else {
+        panic!()
+    };
+    assert!(numbers.range()[0] == 18.0 && (79.0..85.0).contains(&numbers.range()[1]));
+    assert_eq!([17.0, 18.0, 90.0, 5e6].map(|x| numbers.admits(x)), [false, true, true, false]);
+}
+
+#[test]
+fn nothing_is_drawn_on_the_way_to_a_sentinel() {
+    let marginal = of((0..140).map(|row| f64::from(row * 3)).chain([99_999.0; 60]));
+    let draws = (0..10_000).map(|step| marginal.value_at(logit((f64::from(step) + 0.5) / 1e4)));
+    let far = Vec::from_iter(draws.filter(|&value| value > 417.0));
+    assert!(far.iter().all(|&value| value == 99_999.0) && (2990..3010).contains(&far.len()));
+    assert_abs_diff_eq!(marginal.log_prob(99_999.0).exp() * 3.0, 0.3, epsilon = 1e-3);
 }
