@@ -1,8 +1,11 @@
 //! Rows of numbers in memory.
 
+use std::collections::BTreeMap;
+
 use dgm_core::Support;
 use dgm_core::ndarray::{Array2, CowArray, Ix2};
 
+use crate::people::Keys;
 use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema};
 
 /// A matrix of finite numbers and NaN, stored as compactly as they allow.
@@ -39,6 +42,12 @@ pub struct Data {
     /// How many rows of its file come before these.
     pub(crate) rows_before: usize,
     pub(crate) notes: Vec<String>,
+    /// How many cells each mark made gaps.
+    pub(crate) gap_marks: BTreeMap<String, usize>,
+    /// Each row that is not on the line after the row before it, with its line.
+    pub(crate) lines: Vec<(usize, u64)>,
+    /// Of the columns that identify people.
+    pub(crate) keys: Vec<Keys>,
 }
 
 impl Data {
@@ -77,8 +86,18 @@ impl Data {
     }
 
     pub(crate) fn unchecked(source: &str, schema: Schema, values: Values) -> Self {
-        let (labels, clips, notes) = (None, None, Vec::new());
-        Self { source: source.into(), schema, values, labels, clips, rows_before: 0, notes }
+        Self {
+            source: source.into(),
+            schema,
+            values,
+            labels: None,
+            clips: None,
+            rows_before: 0,
+            notes: Vec::new(),
+            gap_marks: BTreeMap::new(),
+            lines: Vec::new(),
+            keys: Vec::new(),
+        }
     }
 
     /// Makes sure that the values suit their columns, and stores them compactly.
@@ -114,6 +133,7 @@ impl Data {
             labels: labels.clone(),
             clips: clips.clone(),
             rows_before: *rows_before,
+            keys: self.keys.clone(),
             ..Self::new(&self.source, self.schema.clone(), values)?
         })
     }
@@ -169,6 +189,18 @@ impl Data {
     /// What reading changed or passed over, in sentences for the user.
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    /// Each mark of a gap, such as `NA`, with how many cells of a text table it made gaps. Empty cells are not counted.
+    pub fn gap_marks(&self) -> &BTreeMap<String, usize> {
+        &self.gap_marks
+    }
+
+    /// The line of its file on which the row at `index` is, if it was read from text.
+    pub fn line_of(&self, index: usize) -> Option<u64> {
+        let (row, line) =
+            self.lines[..self.lines.partition_point(|&(row, _)| row <= index)].last()?;
+        Some(line + (index - row) as u64)
     }
 
     /// The columns, and how they were written.
@@ -291,4 +323,17 @@ impl Data {
     pub fn error(&self, problem: impl std::fmt::Display) -> Error {
         Error::new(&self.source, problem)
     }
+}
+
+/// How many cells each of these marks made gaps, in a sentence for the user; `None` if there are none.
+pub fn describe_gap_marks(marks: &BTreeMap<String, usize>) -> Option<String> {
+    let of_mark = |(mark, count): (&String, &usize)| {
+        format!(
+            "`{}` in {count} cell{}",
+            crate::read::shown(mark),
+            if *count == 1 { "" } else { "s" }
+        )
+    };
+    let each = Vec::from_iter(marks.iter().map(of_mark));
+    (!each.is_empty()).then(|| format!("taken for gaps: {}", each.join(", ")))
 }

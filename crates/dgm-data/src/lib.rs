@@ -6,13 +6,18 @@
 //! numbers and a [`Schema`] that remembers what they stand for and how they were written.
 //! [`Data::write`] writes rows back the same way, or as a grid of images. An [`Input`] is read a
 //! [`Part`] at a time, in constant memory.
+//!
+//! Reading keeps nothing of a column that identifies someone but its [`Identity`]. [`Data::people`] says whose the
+//! rows are, and [`Data::protected`] pools the text that few of them have.
 
 pub mod builtin;
 mod data;
 mod error;
+mod identity;
 mod matching;
 mod notation;
 mod part;
+mod people;
 mod picture;
 mod read;
 mod reshape;
@@ -21,11 +26,16 @@ mod sound;
 mod summary;
 mod write;
 
-pub use data::{Data, Values};
+pub use data::{Data, Values, describe_gap_marks};
 pub use dgm_core::{ImageShape, ndarray};
 pub use error::{Error, Result};
-pub use notation::{ColumnType, DatePattern, Decimals, Levels, MAX_LEVELS, Notation, NumberStyle};
+pub use identity::{Identifies, Identity, StandIn};
+pub use notation::{
+    ColumnType, DatePattern, Decimals, DurationStyle, Levels, MAX_LEVELS, Notation, NumberStyle,
+    OTHER,
+};
 pub use part::{Filled, Part};
+pub use people::{People, Protected};
 pub use read::{
     Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROW_CELLS, Parts,
 };

@@ -47,7 +47,9 @@ impl Data {
     fn converted(&self, place: usize, wanted: &mut Notation) -> Result<Vec<f64>> {
         let (values, own) = (self.column(place), &self.schema.columns[place].notation);
         match (own, &mut *wanted) {
-            (Notation::Number(_), Notation::Number(_)) | (Notation::Date(_), Notation::Date(_)) => Ok(values),
+            (Notation::Number(_), Notation::Number(_))
+            | (Notation::Date(_), Notation::Date(_))
+            | (Notation::Duration(_), Notation::Duration(_)) => Ok(values),
             (Notation::Number(_) | Notation::Category(_), Notation::Category(levels)) => {
                 let mut index = LevelIndex::new(levels.clone());
                 let level = |value: f64| {

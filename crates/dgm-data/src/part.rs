@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use crate::read::Splitter;
 use crate::{Data, Notation, Result};
 
 /// Consecutive rows of a file.
@@ -81,15 +82,19 @@ impl Filled<'_> {
             let cells = Vec::from_iter(self.draw.map(|_| first).into_iter().chain(cells));
             write!(out, "{}{line_end}", cells.join(&separator.to_string()))
         };
-        let cells_of = |line: &str| {
+        let mut splitter = Splitter::new(schema.separator as u8);
+        let mut cells_of = |line: &str| {
             let kept = |cell: &str| {
-                if cell.starts_with('"') || !cell.contains(separator) {
+                if separator == schema.separator
+                    || cell.starts_with('"')
+                    || !cell.contains(separator)
+                {
                     cell.into()
                 } else {
                     quoted(cell)
                 }
             };
-            Vec::from_iter(split(line, schema.separator).map(kept))
+            Vec::from_iter(splitter.split(line).into_iter().map(kept))
         };
         if let Some(line) = text.header.as_ref().filter(|_| header) {
             write("draw".into(), cells_of(line))?;
@@ -107,11 +112,13 @@ impl Filled<'_> {
                 }) else {
                     continue;
                 };
-                let notation = match &schema.columns[column].notation {
-                    dates @ Notation::Date(_) => dates,
-                    _ => &theirs.notation,
+                let cell = match (&schema.columns[column].notation, &theirs.notation) {
+                    (Notation::Date(own), Notation::Date(model)) => {
+                        let site = self.completion.schema().site_in(model, &new);
+                        own.spell_at(value, site.filter(|_| own.offsets == model.offsets))
+                    }
+                    (_, notation) => notation.spell(value, schema.decimal_comma),
                 };
-                let cell = notation.spell(value, schema.decimal_comma);
                 cells[text.places[column]] =
                     if cell.contains([separator, '"', '\n', '\r']) { quoted(&cell) } else { cell };
             }
@@ -123,16 +130,4 @@ impl Filled<'_> {
 
 fn quoted(cell: &str) -> String {
     format!("\"{}\"", cell.replace('"', "\"\""))
-}
-
-/// The cells of a line with their quotes and spaces. As in the parser, a quotation mark opens only at
-/// the start of a cell, or straight after one that closed.
-fn split(line: &str, separator: char) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut may_open) = (false, true);
-    line.trim_matches(['\r', '\n']).split(move |c: char| {
-        let is_quote = c == '"' && (quoted || may_open);
-        quoted ^= is_quote;
-        may_open = is_quote || c == separator;
-        c == separator && !quoted
-    })
 }

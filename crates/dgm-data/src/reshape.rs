@@ -2,6 +2,7 @@
 
 use dgm_core::ndarray::{Array2, Axis, concatenate};
 
+use crate::people::Keys;
 use crate::{Data, Decimals, Notation, Schema, Values};
 
 impl Values {
@@ -26,9 +27,16 @@ impl Data {
             .as_ref()
             .map(|labels| indices.iter().map(|&row| labels[row].clone()).collect());
         let clips = self.clips.as_ref().map(|_| vec![indices.len()]);
+        let select = |Keys { name, identifies, is_label, cells }: &Keys| Keys {
+            name: name.clone(),
+            identifies: *identifies,
+            is_label: *is_label,
+            cells: indices.iter().map(|&row| cells[row]).collect(),
+        };
         Self {
             labels,
             clips,
+            keys: self.keys.iter().map(select).collect(),
             ..Self::unchecked(
                 &self.source,
                 self.schema.clone(),

@@ -3,8 +3,8 @@
 use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
 
-use crate::notation::{Gaps, date, number, plain_words};
-use crate::{Decimals, Notation};
+use crate::notation::{Gaps, number, plain_words};
+use crate::{DatePattern, Decimals, DurationStyle, Identity, Notation, StandIn};
 
 /// So many of a category's values are listed in a message.
 const LISTED: usize = 50;
@@ -18,11 +18,14 @@ pub struct Column {
     /// Its gaps.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub gap: String,
+    /// If it is an identifier, what is known of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
 }
 
 impl From<Notation> for Column {
     fn from(notation: Notation) -> Self {
-        Self { notation, gap: String::new() }
+        Self { notation, gap: String::new(), identity: None }
     }
 }
 
@@ -114,8 +117,34 @@ impl Schema {
 
     /// The cell that stands for `value` in the column at `index`.
     pub fn spell(&self, index: usize, value: f64) -> String {
-        let Column { notation, gap } = &self.columns[index];
-        if value.is_nan() { gap.clone() } else { notation.spell(value, self.decimal_comma) }
+        match &self.columns[index] {
+            column if value.is_nan() => column.gap.clone(),
+            Column { notation: Notation::Id, identity, .. } if value > 0.0 => identity
+                .as_ref()
+                .map_or(&StandIn::Numbered, |identity| &identity.stand_in)
+                .spell(value),
+            column => column.notation.spell(value, self.decimal_comma),
+        }
+    }
+
+    /// The same for that cell of a whole `row`, whose site may decide a time's offset from UTC.
+    pub fn spell_in(&self, index: usize, row: &[f64]) -> String {
+        match &self.columns[index].notation {
+            Notation::Date(pattern) if !row[index].is_nan() => {
+                pattern.spell_at(row[index], self.site_in(pattern, row))
+            }
+            _ => self.spell(index, row[index]),
+        }
+    }
+
+    /// The level, in `row`, of the category that the offsets of `pattern` go by.
+    pub(crate) fn site_in(&self, pattern: &DatePattern, row: &[f64]) -> Option<usize> {
+        let (name, _) = pattern.offsets.sites.as_ref()?;
+        let place = match &self.names {
+            Some(names) => names.iter().position(|own| own == name)?,
+            None => self.find(name).ok()?,
+        };
+        row.get(place).filter(|level| !level.is_nan()).map(|&level| level as usize)
     }
 
     /// The value that `text` stands for in the column at `index`, or else the reason why there is none.
@@ -127,18 +156,27 @@ impl Schema {
                 .or_else(|| number::parse_either(text, self.decimal_comma))
                 .map(|number| number.value)
                 .ok_or_else(|| format!("{column} must be a number, not `{text}`")),
-            Notation::Date(pattern) => (pattern.parse(text).or_else(|| date::KNOWN[0].parse(text)))
-                .ok_or_else(|| {
+            Notation::Date(pattern) => (pattern
+                .parse(text)
+                .or_else(|| DatePattern::of("%Y-%m-%d").parse(text)))
+            .ok_or_else(|| {
+                format!("{column} must be a date such as {}, not `{text}`", pattern.spell(1.7e9))
+            }),
+            Notation::Duration(style) => {
+                DurationStyle::parse(text).map(|(seconds, _)| seconds).ok_or_else(|| {
                     format!(
-                        "{column} must be a date such as {}, not `{text}`",
-                        pattern.spell(1.7e9)
+                        "{column} must be a length of time such as {}, not `{text}`",
+                        style.spell(5400.0)
                     )
-                }),
+                })
+            }
             Notation::Category(levels) => {
                 levels.find(text).map(|level| level as f64).ok_or_else(|| {
                     let more = if levels.names.len() > LISTED { " and more" } else { "" };
                     let known = levels.names[..levels.names.len().min(LISTED)].join(", ");
-                    format!("{column} was never `{text}`; its values are {known}{more}")
+                    let unless =
+                        if levels.pooled { ", or was too seldom for it to be kept" } else { "" };
+                    format!("{column} was never `{text}`{unless}; its values are {known}{more}")
                 })
             }
             Notation::Id | Notation::Ignored => Err(format!("{column} is not modelled")),

@@ -38,6 +38,7 @@ impl Data {
             _ if values.iter().all(|&value| value == values[0]) => ColumnType::Constant,
             Notation::Category(_) => ColumnType::Category,
             Notation::Date(pattern) => ColumnType::Date(Some(pattern.clone())),
+            Notation::Duration(_) => ColumnType::Duration,
             Notation::Number(style)
                 if style.continuous || values.iter().any(|value| value.fract() != 0.0) =>
             {

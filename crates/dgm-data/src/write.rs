@@ -123,8 +123,7 @@ impl Data {
         let mut row = vec![0.0; self.width()];
         for index in 0..self.rows() {
             self.copy_row(index, &mut row);
-            let cells =
-                row.iter().enumerate().map(|(column, &value)| self.schema.spell(column, value));
+            let cells = (0..row.len()).map(|column| self.schema.spell_in(column, &row));
             write(cells.collect(), self.labels.as_ref().map_or("", |labels| &labels[index]))?;
         }
         writer.flush()

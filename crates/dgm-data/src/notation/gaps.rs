@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-const USUAL: [&str; 12] =
-    ["?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—"];
-/// Among text, these are as likely to be values.
-const WORDS: [&str; 5] = ["nat", "none", "-", "–", "—"];
+/// Gaps among numbers and dates, in any case.
+const AMONG_NUMBERS: [&str; 13] =
+    ["?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "–", "—"];
+/// Gaps among text too, in just these spellings: `Nan` is a province, and `Null` a surname.
+const AMONG_TEXT: [&str; 10] =
+    ["?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "\\N"];
 
 /// Which cells of a file are gaps. An empty one always is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,8 +15,9 @@ const WORDS: [&str; 5] = ["nat", "none", "-", "–", "—"];
 pub(crate) struct Gaps {
     /// The user's own marks, in place of the usual ones.
     pub named: Vec<String>,
-    /// The usual marks that stand among numbers or dates, and so are gaps in every column.
-    pub proven: Vec<String>,
+    /// Usual marks that are gaps in every column. Only model files of format 1 have any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    proven: Vec<String>,
 }
 
 fn is_one_of(cell: &str, marks: &[impl AsRef<str>]) -> bool {
@@ -30,22 +33,27 @@ impl Gaps {
     pub fn among_numbers(&self, cell: &str) -> bool {
         if self.named.is_empty() {
             return !cell.starts_with(|c: char| c.is_ascii_digit())
-                && (cell.is_empty() || is_one_of(cell, &USUAL));
+                && (cell.is_empty() || is_one_of(cell, &AMONG_NUMBERS));
         }
         let is_same_number = |value: f64| self.named.iter().any(|mark| mark.parse() == Ok(value));
         cell.is_empty() || is_one_of(cell, &self.named) || cell.parse().is_ok_and(is_same_number)
     }
 
-    /// The same in a column of text. Among `codes` such as those of countries, `NA` may be one.
+    /// The same in a column of text, in which `NA` is a value if it has `codes` such as those of countries.
     pub fn among_text(&self, cell: &str, codes: bool) -> bool {
-        let may_be_value = || is_one_of(cell, &WORDS) || codes && cell.eq_ignore_ascii_case("na");
-        self.among_numbers(cell)
-            && (!self.named.is_empty() || is_one_of(cell, &self.proven) || !may_be_value())
-    }
-
-    pub fn prove(&mut self, mark: &str) {
-        if !mark.is_empty() && self.named.is_empty() && !is_one_of(mark, &self.proven) {
-            self.proven.push(mark.into());
-        }
+        let is_mark = || match self.named.is_empty() {
+            true => {
+                AMONG_TEXT.contains(&cell)
+                    || cell == "NA" && !codes
+                    || is_one_of(cell, &self.proven)
+            }
+            // Case is all that tells sodium from `NA`.
+            false => {
+                cell.len() > 2
+                    || self.named.iter().any(|mark| mark == cell)
+                    || cell.parse::<f64>().is_ok()
+            }
+        };
+        cell.is_empty() || self.among_numbers(cell) && is_mark()
     }
 }

@@ -1,9 +1,11 @@
 //! What a column holds, and how its cells are written.
 
 pub(crate) mod date;
+mod duration;
 mod gaps;
 mod levels;
 pub(crate) mod number;
+mod offsets;
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 pub use date::DatePattern;
+pub use duration::DurationStyle;
 pub(crate) use gaps::Gaps;
-pub(crate) use levels::LevelIndex;
-pub use levels::{Levels, MAX_LEVELS};
+pub(crate) use levels::{LevelIndex, key as level_key};
+pub use levels::{Levels, MAX_LEVELS, OTHER};
 pub use number::{Decimals, NumberStyle};
+pub(crate) use offsets::Offsets;
 
 /// How a column's cells stand for numbers. A gap is NaN in all of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,8 +31,10 @@ pub enum Notation {
     Category(Levels),
     /// Seconds since 1970 began, in UTC.
     Date(DatePattern),
-    /// Text that is each row's own. It is never kept: a cell that was read is 0, and is written as
-    /// nothing. A made-up row's number n is written `new-n`.
+    /// Seconds.
+    Duration(DurationStyle),
+    /// An identifier. It is never kept: a cell that was read is 0, and is written as nothing. A number
+    /// from 1 up is that of a [`StandIn`](crate::StandIn).
     Id,
     /// Text that the user has asked to pass over.
     Ignored,
@@ -44,7 +50,8 @@ impl Notation {
     pub fn round(&self, value: f64) -> f64 {
         match self {
             Self::Number(style) => style.decimals.round(value),
-            Self::Date(pattern) => (value / pattern.resolution()).round() * pattern.resolution(),
+            Self::Date(pattern) => pattern.round(value),
+            Self::Duration(style) => style.round(value),
             _ => value.round(),
         }
     }
@@ -54,7 +61,7 @@ impl Notation {
             Self::Number(style) => style.spell(value, decimal_comma),
             Self::Category(levels) => levels.names.get(value as usize).cloned().unwrap_or_default(),
             Self::Date(pattern) => pattern.spell(value),
-            Self::Id if value > 0.0 => format!("new-{value}"),
+            Self::Duration(style) => style.spell(value),
             Self::Id | Self::Ignored => String::new(),
         }
     }
@@ -75,8 +82,10 @@ pub enum ColumnType {
     Integer,
     /// Text from a list. If it is asked for, letter case tells its values apart.
     Category,
-    /// Dates, perhaps with times, in this pattern or else in the one that they show.
+    /// Dates or times of day, in this pattern or else in the one that they show.
     Date(Option<DatePattern>),
+    /// Lengths of time.
+    Duration,
     /// An identifier.
     Id,
     /// To be passed over.
@@ -94,10 +103,17 @@ impl FromStr for ColumnType {
         if let Some(pattern) = text.trim().strip_prefix("date:") {
             return Ok(Self::Date(Some(DatePattern::new(pattern)?)));
         }
-        let types =
-            [Self::Real, Self::Integer, Self::Category, Self::Date(None), Self::Id, Self::Ignore];
+        let types = [
+            Self::Real,
+            Self::Integer,
+            Self::Category,
+            Self::Date(None),
+            Self::Duration,
+            Self::Id,
+            Self::Ignore,
+        ];
         types.into_iter().find(|known| text.trim().eq_ignore_ascii_case(&known.to_string())).ok_or_else(|| {
-            "a type is real, integer, category, date, id or ignore; or date:PATTERN, as in date:%d/%m/%Y".into()
+            "a type is real, integer, category, date, duration, id or ignore; or date:PATTERN, as in date:%d/%m/%Y".into()
         })
     }
 }
@@ -109,6 +125,7 @@ impl fmt::Display for ColumnType {
             Self::Integer => "integer",
             Self::Category => "category",
             Self::Date(_) => "date",
+            Self::Duration => "duration",
             Self::Id => "id",
             Self::Ignore => "ignore",
             Self::Binary => "binary",

@@ -2,17 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
 
-use csv::{ErrorKind, ReaderBuilder, StringRecord, Terminator};
+use csv::{ErrorKind, StringRecord};
 use dgm_core::memory;
 
+use super::dialect::{Dialect, SAMPLE_LINES, is_comment};
 use super::header::is_header;
 use super::source::Stream;
 use super::{MAX_COLUMNS, MAX_LINE_BYTES, Problem};
 use crate::Schema;
 
-/// The separator and the header are judged from this many lines.
-const SAMPLE_LINES: usize = 50;
+/// A quoted cell of so many lines that are each like a row has swallowed those rows.
+const SWALLOWED: usize = 5;
 
 /// A record.
 #[derive(Clone, Debug, Default)]
@@ -75,15 +77,20 @@ impl Lines {
     pub fn open(text: Stream, like: Option<&Schema>, verbatim: bool) -> Result<Self, Problem> {
         let (mut text, mut sample) = (BufReader::new(text), Vec::new());
         let mut start = text.by_ref().take(MAX_LINE_BYTES as u64);
-        for _ in 0..SAMPLE_LINES {
-            start.read_until(b'\n', &mut sample)?;
+        let (mut count, mut comment) = (0, None::<Range<usize>>);
+        while count < SAMPLE_LINES {
+            let line = sample.len()..sample.len() + start.read_until(b'\n', &mut sample)?;
+            if count > 0 || line.is_empty() || !is_comment(&sample[line.clone()]) {
+                count += 1;
+            } else if let Some(earlier) = comment.replace(line) {
+                // Only the last comment can be a header. The others may hold anything, so they are blanked.
+                sample[earlier.start..earlier.end - 1].fill(b' ');
+            }
         }
-        // With one terminator the reader's line numbers are right; a stray `\r` is trimmed like a space.
-        let line_end = if sample.contains(&b'\n') { b'\n' } else { b'\r' };
-        let separator = choose_separator(&sample, line_end);
-        let recorder =
-            Recorder { stream: Box::new(Cursor::new(sample).chain(text)), bytes: VecDeque::new() };
-        let reader = records(separator, line_end, recorder);
+        let dialect @ Dialect { separator, line_end } = Dialect::of(&sample);
+        // With a line end after the text, only a quotation mark that is never closed leaves a record open.
+        let stream = Box::new(Cursor::new(sample).chain(text).chain(Cursor::new([line_end])));
+        let reader = dialect.records(Recorder { stream, bytes: VecDeque::new() });
         let mut lines = Self {
             reader,
             line_end,
@@ -105,7 +112,14 @@ impl Lines {
     fn find_start(&mut self, like: Option<&Schema>) -> Result<(), Problem> {
         // Empty rows at the top are padding if a header follows, and otherwise rows of gaps.
         let (mut title, mut empty_rows) = (None, VecDeque::new());
-        while let Some(first) = self.next_with_sample()? {
+        while let Some(mut first) = self.next_with_sample()? {
+            if self.separator == b' ' && first.len > 1 && first.cell(0) == "#" {
+                first.record = ["# ".to_string() + first.cell(1)]
+                    .into_iter()
+                    .chain(first.cells().skip(2).map(String::from))
+                    .collect();
+                first.len -= 1;
+            }
             let rest = Vec::from_iter(self.waiting.iter().filter(|line| line.len > 0));
             let mut lengths = Vec::from_iter(rest.iter().map(|line| line.len));
             lengths.sort_unstable();
@@ -115,10 +129,14 @@ impl Lines {
                 && !rest.iter().any(|line| line.cell(0) == first.cell(0));
             if first.len == 0 {
                 empty_rows.push_back(first);
-            } else if first.len == 1 && first.cell(0).starts_with("sep=") {
+            } else if first.len <= 2 && first.cell(0).to_lowercase().starts_with("sep=") {
+            } else if is_comment(first.cell(0).as_bytes())
+                && !rest.iter().any(|line| line.cell(0) == first.cell(0))
+                && !is_commented_header(&first, &rest, usual, like)?
+            {
             } else if is_title {
                 title = title.or(Some(first));
-            } else if is_header(&first, &rest, like) {
+            } else if is_header(&first, &rest, like)? {
                 (self.width, self.header) = (first.len, Some(first));
                 return Ok(());
             } else if let Some(title) = title {
@@ -195,43 +213,62 @@ impl Lines {
         }
         let (start, end) =
             (line.record.position().expect("a position"), self.reader.position().clone());
-        line.number =
-            if self.line_end == b'\n' { start.line().max(end.line() - 1) } else { end.record() };
+        let breaks = line.record.as_slice().bytes().filter(|&byte| byte == self.line_end).count();
+        let is_open = self.reader.is_done();
+        line.number = if self.line_end == b'\n' {
+            start.line().max(end.line() - breaks as u64 - u64::from(!is_open))
+        } else {
+            end.record()
+        };
+        if self.separator == b' ' {
+            line.record = line.record.iter().filter(|cell| !cell.trim().is_empty()).collect();
+        }
         line.len = line.record.len()
             - line.record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
         // Whoever reads the line may keep it, or its cells, a few times over.
         memory::claim(4 * (end.byte() - before) as usize + 16 * line.record.len() + 256)?;
         let bytes = self.reader.get_mut().bytes.drain(..(end.byte() - before) as usize);
-        if self.verbatim {
-            line.text = String::from_utf8(bytes.collect())?;
+        if self.verbatim || breaks > 0 {
+            let text = String::from_utf8(bytes.collect())?;
+            if is_open || breaks > 0 && has_stray_quote(line, &text, self.separator.into()) {
+                return Err(format!(
+                    "line {} has a quotation mark that is never closed; close it, or remove it",
+                    line.number
+                )
+                .into());
+            }
+            line.text = if self.verbatim { text } else { String::new() };
+        } else {
+            line.text.clear();
         }
         Ok(true)
     }
 }
 
-fn records<R: Read>(separator: u8, line_end: u8, reader: R) -> csv::Reader<R> {
-    ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(separator)
-        .terminator(Terminator::Any(line_end))
-        .from_reader(reader)
+/// Whether a cell of several lines runs from one stray quotation mark to another. `text` is the record as it is written.
+fn has_stray_quote(line: &Line, text: &str, separator: char) -> bool {
+    let is_closed = |cell: &str| {
+        let opened = format!("\"{}", cell.trim_end().replace('"', "\"\""));
+        text.split_once(&opened).is_some_and(|(_, after)| after.trim_start().starts_with('"'))
+    };
+    let lines = Vec::from_iter(text.trim().lines());
+    let is_like_a_row = |text: &&str| text.split(separator).count() == line.record.len();
+    !line.record.iter().filter(|cell| cell.contains('\n')).all(is_closed)
+        || line.record.len() > 1 && lines.len() >= SWALLOWED && lines.iter().all(is_like_a_row)
 }
 
-/// The separator that divides most lines into the same number of cells. Commas lose a tie, because
-/// they also stand inside numbers.
-fn choose_separator(sample: &[u8], line_end: u8) -> u8 {
-    let regularity = |separator| {
-        let lines =
-            records(separator, line_end, sample).into_byte_records().flatten().take(SAMPLE_LINES);
-        let lines = lines.filter(|line| !line.as_slice().trim_ascii().is_empty());
-        let mut counts = Vec::from_iter(lines.map(|line| line.len()));
-        counts.sort_unstable();
-        let usual = counts.get(counts.len() / 2).filter(|&&cells| cells > 1)?;
-        Some((counts.iter().filter(|&cells| cells == usual).count(), separator))
-    };
-    let candidates = [b',', b'|', b';', b'\t'].into_iter().filter_map(regularity);
-    candidates.max_by_key(|&(lines, _)| lines).map_or(b',', |(_, separator)| separator)
+/// Whether a comment names the columns, as NumPy writes a header.
+fn is_commented_header(
+    comment: &Line,
+    rest: &[&Line],
+    width: usize,
+    like: Option<&Schema>,
+) -> Result<bool, Problem> {
+    let [next, others @ ..] = rest else { return Ok(false) };
+    Ok(comment.len == width
+        && width > 1
+        && is_header(comment, rest, like)?
+        && !is_header(next, others, like).unwrap_or(false))
 }
 
 fn explain(error: csv::Error) -> Problem {

@@ -3,6 +3,8 @@
 mod archive;
 mod array;
 pub(crate) mod csv;
+mod decimals;
+mod dialect;
 mod folder;
 mod header;
 mod images;
@@ -14,12 +16,14 @@ mod stream;
 mod survey;
 mod table;
 mod tally;
+mod times;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use self::csv::{Line, Lines};
 use archive::Archive;
+pub(crate) use dialect::Splitter;
 use source::{Source, Stream, decode_text};
 pub use stream::{Input, Parts};
 use survey::Survey;

@@ -86,6 +86,8 @@ impl<'a> Input<'a> {
             rows_each,
             rows_before: 0,
         };
+        // A column that one part showed to be an identifier would be a category in the next.
+        rest.plan.is_first = false;
         let mut first = rest.part(first)?;
         first.data = self.columns.check_labels(first.data)?;
         Ok(Parts { first: Some(first), rest: Some(rest) })

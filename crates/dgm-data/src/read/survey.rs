@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::csv::{Line, Lines};
-use super::tally::{Mark, Tally, Verdict, Witness};
+use super::decimals::has_decimal_commas;
+use super::tally::{Tally, Verdict};
 use super::{Columns, Label, MAX_CELLS, Problem};
+use crate::identity::{Header, Identifies};
 use crate::schema::same_name;
-use crate::{
-    Column, ColumnType, DatePattern, Decimals, LabelColumn, Levels, Notation, NumberStyle, Schema,
-};
+use crate::{Column, ColumnType, Decimals, LabelColumn, Levels, Notation, NumberStyle, Schema};
 
 const TOTALS: [&str; 5] = ["total", "total:", "totals", "grand total", "sum"];
 
@@ -29,12 +29,18 @@ pub struct Plan {
     /// Which cell of a line each column is, and which the label.
     pub places: Vec<usize>,
     pub label_place: Option<usize>,
+    /// What the labels identify, if they are an identifier.
+    pub labels_identify: Identifies,
+    pub notes: Vec<String>,
+    /// Whether the columns are being learned from this table, and are not those of an earlier one.
+    pub is_first: bool,
 }
 
 pub struct Survey<'a> {
     plan: Plan,
     like: Option<&'a Schema>,
     tallies: Vec<Tally>,
+    of_labels: Tally,
     rows: usize,
     /// The place and the line of each of the first two rows that begin with a word such as `Total`.
     totals: Vec<(usize, u64)>,
@@ -73,9 +79,23 @@ impl<'a> Survey<'a> {
         for (name, kind) in columns.types {
             wanted[schema.find(name)?] = Wanted::Type(kind.clone());
         }
-        let tallies = places.iter().map(|_| Tally::default()).collect();
+        let tally = |wanted: &Wanted| match wanted {
+            Wanted::Like(Column { notation: Notation::Date(pattern), .. })
+            | Wanted::Type(ColumnType::Date(Some(pattern))) => Tally::new(Some(pattern)),
+            _ => Tally::default(),
+        };
+        let (tallies, labels_identify) = (wanted.iter().map(tally).collect(), Identifies::Records);
         Ok(Self {
-            plan: Plan { schema, wanted, places, label_place },
+            plan: Plan {
+                schema,
+                wanted,
+                places,
+                label_place,
+                labels_identify,
+                notes: Vec::new(),
+                is_first: columns.like.is_none(),
+            },
+            of_labels: Tally::default(),
             like: columns.like,
             tallies,
             rows: 0,
@@ -107,6 +127,9 @@ impl<'a> Survey<'a> {
             };
             tally.push(cell, line.number, &self.plan.schema.gaps);
         }
+        if let Some(place) = self.plan.label_place {
+            self.of_labels.push(line.cell(place), line.number, &self.plan.schema.gaps);
+        }
         Ok(())
     }
 
@@ -133,32 +156,56 @@ impl<'a> Survey<'a> {
         if self.tallies.is_empty() {
             return Err("it has no columns but its labels".into());
         }
-        self.plan.schema.columns =
-            (0..self.tallies.len()).map(|index| self.column(index)).collect::<Result<_, _>>()?;
-        self.plan.schema.decimal_comma = self.has_decimal_commas()?;
-        let Schema { columns, gaps, .. } = &mut self.plan.schema;
-        for (column, tally) in columns.iter().zip(&self.tallies) {
-            if matches!(column.notation, Notation::Number(_) | Notation::Date(_)) {
-                tally.gap_marks.iter().for_each(|mark| gaps.prove(mark));
+        let numeric =
+            || self.tallies.iter().filter(|tally| tally.are_numbers() || tally.times.dates > 0);
+        let nas = numeric().map(|tally| tally.nas).max().unwrap_or(0);
+        let has_text = !self.tallies.iter().all(Tally::are_numbers);
+        let columns = (0..self.tallies.len()).map(|index| self.column(index, nas, has_text));
+        self.plan.schema.columns = columns.collect::<Result<_, _>>()?;
+        self.plan.schema.decimal_comma = has_decimal_commas(&self.plan, &self.tallies, self.like)?;
+        let Plan { schema, wanted, notes, labels_identify, .. } = &mut self.plan;
+        if let Some(LabelColumn { name, .. }) = &schema.label_column
+            && let Verdict::Identifiers(identity) = self.of_labels.verdict(Some(name), false, true)
+        {
+            *labels_identify = identity.identifies;
+        }
+        for place in (0..wanted.len()).filter(|&place| self.tallies[place].nas > 0) {
+            if let Notation::Category(Levels { codes: true, .. }) = schema.columns[place].notation
+                && !matches!(wanted[place], Wanted::Like(_))
+            {
+                let column = schema.describe_column(place);
+                notes.push(format!(
+                    "`NA` in {column} is taken for a value; --missing NA makes it a gap"
+                ));
             }
         }
         Ok(self.plan)
     }
 
-    fn column(&self, index: usize) -> Result<Column, Problem> {
-        let (tally, name) = (
-            &self.tallies[index],
-            self.plan.schema.names.as_ref().map_or("", |names| &names[index]),
-        );
+    /// `nas` is the most cells of `NA` in any column of numbers, and `has_text` whether any column is of something else.
+    fn column(&self, index: usize, nas: usize, has_text: bool) -> Result<Column, Problem> {
+        let (tally, schema) = (&self.tallies[index], &self.plan.schema);
+        let (name, header) =
+            (schema.name(index), schema.names.as_ref().map(|names| &*names[index]));
         let category = |exact| {
-            Notation::Category(Levels { exact, codes: tally.has_letter_codes, names: Vec::new() })
+            Notation::Category(Levels {
+                exact,
+                codes: tally.has_na_as_value(nas),
+                ..Levels::default()
+            })
         };
+        let is_birth = || Header::of(&name).is_birth;
+        let dates = || {
+            tally
+                .times
+                .pattern(&schema.describe_column(index), &name, is_birth())
+                .map(Notation::Date)
+        };
+        let identifier = |identity| Column { identity: Some(identity), ..Notation::Id.into() };
+        let verdict = || tally.verdict(header, index == 0, has_text);
         let notation = match &self.plan.wanted[index] {
-            Wanted::Like(Column { notation: Notation::Date(pattern), gap }) => {
-                return Ok(Column {
-                    notation: self.dates(index, Some(pattern))?,
-                    gap: gap.clone(),
-                });
+            Wanted::Like(column @ Column { notation: Notation::Date(_), .. }) => {
+                return Ok(Column { notation: dates()?, ..column.clone() });
             }
             Wanted::Like(column) => return Ok(column.clone()),
             Wanted::Type(ColumnType::Real) => {
@@ -166,106 +213,34 @@ impl<'a> Survey<'a> {
             }
             Wanted::Type(ColumnType::Integer) => Decimals::Any.into(),
             Wanted::Type(ColumnType::Category) => category(true),
-            Wanted::Type(ColumnType::Date(Some(pattern))) => Notation::Date(pattern.clone()),
-            Wanted::Type(ColumnType::Date(None)) => self.dates(index, None)?,
-            Wanted::Type(ColumnType::Id) => Notation::Id,
+            Wanted::Type(ColumnType::Date(Some(pattern))) => {
+                Notation::Date(tally.times.in_its_century(pattern.clone(), is_birth()))
+            }
+            Wanted::Type(ColumnType::Date(None)) => dates()?,
+            Wanted::Type(ColumnType::Duration) => Notation::Duration(tally.times.style),
+            Wanted::Type(ColumnType::Id) => {
+                // Unless it is known to be of something else, it may be of people.
+                let identifies = match verdict() {
+                    Verdict::Identifiers(identity) if identity.identifies == Identifies::People => {
+                        Identifies::People
+                    }
+                    _ if Header::of(&name).is_of_things() => Identifies::Records,
+                    _ => Identifies::Groups,
+                };
+                return Ok(identifier(tally.identity(identifies, "it was said to be")));
+            }
             Wanted::Type(ColumnType::Ignore) => Notation::Ignored,
             Wanted::Type(ColumnType::Binary | ColumnType::Constant) | Wanted::Any => {
-                match tally.verdict(name) {
+                match verdict() {
                     Verdict::Numbers => Decimals::Any.into(),
-                    Verdict::Dates => self.dates(index, None)?,
+                    Verdict::Dates => dates()?,
+                    Verdict::Durations => Notation::Duration(tally.times.style),
                     Verdict::Text => category(false),
-                    Verdict::Identifiers => Notation::Id,
+                    Verdict::Identifiers(identity) => return Ok(identifier(identity)),
                 }
             }
         };
         Ok(notation.into())
-    }
-
-    /// `known` is the pattern of the training rows, which settles any doubt.
-    fn dates(&self, index: usize, known: Option<&DatePattern>) -> Result<Notation, Problem> {
-        let (Tally { patterns, kept_dates, .. }, schema) =
-            (&self.tallies[index], &self.plan.schema);
-        let fits_all = |pattern: &&DatePattern| {
-            let is_candidate = |other: &&DatePattern| {
-                kept_dates.iter().all(|cell| other.parse(cell) == pattern.parse(cell))
-            };
-            !self.tallies[index].has_dates() || patterns.iter().any(is_candidate)
-        };
-        if let Some(known) = known.filter(fits_all) {
-            return Ok(Notation::Date(known.clone()));
-        }
-        let (column, name) = (schema.describe_column(index), schema.name(index));
-        let Some(first) = patterns.first() else {
-            return Err(format!("{column} has no dates in a known pattern; give theirs, as in --column '{name}=date:%Y%m%d'").into());
-        };
-        for other in patterns {
-            if let Some(cell) =
-                kept_dates.iter().find(|cell| first.parse(cell) != other.parse(cell))
-            {
-                let [first, other] = [first, other].map(|pattern| pattern.as_str());
-                return Err(format!(
-                    "`{cell}` in {column} could have its day or its month first; write dates as 2024-03-01, or give --column '{name}=date:{first}' or '{name}=date:{other}'"
-                )
-                .into());
-            }
-        }
-        Ok(Notation::Date(first.padded_like(kept_dates)))
-    }
-
-    fn has_decimal_commas(&self) -> Result<bool, Problem> {
-        let schema = &self.plan.schema;
-        let numeric = Vec::from_iter(
-            (0..schema.width())
-                .filter(|&index| matches!(schema.columns[index].notation, Notation::Number(_))),
-        );
-        let named = |index: usize, cell: &Witness| {
-            format!("`{}` (line {}, {})", cell.shown, cell.line, schema.describe_column(index))
-        };
-        let first = |mark: usize, kind: fn(&Mark) -> &Option<Witness>| {
-            numeric.iter().find_map(|&index| {
-                Some((index, named(index, kind(&self.tallies[index].marks[mark]).as_ref()?)))
-            })
-        };
-        let both = |point: &str, comma: &str| {
-            format!("it has both {point} and {comma}; use one decimal mark").into()
-        };
-        let like = self.like.filter(|like| like.separator == schema.separator);
-        let comma = match (
-            first(0, |mark| &mark.sure),
-            first(1, |mark| &mark.sure),
-            first(1, |mark| &mark.doubtful),
-        ) {
-            (Some((_, point)), Some((_, comma)), _) => return Err(both(&point, &comma)),
-            (Some(_), None, _) => false,
-            (None, Some(_), _) => true,
-            _ if like.is_some() => like.is_some_and(|like| like.decimal_comma),
-            (None, None, None) => false,
-            (None, None, Some((index, doubtful))) => match self.plan.wanted[index] {
-                Wanted::Type(ColumnType::Integer) => false,
-                Wanted::Type(ColumnType::Real) => true,
-                // Semicolons are what spreadsheets use where the comma is the decimal mark.
-                _ if schema.separator == ';' => true,
-                _ => {
-                    let name = schema.name(index);
-                    return Err(format!(
-                        "the comma in {doubtful} could mark decimals or thousands; give --column '{name}=real' for decimals, or '{name}=integer'"
-                    )
-                    .into());
-                }
-            },
-        };
-        // One `1,234` among numbers like `2.5` is more likely a slip than a thousand times the rest.
-        for &index in &numeric {
-            let [used, other] =
-                [comma, !comma].map(|comma| &self.tallies[index].marks[usize::from(comma)]);
-            if let Some((fraction, grouped)) =
-                used.sure.as_ref().zip(other.doubtful.as_ref()).filter(|_| !used.grouped)
-            {
-                return Err(both(&named(index, fraction), &named(index, grouped)));
-            }
-        }
-        Ok(comma)
     }
 }
 

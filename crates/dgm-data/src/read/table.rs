@@ -1,5 +1,7 @@
 //! Turning the cells of a text table into numbers and labels, once its columns are known.
 
+use std::collections::BTreeMap;
+
 use dgm_core::memory;
 use dgm_core::ndarray::Array2;
 
@@ -7,18 +9,29 @@ use super::csv::Line;
 use super::survey::{Plan, Wanted};
 use super::{Problem, shown};
 use crate::data::is_byte;
-use crate::notation::LevelIndex;
+use crate::identity::{self, Identifies, key_of};
 use crate::notation::number::{self, Number};
+use crate::notation::{LevelIndex, Offsets};
+use crate::people::Keys;
 use crate::{
-    ColumnType, Data, DatePattern, Decimals, MAX_LEVELS, Notation, NumberStyle, Schema, Values,
+    Column, ColumnType, Data, DatePattern, Decimals, DurationStyle, MAX_LEVELS, Notation,
+    NumberStyle, Values, describe_gap_marks,
 };
+
+/// A column's offsets from UTC are learned from this many of its rows, and may go by a category of this many values.
+const OFFSET_ROWS: usize = 100_000;
+const MOST_SITES: usize = 500;
 
 /// What a column's cells have shown so far.
 enum Reader {
     /// The decimals are `None` until there has been a number.
     Number(NumberStyle, Option<Decimals>),
     Category(LevelIndex),
-    Date(DatePattern),
+    /// With the offset of each cell that has one.
+    Date(DatePattern, Vec<i32>),
+    Duration,
+    /// Of an identifier of people.
+    Keys(Vec<f64>),
     Unread,
 }
 
@@ -28,6 +41,9 @@ pub struct Table<'a> {
     readers: Vec<Reader>,
     /// How each column's first gap is written.
     gaps: Vec<Option<String>>,
+    gap_marks: BTreeMap<String, usize>,
+    lines: Vec<(usize, u64)>,
+    rows: usize,
     cells: usize,
     bytes: Vec<u8>,
     reals: Vec<f64>,
@@ -36,10 +52,12 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(plan: &'a Plan, rows: usize) -> Result<Self, Problem> {
-        let reader = |column: &crate::Column| match &column.notation {
+        let reader = |column: &Column| match &column.notation {
             Notation::Number(style) => Reader::Number(style.clone(), None),
             Notation::Category(levels) => Reader::Category(LevelIndex::new(levels.clone())),
-            Notation::Date(pattern) => Reader::Date(pattern.clone()),
+            Notation::Date(pattern) => Reader::Date(pattern.clone(), Vec::new()),
+            Notation::Duration(_) => Reader::Duration,
+            Notation::Id if identifies(column) > Identifies::Records => Reader::Keys(Vec::new()),
             Notation::Id | Notation::Ignored => Reader::Unread,
         };
         let (readers, width) =
@@ -47,11 +65,31 @@ impl<'a> Table<'a> {
         let (cells, gaps) = (rows * width, vec![None; width]);
         let bytes = memory::vec_with_capacity(cells)?;
         let labels = memory::vec_with_capacity(plan.label_place.map_or(0, |_| rows))?;
-        Ok(Self { plan, readers, gaps, cells, bytes, reals: Vec::new(), labels })
+        let (gap_marks, lines) = (BTreeMap::new(), Vec::new());
+        Ok(Self {
+            plan,
+            readers,
+            gaps,
+            gap_marks,
+            lines,
+            rows: 0,
+            cells,
+            bytes,
+            reals: Vec::new(),
+            labels,
+        })
     }
 
     pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
         self.labels.extend(self.plan.label_place.map(|place| line.cell(place).into()));
+        if self
+            .lines
+            .last()
+            .is_none_or(|&(row, number)| number + (self.rows - row) as u64 != line.number)
+        {
+            self.lines.push((self.rows, line.number));
+        }
+        self.rows += 1;
         let has_usual_gaps = self.plan.schema.gaps.named.is_empty();
         for (column, &place) in self.plan.places.iter().enumerate() {
             let value = match (&self.readers[column], line.record[place].as_bytes()) {
@@ -85,12 +123,20 @@ impl<'a> Table<'a> {
         let (schema, wanted) = (&self.plan.schema, &self.plan.wanted[column]);
         let is_gap = match &self.readers[column] {
             Reader::Category(index) => {
-                schema.gaps.among_text(cell, index.has_codes()) && !index.knows(cell)
+                let is_own_mark = cell == schema.columns[column].gap;
+                (is_own_mark || schema.gaps.among_text(cell, index.has_codes()))
+                    && !index.knows(cell)
             }
             _ => schema.gaps.among_numbers(cell),
         };
         if is_gap {
             self.gaps[column].get_or_insert_with(|| cell.into());
+            match &mut self.readers[column] {
+                Reader::Keys(keys) => keys.push(f64::NAN),
+                Reader::Unread => {}
+                _ if cell.is_empty() => {}
+                _ => *self.gap_marks.entry(cell.into()).or_default() += 1,
+            }
             return Ok(f64::NAN);
         }
         let remedy = || match wanted {
@@ -117,7 +163,7 @@ impl<'a> Table<'a> {
             Reader::Category(index)
                 if index.added() >= MAX_LEVELS
                     && !index.knows(cell)
-                    && !matches!(wanted, Wanted::Like(_)) =>
+                    && matches!(wanted, Wanted::Type(_)) =>
             {
                 Err(format!(
                     "which is past the {MAX_LEVELS} values that a category may have; give --column '{}=id'",
@@ -125,20 +171,56 @@ impl<'a> Table<'a> {
                 ))
             }
             Reader::Category(index) => Ok(index.level(cell, raw) as f64),
-            Reader::Date(pattern) => pattern.parse(cell).ok_or_else(|| {
-                format!("which is not a date in the pattern {}; {}", pattern.as_str(), remedy())
-            }),
+            Reader::Date(pattern, offsets) => {
+                let (seconds, offset) = pattern.parse_with_offset(cell).ok_or_else(|| {
+                    format!("which is not a date in the pattern {}; {}", pattern.as_str(), remedy())
+                })?;
+                offsets.extend((offsets.len() < OFFSET_ROWS).then_some(offset));
+                Ok(seconds)
+            }
+            Reader::Duration => DurationStyle::parse(cell)
+                .map(|(seconds, _)| seconds)
+                .ok_or_else(|| format!("which is not a length of time; {}", remedy())),
+            Reader::Keys(keys) => {
+                keys.push(key_of(cell));
+                Ok(0.0)
+            }
             Reader::Unread => Ok(0.0),
         }
     }
 
     pub fn finish(self, source: &str) -> Result<Data, Problem> {
-        let mut schema: Schema = self.plan.schema.clone();
-        let seen = self.readers.into_iter().zip(self.gaps).zip(&self.plan.wanted);
-        for (column, ((reader, gap), wanted)) in schema.columns.iter_mut().zip(seen) {
+        let (plan, schema) = (self.plan, self.plan.schema.clone());
+        let values = match self.reals.is_empty() {
+            true => Values::Bytes(Array2::from_shape_vec((self.rows, schema.width()), self.bytes)?),
+            false => {
+                Values::Reals(Array2::from_shape_vec((self.rows, schema.width()), self.reals)?)
+            }
+        };
+        let mut data = Data {
+            lines: self.lines,
+            notes: plan.notes.clone(),
+            ..Data::unchecked(source, schema, values)
+        };
+        if let Some(column) = &plan.schema.label_column {
+            let key = |label: &String| if label.is_empty() { f64::NAN } else { key_of(label) };
+            let (name, identifies) = (column.name.clone(), plan.labels_identify);
+            let keys = || Keys {
+                name,
+                identifies,
+                is_label: true,
+                cells: self.labels.iter().map(key).collect(),
+            };
+            data.keys.extend((identifies > Identifies::Records).then(keys));
+            data.labels = Some(self.labels);
+        }
+        let mut zoned = Vec::new();
+        for (place, (reader, gap)) in self.readers.into_iter().zip(self.gaps).enumerate() {
+            let (column, is_new) =
+                (&mut data.schema.columns[place], !matches!(plan.wanted[place], Wanted::Like(_)));
             column.gap = gap.unwrap_or(std::mem::take(&mut column.gap));
             match reader {
-                Reader::Number(style, decimals) if !matches!(wanted, Wanted::Like(_)) => {
+                Reader::Number(style, decimals) if is_new => {
                     let is_too_coarse =
                         |decimals: &Decimals| style.continuous && decimals.places() == Some(0);
                     let decimals = decimals
@@ -146,18 +228,59 @@ impl<'a> Table<'a> {
                         .unwrap_or(Decimals::UpTo(6));
                     column.notation = Notation::Number(NumberStyle { decimals, ..style });
                 }
-                Reader::Category(index) => column.notation = Notation::Category(index.finish()),
+                Reader::Category(index) => {
+                    let merged = index.merge();
+                    column.notation = Notation::Category(merged.levels);
+                    if merged.strays > 0 {
+                        data.values.renumber(place, |level| merged.numbers[level]);
+                        let cells = if merged.strays == 1 { "cell" } else { "cells" };
+                        let (column, count) = (plan.schema.describe_column(place), merged.strays);
+                        data.notes.push(format!("{column} has a stray use of capitals in {count} {cells}, taken for the usual spelling"));
+                    }
+                }
+                Reader::Date(pattern, offsets)
+                    if pattern.has_any("z") && pattern.offsets.are_utc() =>
+                {
+                    zoned.push((place, pattern, offsets))
+                }
+                Reader::Keys(cells) => {
+                    let (name, identifies) = (plan.schema.name(place), identifies(column));
+                    data.keys.push(Keys { name, identifies, is_label: false, cells });
+                }
                 _ => {}
             }
         }
-        let shape = ((self.bytes.len() + self.reals.len()) / schema.width(), schema.width());
-        let values = match self.reals.is_empty() {
-            true => Values::Bytes(Array2::from_shape_vec(shape, self.bytes)?),
-            false => Values::Reals(Array2::from_shape_vec(shape, self.reals)?),
-        };
-        let labels = schema.label_column.is_some().then_some(self.labels);
-        Ok(Data { labels, ..Data::unchecked(source, schema, values) })
+        identity::link(
+            &mut data,
+            (0..plan.wanted.len())
+                .filter(|&place| plan.wanted[place] == Wanted::Any && plan.is_first),
+        );
+        for (place, mut pattern, offsets) in zoned {
+            pattern.offsets = learn_offsets(&data, place, &pattern, &offsets);
+            data.schema.columns[place].notation = Notation::Date(pattern);
+        }
+        data.notes.extend(describe_gap_marks(&self.gap_marks));
+        Ok(Data { gap_marks: self.gap_marks, ..data })
     }
+}
+
+fn identifies(column: &Column) -> Identifies {
+    column.identity.as_ref().map_or(Identifies::Records, |identity| identity.identifies)
+}
+
+/// `offsets` are those of the first dates in the column at `place`.
+fn learn_offsets(data: &Data, place: usize, pattern: &DatePattern, offsets: &[i32]) -> Offsets {
+    let dates = || data.cells(place).enumerate().filter(|(_, date)| !date.is_nan()).zip(offsets);
+    let seen =
+        Vec::from_iter(dates().map(|((_, date), &offset)| (pattern.civil(date).month(), offset)));
+    let is_site = |&other: &usize| matches!(&data.schema.columns[other].notation, Notation::Category(levels) if levels.names.len() <= MOST_SITES);
+    let sites = |other: usize| {
+        let levels = data.cells(other).zip(data.cells(place)).filter(|(_, date)| !date.is_nan());
+        let levels =
+            levels.take(seen.len()).map(|(level, _)| (!level.is_nan()).then_some(level as usize));
+        (data.schema.name(other), levels.collect())
+    };
+    Offsets::learn(&seen, (0..data.width()).filter(is_site).map(sites))
 }
 
 /// Takes on a number's grouping and unit, which must be those of the numbers before it.

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use crate::notation::{Gaps, date, number};
-use crate::{DatePattern, MAX_LEVELS};
+use super::times::Times;
+use crate::identity::{self, Cells, Forms, Header, Identifies, Identity, StandIn, Topic};
+use crate::notation::{Gaps, number};
+use crate::{DatePattern, Decimals, MAX_LEVELS};
 
 /// Up to this many different values are few.
 const FEW: usize = 20;
-/// Different dates that are kept, to see how they are padded and whether day and month can be told apart.
-const KEPT_DATES: usize = 200;
+/// Words of two letters or in capitals that are answers, and not codes.
+const ANSWERS: [&str; 10] = ["no", "yes", "y", "n", "m", "f", "male", "female", "true", "false"];
 
 /// A cell, for a message to name.
 #[derive(Clone, Debug)]
@@ -31,61 +33,67 @@ pub struct Mark {
     pub grouped: bool,
     /// A number in which this mark could as well group thousands, as in `1,234`.
     pub doubtful: Option<Witness>,
+    /// Whether such a number ends in a zero.
+    pub padded: bool,
 }
 
 /// What the cells are, unless the user says otherwise.
 pub enum Verdict {
     Numbers,
     Dates,
+    Durations,
     Text,
-    Identifiers,
+    Identifiers(Identity),
 }
 
 #[derive(Default)]
 pub struct Tally {
     numbers: usize,
-    /// The bits of each different number, while they are few or are whole and have never repeated.
+    /// The bits of each different number, up to a few unless they could be codes.
     different_numbers: HashSet<u64>,
     digits_seen: u16,
+    /// Whether any has a fraction, a minus or a unit, and whether any occurs twice.
     is_quantity: bool,
+    repeats: bool,
     first_and_last: Option<[f64; 2]>,
-    /// The point, and the comma.
+    largest: f64,
+    /// The point, and the comma; and whether any number has neither.
     pub marks: [Mark; 2],
+    pub has_bare_numbers: bool,
     texts: usize,
     /// A hash of each different text.
     different_texts: HashSet<u64>,
-    pub first_text: Option<Witness>,
     has_digit_codes: bool,
-    pub has_letter_codes: bool,
-    dates: usize,
-    /// The patterns that fit every date so far.
-    pub patterns: Vec<&'static DatePattern>,
-    pub kept_dates: Vec<String>,
-    /// The ways in which gaps are marked.
-    pub gap_marks: Vec<String>,
+    /// Whether any text is a short code such as `DE`, and whether any begins with a capital.
+    has_letter_codes: bool,
+    has_capitals: bool,
+    /// How many cells are `NA`.
+    pub nas: usize,
+    pub times: Times,
+    forms: Forms,
 }
 
 impl Tally {
+    /// `known` is the pattern of the column's dates in training.
+    pub fn new(known: Option<&DatePattern>) -> Self {
+        Self { times: Times::new(known), ..Self::default() }
+    }
+
     pub fn push(&mut self, cell: &str, line: u64, gaps: &Gaps) {
         match *cell.as_bytes() {
             [digit @ b'0'..=b'9'] if self.digits_seen & 1 << (digit - b'0') != 0 => {
-                (self.numbers, self.is_quantity) = (self.numbers + 1, true);
+                (self.numbers, self.repeats) = (self.numbers + 1, true);
                 return;
             }
-            _ if gaps.among_numbers(cell) => {
-                if self.gap_marks.len() < FEW && !self.gap_marks.iter().any(|mark| mark == cell) {
-                    self.gap_marks.push(cell.into());
-                }
-                return;
-            }
+            _ if gaps.among_numbers(cell) => return self.nas += usize::from(cell == "NA"),
             [digit @ b'0'..=b'9'] => self.digits_seen |= 1 << (digit - b'0'),
             _ => {}
         }
         let is_code = number::is_code(cell);
         self.has_digit_codes |= is_code;
         match self.read_number(cell, line).filter(|_| !is_code) {
-            Some(value) => self.push_number(value),
-            None => self.push_text(cell, line),
+            Some(value) => self.push_number(cell, value),
+            None => self.push_text(cell),
         }
     }
 
@@ -101,103 +109,203 @@ impl Tally {
         let with_comma = if may_differ { number::parse(cell, true) } else { None };
         match (with_point, with_comma) {
             (Some(_), Some(_)) => {
-                witness(&mut self.marks[usize::from(has_comma)].doubtful, cell, line)
+                let mark = &mut self.marks[usize::from(has_comma)];
+                witness(&mut mark.doubtful, cell, line);
+                mark.padded |= cell.trim_end_matches(|c: char| !c.is_ascii_digit()).ends_with('0');
             }
             (Some(number), None) | (None, Some(number)) if has_comma || cell.contains('.') => {
                 let mark = &mut self.marks[usize::from(with_point.is_none())];
                 witness(&mut mark.sure, cell, line);
                 mark.grouped |= number.group.is_some();
             }
-            _ => {}
+            (number, _) => {
+                self.has_bare_numbers |= number.is_some_and(|number| number.value != 0.0)
+            }
         }
-        with_point.or(with_comma).map(|number| number.value)
+        let number = with_point.or(with_comma)?;
+        // A column of whole numbers with gaps is often written with `.0`.
+        let has_decimals = !matches!(number.decimals, Decimals::Exactly(0 | 1));
+        self.is_quantity |=
+            number.unit.is_some() || has_decimals || number.group.is_some_and(|group| group != ' ');
+        Some(number.value)
     }
 
-    fn push_number(&mut self, value: f64) {
+    fn push_number(&mut self, cell: &str, value: f64) {
         self.numbers += 1;
         self.first_and_last.get_or_insert([value; 2])[1] = value;
-        self.is_quantity |= value.fract() != 0.0;
+        self.largest = self.largest.max(value);
+        // −1 is a usual code for nobody.
+        self.is_quantity |= value.fract() != 0.0 || value < -1.0;
         if self.different_numbers.len() <= if self.is_quantity { FEW } else { MAX_LEVELS } {
-            self.is_quantity |= !self.different_numbers.insert(value.to_bits());
+            let is_new = self.different_numbers.insert(value.to_bits());
+            self.repeats |= !is_new;
+            if is_new && !self.is_quantity {
+                self.forms.push(cell.strip_suffix(".0").unwrap_or(cell));
+            }
+        }
+        if self.times.dates + 1 == self.numbers + self.texts {
+            self.times.push(cell, true);
         }
     }
 
-    fn push_text(&mut self, cell: &str, line: u64) {
+    fn push_text(&mut self, cell: &str) {
         // Patterns are tried on the first few texts only, unless one fits.
-        if date::might_be(cell) && (self.dates > 0 || self.texts < FEW) && self.push_date(cell) {
+        let is_time = self.times.push(cell, self.texts < FEW);
+        self.texts += 1;
+        let hash = || BuildHasherDefault::<DefaultHasher>::new().hash_one(cell.to_lowercase());
+        if self.different_texts.len() > MAX_LEVELS
+            || !self.different_texts.insert(hash())
+            || is_time
+        {
             return;
         }
-        self.texts += 1;
-        witness(&mut self.first_text, cell, line);
-        self.has_letter_codes |=
-            cell.len() == 2 && cell != "NO" && cell.bytes().all(|byte| byte.is_ascii_uppercase());
-        self.note_text(cell);
-    }
-
-    fn note_text(&mut self, cell: &str) {
-        if self.different_texts.len() <= MAX_LEVELS {
-            self.different_texts
-                .insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(cell.to_lowercase()));
+        self.forms.push(cell);
+        if !ANSWERS.iter().any(|answer| cell.eq_ignore_ascii_case(answer)) {
+            let is_short = cell.len() == 2
+                || (3..=5).contains(&cell.len()) && !cell.contains(char::is_lowercase);
+            self.has_letter_codes |=
+                is_short && cell.bytes().all(|byte| byte.is_ascii_alphabetic());
+            self.has_capitals |= cell.starts_with(char::is_uppercase);
         }
     }
 
-    fn push_date(&mut self, cell: &str) -> bool {
-        let fits = |pattern: &&DatePattern| pattern.parse(cell).is_some();
-        let fitting = match self.dates {
-            0 => Vec::from_iter(date::KNOWN.iter().filter(fits)),
-            _ => Vec::from_iter(self.patterns.iter().copied().filter(fits)),
-        };
-        if fitting.is_empty() {
-            return false;
+    /// Whether `NA` is a value in this text, where no column of numbers has more than `among_numbers` of them.
+    /// To overwrite North America is worse than to leave a gap, so doubt makes it one.
+    pub fn has_na_as_value(&self, among_numbers: usize) -> bool {
+        match (self.has_letter_codes, among_numbers) {
+            (true, 0) => true,
+            (true, _) => self.nas > 3 * among_numbers,
+            (false, 0) => self.nas > 0 && self.has_capitals,
+            (false, _) => false,
         }
-        (self.patterns, self.dates) = (fitting, self.dates + 1);
-        if self.kept_dates.len() < KEPT_DATES && !self.kept_dates.iter().any(|kept| kept == cell) {
-            self.kept_dates.push(cell.into());
-        }
-        self.note_text(cell);
-        true
-    }
-
-    pub fn has_dates(&self) -> bool {
-        self.dates > 0
     }
 
     /// Numbers or dates with a few other cells among them are still numbers or dates, so that reading
-    /// them names the first of those cells.
-    pub fn verdict(&self, name: &str) -> Verdict {
-        let (others, cells) = (self.texts + self.dates, self.numbers + self.texts + self.dates);
-        let has_many_numbers = self.different_numbers.len() > FEW;
-        let are_strays = others < 3
-            || has_many_numbers && (self.different_texts.len() <= 5 || 10 * others <= self.numbers);
-        if !self.has_digit_codes && self.numbers >= others && are_strays {
-            let counts_rows = |[first, last]: [f64; 2]| {
-                last - first + 1.0 == cells as f64
-                    && (has_many_numbers && first.abs() <= 1.0 || cells >= 1000)
-            };
-            let is_id = !self.is_quantity
-                && cells > 1
-                && (is_named_as_id(name) || self.first_and_last.is_some_and(counts_rows));
-            return if is_id && others == 0 { Verdict::Identifiers } else { Verdict::Numbers };
-        }
-        if self.dates > 0 && 4 * self.dates >= 3 * cells {
+    /// them names the first of those cells. Only `among_text`, or with a `name`, can numbers be codes.
+    pub fn verdict(&self, name: Option<&str>, is_first: bool, among_text: bool) -> Verdict {
+        let (header, cells) = (Header::of(name.unwrap_or_default()), self.numbers + self.texts);
+        let may_be_codes = !self.is_quantity && (name.is_some() || among_text);
+        if self.are_dates(&header) {
             return Verdict::Dates;
         }
-        // The different numbers are counted only so far, so the texts speak for all the cells.
-        let different = self.different_texts.len();
-        let is_id = match different {
-            _ if different > MAX_LEVELS => true,
-            _ if different > 10 * FEW && !self.has_digit_codes => 2 * different > others,
-            _ if different >= FEW => 5 * different > 4 * others,
-            _ => different == others && cells > 1 && is_named_as_id(name),
+        if self.texts > 0 && 4 * self.times.durations >= 3 * cells && self.times.are_durations {
+            return Verdict::Durations;
+        }
+        let are_numbers = self.are_numbers();
+        let found = identity::identify(&header, &self.cells(are_numbers, may_be_codes));
+        let reason = match found {
+            Some((identifies, reason)) => {
+                return Verdict::Identifiers(self.identity(identifies, &reason));
+            }
+            None if !are_numbers => self.seldom_repeats().then_some("its text seldom repeats"),
+            None if self.is_quantity || self.texts > 0 || cells < 2 => None,
+            None if is_first && name.is_some_and(is_index) => Some("it is an index of the rows"),
+            None if self.counts_rows() => Some("it counts the rows"),
+            None if may_be_codes && self.are_codes(&header) => match self.different_numbers.len() {
+                ..=MAX_LEVELS => return Verdict::Text,
+                _ => Some("it has too many codes for a category"),
+            },
+            None => None,
         };
-        if is_id { Verdict::Identifiers } else { Verdict::Text }
+        match reason {
+            Some(reason) => Verdict::Identifiers(self.identity(Identifies::Records, reason)),
+            None if are_numbers => Verdict::Numbers,
+            None => Verdict::Text,
+        }
+    }
+
+    pub fn are_numbers(&self) -> bool {
+        let has_many_numbers = self.different_numbers.len() > FEW;
+        let are_strays = self.texts < 3
+            || has_many_numbers
+                && (self.different_texts.len() <= 5 || 10 * self.texts <= self.numbers);
+        !self.has_digit_codes && self.numbers >= self.texts && are_strays
+    }
+
+    /// Bare digits can be dates by chance, so they need a header that says so, or to be many and to have a day.
+    fn are_dates(&self, header: &Header) -> bool {
+        let (dates, cells) = (self.times.dates, self.numbers + self.texts);
+        if self.texts > 0 {
+            return 4 * dates >= 3 * cells && self.times.durations <= dates;
+        }
+        let are_many = self.different_numbers.len() >= FEW / 2 && self.largest > 1e7;
+        let is_key = !matches!(header.topic, Topic::Measure | Topic::Unknown);
+        dates > 0 && dates == cells && (header.is_time || header.is_birth || are_many && !is_key)
+    }
+
+    fn counts_rows(&self) -> bool {
+        let counts = |[first, last]: [f64; 2]| {
+            last - first + 1.0 == self.numbers as f64
+                && (self.different_numbers.len() > FEW && first.abs() <= 1.0
+                    || self.numbers >= 1000)
+        };
+        !self.repeats && self.first_and_last.is_some_and(counts)
+    }
+
+    /// Whether whole numbers name things, so that those between them do not exist. Without a header to say so, they
+    /// are long, scattered and often repeated, and not round as prices are.
+    fn are_codes(&self, header: &Header) -> bool {
+        let values = || self.different_numbers.iter().map(|&bits| f64::from_bits(bits));
+        let different = self.different_numbers.len();
+        match header.topic {
+            Topic::Postcode => self.forms.have_digits(3),
+            Topic::ThingKey | Topic::UnknownKey | Topic::Code => different > 2,
+            Topic::Unknown | Topic::Thing => {
+                (FEW / 2..=MAX_LEVELS.min(self.numbers / 4)).contains(&different)
+                    && self.forms.have_one_length()
+                    && self.forms.have_digits(5)
+                    && self.largest - values().fold(f64::MAX, f64::min) > 50.0 * different as f64
+                    && 2 * values()
+                        .filter(|value| value % 5.0 == 0.0 || value % 10.0 == 9.0)
+                        .count()
+                        < different
+                    && self.largest < 1e9
+            }
+            _ => false,
+        }
+    }
+
+    /// The different numbers are counted only so far, so the texts speak for all the cells.
+    fn seldom_repeats(&self) -> bool {
+        match self.different_texts.len() {
+            different if different > MAX_LEVELS => true,
+            different if different > 10 * FEW && !self.has_digit_codes => {
+                2 * different > self.texts
+            }
+            different => different >= FEW && 5 * different > 4 * self.texts,
+        }
+    }
+
+    fn cells(&self, are_numbers: bool, are_codes: bool) -> Cells<'_> {
+        let (count, different) =
+            (self.numbers + self.texts, self.different_numbers.len() + self.different_texts.len());
+        let was_cut_short = different > MAX_LEVELS && !self.repeats;
+        Cells {
+            forms: &self.forms,
+            count,
+            different: if was_cut_short { count } else { different },
+            are_numbers,
+            are_codes,
+        }
+    }
+
+    /// What is kept of the column, if it is an identifier.
+    pub fn identity(&self, identifies: Identifies, reason: &str) -> Identity {
+        let Cells { count, different, .. } = self.cells(false, false);
+        let stand_in = match self.forms.stand_in() {
+            // The first of the numbers that count rows are the shortest.
+            StandIn::Pattern(pattern)
+                if self.texts == 0 && pattern.bytes().all(|byte| byte == b'#') =>
+            {
+                StandIn::digits((self.largest as u64).to_string().len())
+            }
+            other => other,
+        };
+        Identity { identifies, reason: reason.into(), stand_in, unique: count == different }
     }
 }
 
-/// `id`, `customer_id`, `PassengerId` and the like.
-fn is_named_as_id(name: &str) -> bool {
-    let last_word = name.rsplit(['_', ' ', '-', '.']).next().unwrap_or_default();
-    last_word.eq_ignore_ascii_case("id")
-        || name.ends_with("Id")
-        || name.strip_suffix("ID").is_some_and(|rest| rest.ends_with(char::is_lowercase))
+/// What pandas, R and Spark call the column of row labels that they write.
+fn is_index(name: &str) -> bool {
+    ["", "Unnamed: 0", "...1", "_c0", "__index_level_0__"].contains(&name)
 }

@@ -1,5 +1,10 @@
 //! Tables of mixed columns, as people save them.
 
+mod layout;
+mod people;
+mod times;
+mod values;
+
 use std::path::PathBuf;
 
 use dgm_data::{ColumnType, Columns, Data, Input, Part};
@@ -30,6 +35,11 @@ fn types(data: &Data) -> String {
         data.summary().iter().map(|column| format!("{} {}", column.kind, column.missing)),
     )
     .join(", ")
+}
+
+/// Each column's type.
+fn kinds(text: &str) -> String {
+    Vec::from_iter(read(text).summary().iter().map(|column| column.kind.to_string())).join(" ")
 }
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -162,7 +172,7 @@ fn an_ambiguous_date_is_refused_until_its_pattern_is_known() {
         complaint("day\n2024-01-01\n2024-01-02\n2024-01-03\n2024-02-30\n")
             .contains("line 5, column `day` is `2024-02-30`, which is not a date")
     );
-    assert!("date:%Y".parse::<ColumnType>().is_err());
+    assert!("date:today".parse::<ColumnType>().is_err());
 }
 
 #[test]

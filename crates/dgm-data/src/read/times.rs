@@ -1,0 +1,141 @@
+//! What one column's cells show about its dates or its lengths of time.
+
+use jiff::{Timestamp, tz::Offset};
+
+use crate::notation::date;
+use crate::{DatePattern, DurationStyle};
+
+/// Different dates that are kept, to see how they are padded.
+const KEPT: usize = 200;
+/// A column's years of two digits begin at most so far from now, and end at most so far.
+const FURTHEST_START: i16 = 5;
+const FURTHEST_END: i16 = 25;
+
+/// A pattern that fits every date so far, with a hash of the values that it gives them.
+struct Candidate {
+    pattern: DatePattern,
+    hash: u64,
+}
+
+#[derive(Default)]
+pub struct Times {
+    pub dates: usize,
+    known: Option<DatePattern>,
+    candidates: Vec<Candidate>,
+    kept: Vec<String>,
+    /// A cell that the candidates read differently.
+    contested: Option<String>,
+    places: usize,
+    /// A bit for each year of two digits.
+    years: u128,
+    pub durations: usize,
+    /// Whether any of those can be nothing else.
+    pub are_durations: bool,
+    pub style: DurationStyle,
+}
+
+impl Times {
+    /// `known` is the pattern of the training rows, which settles any doubt.
+    pub fn new(known: Option<&DatePattern>) -> Self {
+        Self { known: known.cloned(), ..Self::default() }
+    }
+
+    /// Says whether `cell` is a date or a length of time. If none has been, it is tried only if it `may_begin` them.
+    pub fn push(&mut self, cell: &str, may_begin: bool) -> bool {
+        let is_date = (self.dates > 0 || may_begin)
+            && (date::might_be(cell) || self.known.is_some())
+            && self.push_date(cell);
+        let is_worth_trying =
+            self.durations > 0 || may_begin && !is_date || is_date && self.are_times_of_day();
+        let duration = is_worth_trying.then(|| DurationStyle::parse(cell)).flatten();
+        if let Some((_, style)) = duration {
+            (self.durations, self.style) = (self.durations + 1, self.style.merge(style));
+            self.are_durations |= DurationStyle::is_certain(cell);
+        }
+        is_date || duration.is_some()
+    }
+
+    fn are_times_of_day(&self) -> bool {
+        self.candidates[0].pattern.as_str().starts_with("%H")
+    }
+
+    fn push_date(&mut self, cell: &str) -> bool {
+        if self.dates == 0 {
+            let patterns = self.known.iter().cloned().chain(DatePattern::fitting(cell));
+            self.candidates = patterns.map(|pattern| Candidate { pattern, hash: 0 }).collect();
+        }
+        let is_known = |pattern: &DatePattern| self.known.as_ref() == Some(pattern);
+        let read = |Candidate { pattern, .. }: &Candidate| match is_known(pattern) {
+            true => pattern.parse(cell),
+            false => pattern.recognise(cell),
+        };
+        let values = Vec::from_iter(self.candidates.iter().map(read));
+        let Some(first) = values.iter().copied().flatten().next() else { return false };
+        let (before, mut values) = (self.candidates.len(), values.into_iter());
+        let mut is_contested = false;
+        self.candidates.retain_mut(|candidate| {
+            let Some(value) = values.next().flatten() else { return false };
+            candidate.hash = (candidate.hash ^ value.to_bits())
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                .rotate_left(29);
+            is_contested |= value != first;
+            true
+        });
+        if is_contested && (self.contested.is_none() || self.candidates.len() < before) {
+            self.contested = Some(cell.into());
+        }
+        let pattern = &self.candidates[0].pattern;
+        if pattern.as_str().contains("%y") {
+            self.years |= 1 << (pattern.civil(first).year() % 100);
+        }
+        (self.dates, self.places) = (self.dates + 1, self.places.max(date::places_in(cell)));
+        if self.kept.len() < KEPT
+            && self.dates < 50 * KEPT
+            && !self.kept.iter().any(|kept| kept == cell)
+        {
+            self.kept.push(cell.into());
+        }
+        true
+    }
+
+    /// The pattern of the dates in `column`, which --column calls `name`. Nobody `is_birth` in the future.
+    pub fn pattern(&self, column: &str, name: &str, is_birth: bool) -> Result<DatePattern, String> {
+        let first = self.candidates.first().filter(|_| self.dates > 0);
+        if let Some(known) =
+            self.known.as_ref().filter(|&known| first.is_none_or(|first| first.pattern == *known))
+        {
+            return Ok(known.clone());
+        }
+        let Some(first) = first else {
+            return Err(format!(
+                "{column} has no dates in a known pattern; give theirs, as in --column '{name}=date:%d %m %Y'"
+            ));
+        };
+        if let Some(other) = self.candidates.iter().find(|other| other.hash != first.hash) {
+            let ([first, other], cell) = (
+                [first, other].map(|it| it.pattern.as_str()),
+                self.contested.as_deref().unwrap_or_default(),
+            );
+            return Err(format!(
+                "`{cell}` in {column} could have its day or its month first; write dates as 2024-03-01, or give --column '{name}=date:{first}' or '{name}=date:{other}'"
+            ));
+        }
+        Ok(self.in_its_century(first.pattern.styled_like(&self.kept, self.places), is_birth))
+    }
+
+    /// Years of two digits are taken to span as little time as they can, as lately as is likely.
+    pub fn in_its_century(&self, mut pattern: DatePattern, is_birth: bool) -> DatePattern {
+        let years = Vec::from_iter((0..100_i16).filter(|year| self.years >> year & 1 == 1));
+        let now = Offset::UTC.to_datetime(Timestamp::now()).year();
+        let ends = years.iter().zip(years.iter().cycle().skip(1));
+        let shortest = ends.map(|(last, first)| ((last - first).rem_euclid(100), *first)).min();
+        pattern.first_year = shortest.map(|(span, first)| {
+            let latest = (now + FURTHEST_START).min(now + FURTHEST_END - span);
+            let start = latest - (latest - first).rem_euclid(100);
+            // Later files may reach further on either side. Decades say less than years about who was the oldest.
+            let room = (99 - span) / 2;
+            if is_birth { now - 99 } else { start - room + (room - start).rem_euclid(10).min(room) }
+        });
+        pattern
+    }
+}
