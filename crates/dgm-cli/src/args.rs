@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use dgm::data::{ColumnType, ImageShape};
 
 const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
-    PNG, JPEG or WAV files, whose subfolders are labels; `-` for standard input; \
+    images or WAV files, whose subfolders are labels; `-` for standard input; \
     or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
 
 /// Deep generative models: fit, evaluate, score and sample.
@@ -53,7 +53,7 @@ pub enum Command {
         /// The model to describe
         name: Option<String>,
     },
-    /// Show how a file is read: its rows, and each column's type and gaps
+    /// Show how a file is read: its rows, each column's type and gaps, and what a model would hold back
     #[command(after_help = "Example: dgm inspect survey.csv --column postcode=category")]
     Inspect(TableArgs),
     /// Train a model
@@ -131,7 +131,7 @@ impl Command {
 pub struct TableArgs {
     /// The rows
     pub data: PathBuf,
-    /// Overrule a column's type: real, integer, category, date, date:PATTERN, id or ignore; repeatable
+    /// Overrule a column's type: real, integer, category, date, date:PATTERN, duration, id or ignore; repeatable
     #[arg(long = "column", value_name = "NAME=TYPE", value_parser = name_and_type)]
     pub types: Vec<(String, ColumnType)>,
     /// What marks a gap, besides an empty cell; repeatable [default: ?, NA, NaN, null and the like]
@@ -165,6 +165,9 @@ pub struct ReportArgs {
     /// The page to write
     #[arg(short, long, value_name = "OUT.html")]
     pub output: PathBuf,
+    /// Print the cells of real rows, and real images [default: they are named by line]
+    #[arg(long)]
+    pub show_rows: bool,
     /// The training rows, to check that samples do not copy them [default: DATA, if it is those]
     #[arg(long, value_name = "DATA")]
     pub train: Option<PathBuf>,
@@ -203,6 +206,9 @@ pub struct FitArgs {
     /// Treat grey levels as probabilities, and draw fresh bits each epoch
     #[arg(long)]
     pub binarize: bool,
+    /// Keep values that fewer than 5 people have; the model and its samples are then not for sharing
+    #[arg(long)]
+    pub keep_rare: bool,
     /// Keep this many labels, balanced over the classes; take the other rows as unlabelled
     #[arg(long, value_name = "N")]
     pub labelled: Option<usize>,

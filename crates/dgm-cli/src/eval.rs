@@ -75,9 +75,15 @@ fn of_samples(metrics: &SampleMetrics) -> [Line; 7] {
     ]
 }
 
-fn of_copying(check: CopyCheck) -> [Line; 2] {
-    let [nearer, copies, unseen] =
-        [check.nearer, check.copies, check.unseen_copies].map(|share| 100.0 * share);
+fn of_copying(check: CopyCheck) -> [Line; 4] {
+    let [nearer, copies, unseen, near, unseen_near] = [
+        check.nearer,
+        check.copies,
+        check.unseen_copies,
+        check.near_copies,
+        check.unseen_near_copies,
+    ]
+    .map(|share| 100.0 * share);
     [
         (
             "nearer",
@@ -86,5 +92,12 @@ fn of_copying(check: CopyCheck) -> [Line; 2] {
             )),
         ),
         ("copies", Some(format!("{copies:.2}% of samples, and {unseen:.2}% of unseen rows"))),
+        (
+            "near copies",
+            Some(format!(
+                "{near:.2}% of samples, and {unseen_near:.2}% of unseen rows, differ in one column at most"
+            )),
+        ),
+        ("copying check", Some(if check.passed { "passed" } else { "failed" }.into())),
     ]
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use dgm::catalogue::LabelUse;
 use dgm::core::train::History;
-use dgm::data::Notation;
+
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -57,6 +57,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         fit.binarize(args.binarize).sequences(args.sequence.is_some()).labelled(args.labelled);
     let fit =
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
+    let fit = fit.keep_rare(args.keep_rare);
     let entry = fit.entry()?;
     if args.rows.reading.has_labels() && entry.labels == LabelUse::None {
         let able = catalogue::all().iter().filter(|entry| entry.labels != LabelUse::None);
@@ -67,13 +68,10 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         );
     }
 
-    for place in
-        (0..data.width()).filter(|&place| data.schema().columns[place].notation == Notation::Id)
-    {
-        let column = data.schema().describe_column(place);
-        warnings.add(format_args!(
-            "{column} is taken for an identifier, and is not modelled; --column can overrule that"
-        ));
+    let held_back = if args.resume { Vec::new() } else { fit.held_back()? };
+    warnings.extend(&held_back);
+    if !held_back.is_empty() {
+        console.note(crate::inspect::HOW_TO_KEEP);
     }
 
     let interrupted = watch_for_interruption()?;

@@ -9,6 +9,8 @@ use crate::console::{Console, Warnings, table};
 /// Images have more columns than anyone wants listed.
 const LISTED_PIXELS: usize = 5;
 
+pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identifies nobody, and --keep-rare keeps rare values";
+
 pub fn run(console: Console, args: &TableArgs) -> Result<()> {
     let data = args.read(None, &mut Warnings::new(console))?;
     let (schema, columns, model) =
@@ -32,6 +34,21 @@ pub fn run(console: Console, args: &TableArgs) -> Result<()> {
         ]
     });
     let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
-    let json = json!({"rows": data.rows(), "columns": columns, "shape": schema.image, "model": model, "notes": data.notes()});
-    console.result(&json, &format!("{}\n{}", table(facts), table(lines)))
+    let (mut text, held_back) =
+        (format!("{}\n{}", table(facts), table(lines)), dgm::Fit::new(&data).held_back()?);
+    if !held_back.is_empty() {
+        let lines = String::from_iter(
+            held_back.iter().map(|line| format!("  {}\n", line.replace(char::is_control, " "))),
+        );
+        text += &format!("\nheld back\n{lines}{HOW_TO_KEEP}\n");
+    }
+    let json = json!({
+        "rows": data.rows(),
+        "columns": columns,
+        "shape": schema.image,
+        "model": model,
+        "notes": data.notes(),
+        "held_back": held_back,
+    });
+    console.result(&json, &text)
 }

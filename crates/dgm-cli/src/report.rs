@@ -1,8 +1,8 @@
 //! `dgm report`.
 
 use anyhow::{Result, ensure};
-use dgm::Fitted;
 use dgm::core::write_atomically;
+use dgm::{Fitted, Reporting};
 use serde_json::json;
 
 use crate::args::ReportArgs;
@@ -25,8 +25,14 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     let read = |path| {
         input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
     };
-    let page = fitted.report(&data, args.train.as_deref().map(read).transpose()?.as_ref())?;
-    write_atomically(&args.output, |out| out.write_all(page.as_bytes()))?;
+    let train = args.train.as_deref().map(read).transpose()?;
+    let report = fitted
+        .report_with(&data, Reporting { train: train.as_ref(), show_rows: args.show_rows })?;
+    write_atomically(&args.output, |out| out.write_all(report.page.as_bytes()))?;
+    // Loading has told of an unfinished model.
+    for check in report.checks.iter().filter(|check| !check.passed && check.name != "finished") {
+        warnings.add(format_args!("the check `{}` failed. {}", check.name, check.detail));
+    }
     console.note(format_args!("wrote {}", args.output.display()));
-    console.result(&json!({"output": args.output.to_string_lossy()}), "")
+    console.result(&json!({"output": args.output.to_string_lossy(), "checks": report.checks}), "")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use dgm::data::{Columns, Format, Schema};
+use dgm::data::{Columns, Format, Schema, describe_gap_marks};
 use dgm::{Data, Destination, Fitted, Sampling, Scoring};
 use serde_json::{Value, json};
 
@@ -37,6 +37,7 @@ pub fn score(
         options,
         output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
+    Warnings::new(console).extend(&scored.notes);
     let mut summary = json!(scored);
     summary["finished"] = fitted.is_finished().into();
     output.map_or(Ok(()), |path| report(console, scored.rows, path, summary))
@@ -121,6 +122,7 @@ pub fn impute(
         draws,
         output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
+    Warnings::new(console).extend(imputed.notes.iter().chain(&describe_gap_marks(&imputed.marks)));
     if imputed.left > 0 {
         console.note(format_args!(
             "{} of {} gaps stay empty, as such cells were in training",

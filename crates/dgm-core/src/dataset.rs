@@ -18,6 +18,12 @@ pub trait Dataset<T: Real>: Sync {
     fn label(&self, _row: usize) -> Option<usize> {
         None
     }
+
+    /// The group of a row, such as its person, numbered from zero. Validation holds out whole groups. Either every
+    /// row has one, or none has.
+    fn group(&self, _row: usize) -> Option<usize> {
+        None
+    }
 }
 
 impl<T: Real, S: Data<Elem = T> + Sync> Dataset<T> for ArrayBase<S, Ix2> {
@@ -54,6 +60,10 @@ impl<T: Real> Dataset<T> for Subset<'_, T> {
     fn label(&self, row: usize) -> Option<usize> {
         self.of.label(self.indices[row])
     }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.of.group(self.indices[row])
+    }
 }
 
 /// Rows together with what each is conditioned on.
@@ -88,6 +98,10 @@ impl<T: Real> Dataset<T> for Given<'_, T> {
 
     fn label(&self, row: usize) -> Option<usize> {
         self.data.label(row)
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.data.group(row)
     }
 }
 
@@ -126,5 +140,9 @@ impl<T: Real> Dataset<T> for Labelled<'_, T> {
 
     fn label(&self, row: usize) -> Option<usize> {
         self.labels[row]
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.data.group(row)
     }
 }

@@ -1,5 +1,7 @@
 //! A random order that is computed, not stored.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::Rng;
 
 /// Enough to make the orders of even a handful of numbers about equally likely.
@@ -40,6 +42,33 @@ impl Shuffle {
     /// All the numbers, in this order.
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         (0..self.count).map(|place| self.at(place))
+    }
+
+    /// The rows in this order, in two parts: whole groups that come to about `count` rows, and the rest. Each part has
+    /// a group at least, if there are two.
+    pub fn split_groups(&self, group: impl Fn(usize) -> usize, count: usize) -> [Vec<usize>; 2] {
+        let mut sizes = FxHashMap::default();
+        (0..self.count).for_each(|row| *sizes.entry(group(row)).or_insert(0) += 1);
+        // In the rows' order, large groups would come first.
+        let mut groups = Vec::from_iter(sizes);
+        groups.sort_unstable_by_key(|&(group, _)| mix(self.key.wrapping_add(group as u64)));
+        let (mut chosen, mut taken) = (FxHashSet::default(), 0);
+        for &(group, size) in &groups {
+            if taken < count && 2 * (taken + size) <= 3 * count {
+                taken += size;
+                chosen.insert(group);
+            }
+        }
+        if chosen.is_empty() || chosen.len() == groups.len() {
+            chosen = groups
+                .iter()
+                .min_by_key(|&&(_, size)| size)
+                .map(|&(group, _)| group)
+                .into_iter()
+                .collect();
+        }
+        let (first, rest) = self.iter().partition(|&row| chosen.contains(&group(row)));
+        [first, rest]
     }
 
     fn scramble(&self, number: u64) -> u64 {

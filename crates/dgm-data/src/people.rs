@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use dgm_core::Rng;
 use dgm_core::marginal::MIN_PEOPLE;
 
 use crate::identity::{Identifies, are_one_to_one, count_different};
@@ -36,12 +37,14 @@ pub struct People<'a> {
     count: usize,
     /// Other columns of people who recur, as doctors do beside patients.
     others: Vec<&'a [f64]>,
+    keeps_rare: bool,
 }
 
 impl<'a> People<'a> {
-    /// Each of so many rows is a person.
-    pub fn each_row(rows: usize) -> Self {
-        Self { recurring: None, count: rows, others: Vec::new() }
+    /// The same people, from whom nothing but identifiers is held back if `keep_rare`.
+    #[must_use]
+    pub fn keeping_rare(self, keep_rare: bool) -> Self {
+        Self { keeps_rare: keep_rare, ..self }
     }
 
     fn of(data: &'a Data) -> Self {
@@ -59,7 +62,12 @@ impl<'a> People<'a> {
         let coarsest =
             sure().filter(|&&(_, size)| KEYS_EACH * size >= most).min_by_key(|&&(_, size)| size);
         let Some(&(subject, _)) = unsure.max_by_key(|&&(_, size)| size).or(coarsest) else {
-            return Self::each_row(data.rows());
+            return Self {
+                recurring: None,
+                count: data.rows(),
+                others: Vec::new(),
+                keeps_rare: false,
+            };
         };
         let is_same = |keys: &&Keys| are_one_to_one(&subject.cells, &keys.cells, 0);
         let (same, others): (Vec<_>, Vec<_>) =
@@ -69,6 +77,7 @@ impl<'a> People<'a> {
             recurring: (count < data.rows()).then_some((&subject.name, of_rows)),
             count,
             others: others.into_iter().map(|keys| &keys.cells[..]).collect(),
+            keeps_rare: false,
         }
     }
 
@@ -83,6 +92,21 @@ impl<'a> People<'a> {
             .as_ref()
             .filter(|_| self.count >= MIN_PEOPLE)
             .map(|(_, of_rows)| &of_rows[..])
+    }
+
+    fn are_rows(&self) -> bool {
+        self.recurring.is_none() && self.others.is_empty()
+    }
+
+    /// Whether at least five people have each of the first `levels` among a column's `cells`.
+    fn common_levels(&self, cells: impl Iterator<Item = f64> + Clone, levels: usize) -> Vec<bool> {
+        if self.are_rows() {
+            let mut counts = vec![0; levels];
+            cells.filter(|cell| !cell.is_nan()).for_each(|level| counts[level as usize] += 1);
+            return counts.into_iter().map(|count| count >= MIN_PEOPLE).collect();
+        }
+        let common = self.common(cells, MIN_PEOPLE);
+        (0..levels).map(|level| common.contains(&(level as f64).to_bits())).collect()
     }
 
     /// The bits of those of a column's `cells` that at least `least` people have.
@@ -109,9 +133,8 @@ impl<'a> People<'a> {
         &self,
         cells: I,
     ) -> impl Fn(f64, usize) -> bool + use<I> {
-        let least = self.count.clamp(2, MIN_PEOPLE);
-        let common = (self.recurring.is_some() || !self.others.is_empty())
-            .then(|| self.common(cells, least));
+        let least = if self.keeps_rare { 0 } else { self.count.clamp(2, MIN_PEOPLE) };
+        let common = (least > 0 && !self.are_rows()).then(|| self.common(cells, least));
         move |value, count| {
             common
                 .as_ref()
@@ -175,6 +198,16 @@ impl Data {
         People::of(self)
     }
 
+    /// The places of about `count` rows that are those of whole people, and of the rest, each in random order.
+    pub fn hold_out(&self, count: usize, rng: &mut Rng) -> [Vec<usize>; 2] {
+        if let Some(groups) = self.people().groups() {
+            return rng.shuffle(self.rows()).split_groups(|row| groups[row], count);
+        }
+        let mut order = rng.permutation(self.rows());
+        let rest = order.split_off(count.min(self.rows()));
+        [order, rest]
+    }
+
     /// Whether the column of labels identifies people.
     pub fn labels_identify(&self) -> bool {
         self.keys.iter().any(|keys| keys.is_label)
@@ -200,23 +233,25 @@ impl Data {
     /// labels too, if the model keeps `labels`.
     pub fn protected(&self, people: &People, labels: bool) -> Protected<'_> {
         let mut protected = Protected { data: Cow::Borrowed(self), notes: Vec::new() };
+        if people.keeps_rare {
+            return protected;
+        }
         let note = |place: String, rare: usize, cells: usize| {
             let values = if rare == 1 { "value" } else { "values" };
             let rows = if cells == 1 { "row" } else { "rows" };
             format!(
-                "{place} has {rare} {values} that fewer than {MIN_PEOPLE} people have, in {cells} {rows}; they are pooled as `{OTHER}`"
+                "{place} has {rare} {values} that fewer than {MIN_PEOPLE} people have, in {cells} {rows}, pooled as `{OTHER}`"
             )
         };
         for (place, column) in self.schema.columns.iter().enumerate() {
             let Notation::Category(levels) = &column.notation else { continue };
-            let common = people.common(self.cells(place), MIN_PEOPLE);
-            let is_kept = |level: usize| common.contains(&(level as f64).to_bits());
-            if (0..levels.names.len()).all(is_kept) {
+            let common = people.common_levels(self.cells(place), levels.names.len());
+            if !common.contains(&false) {
                 continue;
             }
             let kept = Vec::from_iter(
                 (0..levels.names.len())
-                    .filter(|&level| is_kept(level) && levels.names[level] != OTHER),
+                    .filter(|&level| common[level] && levels.names[level] != OTHER),
             );
             let rare =
                 Vec::from_iter(self.cells(place).filter(|&cell| {
@@ -242,17 +277,17 @@ impl Data {
                     *numbers.entry(label).or_insert(next)
                 }
             }));
-            let common = people.common(cells.iter().copied(), MIN_PEOPLE);
-            let rare =
-                Vec::from_iter((0..cells.len()).filter(|&row| {
-                    !cells[row].is_nan() && !common.contains(&cells[row].to_bits())
-                }));
+            let common = people.common_levels(cells.iter().copied(), numbers.len());
+            let rare = Vec::from_iter(
+                (0..cells.len())
+                    .filter(|&row| !cells[row].is_nan() && !common[cells[row] as usize]),
+            );
             for &row in &rare {
                 protected.data.to_mut().labels.as_mut().expect("labels")[row] = OTHER.into();
             }
-            let place = || "the column of labels".into();
+            let count = common.iter().filter(|&&is_common| !is_common).count();
             protected.notes.extend(
-                (!rare.is_empty()).then(|| note(place(), numbers.len() - common.len(), rare.len())),
+                (count > 0).then(|| note("the column of labels".into(), count, rare.len())),
             );
         }
         protected

@@ -77,6 +77,7 @@ impl Data {
         Self {
             labels: self.labels.clone(),
             rows_before: self.rows_before,
+            keys: self.keys.clone(),
             ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
         }
     }

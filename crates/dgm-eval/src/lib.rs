@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod clusters;
+mod copying;
 mod features;
 mod frechet;
 mod gaussians;
@@ -12,13 +13,14 @@ mod parzen;
 mod two_sample;
 
 pub use clusters::clustering_accuracy;
+pub use copying::{Copying, copying, copying_by};
 pub use dgm_core::{Error, Result, ndarray};
 pub use features::Features;
 pub use frechet::{FRECHET_COLUMNS, frechet_distance};
 pub use gaussians::{Gaussian, GaussianMixture};
 pub use independent::Independent;
 pub use metrics::{Coverage, MMD_ROWS, classifier_score, mmd_squared, mode_coverage};
-pub use neighbourhoods::{Copying, PrecisionRecall, copying, nearest_distances, precision_recall};
+pub use neighbourhoods::{PrecisionRecall, nearest_distances, precision_recall};
 pub use parzen::Parzen;
 pub use two_sample::{TwoSample, two_sample_test};
 

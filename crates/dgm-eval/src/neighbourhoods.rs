@@ -56,33 +56,3 @@ pub fn nearest_distances(train: ArrayView2<f64>, rows: ArrayView2<f64>) -> Resul
         |rows: ArrayView2<f64>| Var::from(&(&rows - &train.row(0)).mapv(|value| value as f32));
     Ok(Neighbours::new(&narrow(train)).distances(&narrow(rows), 1))
 }
-
-/// Whether samples lie nearer to the training rows than unseen real rows do.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Copying {
-    /// The chance that a sample is the nearer of the two, with ties as half: ½ for a true sampler, and towards 1 for
-    /// one that copies (Meehan, Chaudhuri and Dasgupta, 2020). Blurred images raise it too.
-    pub nearer: f64,
-    /// The share of the samples that equal a training row.
-    pub copies: f64,
-    /// The share of the unseen rows that do.
-    pub unseen_copies: f64,
-}
-
-/// Compares the [`nearest_distances`] of `samples` with those of real rows that were `unseen` in training.
-pub fn copying(
-    train: ArrayView2<f64>,
-    unseen: ArrayView2<f64>,
-    samples: ArrayView2<f64>,
-) -> Result<Copying> {
-    let (unseen, samples) = (nearest_distances(train, unseen)?, nearest_distances(train, samples)?);
-    let zeros = |distances: &[f64]| {
-        distances.iter().filter(|&&distance| distance == 0.0).count() as f64
-            / distances.len() as f64
-    };
-    Ok(Copying {
-        nearer: crate::two_sample::chance_below(&samples, &unseen),
-        copies: zeros(&samples),
-        unseen_copies: zeros(&unseen),
-    })
-}

@@ -211,13 +211,33 @@ fn every_metric_exposes_dropped_modes_and_only_distances_to_the_training_rows_ex
     assert!(precision_recall(test.view(), dropping.view(), 3).unwrap().precision > 0.9);
 
     let check = |samples: &Array2<f64>| copying(train.view(), test.view(), samples.view()).unwrap();
-    assert_eq!(check(&train), Copying { nearer: 1.0, copies: 1.0, unseen_copies: 0.0 });
+    let Copying { nearer, copies, unseen_copies, passed, .. } = check(&train);
+    assert_eq!((nearer, copies, unseen_copies, passed), (1.0, 1.0, 0.0, false));
     assert!(check(&(&train + normal(800, 3) * 0.01)).nearer > 0.95);
     assert!(
         [check(&fresh), check(&dropping)]
             .iter()
-            .all(|check| (check.nearer - 0.5).abs() < 0.05 && check.copies == 0.0)
+            .all(|check| (check.nearer - 0.5).abs() < 0.05 && check.copies == 0.0 && check.passed)
     );
+}
+
+#[test]
+fn one_noisy_column_does_not_hide_copies() {
+    let draw = |seed| laws::normal::<f64>([500, 5], &mut Rng::seeded(seed)).to_matrix();
+    let (train, unseen) = (draw(0), draw(1));
+    for column in 0..5 {
+        let mut samples = train.clone();
+        samples.column_mut(column).assign(&(&draw(2).column(0) * 10.0));
+        let check = copying(train.view(), unseen.view(), samples.view()).unwrap();
+        assert_eq!(
+            (check.near_copies, check.nearer, check.copies, check.passed),
+            (1.0, 1.0, 0.0, false)
+        );
+    }
+    // Where real rows are often near copies, samples may be too.
+    let [train, unseen, samples] = [0, 1, 2].map(|seed| draw(seed).round());
+    let check = copying(train.view(), unseen.view(), samples.view()).unwrap();
+    assert!(check.near_copies > 0.9 && check.passed, "{check:?}");
 }
 
 #[test]

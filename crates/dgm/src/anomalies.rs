@@ -77,7 +77,7 @@ impl Fitted {
             let p_values = costs(&likelihood, data).iter().map(|cost| p_value(cost)).collect();
             return Ok(Anomalies { likelihood, p_values, blamed: None });
         };
-        let data = data.matching(self.schema())?;
+        let data = self.manifest.pipeline.present(data)?;
         let rows = modelled.gather(&data);
         let scores = table.score(rows.view())?;
         let blame = |surprises: dgm_core::ndarray::ArrayView1<f64>| {
@@ -103,7 +103,7 @@ impl Fitted {
         deadline: Option<Instant>,
     ) -> Result<(Calibration, Option<HeldOut>)> {
         if let Some((table, modelled)) = self.table() {
-            let train = train.matching(self.schema())?;
+            let train = self.manifest.pipeline.present(train)?;
             let rows = modelled.of(&train);
             let pairs = table.rows(&rows)?.held_out(MOST_ROWS);
             let order = Rng::seeded(0).permutation(pairs.len());

@@ -34,7 +34,7 @@ pub(crate) fn independent(train: &Data, test: &Data, levels: Option<usize>) -> R
         return Ok(exact(model.log_prob(test.as_array().view())?, Measure::Mass));
     }
     let modelled = Modelled::learn(train)?;
-    let marginals = modelled.marginals(train)?;
+    let marginals = modelled.marginals(train, &train.people())?;
     let of_row = |row: ArrayView1<f64>| {
         marginals.iter().zip(row).map(|(marginal, &value)| marginal.log_prob(value)).sum()
     };

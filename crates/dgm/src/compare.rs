@@ -103,20 +103,20 @@ pub fn compare(
         (names, _) => names.to_vec(),
     };
     let entries = names.into_iter().map(catalogue::find).collect::<Result<Vec<_>>>()?;
-    let (order, data) =
-        (Rng::seeded(options.seed).permutation(data.rows()), data.clone().without_labels());
+    // Rare values are pooled before the split, so that every model has the same ones to predict.
+    let data = data.protected(&data.people(), false).data.into_owned().without_labels();
     let affordable = options.time.map_or(TEST_ROWS, |time| {
         (TEST_CELLS_A_SECOND * time.as_secs_f64()) as usize / data.width()
     });
-    let (test, train) =
-        order.split_at((data.rows() / 5).min(affordable.clamp(LEAST_TEST_ROWS, TEST_ROWS)));
-    let (test, train) = (data.select_rows(test), data.select_rows(train));
+    let tested = (data.rows() / 5).min(affordable.clamp(LEAST_TEST_ROWS, TEST_ROWS));
+    let [test, train] =
+        data.hold_out(tested, &mut Rng::seeded(options.seed)).map(|rows| data.select_rows(&rows));
 
     let levels = levels_of(&data);
     let independent = independent(&train, &test, levels)?;
     let by_ranks =
         levels.is_none() && (independent.measure != Measure::Density || !data.is_plain());
-    let roles = Roles { by_ranks, ..Roles::default() };
+    let roles = Roles { by_ranks, keep_rare: true, ..Roles::default() };
     let mut all = vec![Standing::new("independent", &independent, started)];
     // A model that cannot take the rows is found before any is trained. A model of tables takes any ranks.
     for entry in entries.iter().filter(|entry| !by_ranks || !entry.data.contains(&DataKind::Table))

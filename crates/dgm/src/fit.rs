@@ -95,6 +95,12 @@ impl<'a> Fit<'a> {
         self
     }
 
+    /// Keeps the values that fewer than five people have. The model and its samples are then not for sharing.
+    pub fn keep_rare(mut self, keep_rare: bool) -> Self {
+        self.roles.keep_rare = keep_rare;
+        self
+    }
+
     /// Keeps only this many labels, balanced over the classes, and takes the other rows as unlabelled.
     pub fn labelled(self, count: impl Into<Option<usize>>) -> Self {
         Self { labelled: count.into(), ..self }
@@ -169,6 +175,13 @@ impl<'a> Fit<'a> {
         }
     }
 
+    /// What of the data will not reach the model, and why, in sentences for the user.
+    pub fn held_back(&self) -> Result<Vec<String>> {
+        let people = self.roles.people(self.data);
+        let pooled = self.roles.protect(self.data, &people, self.entry()?)?.notes;
+        Ok([self.data.identifiers(&people), pooled].concat())
+    }
+
     fn untrained(&self) -> Result<Fitted> {
         let entry = self.entry()?;
         self.overrides.check_names(entry.setting_names())?;
@@ -224,6 +237,8 @@ impl<'a> Fit<'a> {
             format!("the model is a `{}`", entry.name)
         } else if self.seed.is_some_and(|given| given != seed) {
             format!("the run has seed {seed}")
+        } else if self.roles.keep_rare && fitted.manifest.pipeline.protects == Some(true) {
+            "the run has held back rare values".into()
         } else if !entry.recipe.agrees(&fitted.config, &self.overrides)? {
             "the model's own settings cannot change, only the trainer's".into()
         } else {

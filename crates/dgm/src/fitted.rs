@@ -185,7 +185,25 @@ impl Fitted {
 
     /// What its user should know about the model, in sentences.
     pub fn warnings(&self) -> Vec<String> {
-        self.manifest.warnings.clone()
+        self.manifest
+            .warnings
+            .iter()
+            .cloned()
+            .chain(self.sharing_risk().map(String::from))
+            .collect()
+    }
+
+    /// Why the model and its samples should not be shared, if they may hold what few people have.
+    pub fn sharing_risk(&self) -> Option<&'static str> {
+        match self.manifest.pipeline.protects {
+            Some(true) => None,
+            Some(false) => Some("the model keeps values that fewer than five people have, so it and its samples are not for sharing"),
+            None => self.is_of_a_table().then_some("the model is in format 1, which may hold identifiers and rare values, so it and its samples are not for sharing; fit it again"),
+        }
+    }
+
+    pub(crate) fn is_of_a_table(&self) -> bool {
+        self.schema().image.is_none() && self.schema().sample_rate.is_none()
     }
 
     /// The columns that it was fitted on.

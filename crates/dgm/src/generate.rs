@@ -238,7 +238,7 @@ fn values_instead_of(
             match (numbers.listed().filter(|listed| listed.len() <= 20), numbers.range()) {
                 (Some(listed), _) => listed,
                 (None, [low, high]) => {
-                    return (value < low || value > high)
+                    return (!numbers.admits(value))
                         .then(|| format!("from {} to {}", spell(low), spell(high)));
                 }
             }

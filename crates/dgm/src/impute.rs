@@ -25,8 +25,10 @@ impl Fitted {
             return Err(self.cannot("impute", "fill in cells"));
         }
         let (pipeline, rows) = (&self.manifest.pipeline, rows.matching(self.schema())?);
+        // The model sees rare values pooled, but the rows keep them.
+        let shown = pipeline.present(&rows)?;
         let (new, places): (Array2<f64>, _) = if let Some((table, modelled)) = self.table() {
-            let values = modelled.gather(&rows);
+            let values = modelled.gather(&shown);
             let values = match rng {
                 Some(rng) => table.complete(values.view(), Gaps::OnlyIfMeant, rng)?,
                 None => table.impute(values.view())?,
@@ -34,10 +36,10 @@ impl Fitted {
             (modelled.scatter(values.view(), rows.schema()), Vec::from_iter(0..rows.width()))
         } else {
             let model = self.model.as_imputer().expect("a model that lists `impute`");
-            let zeroed = rows.with_values(
-                rows.to_array().mapv_into(|value| if value.is_nan() { 0.0 } else { value }),
+            let zeroed = shown.with_values(
+                shown.to_array().mapv_into(|value| if value.is_nan() { 0.0 } else { value }),
             )?;
-            let masked = Masked::new(pipeline, &rows, &zeroed, self.manifest.seed)?;
+            let masked = Masked::new(pipeline, &shown, &zeroed, self.manifest.seed)?;
             let values = match rng {
                 Some(rng) => model.impute_at_random(&masked, rng)?,
                 None => model.impute(&masked)?,

@@ -54,6 +54,12 @@ pub struct CopyCheck {
     pub copies: f64,
     /// The share of the unseen rows that do.
     pub unseen_copies: f64,
+    /// The share of the samples that equal one in all columns but one, at most.
+    pub near_copies: f64,
+    /// The share of the unseen rows that do.
+    pub unseen_near_copies: f64,
+    /// Whether none of these is clearly too high.
+    pub passed: bool,
 }
 
 impl Fitted {
@@ -114,13 +120,31 @@ impl Fitted {
     pub fn check_copying(&self, train: &Data, unseen: &Data) -> Result<CopyCheck> {
         let (train, mut order) = (self.matched(train)?, Rng::seeded(0).permutation(unseen.rows()));
         order.truncate(self.most_samples());
-        let (scale, unseen) = (Scale::of(&train), self.matched(unseen)?.select_rows(&order));
+        let unseen = self.matched(unseen)?.select_rows(&order);
+        // Identifiers are made up, and so would hide every copy.
+        let places = Vec::from_iter(
+            (0..train.width()).filter(|&place| train.schema().columns[place].notation.has_values()),
+        );
+        let scale = Scale::of(&if places.len() < train.width() {
+            train.select_columns(&places)
+        } else {
+            train.clone()
+        });
         let [train, unseen, samples] =
             [train.to_array(), unseen.to_array(), self.samples_like(&train, self.most_samples())?]
-                .map(|rows| scale.apply(rows.view()));
-        let dgm_eval::Copying { nearer, copies, unseen_copies } =
-            dgm_eval::copying(train.view(), unseen.view(), samples.view())?;
-        Ok(CopyCheck { nearer, copies, unseen_copies })
+                .map(|rows| rows.select(Axis(1), &places));
+        let dgm_eval::Copying {
+            nearer,
+            copies,
+            unseen_copies,
+            near_copies,
+            unseen_near_copies,
+            passed,
+            ..
+        } = dgm_eval::copying_by(train.view(), unseen.view(), samples.view(), |rows| {
+            scale.apply(rows)
+        })?;
+        Ok(CopyCheck { nearer, copies, unseen_copies, near_copies, unseen_near_copies, passed })
     }
 
     pub(crate) fn most_samples(&self) -> usize {
@@ -137,7 +161,7 @@ impl Fitted {
                 .schema()
                 .image
                 .into_iter()
-                .try_fold(data.matching(self.schema())?.into_owned(), Data::with_shape)?),
+                .try_fold(self.manifest.pipeline.present(data)?.into_owned(), Data::with_shape)?),
         }
     }
 

@@ -47,6 +47,7 @@ pub use fitted::{Fitted, Info};
 pub use generate::Sampling;
 pub use judge::{CopyCheck, SampleMetrics};
 pub use output::check_output;
+pub use report::{Check, Report, Reporting};
 pub use settings::{Overrides, Setting};
 pub use stream::{Destination, Imputed, Scored};
 pub use {

@@ -1,5 +1,6 @@
 //! Scoring and imputing a file a part at a time, so that memory does not grow with it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -29,10 +30,12 @@ pub struct Scored {
     pub measure: Measure,
     /// How they were computed.
     pub method: String,
+    /// What reading changed or passed over.
+    pub notes: Vec<String>,
 }
 
 /// What [`Fitted::impute_file`] wrote.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Imputed {
     /// How many rows, over all the draws.
@@ -41,6 +44,10 @@ pub struct Imputed {
     pub gaps: usize,
     /// How many of those were left, as having no value.
     pub left: usize,
+    /// Each mark of a gap, such as `NA`, with how many cells of the input it made gaps.
+    pub marks: BTreeMap<String, usize>,
+    /// What else reading changed or passed over.
+    pub notes: Vec<String>,
 }
 
 enum Sink<'a> {
@@ -90,9 +97,11 @@ impl Fitted {
     ) -> Result<Scored> {
         let parts = self.parts(&input)?;
         output.fill(|mut sink| {
-            let mut summary: Option<Scored> = None;
+            let (mut summary, mut notes): (Option<Scored>, _) = (None, Vec::new());
             for part in parts {
-                let anomalies = self.anomalies(&part?.data, options)?;
+                let data = part?.data;
+                add_notes(&mut notes, &data);
+                let anomalies = self.anomalies(&data, options)?;
                 let scores = anomalies.to_data()?;
                 match &mut sink {
                     Sink::Text { out, separator } => {
@@ -105,10 +114,16 @@ impl Fitted {
                 let least_sure = summary.filter(|summary| summary.kind != Kind::Exact);
                 summary = Some(Scored {
                     rows,
-                    ..least_sure.unwrap_or(Scored { rows, kind, measure, method })
+                    ..least_sure.unwrap_or(Scored {
+                        rows,
+                        kind,
+                        measure,
+                        method,
+                        notes: Vec::new(),
+                    })
                 });
             }
-            Ok(summary.ok_or(dgm_core::Error::NoRows)?)
+            Ok(Scored { notes, ..summary.ok_or(dgm_core::Error::NoRows)? })
         })
     }
 
@@ -144,6 +159,12 @@ impl Fitted {
                         }
                         (Sink::Array(parts), _) => parts.push(filled.clone()),
                     }
+                    if draw.is_none_or(|draw| draw == 1) {
+                        add_notes(&mut summary.notes, &part.data);
+                        for (mark, count) in part.data.gap_marks() {
+                            *summary.marks.entry(mark.clone()).or_default() += count;
+                        }
+                    }
                     summary.rows += filled.rows();
                     summary.gaps += count_gaps(&*part.data.matching(self.schema())?);
                     summary.left += count_gaps(&filled);
@@ -158,6 +179,13 @@ impl Fitted {
         let whole = self.manifest.pipeline.sequences.is_some();
         Ok(input.clone().whole(whole).parts()?)
     }
+}
+
+/// Those of a part that are new, but for its count of gaps, which is not that of the whole file.
+fn add_notes(notes: &mut Vec<String>, part: &Data) {
+    let own = dgm_data::describe_gap_marks(part.gap_marks());
+    let is_new = |note: &&String| Some(*note) != own.as_ref() && !notes.contains(note);
+    notes.extend(Vec::from_iter(part.notes().iter().filter(is_new).cloned()));
 }
 
 fn count_gaps(data: &Data) -> usize {

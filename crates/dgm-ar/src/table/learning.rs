@@ -22,8 +22,9 @@ pub struct TableRows<'a> {
 }
 
 impl TableRows<'_> {
-    /// Each run of as many rows as there are folds has them all, in a turn of its own.
+    /// Each run of as many rows, or groups of them, as there are folds has them all, in a turn of its own.
     fn fold(&self, row: usize) -> usize {
+        let row = self.rows.group(row).unwrap_or(row);
         let turn = ((row / self.folds) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
         (row + turn as usize) % self.folds
     }
@@ -67,6 +68,10 @@ impl<T: Real> Dataset<T> for TableRows<'_> {
             out[CELL * self.columns.len()] = T::of(self.fold(row) as f64);
         }
         batch
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.rows.group(row)
     }
 }
 

@@ -373,3 +373,55 @@ fn the_json_of_a_fit_holds_every_warning_that_is_shown() {
     assert_eq!(json["warnings"], serde_json::json!(shown));
     assert_eq!(json["finished"], true);
 }
+
+#[test]
+fn what_is_held_back_is_said_and_real_rows_are_shown_only_on_request() {
+    let folder = Folder::new();
+    let line = |i: usize| {
+        let allergy = if i == 30 { "Kiwi" } else { ["None", "Latex"][i % 2] };
+        format!(
+            "p{i}@post.test,{allergy},{}\n",
+            if i == 7 { "None".into() } else { (20 + i % 50).to_string() }
+        )
+    };
+    folder.write(
+        "a.csv",
+        format!("# export\nto,allergy,age\n{}", String::from_iter((0..100).map(line))),
+    );
+    let held_back = folder.json("inspect a.csv")["held_back"].to_string();
+    assert!(
+        held_back.contains("`to` is an identifier, as its cells are e-mail")
+            && held_back.contains("`allergy` has 1 value")
+    );
+    let warnings = folder.json("fit a.csv --epochs 30 --seed 0 -o m")["warnings"].to_string();
+    assert!(
+        warnings.contains("`None` in 1 cell")
+            && warnings.contains("`(other)`")
+            && !warnings.contains("sharing")
+    );
+
+    assert_eq!(folder.json("impute m a.csv -o b.csv")["marks"], json!({"None": 1}));
+    let [before, after] =
+        ["a.csv", "b.csv"].map(|name| String::from_utf8(folder.read(name)).unwrap());
+    assert_eq!(before.lines().skip(1).zip(after.lines()).filter(|(a, b)| a != b).count(), 1);
+
+    let page = |flags: &str| {
+        let checks = folder.json(&format!("report m a.csv -o r.html {flags}"))["checks"].clone();
+        (checks, String::from_utf8(folder.read("r.html")).unwrap())
+    };
+    let (checks, hidden) = page("");
+    assert!(checks.as_array().unwrap().iter().all(|check| check["passed"] == true), "{checks}");
+    assert!(
+        hidden.contains("<td>33</td>")
+            && !hidden.contains("Kiwi")
+            && page("--show-rows").1.contains("Kiwi")
+    );
+
+    assert!(
+        folder.json("fit a.csv --keep-rare --epochs 1 -o m")["warnings"]
+            .to_string()
+            .contains("not for sharing")
+    );
+    assert!(folder.json("info m")["warnings"].to_string().contains("not for sharing"));
+    assert_eq!(page("").0[1]["passed"], false);
+}

@@ -23,6 +23,9 @@ fn furnished() -> Folder {
         let (species, sex) = (["Adelie", "Gentoo"][i % 2], ["female", "male", ""][i % 3]);
         format!("{species},{sex},{}", 3500 + i % 2 * 1500 + i % 7 * 25)
     });
+    table(&["visits.csv"], "email,ref,illness", &|i| {
+        format!("p{0}@post.test,R{0},{1}", i % 20, if i % 20 == 0 { "gout" } else { "flu" })
+    });
     table(&["answers.csv"], "a,b,c", &|i| format!("{},{},{}", i % 2, i % 2, i / 2 % 2));
     table(&["gaps.csv"], "a,b,c", &|i| format!("{},,1", i % 2));
     table(&["survey.csv"], "postcode,age", &|i| format!("{},{}", 2116 + i % 3, 20 + i % 9));

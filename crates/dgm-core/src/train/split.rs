@@ -48,7 +48,7 @@ impl<T: Real> Dataset<T> for Part<'_, T> {
 }
 
 impl<T: Real> TrainState<T> {
-    /// The rows of `data` that the run validates on if it is given none: a random tenth.
+    /// The rows of `data` that the run validates on if it is given none: a random tenth, in whole groups.
     pub fn held_out(&self, data: &dyn Dataset<T>) -> impl Iterator<Item = usize> + use<T> {
         let [Part { rows, .. }, _] = self.split(data);
         (0..rows.count()).map(move |index| rows.at(index))
@@ -60,7 +60,12 @@ impl<T: Real> TrainState<T> {
         let (count, held) = (data.rows(), data.rows().div_ceil(10));
         let order = self.stream(Stream::Split).shuffle(count);
         let labelled = (0..count).filter(|&row| data.label(row).is_some()).count();
-        let parts = if labelled == 0 || labelled == count {
+        let has_groups = (1..count)
+            .take_while(|&row| data.group(row).is_some())
+            .any(|row| data.group(row) != data.group(0));
+        let parts = if has_groups {
+            order.split_groups(|row| data.group(row).unwrap_or(0), held).map(Rows::Listed)
+        } else if labelled == 0 || labelled == count {
             [0..held, held..count].map(|places| Rows::Shuffled(order.clone(), places))
         } else {
             let mut rows = Vec::from_iter(labelled_first(data, &order));

@@ -133,7 +133,7 @@ fn a_value_is_rare_by_its_people_and_not_by_its_rows() {
     assert!(
         protected.notes
             == [
-                "column `illness` has 1 value that fewer than 5 people have, in 6 rows; they are pooled as `(other)`"
+                "column `illness` has 1 value that fewer than 5 people have, in 6 rows, pooled as `(other)`"
             ]
     );
     let may_keep = |place| data.people().may_keep(data.cells(place));

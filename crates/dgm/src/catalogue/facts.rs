@@ -36,7 +36,9 @@ impl Facts {
     pub fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Result<Self> {
         let (domain, mut marginals, mut linked_gaps) = (pipeline.domain(), Vec::new(), Vec::new());
         if let Some(modelled) = pipeline.modelled() {
-            marginals = modelled.marginals(data)?;
+            let data = &*pipeline.present(data)?;
+            let people = data.people().keeping_rare(pipeline.protects == Some(false));
+            marginals = modelled.marginals(data, &people)?;
             linked_gaps = dgm_ar::linked_gaps(&modelled.of(data), &marginals);
         }
         Ok(Self {

@@ -1,7 +1,7 @@
 //! What the data's cells are, and how a model takes them.
 
 use dgm_core::Support;
-use dgm_data::{Data, Notation, Schema};
+use dgm_data::{Data, Notation, People, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Column;
@@ -66,7 +66,13 @@ pub(super) enum Cells {
 }
 
 impl Cells {
-    pub fn learn(data: &Data, schema: &Schema, entry: &Entry, roles: &Roles) -> Result<Self> {
+    pub fn learn(
+        data: &Data,
+        people: &People,
+        schema: &Schema,
+        entry: &Entry,
+        roles: &Roles,
+    ) -> Result<Self> {
         let (name, binarize) = (entry.name, roles.binarize);
         if entry.intake == Intake::Table && !binarize {
             return Ok(Self::Table(Modelled::learn(data)?));
@@ -77,6 +83,7 @@ impl Cells {
         {
             return Ok(Self::Ranks(Ranks::learn(
                 data,
+                people,
                 matches!(entry.intake, Intake::Bits | Intake::Shares),
             )?));
         }
@@ -106,7 +113,7 @@ impl Cells {
                 )?;
                 Self::Within(Support::Counts)
             }
-            (_, Intake::Reals) => Self::Reals(Column::learn_jointly(data)?),
+            (_, Intake::Reals) => Self::Reals(Column::learn_jointly(data, people)?),
             (Some(2), _) => Self::Levels(2),
             (levels, _) if binarize => {
                 Self::Binarized { white: levels.map_or(1.0, |levels| (levels - 1) as f64) }
@@ -145,7 +152,7 @@ impl Cells {
                 )?;
                 Self::Levels(256)
             }
-            _ => Self::Reals(Column::learn_jointly(data)?),
+            _ => Self::Reals(Column::learn_jointly(data, people)?),
         })
     }
 

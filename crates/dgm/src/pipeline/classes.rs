@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dgm_core::{Context, Rng};
-use dgm_data::Data;
+use dgm_data::{Data, OTHER};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -30,6 +30,13 @@ impl Classes {
                     "it has {} different labels; the most is {MAX_CLASSES}",
                     counts.len()
                 ))
+                .into());
+        }
+        if counts.contains_key(&OTHER.to_string())
+            && counts.keys().filter(|label| !label.is_empty()).count() == 1
+        {
+            return Err(data
+                .error("fewer than five people have each label, so none can be kept; label more rows, or give --keep-rare")
                 .into());
         }
         Ok(Self(
@@ -74,6 +81,7 @@ impl Classes {
             true => Ok(None),
             false => self
                 .find(label)
+                .or_else(|error| self.find(OTHER).map_err(|_| error))
                 .map(Some)
                 .map_err(|error| data.error(format!("{}: {error}", data.describe_row(row))).into()),
         };

@@ -1,9 +1,9 @@
 //! Columns of real numbers.
 
-use dgm_core::marginal::thinned;
+use dgm_core::marginal::{roundest_between, thinned};
 use dgm_core::ndarray::Array2;
 use dgm_core::{Rng, laws};
-use dgm_data::{Data, Schema};
+use dgm_data::{Data, People, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -33,7 +33,7 @@ pub(super) struct Column {
     resolution: f64,
     /// Whether no value was below zero.
     non_negative: bool,
-    /// Every value, if there are few.
+    /// Every value that enough people have, if there are few and they are nearly all the cells.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     listed: Vec<f64>,
     /// The earlier column of which this is a copy, perhaps in other units, and the sign of the slope
@@ -62,9 +62,9 @@ fn mean_and_std(values: impl ExactSizeIterator<Item = f64> + Clone) -> (f64, f64
 
 impl Column {
     /// Each column by itself.
-    pub fn learn_each(data: &Data) -> Result<Vec<Self>> {
+    pub fn learn_each(data: &Data, people: &People) -> Result<Vec<Self>> {
         let columns: Vec<Self> = dgm_core::map_ranges(data.width(), 1, |column| {
-            Self::learn(thinned(data.cells(column.start)))
+            Self::learn(data.cells(column.start), &people.may_keep(data.cells(column.start)))
         });
         match columns.iter().position(|column| !column.std.is_finite()) {
             Some(index) => {
@@ -78,8 +78,8 @@ impl Column {
     }
 
     /// The columns of a joint density.
-    pub fn learn_jointly(data: &Data) -> Result<Vec<Self>> {
-        let mut columns = Self::learn_each(data)?;
+    pub fn learn_jointly(data: &Data, people: &People) -> Result<Vec<Self>> {
+        let mut columns = Self::learn_each(data, people)?;
         if !columns.iter().any(Self::is_modelled) {
             return Err(data
                 .error("all its rows are the same, so there is nothing to learn")
@@ -89,10 +89,27 @@ impl Column {
         Ok(columns)
     }
 
-    fn learn(values: Vec<f64>) -> Self {
-        let mut distinct = values.clone();
-        distinct.sort_unstable_by(f64::total_cmp);
-        distinct.dedup();
+    fn learn(
+        cells: impl Iterator<Item = f64> + Clone,
+        may_keep: &dyn Fn(f64, usize) -> bool,
+    ) -> Self {
+        let values = thinned(cells.clone());
+        let mut sorted = values.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let runs = || sorted.chunk_by(|a, b| a == b);
+        let distinct = Vec::from_iter(runs().map(|same| same[0]));
+        // A median is somebody's number, and a mean can be.
+        let unless_rare = |value: f64| {
+            let count = cells.clone().filter(|&cell| cell == value).count();
+            if count == 0 || may_keep(value, count) {
+                return value;
+            }
+            let others = cells.clone().filter(|&cell| cell != value);
+            let nearest = others
+                .min_by(|a, b| (a - value).abs().total_cmp(&(b - value).abs()))
+                .unwrap_or(value);
+            roundest_between(value.min(nearest), value.max(nearest))
+        };
         let mut column =
             Self { mean: distinct[0], non_negative: distinct[0] >= 0.0, ..Self::default() };
         if distinct.len() == 1 {
@@ -103,14 +120,18 @@ impl Column {
             values.iter().map(|value| (value - centre).abs()).filter(|&gap| gap > 0.0).collect(),
         );
         column.tails = (mean_and_std(values.iter().copied()).1 > HEAVY * scale)
-            .then_some(Tails { centre, scale });
+            .then(|| Tails { centre: unless_rare(centre), scale });
         (column.mean, column.std) =
             mean_and_std(values.iter().map(|&value| column.drawn_in(value)));
+        column.mean = unless_rare(column.mean);
         if distinct.len() < values.len() {
             column.resolution = median(distinct.windows(2).map(|pair| pair[1] - pair[0]).collect());
         }
         if distinct.len() <= MAX_LISTED.min(values.len() / 4) {
-            column.listed = distinct;
+            let common = || runs().filter(|same| may_keep(same[0], same.len()));
+            if 10 * common().map(<[_]>::len).sum::<usize>() >= 9 * values.len() {
+                column.listed = common().map(|same| same[0]).collect();
+            }
         }
         column
     }

@@ -7,6 +7,7 @@ use dgm_core::ndarray::{Array1, Array2, Axis};
 use dgm_core::{Context, Dataset, Measure, Rng, Support, Var};
 use dgm_data::{Data, Values};
 
+use super::groups::Groups;
 use super::ranks::Ranks;
 use super::{Cells, Intake, Pipeline, columns};
 use crate::Result;
@@ -32,6 +33,7 @@ pub(crate) struct Encoded<'a> {
     classes: Vec<Option<usize>>,
     /// How many steps come before each row in its sequence, if the model looks back.
     steps: Vec<usize>,
+    groups: Groups,
     /// The class of the rows that have no label; at first, that of the unlabelled training rows.
     pub assumed_class: usize,
     pub purpose: Purpose,
@@ -53,6 +55,7 @@ impl<'a> Encoded<'a> {
             classes: pipeline.classes.of_rows(&data)?,
             steps: lengths.flat_map(|length| 0..length).collect(),
             data,
+            groups: Groups::default(),
             assumed_class: pipeline.classes.find("").unwrap_or(0),
             purpose,
             with_gaps: false,
@@ -299,5 +302,9 @@ impl Dataset<f32> for Encoded<'_> {
 
     fn label(&self, row: usize) -> Option<usize> {
         self.classes.get(row).copied().flatten().filter(|_| self.pipeline.classifies)
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.groups.of(&self.data, row)
     }
 }

@@ -1,7 +1,7 @@
 //! Columns that a model is conditioned on, and does not model.
 
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
-use dgm_data::{Data, Decimals, Notation, Schema};
+use dgm_data::{Data, Decimals, Notation, People, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Column;
@@ -17,7 +17,7 @@ pub(crate) struct Givens {
 
 impl Givens {
     /// `None` if there are no `names`.
-    pub fn learn(data: &Data, names: &[String]) -> Result<Option<Self>> {
+    pub fn learn(data: &Data, people: &People, names: &[String]) -> Result<Option<Self>> {
         let find = |name: &String| data.schema().find(name).map_err(|problem| data.error(problem));
         let mut places = names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         places.sort_unstable();
@@ -29,7 +29,7 @@ impl Givens {
         }
         let mut givens = Self { whole: data.schema().clone(), places, columns: Vec::new() };
         givens.values(data)?;
-        givens.columns = Column::learn_each(&data.select_columns(&givens.places))?;
+        givens.columns = Column::learn_each(&data.select_columns(&givens.places), people)?;
         Ok((!givens.places.is_empty()).then_some(givens))
     }
 

@@ -5,6 +5,7 @@ mod classes;
 mod columns;
 mod encoded;
 mod givens;
+mod groups;
 mod masked;
 mod ranks;
 mod rows;
@@ -14,7 +15,7 @@ use std::borrow::Cow;
 
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
 use dgm_core::{Domain, ImageShape, Support};
-use dgm_data::{Data, Decimals, Notation, Schema};
+use dgm_data::{Data, Decimals, Notation, People, Protected, Schema};
 use serde::{Deserialize, Serialize};
 
 use cells::Cells;
@@ -71,6 +72,33 @@ pub(crate) struct Roles {
     pub sequences: bool,
     /// Whether even a table of plain numbers goes by its columns' ranks.
     pub by_ranks: bool,
+    /// Whether values that fewer than five people have are kept.
+    pub keep_rare: bool,
+}
+
+impl Roles {
+    pub fn people<'a>(&self, data: &'a Data) -> People<'a> {
+        data.people().keeping_rare(self.keep_rare)
+    }
+
+    fn has_classes(&self, entry: &Entry) -> bool {
+        entry.labels != LabelUse::None && !self.sequences
+    }
+
+    /// All of `data` that may reach the model.
+    pub fn protect<'a>(
+        &self,
+        data: &'a Data,
+        people: &People,
+        entry: &Entry,
+    ) -> Result<Protected<'a>> {
+        if self.has_classes(entry) && data.labels_identify() && !self.keep_rare {
+            return Err(data
+                .error("its labels identify people, and the model would keep them; choose another column, or give --keep-rare")
+                .into());
+        }
+        Ok(data.protected(people, self.has_classes(entry)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,6 +118,9 @@ pub(crate) struct Pipeline {
     pub sequences: Option<Sequences>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sound: Option<Sound>,
+    /// Whether values that fewer than five people have were held back. Files of format 1 do not say, and kept them.
+    #[serde(default)]
+    pub protects: Option<bool>,
 }
 
 fn median(mut lengths: Vec<usize>) -> usize {
@@ -107,10 +138,12 @@ impl Pipeline {
                 entry.name
             )));
         }
-        let givens = Givens::learn(whole, &roles.conditions)?;
+        let people = &roles.people(whole);
+        let whole = &*roles.protect(whole, people, entry)?.data;
+        let givens = Givens::learn(whole, people, &roles.conditions)?;
         let data = &*modelled(Cow::Borrowed(whole), givens.as_ref());
         let mut schema = suited_schema(data, entry, roles.binarize)?;
-        let cells = Cells::learn(data, &schema, entry, roles)?;
+        let cells = Cells::learn(data, people, &schema, entry, roles)?;
         if let Cells::Binarized { .. } = cells {
             schema.columns.fill(Notation::from(Decimals::Exactly(0)).into());
         }
@@ -119,12 +152,13 @@ impl Pipeline {
             Sequences { length: median(sequences.lengths(data)), ..sequences }
         });
         let classifies = entry.labels == LabelUse::Classify;
-        let has_classes = entry.labels != LabelUse::None && !roles.sequences;
+
         Ok(Self {
             schema,
             cells,
             intake: entry.intake,
-            classes: if has_classes {
+            protects: Some(!roles.keep_rare),
+            classes: if roles.has_classes(entry) {
                 Classes::learn(data, !classifies)?
             } else {
                 Classes::default()
@@ -206,9 +240,14 @@ impl Pipeline {
             && self.sequences.is_none_or(|sequences| sequences.length > 0)
     }
 
+    /// `data` with the training rows' columns, and with rare values pooled as theirs were.
+    pub fn present<'a>(&self, data: &'a Data) -> Result<Cow<'a, Data>> {
+        Ok(Data::pooled_like(data.matching(self.whole_schema())?, self.whole_schema()))
+    }
+
     /// Checks `data` against the training rows' schema, and presents it as the model takes it.
     pub fn encode<'a>(&'a self, data: &'a Data, purpose: Purpose) -> Result<Encoded<'a>> {
-        let whole = data.matching(self.whole_schema())?;
+        let whole = self.present(data)?;
         let given = self.givens.as_ref().map(|givens| givens.values(&whole)).transpose()?;
         let data = modelled(whole, self.givens.as_ref());
         self.cells.check(&data)?;

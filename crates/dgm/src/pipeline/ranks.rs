@@ -9,7 +9,7 @@ use dgm_core::marginal::{
 };
 use dgm_core::ndarray::Array2;
 use dgm_core::{Context, Support};
-use dgm_data::{Data, Schema};
+use dgm_data::{Data, People, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::Modelled;
@@ -26,9 +26,9 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    pub fn learn(data: &Data, as_bits: bool) -> Result<Self> {
+    pub fn learn(data: &Data, people: &People, as_bits: bool) -> Result<Self> {
         let modelled = Modelled::learn(data)?;
-        Ok(Self { marginals: modelled.marginals(data)?, modelled, as_bits })
+        Ok(Self { marginals: modelled.marginals(data, people)?, modelled, as_bits })
     }
 
     pub fn fit(&self, width: usize) -> bool {

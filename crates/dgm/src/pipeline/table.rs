@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2};
-use dgm_core::{Context, Dataset, Var};
-use dgm_data::{Data, Notation, Schema};
+use dgm_core::{Context, Dataset, Rng, Var};
+use dgm_data::{Data, Notation, People, Schema};
 use serde::{Deserialize, Serialize};
 
+use super::groups::Groups;
 use crate::Result;
 
 /// Where the modelled columns are. The others are identifiers, or ignored, or were entirely empty.
@@ -36,18 +37,18 @@ impl Modelled {
         self.0.is_sorted_by(|a, b| a < b) && self.0.last().is_some_and(|&last| last < width)
     }
 
-    pub fn marginals(&self, data: &Data) -> Result<Vec<Marginal>> {
+    pub fn marginals(&self, data: &Data, people: &People) -> Result<Vec<Marginal>> {
         let marginal = |place: usize| {
-            let cells = data.cells(place);
+            let cells = || data.cells(place);
+            let numbers = |precision| {
+                Marginal::of_numbers_keeping(cells(), precision, people.may_keep(cells()))
+            };
             let marginal = match &data.schema().columns[place].notation {
-                Notation::Category(_) => Marginal::of_levels(cells),
-                Notation::Date(pattern) => {
-                    Marginal::of_numbers(cells, Precision::Unit(pattern.resolution()))
-                }
-                Notation::Number(style) if style.continuous => {
-                    Marginal::of_numbers(cells, Precision::Continuous)
-                }
-                _ => Marginal::of_numbers(cells, Precision::Inferred),
+                Notation::Category(_) => Marginal::of_levels(cells()),
+                Notation::Date(pattern) => numbers(Precision::Unit(pattern.resolution())),
+                Notation::Duration(style) => numbers(Precision::Unit(style.resolution())),
+                Notation::Number(style) if style.continuous => numbers(Precision::Continuous),
+                _ => numbers(Precision::Inferred),
             };
             let problem = || {
                 format!(
@@ -71,12 +72,17 @@ impl Modelled {
 
     /// The same, a batch at a time.
     pub fn of<'a>(&'a self, data: &'a Data) -> Gathered<'a> {
-        Gathered { places: &self.0, data }
+        Gathered { places: &self.0, data, groups: Groups::default() }
     }
 
     /// Whole rows with these values, as their columns write them. Identifiers are made up.
     pub fn scatter(&self, values: ArrayView2<f64>, schema: &Schema) -> Array2<f64> {
         let mut whole = Array2::from_elem((values.nrows(), schema.width()), f64::NAN);
+        // The first row is as random as the rest, and is the same however many follow it.
+        let rng = values
+            .iter()
+            .take(values.ncols())
+            .fold(Rng::seeded(0), |rng, value| rng.stream(value.to_bits()));
         for (place, (mut out, column)) in
             whole.columns_mut().into_iter().zip(&schema.columns).enumerate()
         {
@@ -85,7 +91,13 @@ impl Modelled {
                     out.assign(&values.column(index).mapv(|value| column.notation.round(value)))
                 }
                 _ if column.notation == Notation::Id => {
-                    out.assign(&Array1::range(1.0, values.nrows() as f64 + 1.0, 1.0))
+                    let own = column.identity.clone().unwrap_or_default();
+                    let numbers = own.stand_in.draw(
+                        values.nrows(),
+                        own.unique,
+                        &mut rng.stream(place as u64),
+                    );
+                    out.assign(&Array1::from(numbers))
                 }
                 _ => {}
             }
@@ -98,6 +110,7 @@ impl Modelled {
 pub(crate) struct Gathered<'a> {
     places: &'a [usize],
     data: &'a Data,
+    groups: Groups,
 }
 
 impl Dataset<f64> for Gathered<'_> {
@@ -113,5 +126,9 @@ impl Dataset<f64> for Gathered<'_> {
                 out.iter_mut().zip(self.places).for_each(|(out, &place)| *out = row[place]);
             }
         })
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.groups.of(self.data, row)
     }
 }

@@ -1,6 +1,7 @@
 //! Real rows against samples: each column, and the pairs that depend most on each other.
 
-use dgm_data::{Data, Notation};
+use dgm_core::marginal::roundest_between;
+use dgm_data::{Data, Notation, People, Schema};
 use maud::Markup;
 
 use super::charts::{self, Axis};
@@ -21,6 +22,9 @@ struct Column {
 
 pub struct Columns<'a> {
     real: &'a Data,
+    people: People<'a>,
+    /// The model's, whose categories have only the values that it may keep.
+    known: &'a Schema,
     columns: Vec<Column>,
 }
 
@@ -59,7 +63,7 @@ impl Column {
 
 impl<'a> Columns<'a> {
     /// Both have the same columns.
-    pub fn new(real: &'a Data, made: &Data) -> Self {
+    pub fn new(real: &'a Data, made: &Data, known: &'a Schema) -> Self {
         let column = |place| Column {
             place,
             name: real.schema().name(place),
@@ -69,6 +73,8 @@ impl<'a> Columns<'a> {
             (0..real.width()).filter(|&place| real.schema().columns[place].notation.has_values());
         Self {
             real,
+            people: real.people(),
+            known,
             columns: places
                 .map(column)
                 .filter(|column| !column.sorted().is_empty())
@@ -81,10 +87,34 @@ impl<'a> Columns<'a> {
         matches!(self.real.schema().columns[column.place].notation, Notation::Category(_))
     }
 
+    /// Whether a value may be printed: a level that the model has, or a number that enough people have.
+    fn may_name(&self, column: &Column) -> impl Fn(f64) -> bool {
+        let may_keep = self.people.may_keep(column.sides[0].iter().copied());
+        move |value| match &self.known.columns[column.place].notation {
+            Notation::Category(levels) => (value as usize) < levels.names.len(),
+            _ => may_keep(value, column.sides[0].iter().filter(|&&cell| cell == value).count()),
+        }
+    }
+
     /// Without the outermost values, which would squeeze the rest.
     fn axis(&self, column: &Column) -> Axis {
         let values = column.sorted();
-        let range = [values[values.len() / 200], values[values.len() - 1 - values.len() / 200]];
+        let ends = [values[values.len() / 200], values[values.len() - 1 - values.len() / 200]];
+        let (is_named, notation) =
+            (self.may_name(column), &self.real.schema().columns[column.place].notation);
+        // An end that is one person's number moves out to a round one that nobody has.
+        let end = |value: f64, outwards: f64| {
+            let step = outwards * (ends[1] - ends[0]).max(1e-3 * value.abs()) / 40.0;
+            let is_free = |end: &f64| {
+                is_named(*end) || values.binary_search_by(|own| own.total_cmp(end)).is_err()
+            };
+            let round = |steps: i32| {
+                let [near, far] = [steps, steps + 1].map(|steps| value + f64::from(steps) * step);
+                notation.round(roundest_between(near.min(far), near.max(far)))
+            };
+            [value].into_iter().chain((0..100).map(round)).find(is_free).unwrap_or(value + step)
+        };
+        let range = [end(ends[0], -1.0), end(ends[1], 1.0)];
         let label = |value: f64| match self.real.schema().spell(column.place, value) {
             text if text.len() > 8 && text.parse::<f64>().is_ok() => super::figure(value),
             text => text,
@@ -121,6 +151,8 @@ impl<'a> Columns<'a> {
             });
             return charts::histogram(&title, &axis, &Vec::from_iter(bins));
         }
+        let is_named = self.may_name(column);
+        different.retain(|same| is_named(same[0]));
         if self.is_category(column) {
             different.sort_by_key(|same| std::cmp::Reverse(same.len()));
         }
@@ -129,7 +161,7 @@ impl<'a> Columns<'a> {
             (self.real.schema().spell(column.place, value), column.shares(|cell| cell == value))
         };
         let others = Some((
-            "(others)".into(),
+            "(the rest)".into(),
             column.shares(|cell| !cell.is_nan() && !listed.contains(&cell)),
         ));
         charts::bars(

@@ -1,6 +1,8 @@
 //! One self-contained page on how good a model is.
 
+mod anomalies;
 mod charts;
+mod checks;
 mod columns;
 
 use base64::Engine;
@@ -11,15 +13,33 @@ use dgm_data::Data;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::pipeline::Purpose;
-use crate::{Anomalies, Fitted, Result, Scoring};
+use crate::{CopyCheck, Fitted, Result, Scoring};
 use charts::Axis;
+pub use checks::Check;
 use columns::{COLUMNS, Columns};
 
 /// The most rows that are drawn, or scored if they are images or a table.
 const DRAWN: usize = 2000;
 const SCORED: [usize; 2] = [1000, 100_000];
 const PICTURED: usize = 64;
-const LISTED: usize = 16;
+/// The options of `dgm report`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reporting<'a> {
+    /// The training rows, for the check for copying.
+    pub train: Option<&'a Data>,
+    /// Whether to print the cells of real rows, and real images. Otherwise they are named by their line.
+    pub show_rows: bool,
+}
+
+/// How good a model is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// An HTML page, with no scripts or links.
+    pub page: String,
+    /// The verdicts at its top.
+    pub checks: Vec<Check>,
+}
 
 fn figure(value: f64) -> String {
     match value.abs() {
@@ -48,16 +68,27 @@ impl Fitted {
     /// An HTML page, with no scripts or links, that judges the model on `data`. Those had best be rows that it
     /// has not seen. The copying check needs the training rows: `train`, or else `data` if that is what they are.
     pub fn report(&self, data: &Data, train: Option<&Data>) -> Result<String> {
+        Ok(self.report_with(data, Reporting { train, show_rows: false })?.page)
+    }
+
+    /// The same page, perhaps with real rows, and its verdicts.
+    pub fn report_with(
+        &self,
+        data: &Data,
+        Reporting { train, show_rows }: Reporting,
+    ) -> Result<Report> {
         let (info, is_sound) = (self.info(), data.clips().is_some());
         let encoded = self.manifest.pipeline.encode(data, Purpose::Training)?;
         let is_training = self.manifest.fingerprints.first() == Some(&encoded.fingerprint());
         let order = Rng::seeded(0).permutation(data.rows());
-        let mut sections = vec![self.training_section()];
+        let copying = if is_sound { None } else { self.copying(data, train, is_training)? };
+        let checks = checks::of(self, copying);
+        let mut sections = vec![checks::section(&checks), self.training_section()];
         if !is_sound {
             let real = self.matched(&data.select_rows(&order[..data.rows().min(DRAWN)]))?;
             sections.extend([
-                self.samples_section(&real)?,
-                self.tests_section(data, train, is_training)?,
+                self.samples_section(&real, show_rows)?,
+                self.tests_section(data, copying)?,
             ]);
         }
         let mut likelihood = None;
@@ -72,7 +103,7 @@ impl Fitted {
             let scored = if is_sound { data.clone() } else { data.select_rows(&rows) };
             let anomalies = self.anomalies(&scored, Scoring::default())?;
             if !is_sound {
-                sections.push(self.anomalies_section(&scored, &rows, &anomalies)?);
+                sections.push(self.anomalies_section(data, &rows, &anomalies, show_rows)?);
             }
             likelihood = Some(anomalies.likelihood);
         }
@@ -105,7 +136,7 @@ impl Fitted {
                 }
             }
         };
-        Ok(page.into_string())
+        Ok(Report { page: page.into_string(), checks })
     }
 
     fn training_section(&self) -> Markup {
@@ -139,17 +170,18 @@ impl Fitted {
         }
     }
 
-    fn samples_section(&self, real: &Data) -> Result<Markup> {
+    fn samples_section(&self, real: &Data, show_rows: bool) -> Result<Markup> {
         if real.schema().image.is_some() {
-            let pictures = [
-                picture("Real", &first(real, PICTURED), 8)?,
-                picture("Sampled", &self.draw_like(real, PICTURED)?, 8)?,
-            ];
-            return Ok(
-                html! { h2 { "Images" } div.charts.wide { @for picture in pictures { (picture) } } },
-            );
+            return Ok(html! {
+                h2 { "Images" }
+                div.charts.wide {
+                    @if show_rows { (picture("Real", &first(real, PICTURED), 8)?) }
+                    (picture("Sampled", &self.draw_like(real, PICTURED)?, 8)?)
+                }
+            });
         }
-        let columns = Columns::new(real, &self.draw_like(real, self.most_samples())?);
+        let columns =
+            Columns::new(real, &self.draw_like(real, self.most_samples())?, self.schema());
         let pairs = columns.pairs();
         Ok(html! {
             h2 { "Columns" }
@@ -164,23 +196,25 @@ impl Fitted {
         })
     }
 
-    fn tests_section(
+    fn copying(
         &self,
         data: &Data,
         train: Option<&Data>,
         is_training: bool,
-    ) -> Result<Markup> {
-        let metrics = self.judge_samples(data)?;
-        let order = Rng::seeded(0).permutation(data.rows());
-        // With only the training rows at hand, a few are set aside to show how near real rows lie to the rest.
-        let copying = match train.filter(|_| !is_training) {
-            Some(train) => Some(self.check_copying(train, data)?),
+    ) -> Result<Option<CopyCheck>> {
+        match train.filter(|_| !is_training) {
+            Some(train) => self.check_copying(train, data).map(Some),
+            // With only the training rows at hand, a few people are set aside to show how near real rows lie to the rest.
             None if is_training && data.rows() >= 20 => {
-                let (few, rest) = order.split_at((data.rows() / 5).min(DRAWN));
-                Some(self.check_copying(&data.select_rows(rest), &data.select_rows(few))?)
+                let [few, rest] = data.hold_out((data.rows() / 5).min(DRAWN), &mut Rng::seeded(0));
+                self.check_copying(&data.select_rows(&rest), &data.select_rows(&few)).map(Some)
             }
-            None => None,
-        };
+            None => Ok(None),
+        }
+    }
+
+    fn tests_section(&self, data: &Data, copying: Option<CopyCheck>) -> Result<Markup> {
+        let metrics = self.judge_samples(data)?;
         Ok(html! {
             h2 { "Two-sample test" }
             dl {
@@ -197,54 +231,12 @@ impl Fitted {
             @match copying {
                 Some(check) => dl {
                     dt { "Exact copies" } dd { (percent(check.copies)) " of samples equal a training row, as do " (percent(check.unseen_copies)) " of other real rows." }
+                    dt { "Near copies" } dd { (percent(check.near_copies)) " of samples differ from one in a column at most, as do " (percent(check.unseen_near_copies)) " of other real rows." }
                     dt { "Nearness" } dd { "A sample is nearer than a real row to the training rows " (percent(check.nearer)) " of the time. Much over 50% means copying." }
                 },
                 None => p { "This needs the training rows; give them with " code { "--train" } "." },
             }
             p.note { "Passing these checks is no formal guarantee of privacy." }
-        })
-    }
-
-    /// `numbers` are the places of the `scored` rows in their file.
-    fn anomalies_section(
-        &self,
-        scored: &Data,
-        numbers: &[usize],
-        anomalies: &Anomalies,
-    ) -> Result<Markup> {
-        let (log_prob, p_values) = (&anomalies.likelihood.log_prob, &anomalies.p_values);
-        let mut worst = Vec::from_iter(0..scored.rows());
-        worst.sort_by(|&a, &b| {
-            p_values[a].total_cmp(&p_values[b]).then(log_prob[a].total_cmp(&log_prob[b]))
-        });
-        worst.truncate(LISTED);
-        let rows = self.matched(&scored.select_rows(&worst))?;
-        let blamed = self
-            .table()
-            .map(|_| self.anomalies(&rows, Scoring { explain: true, samples: None }))
-            .transpose()?
-            .and_then(|found| found.blamed);
-        let (schema, values) = (rows.schema(), rows.to_array());
-        let places = (0..rows.width())
-            .filter(|&place| schema.image.is_none() && schema.columns[place].notation.has_values());
-        let places = Vec::from_iter(places.take(COLUMNS));
-        let alarms = p_values.iter().filter(|&&p_value| p_value <= 0.05).count() as f64
-            / scored.rows() as f64;
-        Ok(html! {
-            h2 { "The least likely rows" }
-            p { (percent(alarms)) " of " (scored.rows()) " rows have a p-value of 0.05 or less, as 5% of fresh rows should."
-                @if blamed.is_some() { " The cell that is " mark { "most to blame" } " is marked." } }
-            @if schema.image.is_some() { (picture("In the order of the table", &rows, LISTED)?) }
-            div.scroll { table {
-                tr { th { "row" } th { "p-value" } th { "log p" } @for &place in &places { th { (schema.name(place)) } } }
-                @for (line, &row) in worst.iter().enumerate() { tr {
-                    td { (numbers[row] + 1) } td { (figure(p_values[row])) } td { (figure(log_prob[row])) }
-                    @for &place in &places {
-                        @let cell = schema.spell(place, values[[line, place]]);
-                        td { @if blamed.as_ref().is_some_and(|names| names[line] == schema.name(place)) { mark { (cell) } } @else { (cell) } }
-                    }
-                } }
-            } }
         })
     }
 }

@@ -3,6 +3,7 @@
 mod budgets;
 mod damage;
 mod models;
+mod people;
 mod stored;
 mod tables;
 mod uses;
