@@ -72,9 +72,10 @@ impl<'a> People<'a> {
         let is_same = |keys: &&Keys| are_one_to_one(&subject.cells, &keys.cells, 0);
         let (same, others): (Vec<_>, Vec<_>) =
             sure().filter(recurs).map(|&(keys, _)| keys).partition(is_same);
+        let name = &same.first().unwrap_or(&subject).name;
         let (of_rows, count) = components([subject].into_iter().chain(same), data.rows());
         Self {
-            recurring: (count < data.rows()).then_some((&subject.name, of_rows)),
+            recurring: (count < data.rows()).then_some((name, of_rows)),
             count,
             others: others.into_iter().map(|keys| &keys.cells[..]).collect(),
             keeps_rare: false,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{ColumnType, Data, Notation};
+use crate::{ColumnType, Data, DatePattern, Notation};
 
 /// So many of a category's commonest values are listed.
 const LISTED: usize = 5;
@@ -54,7 +54,13 @@ impl Data {
     fn summary_of(&self, index: usize) -> ColumnSummary {
         let mut present = self.column(index);
         present.retain(|value| !value.is_nan());
-        let spell = |value: f64| crate::read::shown(&self.schema.spell(index, value));
+        let spell = |value: f64| match &self.schema.columns[index].notation {
+            // The century is part of what was understood.
+            Notation::Date(pattern) if pattern.has_any("y") => {
+                DatePattern::of(pattern.as_str().replace("%y", "%Y")).spell(value)
+            }
+            _ => crate::read::shown(&self.schema.spell(index, value)),
+        };
         let values = match &self.schema.columns[index].notation {
             _ if present.is_empty() => "empty".into(),
             Notation::Id | Notation::Ignored => "not modelled".into(),

@@ -12,6 +12,8 @@ use super::{BATCH, Table, TableConfig, fetch};
 
 /// A validation draws about this many masks in all, so that a few rows give a steady figure.
 const VALIDATION_MASKS: usize = 8000;
+/// Wide rows are steady with fewer, so the masks cover about this many cells at most.
+const VALIDATION_CELLS: usize = 250_000;
 
 /// Rows to train a [`Table`] on. Each batch is coded as it is asked for.
 pub struct TableRows<'a> {
@@ -203,7 +205,8 @@ impl<T: Real> Trainable<T> for Table<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let masks = VALIDATION_MASKS.div_ceil(data.rows().max(1));
+        let masks = VALIDATION_MASKS.min(VALIDATION_CELLS.div_ceil(self.columns.len()));
+        let masks = masks.div_ceil(data.rows().max(1));
         self.domain().mean_over(
             data,
             (BATCH * self.members.len()).div_ceil(masks),

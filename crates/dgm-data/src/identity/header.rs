@@ -154,7 +154,9 @@ impl Header {
             |list: &str| list.split(' ').any(|part| words.iter().any(|word| word.contains(part)));
         Self {
             topic: match () {
-                () if is_count => Topic::Measure,
+                () if is_count || words.iter().any(|word| words::listed(words::PERIODS, word)) => {
+                    Topic::Measure
+                }
                 () if is_postcode => Topic::Postcode,
                 () => topic_of(&kinds, words.last().is_some_and(|word| word == "code")),
             },

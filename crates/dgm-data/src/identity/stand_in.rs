@@ -47,6 +47,9 @@ impl StandIn {
             Some(Form::Ip) if cell.contains('.') => Self::Ipv4,
             Some(Form::Ip) => Self::Ipv6,
             Some(Form::Street) => Self::Numbered,
+            _ if cell.contains(' ') && cell.matches(char::is_lowercase).count() > 2 => {
+                Self::Numbered
+            }
             _ if digits == 0
                 || cell.len() > LONGEST
                 || 4 * digits < cell.len()

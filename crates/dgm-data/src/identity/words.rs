@@ -70,6 +70,9 @@ pub const MEASURES: &str = "amount balance bill paid price cost fee total sum co
     ingresos edad fecha tipo ciudad pais valor preco idade data cidade importo stipendio prezzo citta bedrag salaris \
     сумма зарплата город 金额 余额 工资 城市";
 
+/// They are quantities even as keys, as in `year_id`.
+pub const PERIODS: &str = "year month day date age";
+
 pub const BIRTHS: &str =
     "birth born dob bday geburt geboren naissance nacimiento nascimento nascita geboorte рожд 生";
 pub const TIMES: &str =

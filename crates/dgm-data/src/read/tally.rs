@@ -1,7 +1,8 @@
 //! What one column's cells show about its type.
 
-use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use rustc_hash::FxHashSet;
 
 use super::times::Times;
 use crate::identity::{self, Cells, Forms, Header, Identifies, Identity, StandIn, Topic};
@@ -50,7 +51,7 @@ pub enum Verdict {
 pub struct Tally {
     numbers: usize,
     /// The bits of each different number, up to a few unless they could be codes.
-    different_numbers: HashSet<u64>,
+    different_numbers: FxHashSet<u64>,
     digits_seen: u16,
     /// Whether any has a fraction, a minus or a unit, and whether any occurs twice.
     is_quantity: bool,
@@ -62,7 +63,7 @@ pub struct Tally {
     pub has_bare_numbers: bool,
     texts: usize,
     /// A hash of each different text.
-    different_texts: HashSet<u64>,
+    different_texts: FxHashSet<u64>,
     has_digit_codes: bool,
     /// Whether any text is a short code such as `DE`, and whether any begins with a capital.
     has_letter_codes: bool,
@@ -139,7 +140,7 @@ impl Tally {
         if self.different_numbers.len() <= if self.is_quantity { FEW } else { MAX_LEVELS } {
             let is_new = self.different_numbers.insert(value.to_bits());
             self.repeats |= !is_new;
-            if is_new && !self.is_quantity {
+            if is_new && !self.is_quantity && self.different_numbers.len() <= 5 * FEW {
                 self.forms.push(cell.strip_suffix(".0").unwrap_or(cell));
             }
         }

@@ -102,6 +102,10 @@ fn years_of_two_digits_stay_together() {
         );
         let data = read(&file);
         assert_eq!(data.range().map(|seconds| (1970.0 + seconds / 31_556_952.0) as i32), expected);
+        assert_eq!(
+            data.summary()[0].values,
+            format!("28.02.{} to 28.02.{}", expected[0], expected[1])
+        );
         assert_eq!(written(&data), file);
         assert_eq!(
             read_with(&file, Columns::like(data.schema())).unwrap().column(0),

@@ -33,9 +33,12 @@ pub(super) struct Column {
     resolution: f64,
     /// Whether no value was below zero.
     non_negative: bool,
-    /// Every value that enough people have, if there are few and they are nearly all the cells.
+    /// If there are few values, those that enough people have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     listed: Vec<f64>,
+    /// Whether there were others, so that a value between those listed is left where it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_unlisted: bool,
     /// The earlier column of which this is a copy, perhaps in other units, and the sign of the slope
     /// between them. Two such columns have no joint density, so the model sees only the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -128,10 +131,9 @@ impl Column {
             column.resolution = median(distinct.windows(2).map(|pair| pair[1] - pair[0]).collect());
         }
         if distinct.len() <= MAX_LISTED.min(values.len() / 4) {
-            let common = || runs().filter(|same| may_keep(same[0], same.len()));
-            if 10 * common().map(<[_]>::len).sum::<usize>() >= 9 * values.len() {
-                column.listed = common().map(|same| same[0]).collect();
-            }
+            let common = runs().filter(|same| may_keep(same[0], same.len()));
+            column.listed = common.map(|same| same[0]).collect();
+            column.has_unlisted = column.listed.len() < distinct.len();
         }
         column
     }
@@ -175,6 +177,8 @@ impl Column {
         });
         let nearest =
             self.listed.iter().min_by(|a, b| (*a - value).abs().total_cmp(&(*b - value).abs()));
+        let nearest = nearest
+            .filter(|near| !self.has_unlisted || (*near - value).abs() <= self.resolution / 2.0);
         nearest.copied().unwrap_or(if self.non_negative && value < 0.0 { 0.0 } else { value })
     }
 }

@@ -76,8 +76,9 @@ fn no_model_keeps_samples_or_reports_anything_of_one_person() {
                 !text.contains("Morbus") && cells(0..4).iter().all(|cell| !text.contains(cell)),
                 "{model}"
             );
-            assert!(text.contains("Gicht") && text.contains("(other)"), "{model}");
+            assert!(text.contains("Gicht"), "{model}");
         }
+        assert!(stored.contains("(other)") && page.contains("(other)"), "{model}");
         assert!(
             numbers_in(&stored).is_disjoint(&salaries) && numbers_in(&page).is_disjoint(&salaries),
             "{model}"
@@ -104,15 +105,17 @@ fn a_model_of_plain_numbers_stores_no_rare_one() {
 
 #[test]
 fn validation_holds_out_whole_people() {
-    // Each person's number is their own, so only a model that has seen them can tell it from the others.
-    let rows = read(&clinic());
+    // With seven rows each, a tenth of the rows is not a whole number of people.
+    let line = |row: usize| format!("p{}@post.test,{}\n", row % 43, row % 11);
+    let uneven = read(&format!("to,n\n{}", String::from_iter((0..301).map(line))));
     for model in ["table", "made"] {
-        let history = briefly(&rows, model).run().unwrap().1;
+        let history = briefly(&uneven, model).run().unwrap().1;
         assert!(
-            history.valid_rows.is_multiple_of(6) && history.valid_rows > 0,
+            history.valid_rows.is_multiple_of(7) && history.valid_rows > 0,
             "{model}: {history:?}"
         );
     }
+    let rows = read(&clinic());
     let [few, rest] = rows.hold_out(72, &mut Rng::seeded(0));
     let people = |rows: &[usize]| HashSet::<_>::from_iter(rows.iter().map(|row| row % 60));
     assert!(few.len() == 72 && rest.len() == 288 && people(&few).is_disjoint(&people(&rest)));
