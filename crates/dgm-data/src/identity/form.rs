@@ -26,6 +26,7 @@ pub enum Form {
     Phone,
     Card,
     LongNumber,
+    LongCode,
     Hash,
     Street,
     Name,
@@ -69,6 +70,13 @@ impl Form {
             }
             10.. if is_iban(cell) => Self::Iban,
             _ if only(" -.,+") => return None,
+            6.. if symbols >= 9
+                && cell.bytes().all(|byte| {
+                    byte.is_ascii_digit() || byte.is_ascii_uppercase() || b"-+".contains(&byte)
+                }) =>
+            {
+                Self::LongCode
+            }
             count => return of_words(&words_of(cell), count > 0),
         })
     }
@@ -82,6 +90,7 @@ impl Form {
             Self::Phone => "phone or account numbers",
             Self::Card => "card numbers",
             Self::LongNumber => "long numbers of one length",
+            Self::LongCode => "long codes",
             Self::Hash => "hashes",
             Self::Street => "street addresses",
             Self::Name | Self::GivenName => "people's names",
@@ -154,6 +163,8 @@ pub struct Forms {
     /// How many have each number of digits, and how many are two or more words with capitals.
     digits: BTreeMap<usize, usize>,
     capitalised: usize,
+    /// The different first words of those, and the different last ones.
+    words: [HashSet<String>; 2],
     stand_ins: BTreeMap<StandIn, usize>,
 }
 
@@ -167,8 +178,18 @@ impl Forms {
         form.into_iter().for_each(|form| *self.counts.entry(form).or_default() += 1);
         let digits = cell.bytes().filter(u8::is_ascii_digit).count();
         *self.digits.entry(digits).or_default() += 1;
-        let capitals = cell.split(' ').filter(|word| word.starts_with(char::is_uppercase)).count();
-        self.capitalised += usize::from(digits == 0 && (2..=5).contains(&capitals));
+        // A script with no capitals has no small letters either.
+        let capitals = Vec::from_iter(
+            cell.split(' ')
+                .filter(|word| word.starts_with(|c: char| c.is_alphabetic() && !c.is_lowercase())),
+        );
+        if let (0, &[first, .., last], ..=5) = (digits, &capitals[..], capitals.len()) {
+            self.capitalised += 1;
+            self.words
+                .iter_mut()
+                .zip([first, last])
+                .for_each(|(words, word)| drop(words.insert(word.into())));
+        }
         *self.stand_ins.entry(StandIn::like(cell, form)).or_default() += 1;
     }
 
@@ -189,7 +210,7 @@ impl Forms {
             Form::Name | Form::GivenName => count(form) > 1 && 5 * count(form) >= self.examined,
             Form::Email | Form::Street => 3 * count(form) >= self.examined,
             Form::Phone => {
-                self.is_most(count(form) + count(Form::LongNumber))
+                self.is_most(count(form) + count(Form::LongNumber) + count(Form::LongCode))
                     && 10 * count(form) > self.examined
             }
             _ => self.is_most(count(form)),
@@ -209,6 +230,13 @@ impl Forms {
 
     pub fn are_capitalised(&self) -> bool {
         self.is_most(self.capitalised)
+    }
+
+    /// Whether nearly all are a few words with capitals, which vary as those of names do. Some towns have one word,
+    /// and products share theirs.
+    pub fn are_like_names(&self) -> bool {
+        10 * self.capitalised >= 9 * self.examined
+            && self.words.iter().any(|words| 4 * words.len() >= self.examined)
     }
 
     /// What is most like the cells.

@@ -81,6 +81,11 @@ pub(crate) fn identify(header: &Header, cells: &Cells) -> Option<(Identifies, St
     let of_form = cells.forms.usual().and_then(|form| {
         Some((by_form(form, header, cells)?, format!("its cells are {}", form.plural())))
     });
+    let are_like_names =
+        header.topic == Topic::Unknown && cells.different >= CROWD && cells.forms.are_like_names();
+    let of_form = of_form
+        .or(are_like_names
+            .then(|| (Identifies::Groups, "its cells are like people's names".into())));
     match (of_form, of_header) {
         (Some((by_form, reason)), by_header) => {
             Some((by_header.map_or(by_form, |(what, _)| what.max(by_form)), reason))
@@ -102,7 +107,10 @@ fn by_form(form: Form, header: &Header, cells: &Cells) -> Option<Identifies> {
         Form::Phone => Identifies::People,
         _ if cells.different < VARIED && form != Form::Name => return None,
         Form::Card | Form::Name => Identifies::People,
-        Form::LongNumber | Form::Hash | Form::GivenName | Form::Street => Identifies::Groups,
+        Form::LongCode if header.topic == Topic::Code => return None,
+        Form::LongNumber | Form::LongCode | Form::Hash | Form::GivenName | Form::Street => {
+            Identifies::Groups
+        }
     })
 }
 

@@ -101,10 +101,11 @@ pub const GIVEN_NAMES: &str = "aaron adam adrian ahmed ahmet aisha akira alan al
 pub const TITLES: &str = "mr mrs ms miss dr prof herr frau mme mlle sr sra";
 
 pub const STREETS: &str = "street st road rd avenue ave av lane ln drive boulevard blvd way court ct terrace suite apt rue \
-    calle avenida rua via viale ul ulica ул";
+    chemin impasse allee calle avenida paseo plaza camino pasaje ronda rua praca travessa alameda estrada via viale piazza corso vicolo \
+    strada borgo ul ulica aleja plac sokak cad ул д пер пр";
 /// The ends of the names of streets, where a language writes them as one word.
-pub const STREET_ENDINGS: &str =
-    "strasse straße str weg gasse allee platz straat laan gatan vagen veien vej gade katu tie";
+pub const STREET_ENDINGS: &str = "strasse straße str weg gasse allee platz straat laan dreef singel steeg gracht plein \
+    gatan vagen veien vej gade katu tie kuja 路 街 号 丁目";
 
 pub fn listed(list: &'static str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)

@@ -34,7 +34,9 @@ fn kind(header: &str, cell: impl Fn(usize) -> String) -> String {
 
 #[test]
 fn an_identifier_is_known_by_its_form_under_any_header() {
-    let forms: [&dyn Fn(usize) -> String; 13] = [
+    let forms: [&dyn Fn(usize) -> String; 15] = [
+        &|i| format!("{} {}", word(i), word(i + 50)),
+        &|i| format!("1503{}-{:03}K", 50 + i, i * 7),
         &|i| format!("{}@post.test", word(i)),
         &|i| format!("+44 20 7946 {:04}", i * 37),
         &|i| format!("+3161234{:04}", i * 37),
@@ -75,7 +77,9 @@ fn quantities_flags_and_things_are_no_identifiers() {
         assert_eq!(kind(header, |i| (50 + i * i * 7919).to_string()), "integer", "{header}");
         assert_eq!(kind(header, |i| format!("{}.25", 1_000_000 + i)), "real", "{header}");
     }
-    for header in ["product", "product_name", "station name", "customer_city", "file_name", "zq"] {
+    for header in
+        ["product", "product_name", "station name", "customer_city", "file_name", "Artikel"]
+    {
         assert_eq!(
             kind(header, |i| format!("{} {}", word(i), word(i + 50))),
             "category",
@@ -85,6 +89,7 @@ fn quantities_flags_and_things_are_no_identifiers() {
     for header in ["phone", "email", "member", "Street", "name", "customer"] {
         assert_eq!(kind(header, |i| ["yes", "no"][i % 2].into()), "category", "{header}");
     }
+    assert_eq!(kind("zq", |i| format!("{} {}", word(i % 5), word(i / 5))), "category");
     assert_eq!(kind("at", |i| (1_700_000_000 + i * 3_600_001).to_string()), "integer");
     assert_eq!(
         kind("band", |i| format!("{}-{}", 25_000 + i * 1000, 25_999 + i * 1000)),
