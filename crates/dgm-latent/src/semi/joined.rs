@@ -37,6 +37,10 @@ impl<T: Real> Joined<T> {
         Ok(Self { weights, bias: init.zeros([hidden[0]])?, rest, activation })
     }
 
+    pub fn output_bias(&mut self) -> &mut Param<T> {
+        &mut self.rest.output_layer().bias
+    }
+
     pub fn apply(&self, inputs: &[&Var<T>]) -> Var<T> {
         self.apply_to_tries(&[], &Arc::default(), inputs)
     }

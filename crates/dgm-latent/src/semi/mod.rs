@@ -280,8 +280,15 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         TrainSettings::new().warmup(100).validate_every(500)
     }
 
-    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
-        data.check_labels(self.config.classes)
+    /// A decoder with scales starts at each cell's marginal, as a [`Vae`]'s does.
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        data.check_labels(self.config.classes)?;
+        let domain = self.domain();
+        match &mut self.first {
+            Some(first) => first.prepare(data, seed),
+            None if self.output.locations() == 0 => Ok(()),
+            None => self.output.start_at_marginals(self.p_x.output_bias(), domain, data, seed),
+        }
     }
 
     fn pretraining(&self) -> Vec<u64> {

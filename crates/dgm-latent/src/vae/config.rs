@@ -8,6 +8,7 @@ use dgm_core::{
 use serde::{Deserialize, Serialize};
 
 use super::inference::Categories;
+use super::prior::GaussianMixture;
 use super::{Objective, Vae};
 
 /// The family of q(z | x).
@@ -44,6 +45,10 @@ settings! {
         output: OutputKind = OutputKind::Mixture,
         /// Components of each mixture.
         components: usize = 1,
+        /// Whether a sample is the decoder's mean, without the independent noise of each cell, as is usual for images.
+        sample_means: bool = false,
+        /// Above 1, the prior of a Gaussian top layer is a learned mixture of this many Gaussians.
+        prior_components: usize = 1,
         /// Whether several layers are inferred from the top down, as in the ladder VAE.
         ladder: bool = false,
         /// `gaussian`, or for one layer `planar` or `iaf`.
@@ -106,6 +111,10 @@ impl VaeConfig {
         if features > 0 {
             vae.flow = Some(flow(Layout::rows(first).given(features), init)?);
         }
+        if self.prior_components > 1 && self.categories == 0 {
+            let top = self.latents[self.latents.len() - 1];
+            vae = vae.with_prior(GaussianMixture::new(self.prior_components, top, init)?);
+        }
         vae.categories = (self.categories > 0)
             .then_some(Categories { count: self.categories, temperature: self.temperature });
         let Self { k, dreg, beta, kl_warmup, free_bits, mmd, .. } = *self;
@@ -119,6 +128,7 @@ impl VaeConfig {
         })?;
         Ok(Vae {
             config: Some(self.clone()),
+            sample_means: self.sample_means,
             passes: if self.channels.is_empty() { 1 } else { 4 },
             ..vae
         })
@@ -139,6 +149,7 @@ impl VaeConfig {
             self.categories,
             "0, or from 2 to 65536",
         )?;
+        Error::require_count("prior_components", self.prior_components)?;
         Error::require_positive("temperature", self.temperature)?;
         Error::require(
             (1..=1024).contains(&self.flow_layers),

@@ -4,6 +4,7 @@
 mod config;
 mod inference;
 mod objective;
+mod prior;
 
 use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
 use dgm_core::train::{Diagnosis, Phase, Step};
@@ -20,6 +21,8 @@ use crate::diagnosis::{active_units, with_active_units};
 use inference::{Categories, Drawing};
 
 const DEFAULT_SAMPLES: usize = 256;
+/// The factor on the starting weights of the encoder's and the decoder's last layers.
+const STARTING_GAIN: f64 = 0.1;
 
 /// A variational autoencoder: p(x, z) = p(x | z¹) p(z¹ | z²) ⋯ p(zᴸ), with an encoder q(z | x). By default
 /// it maximises the evidence lower bound
@@ -37,6 +40,8 @@ pub struct Vae<T: Real = f32> {
     latents: usize,
     categories: Option<Categories>,
     ladder: bool,
+    /// Whether a sample is the mean of p(x | z), and not a draw from it.
+    sample_means: bool,
     encoder: Box<dyn Network<T>>,
     decoder: Box<dyn Network<T>>,
     upper: Vec<Layer<T>>,
@@ -93,6 +98,7 @@ impl<T: Real> Vae<T> {
             latents,
             categories: None,
             ladder: false,
+            sample_means: false,
             encoder: Box::new(encoder),
             decoder: Box::new(decoder),
             upper: Vec::new(),
@@ -235,7 +241,14 @@ impl<T: Real> Sample<T> for Vae<T> {
             .upper
             .iter()
             .rfold(self.draw_top(context), |z, layer| layer.predict(&z, context).draw(context));
-        self.draw_given(&z, context)
+        if !self.sample_means {
+            return self.draw_given(&z, context);
+        }
+        let mut means = self.expand(&z, context);
+        if self.output.support().is_discrete() {
+            means.values_mut().iter_mut().for_each(|mean| *mean = mean.round());
+        }
+        means
     }
 }
 
@@ -285,6 +298,25 @@ impl<T: Real> Trainable<T> for Vae<T> {
 
     fn train_settings(&self) -> TrainSettings {
         TrainSettings::new().weight_decay(0.05).validate_every(300)
+    }
+
+    /// It starts near the model of independent cells, with q(z | x) near the prior. From random outputs,
+    /// the first gradients in a wide row's scales are so large that they fill Adam's moments and stall
+    /// the run. Bits have no scales.
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        let (domain, has_scales) = (self.domain(), self.output.locations() > 0);
+        let last = self.decoder.output_parameters();
+        let Some([weight, bias]) = last.filter(|[_, bias]| has_scales && bias.is_zero()) else {
+            return Ok(());
+        };
+        let marginals = self.output.marginals(domain, data, seed)?;
+        let positions = marginals.rows() / bias.rows();
+        bias.0 = marginals.reshape([positions, bias.rows()]).sum_axis(0) / positions as f64;
+        weight.0 = &weight.0 * STARTING_GAIN;
+        if let Some([weight, _]) = self.encoder.output_parameters() {
+            weight.0 = &weight.0 * STARTING_GAIN;
+        }
+        Ok(())
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {

@@ -177,13 +177,14 @@ fn small(support: Support) -> VaeConfig {
     VaeConfig::new(3, support).latents(vec![2]).hidden(vec![4]).between(vec![3])
 }
 
-fn variants(support: Support) -> [VaeConfig; 7] {
+fn variants(support: Support) -> [VaeConfig; 8] {
     let image = VaeConfig::new(ImageShape { height: 1, width: 3, channels: 1 }, support);
     [
         small(support).beta(3.0).kl_warmup(7),
         small(support).k(3).dreg(false),
         small(support).latents(vec![2, 2, 1]),
         small(support).latents(vec![2, 2, 1]).ladder(true),
+        small(support).prior_components(3),
         small(support).categories(3),
         small(support).categories(3).k(2),
         image.latents(vec![2]).channels(vec![2, 3]).hidden(Vec::new()),
@@ -312,4 +313,22 @@ fn training_is_reproducible() {
         5,
     )
     .unwrap();
+}
+
+#[test]
+fn training_starts_from_the_marginals_and_leaves_a_trained_decoder_alone() {
+    let rows =
+        laws::normal::<f32>([500, 6], &mut Rng::seeded(0)).affine(8.0, 200.0).to_matrix().round();
+    let image = ImageShape { height: 2, width: 3, channels: 1 };
+    for channels in [vec![], vec![4]] {
+        let config =
+            VaeConfig::new(image, Support::Levels(256)).latents(vec![2]).channels(channels);
+        let mut vae = config.build(&mut Rng::seeded(0)).unwrap();
+        vae.prepare(&rows, 0).unwrap();
+        // The entropy is 3.5 nats a cell, and even odds cost 5.5.
+        let loss = vae.validation_loss(&rows, 0).unwrap();
+        assert!(loss / 6.0 < 3.9, "{loss}");
+        vae.prepare(&(&rows - 100.0), 0).unwrap();
+        assert_eq!(vae.validation_loss(&rows, 0).unwrap(), loss);
+    }
 }

@@ -1,6 +1,6 @@
 //! The latent-variable models of the catalogue.
 
-use dgm_core::{Activation, Kind, Support};
+use dgm_core::{Activation, Kind, Support, TrainSettings};
 use dgm_latent::{AaeConfig, AaeMode, CodePrior, SemiSupervisedConfig, VaeConfig, VqVaeConfig};
 
 use super::DataKind::{Binary, Image, Real, Table};
@@ -19,20 +19,23 @@ pub(super) const VAE: Entry = Entry {
     labels: LabelUse::None,
     needs: Needs::Rows,
     intake: Intake::Any,
-    recipe: &Defaults { config: |facts| Wired(vae(facts)), training: regularised },
+    recipe: &Defaults { config: |facts| Wired(vae(facts)), training: for_vae },
 };
 
 pub(super) const IWAE: Entry = Entry {
     name: "iwae",
     about: "Importance-weighted autoencoder: a VAE trained on a tighter bound",
-    recipe: &Defaults { config: |facts| Wired(vae(facts).k(5)), training: regularised },
+    recipe: &Defaults { config: |facts| Wired(vae(facts).k(5)), training: for_vae },
     ..VAE
 };
 
 pub(super) const BETA_VAE: Entry = Entry {
     name: "beta-vae",
     about: "VAE with a heavier KL, for fewer and more independent factors",
-    recipe: &Defaults { config: |facts| Wired(vae(facts).beta(4.0)), training: regularised },
+    recipe: &Defaults {
+        config: |facts| Wired(vae(facts).beta(4.0).prior_components(1)),
+        training: for_vae,
+    },
     ..VAE
 };
 
@@ -41,7 +44,7 @@ pub(super) const INFO_VAE: Entry = Entry {
     about: "VAE with a lighter KL, whose codes are matched to the prior by MMD",
     recipe: &Defaults {
         config: |facts| Wired(vae(facts).beta(0.5).mmd(facts.width as f64)),
-        training: regularised,
+        training: for_vae,
     },
     ..VAE
 };
@@ -58,8 +61,12 @@ pub(super) const GUMBEL_VAE: Entry = Entry {
     name: "gumbel-vae",
     about: "VAE with categorical latent units, trained by Gumbel-softmax",
     recipe: &Defaults {
-        config: |facts| Wired(vae(facts).categories(10).latents(vec![latents(facts).min(30)])),
-        training: regularised,
+        config: |facts| {
+            Wired(
+                vae(facts).prior_components(1).categories(10).latents(vec![latents(facts).min(30)]),
+            )
+        },
+        training: for_vae,
     },
     ..VAE
 };
@@ -71,7 +78,7 @@ pub(super) const LVAE: Entry = Entry {
         config: |facts| {
             Wired(vae(facts).ladder(true).latents(vec![latents(facts), latents(facts).div_ceil(2)]))
         },
-        training: regularised,
+        training: for_vae,
     },
     ..VAE
 };
@@ -145,10 +152,42 @@ fn latents(facts: &Facts) -> usize {
     (facts.width / 4).clamp(facts.width.min(12), 48)
 }
 
+/// Whether rows are up to a hundred real numbers, such as the ranks of a mixed table's cells.
+fn is_tabular(facts: &Facts) -> bool {
+    facts.support == Support::Real && facts.shape.cells() == 0 && facts.width <= 100
+}
+
 fn vae(facts: &Facts) -> VaeConfig {
-    let config =
-        VaeConfig::new(facts.layout(), facts.support).hidden(vec![facts.units(4, 128, 512); 2]);
-    config.latents(vec![latents(facts)]).kl_warmup((facts.rows / 100).min(500) as u64)
+    let warmup = (facts.rows / 100).min(500);
+    let config = VaeConfig::new(facts.layout(), facts.support)
+        .hidden(vec![facts.units(4, 128, 512); 2])
+        .latents(vec![latents(facts)])
+        .kl_warmup(warmup as u64)
+        .sample_means(facts.is_large_image() && facts.support != Support::BINARY);
+    if !is_tabular(facts) {
+        return config;
+    }
+    // Categories give a table sharp edges and clusters, which single Gaussians blur. Mixtures can fit
+    // each column with no code at all, so the KL comes in slowly.
+    config
+        .components(8)
+        .prior_components(16)
+        .activation(Activation::LeakyRelu)
+        .kl_warmup(warmup.max((facts.rows / 3).min(300)) as u64)
+}
+
+fn for_vae(facts: &Facts, settings: TrainSettings) -> TrainSettings {
+    let (rate, decay) = (settings.learning_rate, settings.weight_decay);
+    let usual = regularised(facts, settings);
+    if is_tabular(facts) {
+        let rate = 2.0 * usual.learning_rate;
+        usual.learning_rate(rate).beta2(0.99).weight_decay(decay)
+    } else if facts.width > if facts.support == Support::BINARY { 1000 } else { 100 } {
+        // Adam moves all of a unit's weights at once, so its sum moves in proportion to the width.
+        usual.learning_rate(rate * (3072.0 / facts.width as f64).min(1.0)).beta2(0.99).warmup(20)
+    } else {
+        usual
+    }
 }
 
 fn m2(facts: &Facts) -> SemiSupervisedConfig {

@@ -2,7 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm::catalogue::{self, DataKind};
-use dgm::core::ndarray::{Array2, Axis, array, concatenate};
+use dgm::core::ndarray::{Array2, Axis, array, concatenate, s};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
 use dgm::data::{Decimals, ImageShape, Schema};
@@ -248,6 +248,24 @@ fn random_bytes_cost_eight_bits_and_never_less() {
         assert!((8.0..8.25).contains(&evaluation.bits_per_dim.unwrap()), "{model}: {evaluation:?}");
         assert_eq!(evaluation.kind, Some(if model == "made" { Kind::Exact } else { Kind::Bound }));
     }
+}
+
+#[test]
+fn a_vae_learns_wide_images_at_once_and_its_samples_are_not_static() {
+    // Each image is one colour, and noise with a deviation of 20.
+    let images = |count, seed| {
+        let (colours, noise) = (levels(count, 3, 160.0, seed), normal(count, 3072, seed));
+        let pixel = |(row, cell)| 48.0 + colours[[row, cell % 3]] + 20.0 * noise[[row, cell]];
+        let pixels = Array2::from_shape_fn((count, 3072), pixel).round().clamp(0.0, 255.0);
+        data(pixels).with_shape("32x32x3".parse().unwrap()).unwrap()
+    };
+    let fitted = fit(&images(550, 0), "vae", 6);
+    // Independent pixels cost 7.65 bits.
+    let bits = fitted.evaluate(&images(50, 1), Some(4)).unwrap().bits_per_dim.unwrap();
+    let samples = fitted.sample(20, 0).unwrap().to_array();
+    let roughness =
+        (&samples.slice(s![.., 3..]) - &samples.slice(s![.., ..-3])).abs().mean().unwrap();
+    assert!(bits < 7.3 && roughness < 10.0, "{bits} bits, and neighbours differ by {roughness}");
 }
 
 #[test]
