@@ -149,26 +149,39 @@ fn clusters_are_found_with_no_labels() {
     }
 }
 
+fn smoothed(rows: &Array2<f32>, clusters: usize, smoothing: f64) -> Aae {
+    let config =
+        small(12, Support::Unit, 0).mode(AaeMode::Clustering).clusters(clusters).noise(0.1);
+    trained(config.adversarial(2.0).categorical(2.0).smoothing(smoothing).radius(0.7), rows, 40)
+}
+
 #[test]
-fn smoothing_makes_clusters_steadier_and_keeps_them_apart() {
+fn smoothing_keeps_each_class_a_cluster_of_its_own() {
+    let (rows, labels) = three_classes(900, 0);
+    let mut counts = Array2::<usize>::zeros((3, 3));
+    let clusters = smoothed(&rows, 3, 10.0).predict(&rows).unwrap();
+    clusters.into_iter().zip(labels).for_each(|(cluster, label)| counts[[cluster, label]] += 1);
+    assert!(
+        counts.outer_iter().all(|cluster| cluster.iter().any(|&count| count > 290)),
+        "{counts}"
+    );
+}
+
+#[test]
+fn smoothing_makes_spare_clusters_steadier_without_merging_classes() {
     let (rows, _) = three_classes(900, 0);
     let moved = &rows + laws::normal::<f32>([900, 12], &mut Rng::seeded(1)).to_matrix() * 0.2;
     let [rough, smooth] = [0.0, 10.0].map(|smoothing| {
-        let config = small(12, Support::Unit, 0).mode(AaeMode::Clustering).clusters(6).noise(0.1);
-        let aae = trained(
-            config.adversarial(2.0).categorical(2.0).smoothing(smoothing).radius(0.7),
-            &rows,
-            40,
-        );
+        let aae = smoothed(&rows, 6, smoothing);
         let clusters = aae.predict(&rows).unwrap();
         let size = |cluster| clusters.iter().filter(|&&own| own == cluster).count();
-        assert!((0..6).map(size).all(|size| size < 400), "{smoothing}");
+        assert!((0..6).map(size).all(|size| size < 310), "{smoothing}");
         let log_posterior =
             |x: &Array2<f32>| aae.log_posterior(&Var::from(x), &mut Context::at(0, 0..900));
         let (here, there) = (log_posterior(&rows), log_posterior(&moved));
         (here.exp() * (here - there)).sum().item()
     });
-    assert!(smooth < 0.5 * rough, "{smooth} and {rough}");
+    assert!(smooth < 0.3 * rough, "{smooth} and {rough}");
 }
 
 #[test]

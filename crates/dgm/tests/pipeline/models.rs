@@ -2,7 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm::catalogue::{self, DataKind};
-use dgm::core::ndarray::{Array2, Axis, array, concatenate, s};
+use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
 use dgm::data::{Decimals, ImageShape, Schema};
@@ -263,9 +263,14 @@ fn a_vae_learns_wide_images_at_once_and_its_samples_are_not_static() {
     // Independent pixels cost 7.65 bits.
     let bits = fitted.evaluate(&images(50, 1), Some(4)).unwrap().bits_per_dim.unwrap();
     let samples = fitted.sample(20, 0).unwrap().to_array();
-    let roughness =
-        (&samples.slice(s![.., 3..]) - &samples.slice(s![.., ..-3])).abs().mean().unwrap();
-    assert!(bits < 7.3 && roughness < 10.0, "{bits} bits, and neighbours differ by {roughness}");
+    let roughness = samples
+        .into_shape_with_order((20, 1024, 3))
+        .unwrap()
+        .diff(1, Axis(1))
+        .abs()
+        .mean()
+        .unwrap();
+    assert!(bits < 6.9 && roughness < 5.0, "{bits} bits, and neighbours differ by {roughness}");
 }
 
 #[test]
@@ -279,11 +284,14 @@ fn a_dequantised_flow_gives_masses_that_sum_to_one() {
 fn tied_values_cannot_buy_an_unbounded_density() {
     // Four equally likely values 10 apart: a density of 1/40 is the truth at that resolution.
     let rows = data(concatenate![Axis(1), levels(3000, 1, 4.0, 0) * 10.0, normal(3000, 1, 1)]);
-    let fitted = fit(&rows, "made", 60);
+    // A few Gaussians ripple round a flat density. This many can be flat, or put a spike on each value.
+    let settings = Overrides::default().set("components", "30");
+    let fitted =
+        Fit::new(&rows).model("made").settings(settings).epochs(100).seed(1).run().unwrap().0;
     assert_abs_diff_eq!(
         fitted.score(&rows, None).unwrap().nll(),
         40_f64.ln() + 1.419,
-        epsilon = 0.2
+        epsilon = 0.08
     );
     assert!(
         fitted

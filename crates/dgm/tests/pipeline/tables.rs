@@ -212,14 +212,14 @@ fn holed(count: usize) -> Data {
 
 #[test]
 fn models_of_every_family_learn_a_table_in_which_each_row_has_a_gap() {
-    let rows = holed(1000);
-    let none = Overrides::default;
+    let rows = holed(5000);
+    let at_rate = |rate| Overrides::default().set("learning_rate", rate).set("schedule", "cosine");
     let cases = [
-        ("table", small(), 60),
-        ("made", none(), 60),
-        ("nade", none(), 100),
-        ("nsf", none().set("layers", "2"), 60),
-        ("vae", none(), 150),
+        ("table", small(), 20),
+        ("made", at_rate("0.005"), 60),
+        ("nade", at_rate("0.02"), 60),
+        ("nsf", at_rate("0.005").set("layers", "4").set("weight_decay", "0"), 40),
+        ("vae", Overrides::default(), 100),
     ];
     for (model, settings, epochs) in cases {
         let fitted = reloaded(
@@ -239,7 +239,7 @@ fn models_of_every_family_learn_a_table_in_which_each_row_has_a_gap() {
         let agreeing =
             share(&both, |row| (row[0] == "b") == (row[1].parse::<f64>().unwrap() > 5.0));
         assert!(
-            agreeing > 0.6 && (share(&samples, |row| row[2].is_empty()) - 0.6).abs() < 0.1,
+            agreeing > 0.88 && (share(&samples, |row| row[2].is_empty()) - 0.6).abs() < 0.06,
             "{model}: {agreeing}"
         );
     }

@@ -31,15 +31,16 @@ fn few_layers() -> Overrides {
 #[test]
 fn every_flow_follows_a_condition_and_decodes_its_own_codes() {
     // y is within 0.3 of x / 10, which has a deviation of 1.
-    let (x, noise) = (normal(1000, 1, 0), normal(1000, 1, 1));
+    let (x, noise) = (normal(4000, 1, 0), normal(4000, 1, 1));
     let rows = table(&["x", "y"], concatenate![Axis(1), &x * 10.0, &x + &noise * 0.3]);
     for model in flows() {
-        let fitted = run(Fit::new(&rows).condition("X").settings(few_layers()), model, 40);
+        let settings = few_layers().set("schedule", "cosine");
+        let fitted = run(Fit::new(&rows).condition("X").settings(settings), model, 25);
         let nll = fitted.score(&rows, None).unwrap().nll();
         assert!((0.15..0.35).contains(&nll), "{model}: {nll}");
-        let samples = fitted.sample_with(500, &Sampling::default().given("x", "10"), 0).unwrap();
-        assert!(samples.schema().names == rows.schema().names && samples.column(0) == [10.0; 500]);
-        assert_abs_diff_eq!(samples.column(1).iter().sum::<f64>() / 500.0, 1.0, epsilon = 0.25);
+        let samples = fitted.sample_with(2000, &Sampling::default().given("x", "10"), 0).unwrap();
+        assert!(samples.schema().names == rows.schema().names && samples.column(0) == [10.0; 2000]);
+        assert_abs_diff_eq!(samples.column(1).iter().sum::<f64>() / 2000.0, 1.0, epsilon = 0.08);
         assert_abs_diff_eq!(
             fitted.decode(&fitted.encode(&rows).unwrap()).unwrap().to_array(),
             rows.to_array(),
