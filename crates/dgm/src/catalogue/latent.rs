@@ -165,7 +165,9 @@ fn vae(facts: &Facts) -> VaeConfig {
         .kl_warmup(warmup as u64)
         .sample_means(facts.is_large_image() && facts.support != Support::BINARY);
     if !is_tabular(facts) {
-        return config;
+        // On narrow rows a mixture costs little, and spares the code from shaping each cell's levels.
+        let is_narrow = matches!(facts.support, Support::Levels(3..)) && facts.width <= 100;
+        return config.components(if is_narrow { 4 } else { 1 });
     }
     // Categories give a table sharp edges and clusters, which single Gaussians blur. Mixtures can fit
     // each column with no code at all, so the KL comes in slowly.
