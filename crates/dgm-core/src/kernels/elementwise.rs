@@ -44,9 +44,13 @@ pub enum Binary {
     Below,
     /// a + weight · (b − a).
     Lerp(f64),
-    /// a times the activation's slope where its output is b.
+    /// a times the activation's slope where its output is b; for SiLU and GELU, where its input is.
     Slope(Activation),
 }
+
+/// SiLU and GELU are x · σ(ax + bx³), with these `[a, b]`. GELU's a is √(8/π).
+pub const SILU_GATE: [f64; 2] = [1.0, 0.0];
+pub const GELU_GATE: [f64; 2] = [1.595_769_121_605_730_8, 1.595_769_121_605_730_8 * 0.044_715];
 
 /// Expands `$each!(x => …)` with the formula of an activation, outside the loop that `$each` holds.
 macro_rules! with_activation {
@@ -60,6 +64,8 @@ macro_rules! with_activation {
             Activation::Softplus => $each!(x => math::softplus(x)),
             Activation::Tanh => $each!(x => math::tanh(x)),
             Activation::Sigmoid => $each!(x => math::sigmoid(x)),
+            Activation::Silu => $each!(x => math::gated(x, SILU_GATE)),
+            Activation::Gelu => $each!(x => math::gated(x, GELU_GATE)),
         }
     }};
 }
@@ -156,6 +162,8 @@ pub fn binary<T: Real, V: Vector<T>>(op: Binary, left: &[T], right: &[T], out: &
         Binary::Slope(Activation::Softplus) => each!(g, y => zero - g * (zero - y).exp_m1()),
         Binary::Slope(Activation::Tanh) => each!(g, y => g * (one - y * y)),
         Binary::Slope(Activation::Sigmoid) => each!(g, y => g * y * (one - y)),
+        Binary::Slope(Activation::Silu) => each!(g, x => g * math::gated_slope(x, SILU_GATE)),
+        Binary::Slope(Activation::Gelu) => each!(g, x => g * math::gated_slope(x, GELU_GATE)),
     }
 }
 

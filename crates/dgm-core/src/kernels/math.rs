@@ -123,6 +123,24 @@ pub fn sigmoid_from<T: Real, V: Vector<T>>(x: V, least: f64) -> V {
     V::of(1.0) / (V::of(1.0) + exponent.moderate_exp())
 }
 
+/// x · σ(ax + bx³).
+#[inline(always)]
+pub fn gated<T: Real, V: Vector<T>>(x: V, [a, b]: [f64; 2]) -> V {
+    // The sigmoid is never quite zero, so the factor before it must be bounded below.
+    let x = x.at_least(V::of(-moderate::<T>()));
+    let near = x.at_most(V::of(moderate::<T>()));
+    x * sigmoid(near * (near * near).mul_add(V::of(b), V::of(a)))
+}
+
+/// The derivative of [`gated`].
+#[inline(always)]
+pub fn gated_slope<T: Real, V: Vector<T>>(x: V, [a, b]: [f64; 2]) -> V {
+    let x = x.at_least(V::of(-moderate::<T>())).at_most(V::of(moderate::<T>()));
+    let gate = sigmoid(x * (x * x).mul_add(V::of(b), V::of(a)));
+    let inner = x * (x * x).mul_add(V::of(3.0 * b), V::of(a));
+    (gate * (V::of(1.0) - gate)).mul_add(inner, gate)
+}
+
 #[inline(always)]
 pub fn tanh<T: Real, V: Vector<T>>(x: V) -> V {
     let grown = (x + x).at_most(V::of(40.0)).at_least(V::of(-40.0)).moderate_exp_m1();

@@ -1,6 +1,6 @@
 //! Letting a network see each row's condition.
 
-use super::Dense;
+use super::{Dense, by_position};
 use crate::{Activation, Context, Init, Param, Real, Result, Var, module};
 
 /// Adds a linear function of each row's condition to its channels, at every position.
@@ -33,8 +33,6 @@ impl<T: Real> ConditionBias<T> {
         let Some((weight, condition)) = self.weight.as_ref().zip(condition) else {
             return x.clone();
         };
-        let (rows, channels) = (x.rows(), x.columns());
-        let by_position = x.reshape([rows, x.flatten_rows().columns() / channels, channels]);
-        (by_position + condition.matmul(weight).reshape([rows, 1, channels])).reshape(x.shape())
+        (by_position(x) + by_position(&condition.matmul(weight))).reshape(x.shape())
     }
 }

@@ -5,6 +5,7 @@ use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, Window
 
 /// y = activation(x ∗ W + b), from `[n, H, W, inputs]` to `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]`.
 #[derive(Clone, Debug)]
+#[doc(alias = "Conv2d")]
 pub struct Conv<T: Real = f32> {
     /// The layer on one patch: its weight is `[taps · inputs, outputs]`.
     pub patch: Dense<T>,
@@ -15,14 +16,16 @@ pub struct Conv<T: Real = f32> {
 module!(Conv { patch: "" });
 
 impl<T: Real> Conv<T> {
-    /// A layer with zero biases, and weights that keep the variance of rectified inputs.
+    /// A layer with zero biases, and weights that keep the variance of rectified inputs. A number
+    /// for `window` is the size of a square kernel.
     pub fn new(
         inputs: usize,
         outputs: usize,
-        window: Window,
+        window: impl Into<Window>,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
+        let window = window.into();
         Self::masked(inputs, outputs, window.taps().len(), window, activation, init)
     }
 
@@ -36,7 +39,9 @@ impl<T: Real> Conv<T> {
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
-        let gain = if activation == Activation::Relu { 6.0 } else { 3.0 };
+        let rectifies =
+            matches!(activation, Activation::Relu | Activation::Silu | Activation::Gelu);
+        let gain = if rectifies { 6.0 } else { 3.0 };
         let mut weight = init.uniform(
             [window.taps().len() * inputs, outputs],
             (gain / (live * inputs) as f64).sqrt(),
@@ -80,6 +85,7 @@ impl<T: Real> Network<T> for Conv<T> {
 
 /// The adjoint of a strided convolution, plus a bias: it enlarges images.
 #[derive(Clone, Debug)]
+#[doc(alias = "ConvTranspose2d")]
 pub struct ConvTransposed<T: Real = f32> {
     /// `[taps · outputs, inputs]`.
     pub weight: Param<T>,
@@ -88,6 +94,7 @@ pub struct ConvTransposed<T: Real = f32> {
     /// Applied to the result.
     pub activation: Activation,
     window: Window,
+    size: Option<[usize; 2]>,
 }
 
 module!(ConvTransposed { weight: "weight", bias: "bias" });
@@ -106,7 +113,13 @@ impl<T: Real> ConvTransposed<T> {
             [taps * outputs, inputs],
             (3.0 * stride * stride / (taps * inputs) as f64).sqrt(),
         )?;
-        Ok(Self { weight, bias: init.zeros([outputs])?, activation, window })
+        Ok(Self { weight, bias: init.zeros([outputs])?, activation, window, size: None })
+    }
+
+    /// The same layer, making images of `size` = `[H, W]`, which may be odd, as a [`Network`].
+    #[must_use]
+    pub fn with_output_size(self, size: [usize; 2]) -> Self {
+        Self { size: Some(size), ..self }
     }
 
     /// From `[n, ⌈H/s⌉, ⌈W/s⌉, inputs]` to `[n, H, W, outputs]`, for `size` = `[H, W]`.
@@ -118,8 +131,9 @@ impl<T: Real> ConvTransposed<T> {
 }
 
 impl<T: Real> Network<T> for ConvTransposed<T> {
-    /// Makes images the stride times as large.
+    /// Makes images the stride times as large, unless it has been given their size.
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.apply(x, [1, 2].map(|axis| x.shape()[axis] * self.window.stride()))
+        let enlarged = || [1, 2].map(|axis| x.shape()[axis] * self.window.stride());
+        self.apply(x, self.size.unwrap_or_else(enlarged))
     }
 }

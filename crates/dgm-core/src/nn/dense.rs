@@ -7,6 +7,7 @@ use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, module
 
 /// y = activation(x·W + b), from `[…, inputs]` to `[…, outputs]`.
 #[derive(Clone, Debug)]
+#[doc(alias = "Linear")]
 pub struct Dense<T: Real = f32> {
     /// W, `[inputs, outputs]`.
     pub weight: Param<T>,

@@ -1,7 +1,7 @@
 //! Long short-term memory (Hochreiter and Schmidhuber, 1997; Gers and others, 2000).
 
-use super::Dense;
-use crate::{Activation, Init, Real, Result, Var, module};
+use super::{Conv, Dense};
+use crate::{Activation, Init, Real, Result, Shape, Var, module};
 
 /// What an LSTM carries from step to step, each `[…, units]`.
 #[derive(Clone, Debug)]
@@ -12,10 +12,30 @@ pub struct Memory<T: Real = f32> {
     pub cell: Var<T>,
 }
 
+impl<T: Real> Memory<T> {
+    /// The memory before the first step.
+    pub fn zeros(shape: impl Into<Shape>) -> Self {
+        let zeros = Var::zeros(shape);
+        Self { hidden: zeros.clone(), cell: zeros }
+    }
+
+    /// The memory after a step from `cell`, whose (i, f, o, g) are side by side in `sums`.
+    fn after(sums: &Var<T>, cell: &Var<T>) -> Self {
+        let (axis, units) = (cell.shape().len() - 1, sums.columns() / 4);
+        let (gates, content) = sums.split_columns(3 * units);
+        let gates = gates.sigmoid();
+        let [input, forget, output] =
+            [0, 1, 2].map(|gate| gates.slice(axis, gate * units..(gate + 1) * units));
+        let cell = forget * cell + input * content.tanh();
+        Self { hidden: output * cell.tanh(), cell }
+    }
+}
+
 /// With (i, f, o, g) an affine function of what a step reads,
 ///
 /// c′ = σ(f) ⊙ c + σ(i) ⊙ tanh g, and h′ = σ(o) ⊙ tanh c′.
 #[derive(Clone, Debug)]
+#[doc(alias = "LSTMCell")]
 pub struct LstmCell<T: Real = f32> {
     gates: Dense<T>,
 }
@@ -35,12 +55,27 @@ impl<T: Real> LstmCell<T> {
 
     /// One step. `reads` are joined along their last axis; in a plain LSTM they are x and h.
     pub fn step(&self, reads: &[&Var<T>], cell: &Var<T>) -> Memory<T> {
-        let (axis, units) = (cell.shape().len() - 1, self.units());
-        let (gates, content) = self.gates.apply(&Var::concat(reads, axis)).split_columns(3 * units);
-        let gates = gates.sigmoid();
-        let [input, forget, output] =
-            [0, 1, 2].map(|gate| gates.slice(axis, gate * units..(gate + 1) * units));
-        let cell = forget * cell + input * content.tanh();
-        Memory { hidden: output * cell.tanh(), cell }
+        Memory::after(&self.gates.apply(&Var::concat(reads, cell.shape().len() - 1)), cell)
+    }
+}
+
+/// An [`LstmCell`] on images, whose gates are a convolution (Shi and others, 2015), with no peepholes.
+#[derive(Clone, Debug)]
+pub struct ConvLstmCell<T: Real = f32> {
+    gates: Conv<T>,
+}
+
+module!(ConvLstmCell { gates: "" });
+
+impl<T: Real> ConvLstmCell<T> {
+    /// A cell that reads `reads` channels through a `size` × `size` kernel: those of the input, and
+    /// the `units` of its last output.
+    pub fn new(reads: usize, units: usize, size: usize, init: &mut Init) -> Result<Self> {
+        Ok(Self { gates: Conv::new(reads, 4 * units, size, Activation::Identity, init)? })
+    }
+
+    /// One step on `[n, H, W, channels]`. `reads`, which are usually x and h, are joined by channel.
+    pub fn step(&self, reads: &[&Var<T>], cell: &Var<T>) -> Memory<T> {
+        Memory::after(&self.gates.apply(&Var::concat(reads, 3)), cell)
     }
 }

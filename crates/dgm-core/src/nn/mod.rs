@@ -1,23 +1,48 @@
 //! Layers and the networks made of them.
+//!
+//! Channels are always the last axis: images are `[n, H, W, c]`, and sequences `[n, t, c]`. A
+//! [`Sequential`] holds anything that is a [`Network`](crate::Network), and an
+//! [`Activation`](crate::Activation) is one.
 
+mod attention;
 mod conditioned;
 mod conv;
 mod dense;
 mod embedding;
+mod gru;
 mod lstm;
 mod masked;
 mod mlp;
 mod norm;
+mod sequential;
 mod spectral;
 mod tower;
+mod weightless;
 
+pub use attention::{MultiHeadAttention, attention};
 pub use conditioned::ConditionBias;
 pub use conv::{Conv, ConvTransposed};
 pub use dense::Dense;
 pub use embedding::Embedding;
-pub use lstm::{LstmCell, Memory};
+pub use gru::{ConvGruCell, GruCell};
+pub use lstm::{ConvLstmCell, LstmCell, Memory};
 pub use masked::{Cursor, MaskedMlp};
 pub use mlp::Mlp;
-pub use norm::{BatchNorm, LayerNorm};
+pub use norm::{BatchNorm, ConditionalBatchNorm, GroupNorm, InstanceNorm, LayerNorm};
+pub use sequential::{Residual, Sequential};
 pub use spectral::SpectralNorm;
 pub use tower::{Contracting, Expanding, Growing, Shrinking, Tower};
+pub use weightless::{
+    AvgPool, ConcatCondition, Dropout, Flatten, MaxPool, PixelShuffle, PixelUnshuffle, Unflatten,
+    Upsample,
+};
+
+use crate::{Real, Var};
+
+/// `[n, …, channels]` as `[n, positions, channels]`.
+fn by_position<T: Real>(x: &Var<T>) -> Var<T> {
+    let [rows, ref between @ .., channels] = *x.shape() else {
+        panic!("a layer takes rows and channels, not shape {:?}", x.shape())
+    };
+    x.reshape([rows, between.iter().product(), channels])
+}

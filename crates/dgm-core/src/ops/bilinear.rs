@@ -19,8 +19,12 @@ pub(super) fn layer<T: Real>(
     bias: Option<&Var<T>>,
     activation: Activation,
 ) -> Var<T> {
-    let y = f.apply(x, w, bias.map(Var::values), activation);
     let inputs = &[x, w, bias.unwrap_or(w)][..2 + usize::from(bias.is_some())];
+    if activation.gate().is_some() && inputs.iter().any(|input| input.is_traced()) {
+        // Its slope needs the sums, which a fused activation would overwrite.
+        return layer(f, [x, w], bias, Activation::Identity).activate(activation);
+    }
+    let y = f.apply(x, w, bias.map(Var::values), activation);
     let f = f.clone();
     let y = y.with_rule(inputs, move |back, input| match input {
         0 => transposed(&f, back.gradient, &back.input(1)),

@@ -40,10 +40,27 @@ impl<T: Real> Var<T> {
         self.reshape([rows, inner])
     }
 
-    /// The transpose of a matrix.
+    /// Exchanges the last two axes: the transpose of a matrix, or of each matrix in a batch.
     pub fn transpose(&self) -> Self {
-        assert!(self.shape().len() == 2, "transpose: shape {:?}", self.shape());
-        self.swap_axes(0)
+        assert!(self.shape().len() >= 2, "transpose: shape {:?}", self.shape());
+        self.swap_axes(self.shape().len() - 2)
+    }
+
+    /// The array whose axis i is this one's axis `axes[i]`.
+    pub fn permute<const N: usize>(&self, axes: [usize; N]) -> Self {
+        let shape = self.shape();
+        let is_order = N == shape.len() && (0..N).all(|axis| axes.contains(&axis));
+        assert!(is_order, "permute: axes {axes:?} of {shape:?}");
+        let (mut result, mut outer, mut unplaced) = (self.clone(), 1, shape);
+        // Each axis in turn is moved in front of those that are not yet in place.
+        for (place, &axis) in axes.iter().enumerate() {
+            let [passed, length, inner] = unplaced.around(axis);
+            if axes[place..].iter().any(|&later| later < axis) {
+                result = result.reshape([outer, passed, length, inner]).swap_axes(1);
+            }
+            (outer, unplaced) = (outer * length, unplaced.with(axis, 1));
+        }
+        result.reshape(axes.map(|axis| shape[axis]))
     }
 
     /// Exchanges `axis` with the one after it.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ndarray::{Axis, aview_mut1};
 
+use super::batched::{self, Batched};
 use super::bilinear::{self, Bilinear};
 use crate::kernels::{GRAIN, Gemm, Masked, Staircase};
 use crate::{Activation, Real, Shape, Var};
@@ -60,13 +61,24 @@ impl<T: Real> Bilinear<T> for MatMul {
 }
 
 impl<T: Real> Var<T> {
-    /// x·w, for x of shape `[…, k]` and w of shape `[k, n]`.
+    /// x·w, for x of shape `[…, k]` and w of shape `[k, n]`. If w has more axes, this is a batched
+    /// product of `[…, m, k]` and `[…, k, n]`, whose leading axes broadcast as in NumPy.
+    #[doc(alias = "bmm")]
     pub fn matmul(&self, w: &Self) -> Self {
+        if let rank @ 3.. = w.shape().len() {
+            let [x, w] = batched::broadcast("matmul", [self, w], rank - 2);
+            return bilinear::plain(&Batched, &x, &w);
+        }
         bilinear::plain(&MatMul(None), self, w)
     }
 
-    /// x·wᵀ, for x of shape `[…, k]` and w of shape `[n, k]`.
+    /// x·wᵀ, for x of shape `[…, k]` and w of shape `[n, k]`, or batched as in
+    /// [`matmul`](Self::matmul). The transpose is not copied.
     pub fn matmul_transposed(&self, w: &Self) -> Self {
+        if let rank @ 3.. = w.shape().len() {
+            let [x, w] = batched::broadcast("matmul_transposed", [self, w], rank - 1);
+            return bilinear::transposed(&Batched, &x, &w);
+        }
         bilinear::transposed(&MatMul(None), self, w)
     }
 

@@ -2,6 +2,7 @@
 
 mod activation;
 mod arithmetic;
+mod batched;
 mod bernoulli;
 mod bilinear;
 mod columns;
@@ -12,6 +13,7 @@ mod linalg;
 mod matmul;
 mod prefix;
 mod reduce;
+mod resample;
 mod unary;
 mod window;
 

@@ -96,6 +96,17 @@ impl<T: Real> Var<T> {
         self - self.log_sum_exp(axis).spread(axis, self.shape())
     }
 
+    /// eˣ / Σ eˣ along `axis`. An element of −∞ gets a weight of zero.
+    pub fn softmax(&self, axis: usize) -> Self {
+        let (shape, x) = (self.shape(), self.detach());
+        let powers = (&x - x.max_axis(axis).spread(axis, shape)).exp();
+        let weights = &powers * (1.0 / powers.sum_axis(axis)).spread(axis, shape);
+        weights.with_rule(&[self], move |back, _| {
+            let mean = (back.gradient * back.output()).sum_axis(axis);
+            (back.gradient - mean.spread(axis, shape)) * back.output()
+        })
+    }
+
     /// 1 at the first of the largest elements along the last axis, and 0 elsewhere; never traced.
     pub fn one_hot_largest(&self) -> Self {
         let (x, width) = (self.values(), self.columns());

@@ -14,6 +14,13 @@ pub struct Window {
     stride: usize,
 }
 
+/// A [`square`](Window::square) of this size.
+impl From<usize> for Window {
+    fn from(size: usize) -> Self {
+        Self::square(size)
+    }
+}
+
 impl Window {
     /// These `[row, column]` offsets.
     ///

@@ -1,5 +1,7 @@
 //! The core, through its public interface.
 
+mod attention;
+mod blocks;
 mod distributions;
 mod files;
 mod laws;

@@ -9,9 +9,9 @@ use proptest::prelude::*;
 
 type V = Var<f64>;
 
-const ACTIVATIONS: [Activation; 7] = {
+const ACTIVATIONS: [Activation; 9] = {
     use Activation::*;
-    [Identity, Relu, LeakyRelu, Elu, Softplus, Tanh, Sigmoid]
+    [Identity, Relu, LeakyRelu, Elu, Softplus, Tanh, Sigmoid, Silu, Gelu]
 };
 
 fn positive(x: &V) -> V {
@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 39] = [
+        let ops: [(&str, Op); 41] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -51,6 +51,8 @@ proptest! {
             ("log_sum_exp 0", |a, _| a.log_sum_exp(0)),
             ("log_sum_exp 1", |a, _| a.log_sum_exp(1)),
             ("log_softmax", |a, _| a.log_softmax(1)),
+            ("softmax 0", |a, b| a.softmax(0) * b),
+            ("softmax 1", |a, b| a.softmax(1) * b),
             ("reshape", |a, b| a.reshape([a.columns(), a.rows()]).matmul(b)),
             ("transpose", |a, b| a.transpose().matmul(b)),
             ("swap_axes", |a, b| (a.reshape([1, a.rows(), a.columns(), 1]) * b.slice(0, 0..1)).swap_axes(1).square()),
