@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
-use crate::{Module, Name, Real, Rng, State, Var, memory};
+use crate::{Real, Rng, Statistic, Var, memory};
 
 /// The noise, the condition and the label of each row of a batch.
 ///
@@ -18,8 +18,7 @@ pub struct Context<T: Real = f32> {
     condition: Option<Var<T>>,
     labels: Option<Var<T>>,
     training: bool,
-    /// New values for [`State`] arrays, each with the address of the array that it replaces.
-    updates: Vec<(usize, Var<T>)>,
+    updates_statistics: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +41,7 @@ impl<T: Real> Context<T> {
             condition: None,
             labels: None,
             training: false,
-            updates: Vec::new(),
+            updates_statistics: true,
         }
     }
 
@@ -74,8 +73,7 @@ impl<T: Real> Context<T> {
             draws: 0,
             condition,
             labels: self.labels.as_ref().map(|labels| labels.repeat_rows(times)),
-            training: self.training,
-            updates: Vec::new(),
+            ..*self
         }
     }
 
@@ -89,7 +87,7 @@ impl<T: Real> Context<T> {
         let keys = Keys::Listed(rows.iter().map(|&row| self.key(row)).collect());
         let [condition, labels] = [&self.condition, &self.labels]
             .map(|all| all.as_ref().map(|all| all.select(0, &rows.into())));
-        Self { keys, condition, labels, updates: Vec::new(), ..*self }
+        Self { keys, condition, labels, ..*self }
     }
 
     /// How many rows the batch has.
@@ -172,24 +170,19 @@ impl<T: Real> Context<T> {
         self.training
     }
 
-    /// Asks the trainer to give `state` this value once the step is over. It must be asked of the
-    /// step's own context, not of one derived from it.
-    pub fn update(&mut self, state: &State<T>, value: Var<T>) {
-        self.updates.push((state.values().as_ptr().addr(), value.detach()));
+    /// Asks that `statistic` have this value once the step is over, unless this context is
+    /// [without updates](Self::without_updates). Of several updates in a step, the last counts.
+    pub fn update(&self, statistic: &Statistic<T>, value: Var<T>) {
+        if self.updates_statistics {
+            statistic.set_next(value.detach());
+        }
     }
 
-    pub(crate) fn has_updates(&self) -> bool {
-        !self.updates.is_empty()
-    }
-
-    /// Gives the arrays of `module` the values asked for by [`update`](Self::update).
-    pub fn apply_updates(&self, module: &mut (impl Module<T> + ?Sized)) {
-        module.visit_mut(Name::ROOT, &mut |_, _, var| {
-            let address = var.values().as_ptr().addr();
-            if let Some((_, value)) = self.updates.iter().rfind(|(of, _)| *of == address) {
-                *var = value.clone();
-            }
-        });
+    /// The same context, for a pass that must leave running statistics alone, such as a
+    /// discriminator's pass on generated rows. Contexts derived from it do so too.
+    #[must_use]
+    pub fn without_updates(self) -> Self {
+        Self { updates_statistics: false, ..self }
     }
 
     /// The same context, for a training pass.

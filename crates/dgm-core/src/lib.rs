@@ -96,7 +96,7 @@ pub use init::{Init, MAX_WEIGHTS};
 pub use layout::Layout;
 pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
 pub use mmd::Mmd;
-pub use module::{Module, Name, Param, Role, State, Weights};
+pub use module::{Module, Name, Param, Role, State, Statistic, Weights};
 pub use neighbours::Neighbours;
 pub use ops::{Activation, Window, cholesky};
 pub use parallel::map_ranges;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Context, Error, Real, Result, Var};
 
@@ -24,6 +25,19 @@ pub trait Module<T: Real>: Send + Sync {
     /// Brings up to date, by `rounds` rounds of iteration, any state that follows from the parameters,
     /// such as a spectral norm. The trainer calls it; call it yourself after changing parameters.
     fn refresh(&mut self, _rounds: usize) {}
+
+    /// Gives each [`Statistic`] the value that the latest training pass left for it. Optimiser steps
+    /// do this; call it after a training pass that is no part of one.
+    fn apply_updates(&mut self) {
+        self.refresh(0);
+    }
+
+    /// Whether it has a [`Statistic`], so that a training pass needs its whole batch at once.
+    fn keeps_statistics(&self) -> bool {
+        let mut found = false;
+        self.visit(Name::ROOT, &mut |_, role, _| found |= role == Role::Statistic);
+        found
+    }
 
     /// Whether a pass through it on `x` is recorded on the tape.
     fn records(&self, x: &Var<T>, context: &Context<T>) -> bool {
@@ -68,6 +82,8 @@ pub trait Module<T: Real>: Send + Sync {
     /// Replaces every array. Nothing changes unless names and shapes all agree.
     fn set_weights(&mut self, weights: &Weights<T>) -> Result<()> {
         same_layout(&self.weights(), weights)?;
+        // An update that is still waiting would later overwrite the new values.
+        self.apply_updates();
         self.visit_mut(Name::ROOT, &mut |name, _, var| *var = weights[&name.to_string()].clone());
         Ok(())
     }
@@ -179,13 +195,15 @@ pub enum Role {
     Param,
     /// The model keeps it up to date itself.
     State,
+    /// Training passes keep it up to date, from whole batches.
+    Statistic,
 }
 
 /// An array that is trained and saved.
 #[derive(Clone, Debug)]
 pub struct Param<T: Real = f32>(pub Var<T>);
 
-/// An array that is saved but not trained, such as a running mean.
+/// An array that is saved but not trained, such as a fixed scale.
 #[derive(Clone, Debug)]
 pub struct State<T: Real = f32>(pub Var<T>);
 
@@ -217,6 +235,68 @@ macro_rules! leaf {
 
 leaf!(Param);
 leaf!(State);
+
+/// A saved array that training passes update, such as the running mean of batch norm.
+///
+/// A pass sees the model as shared, so the value given to [`Context::update`] waits here until the
+/// step is over. It thus reaches this array, and no other, whatever context the pass had.
+#[derive(Debug)]
+#[doc(alias = "buffer")]
+pub struct Statistic<T: Real = f32> {
+    value: Var<T>,
+    next: Mutex<Option<Var<T>>>,
+}
+
+impl<T: Real> Statistic<T> {
+    pub(crate) fn set_next(&self, value: Var<T>) {
+        let (found, wanted) = (value.shape(), self.value.shape());
+        assert!(found == wanted, "update: shapes {wanted:?} and {found:?}");
+        *self.next() = Some(value);
+    }
+
+    fn next(&self) -> MutexGuard<'_, Option<Var<T>>> {
+        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Real> From<State<T>> for Statistic<T> {
+    fn from(State(value): State<T>) -> Self {
+        Self { value, next: Mutex::new(None) }
+    }
+}
+
+impl<T: Real> Clone for Statistic<T> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), next: Mutex::new(self.next().clone()) }
+    }
+}
+
+impl<T: Real> Deref for Statistic<T> {
+    type Target = Var<T>;
+
+    fn deref(&self) -> &Var<T> {
+        &self.value
+    }
+}
+
+impl<T: Real> Module<T> for Statistic<T> {
+    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
+        visitor(name, Role::Statistic, &self.value);
+    }
+
+    fn visit_mut<'a>(
+        &'a mut self,
+        name: Name,
+        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
+    ) {
+        visitor(name, Role::Statistic, &mut self.value);
+    }
+
+    fn refresh(&mut self, _: usize) {
+        let next = self.next().take();
+        self.value = next.unwrap_or_else(|| self.value.clone());
+    }
+}
 
 macro_rules! pointer {
     ($type:ty) => {

@@ -1,7 +1,9 @@
 //! Normalisation layers. Channels are the last axis.
 
 use super::{Dense, by_position};
-use crate::{Activation, Context, Error, Init, Network, Param, Real, Result, State, Var, module};
+use crate::{
+    Activation, Context, Error, Init, Network, Param, Real, Result, Statistic, Var, module,
+};
 
 const EPSILON: f64 = 1e-5;
 
@@ -114,7 +116,7 @@ impl<T: Real> Network<T> for InstanceNorm<T> {
 
 /// Standardises each channel over the batch (Ioffe and Szegedy, 2015).
 ///
-/// That couples the rows, so a step that uses it must not declare them independent. Outside
+/// That couples the rows, so the trainer never shards the batches of a model that has one. Outside
 /// training it uses running averages, and a row's output depends on that row alone.
 #[derive(Clone, Debug)]
 pub struct BatchNorm<T: Real = f32> {
@@ -178,8 +180,8 @@ impl<T: Real> Network<T> for ConditionalBatchNorm<T> {
 /// Running averages of each channel's statistics.
 #[derive(Clone, Debug)]
 struct Running<T: Real> {
-    mean: State<T>,
-    variance: State<T>,
+    mean: Statistic<T>,
+    variance: Statistic<T>,
 }
 
 module!(Running { mean: "mean", variance: "variance" });
@@ -189,16 +191,12 @@ impl<T: Real> Running<T> {
     const RATE: f64 = 0.1;
 
     fn new(channels: usize, init: &mut Init) -> Result<Self> {
-        Ok(Self { mean: init.state([channels], 0.0)?, variance: init.state([channels], 1.0)? })
+        let (mean, variance) = (init.state([channels], 0.0)?, init.state([channels], 1.0)?);
+        Ok(Self { mean: mean.into(), variance: variance.into() })
     }
 
     /// (x − mean) / deviation · (1 + gain) + shift.
-    fn normalise(
-        &self,
-        x: &Var<T>,
-        [gain, shift]: [&Var<T>; 2],
-        context: &mut Context<T>,
-    ) -> Var<T> {
+    fn normalise(&self, x: &Var<T>, [gain, shift]: [&Var<T>; 2], context: &Context<T>) -> Var<T> {
         if !context.is_training() {
             let scale = (gain + 1.0) / (&*self.variance + EPSILON).sqrt();
             return x.scale_columns(&scale, &(shift - &*self.mean * &scale));

@@ -35,7 +35,7 @@ impl Phase {
     }
 
     /// Declares the loss a mean over independent rows, so that the batch may be sharded among
-    /// threads. Each row goes `passes_per_row` times through the weights: once in a dense network,
+    /// threads, unless the model [keeps statistics](Module::keeps_statistics). Each row goes `passes_per_row` times through the weights: once in a dense network,
     /// or once for each importance sample, pixel or time step.
     pub fn independent_rows(self, passes_per_row: usize) -> Self {
         Self { passes_per_row: Some(passes_per_row), ..self }
@@ -174,6 +174,8 @@ impl<T: Real> Step<'_, T> {
         part: impl Fn(&mut M) -> &mut P,
         loss: impl Fn(&M, &Var<T>, &mut Context<T>) -> Loss<T> + Sync,
     ) -> Result<()> {
+        let keeps_statistics = model.keeps_statistics();
+        let phase = if keeps_statistics { self.unsharded(phase)? } else { phase };
         let trace = |parameter: &mut Var<T>| {
             if !parameter.is_traced() {
                 *parameter = parameter.traced();
@@ -191,9 +193,7 @@ impl<T: Real> Step<'_, T> {
             let Loss { mean, mut parts } = loss(model, &x, &mut context);
             parts.insert(0, (phase.name, mean.item()));
             parts.iter_mut().for_each(|(_, value)| *value *= share);
-            // A traced condition would keep the tape alive.
-            context.set_condition(None);
-            ((mean * share).gradients(&variables), (parts, context))
+            ((mean * share).gradients(&variables), parts)
         });
         drop(traced);
         self.state.has_sharded |= results.len() > 1;
@@ -202,14 +202,9 @@ impl<T: Real> Step<'_, T> {
             .into_iter()
             .for_each(|parameter| *parameter = parameter.detach());
 
-        let (gradients, (parts, contexts)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            results.into_iter().unzip();
-        if contexts[0].has_updates() {
-            assert!(
-                phase.passes_per_row.is_none(),
-                "a layer keeps batch statistics, so the rows are not independent"
-            );
-            contexts[0].apply_updates(model);
+        let (gradients, parts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        if keeps_statistics {
+            model.apply_updates();
         }
         for (index, &(name, _)) in parts[0].iter().enumerate() {
             self.report(name, parts.iter().map(|shard| shard[index].1).sum());
@@ -253,6 +248,13 @@ impl<T: Real> Step<'_, T> {
             let (sum, count) = self.state.record.running.entry(name.into()).or_default();
             (*sum, *count) = (*sum + value, *count + 1);
         }
+    }
+
+    fn unsharded(&self, phase: Phase) -> Result<Phase> {
+        let shards = self.state.record.settings.shards;
+        let expected = "0 or 1, as a layer keeps batch statistics and rows are not independent";
+        Error::require(shards <= 1 || phase.passes_per_row.is_none(), "shards", shards, expected)?;
+        Ok(Phase { passes_per_row: None, ..phase })
     }
 
     fn shard(&self, seed: u64, range: Range<usize>) -> (Var<T>, Context<T>) {

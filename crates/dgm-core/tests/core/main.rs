@@ -12,6 +12,7 @@ mod networks;
 mod noise;
 mod ops;
 mod resuming;
+mod statistics;
 mod trainer;
 
 use proptest::test_runner::{Config, RngSeed};
