@@ -9,6 +9,7 @@
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
 //!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Context`] brings each row its noise and its condition.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
+//!   A loop of your own uses [`Adam`] and [`Batches`].
 //! - [`laws`] checks that all of these, and your own, do what they claim.
 //!
 //! A whole model, from nothing:
@@ -104,7 +105,7 @@ pub use real::Real;
 pub use rng::Rng;
 pub use shuffle::Shuffle;
 pub use tape::{Adjoint, Shape, Var};
-pub use train::{TrainSettings, Trainable, Trainer};
+pub use train::{Adam, Batches, TrainSettings, Trainable, Trainer};
 pub use traits::{
     Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute,
     MarkovChain, Model, Network, Sample, SampleClass,
@@ -114,8 +115,9 @@ pub use {ndarray, ndarray_rand};
 /// What it takes to build, train, use and save a model. [`Dataset`] is left out, as its `rows` would hide an array's.
 pub mod prelude {
     pub use crate::{
-        Activation, Classify, Config, Decode, Density, Effort, Encode, EstimatedDensity, Given,
-        ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model, Module, Persist, Rng,
-        Sample, SampleClass, Support, TrainSettings, Trainable, Trainer, ndarray,
+        Activation, Adam, Batches, Classify, Config, Decode, Density, Effort, Encode,
+        EstimatedDensity, Given, ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model,
+        Module, Persist, Rng, Sample, SampleClass, Support, TrainSettings, Trainable, Trainer,
+        ndarray,
     };
 }

@@ -1,7 +1,7 @@
 //! Things that own named weights.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::{self, Write};
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -177,14 +177,24 @@ impl<'a> Name<'a> {
     pub fn child(&'a self, label: &'a dyn fmt::Display) -> Self {
         Self(Some((self, label)))
     }
+
+    /// Replaces `text` with this name. Given the same string each time, it allocates nothing.
+    pub(crate) fn spell_into(&self, text: &mut String) {
+        let Some((parent, label)) = self.0 else { return text.clear() };
+        parent.spell_into(text);
+        let end = text.len();
+        write!(text, "{label}").expect("a string takes any text");
+        if 0 < end && end < text.len() {
+            text.insert(end, '.');
+        }
+    }
 }
 
 impl fmt::Display for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Some((parent, label)) = self.0 else { return Ok(()) };
-        let (parent, label) = (parent.to_string(), label.to_string());
-        let dot = if parent.is_empty() || label.is_empty() { "" } else { "." };
-        write!(f, "{parent}{dot}{label}")
+        let mut text = String::new();
+        self.spell_into(&mut text);
+        f.write_str(&text)
     }
 }
 

@@ -3,7 +3,11 @@
 //! A model says what a [`Step`] is, by implementing [`Trainable`]. The [`Trainer`] does the rest:
 //! epochs, validation, early stopping, schedules, weight averaging, time budgets, checkpoints and
 //! recovery from divergence. All that a run has to remember is its [`TrainState`].
+//!
+//! A loop of your own needs none of that: only [`Batches`] and an optimiser such as [`Adam`].
 
+mod batches;
+mod gradient;
 mod history;
 mod optimiser;
 mod pretraining;
@@ -19,7 +23,10 @@ mod validation;
 
 use std::time::Instant;
 
+pub use batches::Batches;
+pub use gradient::Gradient;
 pub use history::{Diagnosis, History, Outcome, Progress, Validation};
+pub use optimiser::{Adam, GradientDescent};
 pub use settings::{Optimiser, Schedule, TrainSettings};
 pub(crate) use state::Record;
 pub use state::TrainState;

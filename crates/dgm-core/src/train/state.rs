@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::history::has_learned;
-use super::{Step, TrainSettings, Trainable, Validation};
+use super::{GradientDescent, Step, TrainSettings, Trainable, Validation};
 use crate::kernels::elementwise::Binary;
 use crate::module::SETTLED;
 use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, memory};
@@ -14,6 +14,7 @@ use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, memory};
 /// The average is brought up to date once in this many steps, which makes it almost free.
 const AVERAGE_EVERY: u64 = 8;
 const AVERAGE: &str = "average";
+const OPTIMISER: &str = "optimiser.";
 
 /// The uses of a run's seed. Each is addressed by position, so no generator has to be saved.
 #[derive(Clone, Copy)]
@@ -74,6 +75,21 @@ impl Record {
     }
 }
 
+/// The arrays that a run drops when it starts afresh, in a new stage or after a divergence.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Arrays<T: Real> {
+    /// The optimiser of each phase.
+    pub optimisers: BTreeMap<String, GradientDescent<T>>,
+    /// Averaged weights, and whatever steps carry.
+    pub lists: BTreeMap<String, Vec<Var<T>>>,
+}
+
+impl<T: Real> Arrays<T> {
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
 /// The optimisers, chains, averages, position and history of a run.
 #[derive(Clone, Debug)]
 pub struct TrainState<T: Real = f32> {
@@ -82,7 +98,7 @@ pub struct TrainState<T: Real = f32> {
     pub(super) best: Weights<T>,
     /// The weights being optimised; empty while the model has them.
     pub(super) current: Weights<T>,
-    pub(super) arrays: BTreeMap<String, Vec<Var<T>>>,
+    pub(super) arrays: Arrays<T>,
     /// The training rows that have labels, once a step has asked for them.
     pub(super) labelled: Option<Arc<[usize]>>,
     /// Whether a step has divided its batch into shards.
@@ -97,7 +113,7 @@ impl<T: Real> TrainState<T> {
             record,
             best: Weights::new(),
             current: Weights::new(),
-            arrays: BTreeMap::new(),
+            arrays: Arrays::default(),
             labelled: None,
             has_sharded: false,
         }
@@ -184,18 +200,18 @@ impl<T: Real> TrainState<T> {
         if weight >= 1.0 {
             return;
         }
-        match self.arrays.get_mut(AVERAGE).filter(|average| fits(average, &parameters)) {
+        match self.arrays.lists.get_mut(AVERAGE).filter(|average| fits(average, &parameters)) {
             Some(average) => (average.iter_mut().zip(parameters))
                 .for_each(|(mean, parameter)| *mean = mean.zip(Binary::Lerp(weight), parameter)),
-            None => {
-                drop(self.arrays.insert(AVERAGE.into(), parameters.into_iter().cloned().collect()))
-            }
+            None => drop(
+                self.arrays.lists.insert(AVERAGE.into(), parameters.into_iter().cloned().collect()),
+            ),
         }
     }
 
     /// Puts the averaged parameters into the model, if there are any yet.
     pub(super) fn load_average(&self, model: &mut (impl Module<T> + ?Sized)) {
-        let Some(average) = self.arrays.get(AVERAGE) else { return };
+        let Some(average) = self.arrays.lists.get(AVERAGE) else { return };
         if self.record.settings.average > 0.0 && fits(average, &model.parameters()) {
             model
                 .parameters_mut()
@@ -220,7 +236,11 @@ impl<T: Real> TrainState<T> {
                     .map(|(name, var)| (format!("{group}/{name}"), var.clone())),
             );
         }
-        for (group, list) in &self.arrays {
+        for (phase, optimiser) in &self.arrays.optimisers {
+            let named = |(name, var)| (format!("{OPTIMISER}{phase}/{name}"), var);
+            arrays.extend(optimiser.to_arrays().into_iter().map(named));
+        }
+        for (group, list) in &self.arrays.lists {
             arrays.extend(
                 list.iter()
                     .enumerate()
@@ -235,7 +255,7 @@ impl<T: Real> TrainState<T> {
             record,
             best: weights.clone(),
             current: weights.clone(),
-            arrays: BTreeMap::new(),
+            arrays: Arrays::default(),
             labelled: None,
             has_sharded: false,
         };
@@ -243,7 +263,12 @@ impl<T: Real> TrainState<T> {
             match name.split_once('/').unwrap_or((&name, "")) {
                 ("best", name) => drop(state.best.insert(name.into(), var)),
                 ("current", name) => drop(state.current.insert(name.into(), var)),
-                (group, _) => state.arrays.entry(group.into()).or_default().push(var),
+                (group, name) => match group.strip_prefix(OPTIMISER) {
+                    Some(phase) => (state.arrays.optimisers.entry(phase.into()))
+                        .or_insert_with(|| GradientDescent::new(state.record.settings.clone()))
+                        .restore(name, var),
+                    None => state.arrays.lists.entry(group.into()).or_default().push(var),
+                },
             }
         }
         state

@@ -1,12 +1,11 @@
 //! What a model can do with one batch.
 
 use std::borrow::Cow;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use super::TrainState;
-use super::optimiser::{self, ShardGradients};
+use super::{Gradient, GradientDescent, TrainState};
 use crate::map_ranges;
-use crate::module::AFTER_STEP;
 use crate::{Context, Dataset, Density, Error, Module, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
@@ -162,7 +161,7 @@ impl<T: Real> Step<'_, T> {
     /// Arrays that last from step to step and are saved with the training state, such as persistent
     /// chains. The list is empty at first, and again after a divergence.
     pub fn carried(&mut self, name: &str) -> &mut Vec<Var<T>> {
-        self.state.arrays.entry(format!("carried.{name}")).or_default()
+        self.state.arrays.lists.entry(format!("carried.{name}")).or_default()
     }
 
     /// Takes one optimiser step on the parameters of `part` of `model`, down the gradient of `loss`.
@@ -202,14 +201,14 @@ impl<T: Real> Step<'_, T> {
             .into_iter()
             .for_each(|parameter| *parameter = parameter.detach());
 
-        let (gradients, parts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        let (shards, parts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
         if keeps_statistics {
             model.apply_updates();
         }
         for (index, &(name, _)) in parts[0].iter().enumerate() {
             self.report(name, parts.iter().map(|shard| shard[index].1).sum());
         }
-        self.update(phase, part(model), &gradients)
+        self.update(phase, part(model), &Gradient { shards })
     }
 
     /// The step of a model with an exact likelihood, whose rows are independent and each make
@@ -233,12 +232,7 @@ impl<T: Real> Step<'_, T> {
         part: &mut (impl Module<T> + ?Sized),
         gradient: Vec<Var<T>>,
     ) -> Result<()> {
-        let shapes = gradient.iter().map(Var::shape);
-        assert!(
-            shapes.eq(part.parameters().iter().map(|p| p.shape())),
-            "descend: the shapes differ"
-        );
-        self.update(phase, part, &[gradient])
+        self.update(phase, part, &gradient.into())
     }
 
     /// Adds `value` to the running mean called `name`. One that is not finite is a divergence.
@@ -266,20 +260,24 @@ impl<T: Real> Step<'_, T> {
         &mut self,
         phase: Phase,
         part: &mut (impl Module<T> + ?Sized),
-        gradients: &ShardGradients<T>,
+        gradient: &Gradient<T>,
     ) -> Result<()> {
         let TrainState { record, arrays, .. } = &mut *self.state;
-        let count = record.updates.entry(phase.name.into()).or_default();
-        *count += 1;
-        let moments = arrays.entry(format!("moments.{}", phase.name)).or_default();
-        optimiser::apply(
-            &record.settings,
-            (self.rate * phase.rate, *count),
-            part.parameters_mut(),
-            moments,
-            gradients,
-        )?;
-        part.refresh(AFTER_STEP);
-        Ok(())
+        let settings = record.settings.clone().learning_rate(self.rate * phase.rate);
+        let optimiser = match arrays.optimisers.entry(phase.name.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let mut optimiser = GradientDescent::new(settings.clone());
+                // Files of the first release have no names for their moments.
+                if let Some(moments) = arrays.lists.remove(&format!("moments.{}", phase.name)) {
+                    optimiser.restore_by_position(part, moments)?;
+                }
+                unknown.insert(optimiser)
+            }
+        };
+        let updates = record.updates.entry(phase.name.into()).or_default();
+        (optimiser.settings, optimiser.updates) = (settings, *updates);
+        *updates += 1;
+        optimiser.update(part, gradient)
     }
 }

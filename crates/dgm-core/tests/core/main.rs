@@ -11,6 +11,7 @@ mod marginals;
 mod networks;
 mod noise;
 mod ops;
+mod optimisers;
 mod resuming;
 mod statistics;
 mod trainer;
