@@ -16,6 +16,11 @@ mod resuming;
 mod statistics;
 mod trainer;
 
+#[path = "../../examples/transformer.rs"]
+mod transformer_example;
+#[path = "../../examples/unet.rs"]
+mod unet_example;
+
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
