@@ -118,7 +118,7 @@ impl<T: Real> Decode<T> for Gmmn<T> {
         self.config.latents
     }
 
-    fn expand(&self, noise: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, noise: &Var<T>, _: &mut Context<T>) -> Var<T> {
         let decode = |code, autoencoder: &Autoencoder<T>| {
             autoencoder.decoder.apply(&code).activate(self.config.last_activation())
         };
@@ -128,7 +128,7 @@ impl<T: Real> Decode<T> for Gmmn<T> {
 
 impl<T: Real> Sample<T> for Gmmn<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.expand(&self.noise(context), context)
+        self.decode_batch(&self.noise(context), context)
     }
 }
 

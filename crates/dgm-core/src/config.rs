@@ -11,6 +11,9 @@ use crate::{Error, Init, ModelFile, Module, Real, Result, Rng, memory};
 pub trait Settings: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The name and description of each setting that a user may change.
     const HELP: &[(&str, &str)];
+
+    /// Fails if a setting is outside the [range](crate::range) that it was declared with.
+    fn check(&self) -> Result<()>;
 }
 
 /// A fact about the data, or a shorter way to state it.
@@ -32,8 +35,15 @@ pub trait Config: Settings {
     /// The tag of this config in model files.
     const NAME: &str;
 
-    /// Checks the settings and builds the model with weights from `init`.
+    /// Builds the model with weights from `init`. Each setting is in its range, so only rules that join
+    /// several are left to check. Callers use [`build_with`](Self::build_with).
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Self::Model<T>>;
+
+    /// Checks the settings, and builds the model with weights from `init`.
+    fn build_with<T: Real>(&self, init: &mut Init) -> Result<Self::Model<T>> {
+        self.check()?;
+        self.assemble(init)
+    }
 
     /// The model in `f32`, with random weights.
     fn build(&self, rng: &mut Rng) -> Result<Self::Model<f32>> {
@@ -42,7 +52,7 @@ pub trait Config: Settings {
 
     /// The model in either precision, with random weights.
     fn build_as<T: Real>(&self, rng: &mut Rng) -> Result<Self::Model<T>> {
-        memory::guard(|| self.assemble(&mut Init::new(rng)))
+        memory::guard(|| self.build_with(&mut Init::new(rng)))
     }
 }
 
@@ -108,32 +118,36 @@ macro_rules! persist {
     };
 }
 
-/// Declares a struct of [`Settings`]: public fields, their defaults, a builder method for each, and
-/// the help that `dgm models` prints. Fields in the parentheses are facts about the data; they are
+/// Declares a struct of [`Settings`]: public fields, their defaults, their [ranges](crate::range) after `=>`, a builder method for each, and
+/// the help that `dgm models` prints. Fields in the parentheses describe the data; they are
 /// the arguments of `new`. The crate must depend on `serde`.
 ///
 /// A setting that a file lacks takes its default, so a new setting's default must be the behaviour
 /// from before it existed.
 ///
 /// ```
+/// use dgm_core::Settings;
+///
 /// dgm_core::settings! {
 ///     /// A ladder.
 ///     pub struct LadderConfig(
 ///         /// Columns of the data.
-///         width: usize
+///         width: usize => COUNT
 ///     ) {
 ///         /// How many rungs.
-///         rungs: usize = 3,
+///         rungs: usize = 3 => 1..=10,
 ///     }
 /// }
 /// assert_eq!(LadderConfig::new(8).rungs(5).rungs, 5);
+/// let refusal = LadderConfig::new(8).rungs(11).check().unwrap_err();
+/// assert_eq!(refusal.to_string(), "setting `rungs` is 11, but must be from 1 to 10");
 /// ```
 #[macro_export]
 macro_rules! settings {
     (
         $(#[$meta:meta])*
-        pub struct $type:ident($($(#[$given_meta:meta])* $given:ident: $given_type:ty),* $(,)?) {
-            $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr,)*
+        pub struct $type:ident($($(#[$given_meta:meta])* $given:ident: $given_type:ty $(=> $given_range:expr)?),* $(,)?) {
+            $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr $(=> $range:expr)?,)*
         }
     ) => {
         $(#[$meta])*
@@ -168,6 +182,14 @@ macro_rules! settings {
 
         impl $crate::Settings for $type {
             const HELP: &[(&str, &str)] = &[$((stringify!($field), concat!($($doc),+))),*];
+
+            fn check(&self) -> $crate::Result<()> {
+                #[allow(unused_imports)]
+                use $crate::range::*;
+                $($(Range::check(&$given_range, stringify!($given), &self.$given)?;)?)*
+                $($(Range::check(&$range, stringify!($field), &self.$field)?;)?)*
+                Ok(())
+            }
         }
     };
 }

@@ -1,7 +1,7 @@
 //! Where a new model's weights come from.
 
 use crate::tape::pool::SMALLEST;
-use crate::{Context, Error, Param, Real, Result, Rng, Shape, State, Var};
+use crate::{Buffer, Context, Error, Param, Real, Result, Rng, Shape, Var};
 
 /// The most weights that a model may have: with its optimiser, some 10 GB.
 pub const MAX_WEIGHTS: usize = 1 << 28;
@@ -48,8 +48,8 @@ impl Init {
     }
 
     /// An untrained array with `value` everywhere.
-    pub fn state<T: Real>(&mut self, shape: impl Into<Shape>, value: f64) -> Result<State<T>> {
-        Ok(State(Var::full(self.admit(shape.into())?, value)))
+    pub fn state<T: Real>(&mut self, shape: impl Into<Shape>, value: f64) -> Result<Buffer<T>> {
+        Ok(Buffer(Var::full(self.admit(shape.into())?, value)))
     }
 
     fn admit(&mut self, shape: Shape) -> Result<Shape> {

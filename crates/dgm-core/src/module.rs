@@ -204,7 +204,7 @@ pub enum Role {
     /// An optimiser changes it.
     Param,
     /// The model keeps it up to date itself.
-    State,
+    Buffer,
     /// Training passes keep it up to date, from whole batches.
     Statistic,
 }
@@ -215,7 +215,7 @@ pub struct Param<T: Real = f32>(pub Var<T>);
 
 /// An array that is saved but not trained, such as a fixed scale.
 #[derive(Clone, Debug)]
-pub struct State<T: Real = f32>(pub Var<T>);
+pub struct Buffer<T: Real = f32>(pub Var<T>);
 
 macro_rules! leaf {
     ($type:ident) => {
@@ -244,7 +244,7 @@ macro_rules! leaf {
 }
 
 leaf!(Param);
-leaf!(State);
+leaf!(Buffer);
 
 /// A saved array that training passes update, such as the running mean of batch norm.
 ///
@@ -269,8 +269,8 @@ impl<T: Real> Statistic<T> {
     }
 }
 
-impl<T: Real> From<State<T>> for Statistic<T> {
-    fn from(State(value): State<T>) -> Self {
+impl<T: Real> From<Buffer<T>> for Statistic<T> {
+    fn from(Buffer(value): Buffer<T>) -> Self {
         Self { value, next: Mutex::new(None) }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 use dgm_core::ndarray::Array2;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Config, Context, Dataset, Decode, Domain, Encode, Error, Init, Model, Real, Result, Sample,
-    State, Support, TrainSettings, Trainable, Var, cholesky, module, persist, settings,
+    Buffer, Config, Context, Dataset, Decode, Domain, Encode, Error, Init, Model, Real, Result,
+    Sample, Support, TrainSettings, Trainable, Var, cholesky, module, persist, settings,
 };
 
 use crate::common;
@@ -38,8 +38,8 @@ pub struct DeepAutoencoder<T: Real = f32> {
     config: DeepAutoencoderConfig,
     stack: Stack<T>,
     /// That Gaussian is `mean` + ε·`factor`.
-    mean: State<T>,
-    factor: State<T>,
+    mean: Buffer<T>,
+    factor: Buffer<T>,
 }
 module!(DeepAutoencoder { stack: "layers", mean: "code_mean", factor: "code_factor" });
 persist!(DeepAutoencoder: DeepAutoencoderConfig);
@@ -84,7 +84,7 @@ impl<T: Real> Model<T> for DeepAutoencoder<T> {
 }
 
 impl<T: Real> Encode<T> for DeepAutoencoder<T> {
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.stack.means(self.layers(), x)
     }
 }
@@ -94,16 +94,16 @@ impl<T: Real> Decode<T> for DeepAutoencoder<T> {
         self.config.latents
     }
 
-    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.stack.expand(codes)
+    fn decode_batch(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.stack.decode_batch(codes)
     }
 }
 
 impl<T: Real> Sample<T> for DeepAutoencoder<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let means = self
-            .stack
-            .expand(&(context.normal(self.config.latents).matmul(&self.factor) + &*self.mean));
+        let means = self.stack.decode_batch(
+            &(context.normal(self.config.latents).matmul(&self.factor) + &*self.mean),
+        );
         if self.config.support == Support::Unit { means } else { context.bernoulli(&means) }
     }
 }

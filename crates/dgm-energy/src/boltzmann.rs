@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute, Init, Kind,
-    Likelihood, Model, Param, Real, Result, Sample, State, Support, TrainSettings, Trainable, Var,
-    module, persist, settings,
+    Buffer, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
+    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, TrainSettings, Trainable,
+    Var, module, persist, settings,
 };
 
 use crate::LogZ;
@@ -48,7 +48,7 @@ pub struct Boltzmann<T: Real = f32> {
     weight: Param<T>,
     bias: Param<T>,
     /// The logits of the independent units that annealing starts from.
-    base: State<T>,
+    base: Buffer<T>,
     log_z: Stored<T>,
 }
 module!(Boltzmann { weight: "weight", bias: "bias", base: "base_logits", log_z: "log_z" });
@@ -153,7 +153,13 @@ impl<T: Real> Path<T> for Field<T> {
         LogZ::enumerated(sum_over_bits(self.bias.rows(), |states| self.harmony(states)))
     }
 
-    fn fill(&self, x: &Var<T>, known: &Var<T>, sweeps: usize, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(
+        &self,
+        x: &Var<T>,
+        known: &Var<T>,
+        sweeps: usize,
+        context: &mut Context<T>,
+    ) -> Var<T> {
         let start = x * known + self.start(context) * (1.0 - known);
         (0..sweeps).fold(start, |states, _| self.clamped_sweep(&states, known, 1.0, context))
     }
@@ -220,7 +226,7 @@ impl<T: Real> Normalisable<T> for Boltzmann<T> {
     fn lift(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let [x, known] =
             [x, &Var::full(x.shape(), 1.0)].map(|visible| visible.pad(1, 0, self.config.hidden));
-        self.field().fill(&x, &known, MEAN_FIELD_ROUNDS, context)
+        self.field().impute_batch(&x, &known, MEAN_FIELD_ROUNDS, context)
     }
 
     fn annealing(&self) -> [usize; 2] {
@@ -251,17 +257,17 @@ impl<T: Real> Sample<T> for Boltzmann<T> {
 
 impl<T: Real> Impute<T> for Boltzmann<T> {
     /// Gibbs sampling with the known units clamped.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, self.config.hidden));
         self.field()
-            .fill(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
+            .impute_batch(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
             .slice(1, 0..self.config.width)
     }
 }
 
 impl<T: Real> Encode<T> for Boltzmann<T> {
     /// The means of the hidden units, given the row.
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         if self.config.hidden > MAX_SUMMED {
             return self.mean_field(&self.field(), x).slice(1, self.config.width..self.bias.rows());
         }

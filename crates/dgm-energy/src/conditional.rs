@@ -218,7 +218,7 @@ impl<T: Real> Sample<T> for ConditionalRbm<T> {
 
 impl<T: Real> Encode<T> for ConditionalRbm<T> {
     /// p(h = 1 | v, u).
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.given(context).hidden_means(x)
     }
 }

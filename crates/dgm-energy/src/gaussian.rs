@@ -198,14 +198,19 @@ impl<T: Real> Sample<T> for GaussianRbm<T> {
 
 impl<T: Real> Impute<T> for GaussianRbm<T> {
     /// Gibbs sampling with the known units clamped.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.weights.fill(x, known, common::filling_sweeps(self.config.sample_steps), context)
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.weights.impute_batch(
+            x,
+            known,
+            common::filling_sweeps(self.config.sample_steps),
+            context,
+        )
     }
 }
 
 impl<T: Real> Encode<T> for GaussianRbm<T> {
     /// p(h = 1 | v).
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.weights.enter(x.clone()).sigmoid()
     }
 }
@@ -215,7 +220,7 @@ impl<T: Real> Decode<T> for GaussianRbm<T> {
         self.config.hidden
     }
 
-    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.weights.restored(&codes.matmul_transposed(&self.weights.machine.weight))
     }
 }

@@ -139,7 +139,7 @@ impl<T: Real> Sample<T> for Helmholtz<T> {
 
 impl<T: Real> Encode<T> for Helmholtz<T> {
     /// The means of the last layer, each layer's from the means below.
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.stack.means(self.config.hidden.len(), x)
     }
 }
@@ -149,8 +149,8 @@ impl<T: Real> Decode<T> for Helmholtz<T> {
         self.prior.rows()
     }
 
-    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.stack.expand(codes)
+    fn decode_batch(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.stack.decode_batch(codes)
     }
 }
 

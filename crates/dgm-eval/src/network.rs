@@ -53,9 +53,9 @@ impl Learner {
 
     fn loss(&self, x: &Var, context: &mut Context) -> Var {
         match &self.decoder {
-            Some(decoder) => {
-                (decoder.forward(&self.code(x, context), context) - x).square().sum_each_row()
-            }
+            Some(decoder) => (decoder.forward(&self.encode_batch(x, context), context) - x)
+                .square()
+                .sum_each_row(),
             None => self.label_loss(x, context),
         }
     }
@@ -68,7 +68,7 @@ impl Model<f32> for Learner {
 }
 
 impl Encode<f32> for Learner {
-    fn code(&self, x: &Var, context: &mut Context) -> Var {
+    fn encode_batch(&self, x: &Var, context: &mut Context) -> Var {
         self.body.forward(x, context).activate(if self.decoder.is_some() {
             Activation::Identity
         } else {
@@ -86,7 +86,7 @@ impl Classify<f32> for Learner {
         self.classifier
             .as_ref()
             .expect("a learner with classes")
-            .apply(&self.code(x, context))
+            .apply(&self.encode_batch(x, context))
             .log_softmax(1)
     }
 }

@@ -117,12 +117,12 @@ impl<T: Real, C: Send + Sync> Density<T> for Flow<T, C> {
 impl<T: Real, C: Send + Sync> Sample<T> for Flow<T, C> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let z = self.base.draw(context);
-        self.expand(&z, context)
+        self.decode_batch(&z, context)
     }
 }
 
 impl<T: Real, C: Send + Sync> Encode<T> for Flow<T, C> {
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.bijection.forward(x, context).0
     }
 }
@@ -132,7 +132,7 @@ impl<T: Real, C: Send + Sync> Decode<T> for Flow<T, C> {
         self.layout.width
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let x = self.bijection.inverse(codes, context).0;
         if self.support == Support::Unit { x.clamp(0.0, 1.0) } else { x }
     }

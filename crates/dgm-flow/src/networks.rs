@@ -3,7 +3,7 @@
 
 use dgm_core::nn::{ConditionBias, Conv, Dense, SpectralNorm};
 use dgm_core::{
-    Activation, Context, Error, Init, Layout, Network, Real, Result, Var, Window, module,
+    Activation, Context, ConvKernel, Error, Init, Layout, Network, Real, Result, Var, module,
 };
 
 /// The sizes of a network.
@@ -56,7 +56,8 @@ impl Plan<'_> {
                     Layer::Dense(dense)
                 }
                 Some(image) => {
-                    let window = Window::square(if index == 0 || index == last { 3 } else { 1 });
+                    let window =
+                        ConvKernel::square(if index == 0 || index == last { 3 } else { 1 });
                     let mut conv = Conv::new(from, to, window, activation, init)?;
                     conv.patch.weight.0 = &*conv.patch.weight * gain;
                     Layer::Conv(conv, [image.height, image.width])

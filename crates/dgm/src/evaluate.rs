@@ -121,7 +121,9 @@ impl Fitted {
         };
         let error =
             self.model.domain().mean_over(rows, self.model.batch_rows(), 0, |x, context| {
-                (decoder.expand(&encoder.code(x, context), context) - x).square().sum_each_row()
+                (decoder.decode_batch(&encoder.encode_batch(x, context), context) - x)
+                    .square()
+                    .sum_each_row()
             });
         Ok(Some(error?))
     }

@@ -34,6 +34,10 @@ pub struct Wired<C>(pub C);
 
 impl<C: Settings> Settings for Wired<C> {
     const HELP: &[(&str, &str)] = C::HELP;
+
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
 }
 
 impl Config for Wired<VaeConfig> {
@@ -62,15 +66,17 @@ impl Config for Wired<VqVaeConfig> {
     const NAME: &str = VqVaeConfig::NAME;
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<VqVae<T>> {
-        let prior =
-            |grid: ImageShape, codes: usize, init: &mut Init| -> Result<Box<dyn Distribution<T>>> {
-                let config = PixelCnnConfig::new(grid, Support::Levels(codes))
-                    .output(OutputKind::Categorical)
-                    .embedding(8);
-                Ok(Box::new(
-                    config.channels((2 * codes).min(48)).dilations(vec![1, 2, 1]).assemble(init)?,
-                ))
-            };
+        let prior = |grid: ImageShape,
+                     codes: usize,
+                     init: &mut Init|
+         -> Result<Box<dyn Distribution<T>>> {
+            let config = PixelCnnConfig::new(grid, Support::Levels(codes))
+                .output(OutputKind::Categorical)
+                .embedding(8);
+            Ok(Box::new(
+                config.channels((2 * codes).min(48)).dilations(vec![1, 2, 1]).build_with(init)?,
+            ))
+        };
         self.0.assemble_with(&prior, init)
     }
 }

@@ -1,7 +1,7 @@
 //! The two players' steps.
 
 use dgm_core::train::{Diagnosis, Loss, Step};
-use dgm_core::{Context, Dataset, Model, Real, Result, Rng, TrainSettings, Trainable, Var};
+use dgm_core::{Context, Dataset, Model, Module, Real, Result, Rng, TrainSettings, Trainable, Var};
 
 use super::Gan;
 use crate::scale::start_at_means;
@@ -105,7 +105,7 @@ impl<T: Real> Trainable<T> for Gan<T> {
             weights.into_iter().for_each(|weight| *weight = weight.traced());
             let (_, mut context) = step.batch();
             let fakes = self.fakes(&mut context);
-            context.apply_updates(self);
+            self.apply_updates();
             step.minimise(
                 of_critic,
                 self,
@@ -173,7 +173,7 @@ impl<T: Real> Trainable<T> for Gan<T> {
             if self.config.critic_batch_norm && self.config.classes > 0 {
                 self.critic_score(&x, context);
             }
-            context.apply_updates(self);
+            self.apply_updates();
         }
     }
 

@@ -6,8 +6,8 @@ mod config;
 mod learning;
 
 use dgm_core::{
-    Classify, Context, Decode, Domain, Init, Model, Network, Real, Result, Rng, Sample,
-    SampleClass, State, Var, module, persist,
+    Buffer, Classify, Context, Decode, Domain, Init, Model, Network, Real, Result, Rng, Sample,
+    SampleClass, Var, module, persist,
 };
 
 pub use config::GanConfig;
@@ -27,7 +27,7 @@ pub struct Gan<T: Real = f32> {
     generator: Box<dyn Network<T>>,
     critic: Critic<T>,
     /// ln of how common each class is, up to a constant.
-    class_logits: Option<State<T>>,
+    class_logits: Option<Buffer<T>>,
 }
 module!(Gan { generator: "generator", critic: "critic", class_logits: "class_logits" });
 persist!(Gan: GanConfig, unless has_own_parts);
@@ -97,14 +97,14 @@ impl<T: Real> Decode<T> for Gan<T> {
         self.config.code_width()
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.scale.outward(&self.generator.forward(codes, context))
     }
 }
 
 impl<T: Real> Sample<T> for Gan<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.expand(&self.draw_codes(context), context)
+        self.decode_batch(&self.draw_codes(context), context)
     }
 }
 

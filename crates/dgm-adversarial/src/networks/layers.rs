@@ -2,7 +2,7 @@
 
 use dgm_core::nn::{BatchNorm, Conv, ConvTransposed, Dense, SpectralNorm};
 use dgm_core::{
-    Activation, Context, ImageShape, Init, Network, Param, Real, Result, Var, Window, module,
+    Activation, Context, ConvKernel, ImageShape, Init, Network, Param, Real, Result, Var, module,
 };
 
 /// On fewer inputs than this, units whose kinks all pass through the origin are too much alike, so they get biases.
@@ -51,9 +51,9 @@ impl<T: Real> Network<T> for Fixed {
 pub(super) enum Map {
     Dense(usize, usize),
     /// A convolution of images of this shape, to this many channels.
-    Conv(Window, ImageShape, usize),
+    Conv(ConvKernel, ImageShape, usize),
     /// A transposed one from this many channels, to images of this shape.
-    Transposed(Window, usize, ImageShape),
+    Transposed(ConvKernel, usize, ImageShape),
 }
 
 /// How a network's linear maps are built.

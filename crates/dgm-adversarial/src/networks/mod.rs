@@ -3,7 +3,7 @@
 mod layers;
 
 use dgm_core::nn::Tower;
-use dgm_core::{Activation, Error, ImageShape, Init, Network, Real, Result, Window};
+use dgm_core::{Activation, ConvKernel, Error, ImageShape, Init, Network, Real, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::scale::Scale;
@@ -67,7 +67,7 @@ impl<T: Real> Builder<'_, T> {
         architecture: Architecture,
     ) -> Result<()> {
         let strided = |size| {
-            let window = Window::square(size).strided(2);
+            let window = ConvKernel::square(size).strided(2);
             if grows {
                 Map::Transposed(window, from.channels, to)
             } else {
@@ -78,7 +78,7 @@ impl<T: Real> Builder<'_, T> {
             return self.hidden(strided(4), to.channels);
         }
         let (before, level) = (self.layers.len(), |shape: ImageShape| {
-            Map::Conv(Window::square(3), shape, shape.channels)
+            Map::Conv(ConvKernel::square(3), shape, shape.channels)
         });
         let (first, between, second) =
             if grows { (level(from), from, strided(4)) } else { (strided(4), to, level(to)) };
@@ -153,9 +153,10 @@ pub(crate) fn generator<T: Real>(config: &GanConfig, init: &mut Init) -> Result<
             net.attend(shapes[level])?;
         }
         match level {
-            1 => {
-                net.linear(Map::Transposed(Window::halving(), shapes[1].channels, shapes[0]), last)?
-            }
+            1 => net.linear(
+                Map::Transposed(ConvKernel::halving(), shapes[1].channels, shapes[0]),
+                last,
+            )?,
             _ => net.resize(shapes[level], shapes[level - 1], true, config.architecture)?,
         }
     }
@@ -181,7 +182,7 @@ pub(crate) fn critic<T: Real>(
         if level == 1 {
             net.push(Fixed::Unflatten(shapes[0]));
             net.linear(
-                Map::Conv(Window::halving(), shapes[0], shapes[1].channels),
+                Map::Conv(ConvKernel::halving(), shapes[0], shapes[1].channels),
                 net.activation,
             )?;
         } else {

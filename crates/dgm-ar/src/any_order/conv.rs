@@ -3,7 +3,7 @@
 
 use dgm_core::nn::{Conv, ConvTransposed, Dense};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Var, Window, module,
+    Activation, Config, Context, ConvKernel, Error, ImageShape, Init, Real, Result, Var, module,
     settings,
 };
 
@@ -55,11 +55,11 @@ impl Config for ConvNadeConfig {
             "from 1 to 8 sizes",
         )?;
         channels.iter().try_for_each(|&count| Error::require_count("channels", count))?;
-        let entry = Conv::new(2 * shape.channels, channels[0], Window::square(5), Relu, init)?;
+        let entry = Conv::new(2 * shape.channels, channels[0], ConvKernel::square(5), Relu, init)?;
         let (mut down, mut up) = (Vec::new(), Vec::new());
         for pair in channels.windows(2) {
-            down.push(Conv::new(pair[0], pair[1], Window::square(3).strided(2), Relu, init)?);
-            up.push(ConvTransposed::new(pair[1], pair[0], Window::halving(), Identity, init)?);
+            down.push(Conv::new(pair[0], pair[1], ConvKernel::square(3).strided(2), Relu, init)?);
+            up.push(ConvTransposed::new(pair[1], pair[0], ConvKernel::halving(), Identity, init)?);
         }
         let smallest = [shape.height, shape.width].map(|length| length.div_ceil(1 << down.len()));
         let flat = smallest[0] * smallest[1] * channels[down.len()];

@@ -181,13 +181,13 @@ impl<T: Real, C: Send + Sync> Density<T> for AnyOrder<T, C> {
 impl<T: Real, C: Send + Sync> Sample<T> for AnyOrder<T, C> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let nothing = Var::zeros([context.rows(), self.bias.rows()]);
-        self.fill(&nothing, &nothing, context)
+        self.impute_batch(&nothing, &nothing, context)
     }
 }
 
 impl<T: Real, C: Send + Sync> Impute<T> for AnyOrder<T, C> {
     /// Each row takes its gaps in one of the model's orders.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let gaps_of = |(known, index): (&[T], usize)| {
             Vec::from_iter(self.order(index).into_iter().filter(|&i| known[i].is_zero()))
         };
@@ -211,7 +211,7 @@ impl<T: Real, C: Send + Sync> Impute<T> for AnyOrder<T, C> {
     }
 
     /// Each gap's more probable value, from one pass.
-    fn guess(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         x * known + Var::scalar(0.0).below(&self.conditionals(x, known, context)) * (1.0 - known)
     }
 }

@@ -4,7 +4,7 @@
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Dense};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Support, Var, Window,
+    Activation, Config, Context, ConvKernel, Error, ImageShape, Init, Real, Result, Support, Var,
     module, settings,
 };
 
@@ -82,20 +82,25 @@ impl Config for GatedPixelCnnConfig {
         let Self { shape, channels: features, conditions, .. } = *self;
         Error::require(conditions <= 1 << 16, "conditions", conditions, "at most 65536")?;
         let before = FirstLayer::new(shape, features, Identity, self.positions, init)?;
-        let above =
-            Conv::new(shape.channels, features, Window::spanning(-3..=-1, -3..=3), Identity, init)?;
+        let above = Conv::new(
+            shape.channels,
+            features,
+            ConvKernel::spanning(-3..=-1, -3..=3),
+            Identity,
+            init,
+        )?;
         let layer = |&dilation: &usize| {
             Ok(Layer {
                 vertical: GatedConv::new(
                     features,
-                    Window::spanning(-1..=0, -1..=1).dilated(dilation),
+                    ConvKernel::spanning(-1..=0, -1..=1).dilated(dilation),
                     conditions,
                     init,
                 )?,
                 link: Dense::new(features, 2 * features, Identity, init)?,
                 horizontal: GatedConv::new(
                     features,
-                    Window::spanning(0..=0, -1..=0).dilated(dilation),
+                    ConvKernel::spanning(0..=0, -1..=0).dilated(dilation),
                     conditions,
                     init,
                 )?,

@@ -2,7 +2,7 @@
 
 use dgm_core::nn::Conv;
 use dgm_core::{
-    Activation, Context, Error, ImageShape, Init, Param, Real, Result, Var, Window, module,
+    Activation, Context, ConvKernel, Error, ImageShape, Init, Param, Real, Result, Var, module,
 };
 
 use super::history::{History, Position};
@@ -27,7 +27,8 @@ impl<T: Real> FirstLayer<T> {
     ) -> Result<Self> {
         shape.check()?;
         Error::require_count("channels", features)?;
-        let conv = Conv::masked(shape.channels, features, 24, Window::square(7), activation, init)?;
+        let conv =
+            Conv::masked(shape.channels, features, 24, ConvKernel::square(7), activation, init)?;
         Ok(Self {
             conv,
             positions: positions
@@ -72,7 +73,7 @@ module!(GatedConv { conv: "", condition: "condition" });
 impl<T: Real> GatedConv<T> {
     pub fn new(
         features: usize,
-        window: Window,
+        window: ConvKernel,
         conditions: usize,
         init: &mut Init,
     ) -> Result<Self> {

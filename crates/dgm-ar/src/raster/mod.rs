@@ -133,7 +133,7 @@ impl<T: Real, C: Send + Sync> Sample<T> for Raster<T, C> {
 }
 
 impl<T: Real, C: Send + Sync> Impute<T> for Raster<T, C> {
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.generate(self.shape, context, |cell, drawn| {
             let [x, known] = [x, known].map(|rows| rows.slice(1, cell..cell + 1));
             x * &known + drawn * (1.0 - known)
@@ -141,7 +141,7 @@ impl<T: Real, C: Send + Sync> Impute<T> for Raster<T, C> {
     }
 
     /// A draw could take no account of known cells after it.
-    fn check_gaps(&self, row: usize, known: &[bool]) -> Result<()> {
+    fn check_missing(&self, row: usize, known: &[bool]) -> Result<()> {
         let Some(cell) = known.windows(2).position(|pair| !pair[0] && pair[1]) else {
             return Ok(());
         };

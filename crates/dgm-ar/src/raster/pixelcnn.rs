@@ -4,7 +4,7 @@
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Embedding};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Support, Var, Window,
+    Activation, Config, Context, ConvKernel, Error, ImageShape, Init, Real, Result, Support, Var,
     module, settings,
 };
 
@@ -80,7 +80,7 @@ impl Config for PixelCnnConfig {
                 features,
                 features,
                 5,
-                Window::square(3).dilated(dilation),
+                ConvKernel::square(3).dilated(dilation),
                 activation,
                 init,
             )?;

@@ -6,8 +6,8 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::ndarray::{Array2, ArrayView1};
 use dgm_core::nn::{Conv, Dense};
 use dgm_core::{
-    Activation, Config, Context, Domain, Error, ImageShape, Init, Real, Result, Rng, Support, Var,
-    Window, map_ranges, memory, module, settings,
+    Activation, Config, Context, ConvKernel, Domain, Error, ImageShape, Init, Real, Result, Rng,
+    Support, Var, map_ranges, memory, module, settings,
 };
 
 use super::history::History;
@@ -71,11 +71,11 @@ impl Config for WaveNetConfig {
         Error::require_count("channels", features)?;
         check_dilations(&self.dilations)?;
         let entry =
-            Conv::new(1, features, Window::spanning(0..=0, -ENTRY_TAPS..=-1), Identity, init)?;
+            Conv::new(1, features, ConvKernel::spanning(0..=0, -ENTRY_TAPS..=-1), Identity, init)?;
         let layer = |&dilation: &usize| {
             let gated = GatedConv::new(
                 features,
-                Window::spanning(0..=0, -1..=0).dilated(dilation),
+                ConvKernel::spanning(0..=0, -1..=0).dilated(dilation),
                 0,
                 init,
             )?;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{
-    Config, Context, Dataset, Domain, Error, Init, Model, Real, Result, Rng, State, Support, Var,
+    Buffer, Config, Context, Dataset, Domain, Error, Init, Model, Real, Result, Rng, Support, Var,
     module, persist, settings,
 };
 
@@ -90,7 +90,7 @@ pub struct Table<T: Real = f32> {
     columns: Arc<[Column]>,
     members: Vec<Member<T>>,
     /// 1 for each column in which held-out rows have shown that a gap can be told to be meant.
-    meant: State<T>,
+    meant: Buffer<T>,
 }
 
 module!(Table { members: "members", meant: "meant" });

@@ -72,7 +72,7 @@ impl<T: Real> ModelFile<T> {
         let held: usize = self.weights.values().map(|var| var.shape().size().max(SMALLEST)).sum();
         // The slack lets a modest mismatch get as far as the check that names the tensor.
         let init = &mut Init::placeholders(2 * held + (1 << 16));
-        let mut model = memory::guard(|| config.assemble(init)).map_err(|error| match error {
+        let mut model = memory::guard(|| config.build_with(init)).map_err(|error| match error {
             Error::TooLarge(_) => fault("its settings need larger tensor shapes than it holds"),
             Error::Memory { .. } => error,
             other => fault(format!("its settings are damaged: {other}")),

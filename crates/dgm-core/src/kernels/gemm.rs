@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::Staircase;
+use super::AutoregressiveMask;
 use crate::{Activation, Real, Var, parallel};
 
 /// A product is split until its parts have at most this many multiply-adds.
@@ -28,11 +28,11 @@ const MIN_SPARSE: [usize; 3] = [16, 48, 48];
 #[derive(Clone, Copy, Debug)]
 pub enum Masked<'a> {
     /// B has the mask's shape.
-    B(&'a Staircase),
+    B(&'a AutoregressiveMask),
     /// B has the transpose of the mask's shape.
-    BTransposed(&'a Staircase),
+    BTransposed(&'a AutoregressiveMask),
     /// C has the mask's shape.
-    C(&'a Staircase),
+    C(&'a AutoregressiveMask),
 }
 
 /// The product C = activation(A·B + bias), on `ndarray` views of any strides.

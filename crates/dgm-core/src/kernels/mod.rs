@@ -8,6 +8,7 @@ mod bits;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 mod gemm;
+mod mask;
 mod math;
 #[cfg(target_arch = "x86_64")]
 mod pair;
@@ -18,7 +19,6 @@ pub(crate) mod rows;
 #[allow(unsafe_code)]
 pub(crate) mod simd;
 mod single_row;
-mod staircase;
 #[cfg(test)]
 mod tests;
 pub(crate) mod update;
@@ -28,8 +28,8 @@ pub(crate) mod winograd;
 pub use bits::BitProduct;
 pub(crate) use gemm::GRAIN;
 pub use gemm::{Gemm, Masked};
+pub use mask::AutoregressiveMask;
 pub(crate) use simd::Kernels;
-pub use staircase::Staircase;
 
 /// The instruction set in use for `f32`: `avx512`, `avx2` or `portable`.
 pub fn instruction_set() -> &'static str {

@@ -10,7 +10,7 @@ use super::gather::NOWHERE;
 use super::random::threefry;
 use super::simd::available;
 use super::update::{Direction, Stretch, Update};
-use super::{Gemm, Masked, Staircase};
+use super::{AutoregressiveMask, Gemm, Masked};
 use crate::laws::{agree, normal};
 use crate::{Activation, Real, Rng};
 
@@ -109,7 +109,7 @@ fn threefry_gives_the_published_answers_on_every_instruction_set() {
     }
 }
 
-fn staircase(inputs: usize, outputs: usize, rng: &mut Rng) -> (Staircase, Array2<f32>) {
+fn staircase(inputs: usize, outputs: usize, rng: &mut Rng) -> (AutoregressiveMask, Array2<f32>) {
     let mut degrees = |count| {
         let mut degrees: Vec<usize> = (0..count).map(|_| rng.seed() as usize % 40).collect();
         degrees.sort_unstable();
@@ -117,7 +117,7 @@ fn staircase(inputs: usize, outputs: usize, rng: &mut Rng) -> (Staircase, Array2
     };
     let (below, above) = (degrees(inputs), degrees(outputs));
     let dense = Array2::from_shape_fn((inputs, outputs), |(i, j)| f32::from(below[i] <= above[j]));
-    (Staircase::new(&below, &above), dense)
+    (AutoregressiveMask::new(&below, &above), dense)
 }
 
 /// The same matrix stored by rows, by columns, or with gaps both ways.

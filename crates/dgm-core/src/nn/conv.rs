@@ -1,7 +1,7 @@
 //! Convolutional layers on NHWC images.
 
 use super::Dense;
-use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, Window, module};
+use crate::{Activation, Context, ConvKernel, Init, Network, Param, Real, Result, Var, module};
 
 /// y = activation(x ∗ W + b), from `[n, H, W, inputs]` to `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]`.
 #[derive(Clone, Debug)]
@@ -9,7 +9,7 @@ use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, Window
 pub struct Conv<T: Real = f32> {
     /// The layer on one patch: its weight is `[taps · inputs, outputs]`.
     pub patch: Dense<T>,
-    window: Window,
+    window: ConvKernel,
     inputs: usize,
 }
 
@@ -21,7 +21,7 @@ impl<T: Real> Conv<T> {
     pub fn new(
         inputs: usize,
         outputs: usize,
-        window: impl Into<Window>,
+        window: impl Into<ConvKernel>,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
@@ -35,7 +35,7 @@ impl<T: Real> Conv<T> {
         inputs: usize,
         outputs: usize,
         live: usize,
-        window: Window,
+        window: ConvKernel,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
@@ -57,7 +57,7 @@ impl<T: Real> Conv<T> {
     }
 
     /// The live taps.
-    pub fn window(&self) -> &Window {
+    pub fn window(&self) -> &ConvKernel {
         &self.window
     }
 
@@ -93,7 +93,7 @@ pub struct ConvTransposed<T: Real = f32> {
     pub bias: Param<T>,
     /// Applied to the result.
     pub activation: Activation,
-    window: Window,
+    window: ConvKernel,
     size: Option<[usize; 2]>,
 }
 
@@ -104,7 +104,7 @@ impl<T: Real> ConvTransposed<T> {
     pub fn new(
         inputs: usize,
         outputs: usize,
-        window: Window,
+        window: ConvKernel,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {

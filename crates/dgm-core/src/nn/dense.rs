@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::kernels::Staircase;
+use crate::kernels::AutoregressiveMask;
 use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, module};
 
 /// y = activation(x·W + b), from `[…, inputs]` to `[…, outputs]`.
@@ -16,7 +16,7 @@ pub struct Dense<T: Real = f32> {
     /// Applied to the result.
     pub activation: Activation,
     /// Hides some weights.
-    pub mask: Option<Arc<Staircase>>,
+    pub mask: Option<Arc<AutoregressiveMask>>,
 }
 
 module!(Dense { weight: "weight", bias: "bias" });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Dense, Mlp};
-use crate::kernels::{Gemm, Staircase};
+use crate::kernels::{AutoregressiveMask, Gemm};
 use crate::{Activation, Context, Init, IntoFact, Layout, Network, Real, Result, Var, module};
 
 /// A network from `[n, d]` to `[n, d · p]` whose outputs `i·p..(i + 1)·p` depend only on the inputs
@@ -52,11 +52,12 @@ impl<T: Real> MaskedMlp<T> {
         degrees.extend(hidden.iter().map(spread));
         degrees.push((0..outputs).map(|output| output / per_input).collect());
         for (layer, pair) in body.layers.iter_mut().zip(degrees.windows(2)) {
-            layer.mask = Some(Arc::new(Staircase::new(&pair[0], &pair[1])));
+            layer.mask = Some(Arc::new(AutoregressiveMask::new(&pair[0], &pair[1])));
         }
         if let Some(direct) = &mut direct {
             direct.weight.0.values_mut().fill(T::zero());
-            direct.mask = Some(Arc::new(Staircase::new(&degrees[0], &degrees[hidden.len() + 1])));
+            direct.mask =
+                Some(Arc::new(AutoregressiveMask::new(&degrees[0], &degrees[hidden.len() + 1])));
         }
         Ok(Self { body, direct, per_input, conditions })
     }

@@ -4,7 +4,7 @@
 use super::{Conv, Dense};
 use crate::module::SETTLED;
 use crate::{
-    Activation, Context, Init, Module, Name, Network, Real, Result, Role, State, Var, Window,
+    Activation, Buffer, Context, ConvKernel, Init, Module, Name, Network, Real, Result, Role, Var,
 };
 
 /// A dense or convolutional layer whose weights are W · min(1, c / σ), where σ is the norm of the
@@ -15,8 +15,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct SpectralNorm<T: Real = f32> {
     layer: Dense<T>,
-    window: Option<Window>,
-    direction: State<T>,
+    window: Option<ConvKernel>,
+    direction: Buffer<T>,
     bound: f64,
     /// Whether weights of a smaller norm are scaled up to the bound too.
     exact: bool,
@@ -25,13 +25,13 @@ pub struct SpectralNorm<T: Real = f32> {
 impl<T: Real> SpectralNorm<T> {
     /// `layer`, with a norm of at most `bound`. Weights that its mask hides count for nothing.
     pub fn dense(layer: Dense<T>, bound: f64, init: &mut Init) -> Result<Self> {
-        let direction = State(init.uniform([1, layer.weight.rows()], 1.0)?.0);
+        let direction = Buffer(init.uniform([1, layer.weight.rows()], 1.0)?.0);
         Ok(Self { layer, window: None, direction, bound, exact: false }.settled(init))
     }
 
     /// `layer`, with a norm of at most `bound` on images of `size`.
     pub fn conv(layer: Conv<T>, size: [usize; 2], bound: f64, init: &mut Init) -> Result<Self> {
-        let direction = State(init.uniform([1, size[0], size[1], layer.inputs()], 1.0)?.0);
+        let direction = Buffer(init.uniform([1, size[0], size[1], layer.inputs()], 1.0)?.0);
         let window = Some(layer.window().clone());
         Ok(Self { layer: layer.patch, window, direction, bound, exact: false }.settled(init))
     }

@@ -2,8 +2,8 @@
 
 use super::{Conv, ConvTransposed, Mlp};
 use crate::{
-    Activation, Context, Error, ImageShape, Init, Layout, Network, Param, Real, Result, Var,
-    Window, module,
+    Activation, Context, ConvKernel, Error, ImageShape, Init, Layout, Network, Param, Real, Result,
+    Var, module,
 };
 
 /// The sizes of a [`Contracting`] network, and of the [`Expanding`] one that mirrors it.
@@ -43,7 +43,13 @@ impl Tower<'_> {
     /// The convolutions alone, from `[n, d]` to the last shape's cells.
     pub fn shrinking<T: Real>(self, init: &mut Init) -> Result<Shrinking<T>> {
         let layer = |pair: &[ImageShape]| {
-            Conv::new(pair[0].channels, pair[1].channels, Window::halving(), self.activation, init)
+            Conv::new(
+                pair[0].channels,
+                pair[1].channels,
+                ConvKernel::halving(),
+                self.activation,
+                init,
+            )
         };
         Ok(Shrinking {
             layers: self.shapes()?.windows(2).map(layer).collect::<Result<_>>()?,
@@ -58,14 +64,14 @@ impl Tower<'_> {
             0 => ConvTransposed::new(
                 shapes[1].channels,
                 shapes[0].channels * per_cell,
-                Window::halving(),
+                ConvKernel::halving(),
                 Activation::Identity,
                 init,
             ),
             _ => ConvTransposed::new(
                 shapes[level + 1].channels,
                 shapes[level].channels,
-                Window::halving(),
+                ConvKernel::halving(),
                 self.activation,
                 init,
             ),

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArrayViewMut2, s};
 
-use super::Window;
+use super::ConvKernel;
 use super::bilinear::{self, Bilinear};
 use super::halving::Halving;
 use crate::kernels::Gemm;
@@ -20,7 +20,7 @@ const MAX_PARTIAL_SUMS: usize = 16;
 
 /// The convolution of images of `size` and `channels`.
 struct Convolution {
-    window: Window,
+    window: ConvKernel,
     size: [usize; 2],
     channels: usize,
     /// For each output position and tap, the offset in an image of the pixel that it reads.
@@ -28,7 +28,7 @@ struct Convolution {
 }
 
 impl Convolution {
-    fn new(window: &Window, size: [usize; 2], channels: usize) -> Arc<Self> {
+    fn new(window: &ConvKernel, size: [usize; 2], channels: usize) -> Arc<Self> {
         Arc::new(Self { window: window.clone(), size, channels, reads: OnceLock::new() })
     }
 
@@ -140,11 +140,11 @@ impl Convolution {
 
 /// With no stride, a convolution's adjoint is a convolution too: its taps are mirrored, and each
 /// one's weights are transposed.
-fn mirrored<T: Real>(window: &Window, w: &Var<T>) -> (Window, Var<T>) {
+fn mirrored<T: Real>(window: &ConvKernel, w: &Var<T>) -> (ConvKernel, Var<T>) {
     let (taps, outputs) = (window.taps(), w.columns());
     let channels = w.rows() / taps.len();
     let w = w.reshape([taps.len(), channels, outputs]).swap_axes(1);
-    let window = Window::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
+    let window = ConvKernel::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
     (window, w.reshape([taps.len() * outputs, channels]))
 }
 
@@ -204,7 +204,7 @@ impl<T: Real> Var<T> {
         w: &Self,
         bias: Option<&Self>,
         activation: Activation,
-        window: &Window,
+        window: &ConvKernel,
     ) -> Self {
         let (shape, taps) = (self.shape(), window.taps().len());
         let fits = shape.len() == 4
@@ -230,7 +230,7 @@ impl<T: Real> Var<T> {
 
     /// The adjoint of [`conv`](Self::conv) on images of `size`, with the same weights: from
     /// `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]` to `[n, H, W, c]`.
-    pub fn conv_transposed(&self, w: &Self, window: &Window, size: [usize; 2]) -> Self {
+    pub fn conv_transposed(&self, w: &Self, window: &ConvKernel, size: [usize; 2]) -> Self {
         let (shape, taps) = (self.shape(), window.taps().len());
         let convolution = Convolution::new(window, size, w.rows() / taps);
         let fits = shape.len() == 4

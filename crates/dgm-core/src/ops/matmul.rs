@@ -6,12 +6,12 @@ use ndarray::{Axis, aview_mut1};
 
 use super::batched::{self, Batched};
 use super::bilinear::{self, Bilinear};
-use crate::kernels::{GRAIN, Gemm, Masked, Staircase};
+use crate::kernels::{AutoregressiveMask, GRAIN, Gemm, Masked};
 use crate::{Activation, Real, Shape, Var};
 
 /// x·w along the last axis of x, with w masked or not.
 #[derive(Clone)]
-struct MatMul(Option<Arc<Staircase>>);
+struct MatMul(Option<Arc<AutoregressiveMask>>);
 
 fn with_columns<T: Real>(x: &Var<T>, columns: usize) -> Shape {
     x.shape().with(x.shape().len() - 1, columns)
@@ -34,7 +34,7 @@ impl<T: Real> Bilinear<T> for MatMul {
         {
             return Var::filled_by(with_columns(x, columns), |out| {
                 out.copy_from_slice(bias);
-                let first_reader = self.0.as_deref().map(Staircase::first_reader);
+                let first_reader = self.0.as_deref().map(AutoregressiveMask::first_reader);
                 T::kernels().add_row_product(row, weights, first_reader, out);
                 T::kernels().activate(activation, aview_mut1(out).insert_axis(Axis(0)));
             });
@@ -94,7 +94,7 @@ impl<T: Real> Var<T> {
         w: &Self,
         bias: Option<&Self>,
         activation: Activation,
-        mask: Option<&Arc<Staircase>>,
+        mask: Option<&Arc<AutoregressiveMask>>,
     ) -> Self {
         bilinear::layer(&MatMul(mask.cloned()), [self, w], bias, activation)
     }

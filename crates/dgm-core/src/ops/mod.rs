@@ -7,6 +7,7 @@ mod bernoulli;
 mod bilinear;
 mod columns;
 mod conv;
+mod conv_kernel;
 mod halving;
 mod layout;
 mod linalg;
@@ -15,11 +16,10 @@ mod prefix;
 mod reduce;
 mod resample;
 mod unary;
-mod window;
 
 pub use activation::Activation;
+pub use conv_kernel::ConvKernel;
 pub use linalg::cholesky;
-pub use window::Window;
 
 use crate::{Real, Shape, Var, parallel};
 

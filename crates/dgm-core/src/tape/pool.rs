@@ -81,9 +81,9 @@ fn own_pool() -> usize {
 
 /// A shared buffer. It is `None` only while it is dropped.
 #[derive(Clone)]
-pub struct Buffer<T: Real>(Option<Arc<Storage<T>>>);
+pub struct Allocation<T: Real>(Option<Arc<Storage<T>>>);
 
-impl<T: Real> Buffer<T> {
+impl<T: Real> Allocation<T> {
     /// Room for at least `len` values, holding whatever was left there.
     #[inline]
     pub fn new(len: usize) -> Self {
@@ -138,7 +138,7 @@ impl<T: Real> Buffer<T> {
     }
 }
 
-impl<T: Real> Drop for Buffer<T> {
+impl<T: Real> Drop for Allocation<T> {
     fn drop(&mut self) {
         if self.is_shared() {
             return;
@@ -177,10 +177,10 @@ mod tests {
 
     #[test]
     fn a_buffer_is_aligned_and_comes_home_from_another_thread() {
-        let buffer = Buffer::<f32>::new(12_345);
+        let buffer = Allocation::<f32>::new(12_345);
         let address = buffer.values().as_ptr().addr();
         assert_eq!(address % CACHE_LINE, 0);
         std::thread::spawn(move || drop(buffer)).join().unwrap();
-        assert_eq!(Buffer::<f32>::new(12_345).values().as_ptr().addr(), address);
+        assert_eq!(Allocation::<f32>::new(12_345).values().as_ptr().addr(), address);
     }
 }

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayBase, ArrayView2, ArrayViewD, ArrayViewMut2, Data, Di
 
 use super::Shape;
 use super::backward::Entry;
-use super::pool::Buffer;
+use super::pool::Allocation;
 use crate::Real;
 
 /// A row-major array that is cheap to clone and, when traced, remembers how it was computed.
@@ -29,7 +29,7 @@ use crate::Real;
 /// ```
 #[derive(Clone)]
 pub struct Var<T: Real = f32> {
-    buffer: Buffer<T>,
+    buffer: Allocation<T>,
     offset: usize,
     shape: Shape,
     pub(super) entry: Option<Arc<Entry<T>>>,
@@ -39,13 +39,13 @@ impl<T: Real> Var<T> {
     /// An array of unspecified values, for a caller that will write them all.
     pub fn scratch(shape: impl Into<Shape>) -> Self {
         let shape = shape.into();
-        Self { buffer: Buffer::new(shape.size()), offset: 0, shape, entry: None }
+        Self { buffer: Allocation::new(shape.size()), offset: 0, shape, entry: None }
     }
 
     /// An array whose values `fill` writes, all of them, in row-major order.
     pub fn filled_by(shape: impl Into<Shape>, fill: impl FnOnce(&mut [T])) -> Self {
         let shape = shape.into();
-        let mut buffer = Buffer::new(shape.size());
+        let mut buffer = Allocation::new(shape.size());
         fill(&mut buffer.values_mut().expect("a new buffer")[..shape.size()]);
         Self { buffer, offset: 0, shape, entry: None }
     }

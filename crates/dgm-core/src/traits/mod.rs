@@ -148,11 +148,11 @@ impl<T: Real, M: Sample<T> + Density<T>> Distribution<T> for M {}
 /// A model that gives rows a latent code.
 pub trait Encode<T: Real>: Model<T> {
     /// The most typical code of each row: `[n, d]` to `[n, codes]`.
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
     /// The code of each row.
     fn encode(&self, data: &dyn Dataset<T>) -> Result<Array2<T>> {
-        self.domain().map_rows(data, self.batch_rows(), |x, context| self.code(x, context))
+        self.domain().map_rows(data, self.batch_rows(), |x, context| self.encode_batch(x, context))
     }
 }
 
@@ -167,25 +167,26 @@ pub trait Decode<T: Real>: Model<T> {
     }
 
     /// The mean row for each code: `[n, codes]` to `[n, d]`. For bits it is their probabilities.
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T>;
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
     /// The mean row for each code.
     fn decode(&self, codes: &dyn Dataset<T>) -> Result<Array2<T>> {
         let domain =
             Domain { width: self.code_width(), support: self.code_support(), ..self.domain() };
-        domain.map_rows(codes, self.batch_rows(), |codes, context| self.expand(codes, context))
+        domain
+            .map_rows(codes, self.batch_rows(), |codes, context| self.decode_batch(codes, context))
     }
 }
 
 /// A model that can fill in the cells that a row lacks.
 pub trait Impute<T: Real>: Model<T> {
     /// `x`, with a joint draw in the cells where `known` is 0. Both are `[n, d]`.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T>;
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
     /// `x`, with a best guess in those cells: by default the mean of some draws, to the nearest level.
-    fn guess(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         const DRAWS: usize = 15;
-        let draws = self.fill(
+        let draws = self.impute_batch(
             &x.repeat_rows(DRAWS),
             &known.repeat_rows(DRAWS),
             &mut context.repeated(DRAWS),
@@ -198,7 +199,7 @@ pub trait Impute<T: Real>: Model<T> {
     }
 
     /// Fails if the model cannot fill this pattern of gaps, which is that of row number `row`.
-    fn check_gaps(&self, _row: usize, _known: &[bool]) -> Result<()> {
+    fn check_missing(&self, _row: usize, _known: &[bool]) -> Result<()> {
         Ok(())
     }
 
@@ -206,13 +207,13 @@ pub trait Impute<T: Real>: Model<T> {
     fn impute(&self, rows: &dyn Dataset<T>) -> Result<Array2<T>> {
         fill_gaps(self, rows, 0, |x, known, context| {
             context.key_by_content(0, &(x + known));
-            self.guess(x, known, context)
+            self.best_imputation(x, known, context)
         })
     }
 
     /// The rows, with a joint draw in place of each row's NaNs.
     fn impute_at_random(&self, rows: &dyn Dataset<T>, rng: &mut Rng) -> Result<Array2<T>> {
-        fill_gaps(self, rows, rng.seed(), |x, known, context| self.fill(x, known, context))
+        fill_gaps(self, rows, rng.seed(), |x, known, context| self.impute_batch(x, known, context))
     }
 }
 
@@ -234,7 +235,7 @@ fn fill_gaps<T: Real>(
             );
         domain.check(&x, &context, rows.start)?;
         rows.zip(known.chunks_exact(domain.width))
-            .try_for_each(|(row, known)| model.check_gaps(row, known))?;
+            .try_for_each(|(row, known)| model.check_missing(row, known))?;
         Ok(fill(&x, &Var::from_fn(x.shape(), |i| known[i].into()), &mut context).values().to_vec())
     };
     in_batches(data.rows(), model.batch_rows(), domain.width, of_batch)

@@ -3,7 +3,7 @@
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::{Array4, ArrayView4, array, s};
 use dgm_core::nn::*;
-use dgm_core::{Activation, Context, Init, Module, Network, Rng, Var, Window};
+use dgm_core::{Activation, Context, ConvKernel, Init, Module, Network, Rng, Var};
 
 type V = Var<f64>;
 
@@ -78,7 +78,7 @@ fn silu_and_gelu_follow_their_formulas_in_both_precisions() {
 fn a_fused_silu_or_gelu_gives_the_bits_of_a_traced_one() {
     let x: Var = normal([3, 6, 6, 16], &mut Rng::seeded(0));
     for activation in [Activation::Silu, Activation::Gelu] {
-        for window in [Window::square(1), Window::square(3), Window::halving()] {
+        for window in [ConvKernel::square(1), ConvKernel::square(3), ConvKernel::halving()] {
             let conv = Conv::new(16, 16, window, activation, &mut init()).unwrap();
             assert_eq!(conv.apply(&x).values(), conv.apply(&x.traced()).values());
         }

@@ -4,20 +4,21 @@ use dgm_core::ndarray::{Array4, Axis, Ix4, array};
 use dgm_core::nn::{BatchNorm, Embedding, LayerNorm, LstmCell};
 use dgm_core::train::{Loss, Phase, Step, TrainState};
 use dgm_core::{
-    Activation, Context, Dataset, Domain, Init, Model, Module, Network, Result, Rng, Support,
-    TrainSettings, Trainable, Var, Window, module,
+    Activation, Context, ConvKernel, Dataset, Domain, Init, Model, Module, Network, Result, Rng,
+    Support, TrainSettings, Trainable, Var, module,
 };
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, proptest};
 
 type V = Var<f64>;
 
-fn windows() -> impl Strategy<Value = Window> {
-    (vec([-2..=2_isize, -2..=2_isize], 1..6), 1..3_usize, 1..4_usize)
-        .prop_map(|(taps, dilation, stride)| Window::new(taps).dilated(dilation).strided(stride))
+fn windows() -> impl Strategy<Value = ConvKernel> {
+    (vec([-2..=2_isize, -2..=2_isize], 1..6), 1..3_usize, 1..4_usize).prop_map(
+        |(taps, dilation, stride)| ConvKernel::new(taps).dilated(dilation).strided(stride),
+    )
 }
 
-fn by_loops(x: &V, w: &V, window: &Window) -> Array4<f64> {
+fn by_loops(x: &V, w: &V, window: &ConvKernel) -> Array4<f64> {
     let (x, w, stride) =
         (x.view().into_dimensionality::<Ix4>().unwrap(), w.matrix(), window.stride());
     let (n, height, width, channels) = x.dim();
@@ -40,7 +41,7 @@ fn by_loops(x: &V, w: &V, window: &Window) -> Array4<f64> {
 }
 
 fn check_convolution(
-    window: &Window,
+    window: &ConvKernel,
     [n, height, width, inputs, outputs]: [usize; 5],
     seed: u64,
 ) -> dgm_core::laws::Verdict {
@@ -91,7 +92,7 @@ proptest! {
     fn halving_convolutions_of_many_channels_match_loops(
         [n, height, width] in [1..24_usize, 5..18, 5..18], [inputs, outputs] in [16..28_usize, 16..28], seed: u64,
     ) {
-        check_convolution(&Window::halving(), [n, height, width, inputs, outputs], seed)?;
+        check_convolution(&ConvKernel::halving(), [n, height, width, inputs, outputs], seed)?;
     }
 
     #[test]
@@ -128,7 +129,7 @@ fn a_halving_convolution_and_its_gradients_are_accurate_to_a_few_ulps() {
     fn results<T: dgm_core::Real>(arrays: [&Var<f32>; 4]) -> [Vec<f64>; 3] {
         let [x, w, bias, g] =
             arrays.map(|var| Var::<T>::from_fn(var.shape(), |i| var.values()[i].into()).traced());
-        let y = x.conv(&w, Some(&bias), Activation::LeakyRelu, &Window::halving());
+        let y = x.conv(&w, Some(&bias), Activation::LeakyRelu, &ConvKernel::halving());
         let gradients = (&y * g).gradients(&[&x, &w]);
         [&y, &gradients[0], &gradients[1]]
             .map(|var| var.values().iter().map(|value| value.widen()).collect())
@@ -146,7 +147,8 @@ fn a_halving_convolution_adds_its_bias_once_and_gives_an_image_the_same_bits_alo
     let rng = &mut Rng::seeded(0);
     let [x, w, bias]: [Var<f32>; 3] =
         [normal([20, 7, 8, 32], rng).relu(), normal([16 * 32, 64], rng), normal([64], rng)];
-    let conv = |x: &Var<f32>, bias, activation| x.conv(&w, bias, activation, &Window::halving());
+    let conv =
+        |x: &Var<f32>, bias, activation| x.conv(&w, bias, activation, &ConvKernel::halving());
     let all = conv(&x, Some(&bias), Activation::Relu);
     laws::agree(
         "bias",

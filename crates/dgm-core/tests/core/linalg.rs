@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use approx::assert_abs_diff_eq;
-use dgm_core::kernels::Staircase;
+use dgm_core::kernels::AutoregressiveMask;
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::array;
 use dgm_core::nn::{Dense, SpectralNorm};
@@ -67,7 +67,7 @@ fn a_spectral_norm_leaves_out_masked_weights() {
     let init = &mut Init::new(&mut Rng::seeded(0));
     let mut dense = Dense::<f64>::new(2, 2, Activation::Identity, init).unwrap();
     dense.weight.0 = Var::from(&array![[3.0, 4.0], [70.0, 5.0]]);
-    dense.mask = Some(Arc::new(Staircase::new(&[0, 1], &[0, 1])));
+    dense.mask = Some(Arc::new(AutoregressiveMask::new(&[0, 1], &[0, 1])));
     let mut layer = SpectralNorm::dense(dense, 1.0, init).unwrap();
     assert_abs_diff_eq!(layer.norm().item(), 45_f64.sqrt(), epsilon = 1e-9);
     assert_abs_diff_eq!(

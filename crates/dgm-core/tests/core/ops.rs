@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use approx::assert_abs_diff_eq;
-use dgm_core::kernels::Staircase;
+use dgm_core::kernels::AutoregressiveMask;
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::{Array2, Axis, array, concatenate, s};
 use dgm_core::{Activation, Mmd, Rng, Var};
@@ -78,7 +78,7 @@ proptest! {
     fn fused_layers_have_three_orders_of_derivatives(n in 1..3_usize, seed: u64) {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, 3], rng), normal([3, 4], rng), normal([4], rng)];
-        let mask = Arc::new(Staircase::new(&[1, 2, 3], &[0, 1, 1, 3]));
+        let mask = Arc::new(AutoregressiveMask::new(&[1, 2, 3], &[0, 1, 1, 3]));
         for activation in ACTIVATIONS {
             laws::derivatives(&|x| x[0].activate(activation) * &x[0], &inputs[..1], 3)?;
             for mask in [None, Some(&mask)] {

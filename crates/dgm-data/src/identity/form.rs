@@ -188,7 +188,7 @@ impl Forms {
             self.words
                 .iter_mut()
                 .zip([first, last])
-                .for_each(|(words, word)| drop(words.insert(word.into())));
+                .for_each(|(words, word)| words.extend([word.into()]));
         }
         *self.stand_ins.entry(StandIn::like(cell, form)).or_default() += 1;
     }

@@ -3,8 +3,8 @@
 mod learning;
 
 use dgm_core::{
-    Classify, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
-    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, State, Support, Var, module,
+    Buffer, Classify, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity,
+    Impute, Init, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, Var, module,
     persist, settings,
 };
 
@@ -64,7 +64,7 @@ pub struct Dbm<T: Real = f32> {
     config: DbmConfig,
     stack: Stack<T>,
     /// The logits that annealing starts from: those of the even layers, and then of the odd ones.
-    base: State<T>,
+    base: Buffer<T>,
     classifier: Option<Classifier<T>>,
     log_z: Stored<T>,
 }
@@ -179,8 +179,8 @@ impl<T: Real> Dbm<T> {
             weight: Param(Var::concat(&Vec::from_iter(&bands), 0)),
             visible_bias: Param(alternate(&biases, 0)),
             hidden_bias: Param(alternate(&biases, 1)),
-            base: State(base),
-            hidden_base: State(hidden_base),
+            base: Buffer(base),
+            hidden_base: Buffer(hidden_base),
             units: HiddenUnits::Binary,
         }
     }
@@ -242,18 +242,18 @@ impl<T: Real> Sample<T> for Dbm<T> {
 
 impl<T: Real> Impute<T> for Dbm<T> {
     /// Gibbs sampling with the known units clamped.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (machine, width) = (self.flattened(), self.config.width);
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, machine.sizes()[0] - width));
         BinaryPath::new(machine)
-            .fill(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
+            .impute_batch(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
             .slice(1, 0..width)
     }
 }
 
 impl<T: Real> Encode<T> for Dbm<T> {
     /// The mean-field means of the last layer.
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.mean_field(x, SCORING_ROUNDS).swap_remove(self.depth())
     }
 }

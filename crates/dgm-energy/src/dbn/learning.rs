@@ -26,8 +26,9 @@ impl<T: Real> Dbn<T> {
     }
 
     fn set_hidden_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        self.top.hidden_base.0 =
-            rough_base_logits(self.domain(), data, seed, |x, context| self.code(x, context))?;
+        self.top.hidden_base.0 = rough_base_logits(self.domain(), data, seed, |x, context| {
+            self.encode_batch(x, context)
+        })?;
         Ok(())
     }
 

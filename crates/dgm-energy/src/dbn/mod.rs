@@ -192,7 +192,7 @@ impl<T: Real> Sample<T> for Dbn<T> {
 
 impl<T: Real> Encode<T> for Dbn<T> {
     /// The means of the last layer, each layer's from the means below.
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.machines().fold(x.clone(), |below, machine| machine.hidden_means(&below))
     }
 }
@@ -202,8 +202,8 @@ impl<T: Real> Decode<T> for Dbn<T> {
         self.top.sizes()[1]
     }
 
-    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        self.directed.expand(&self.top.visible_inputs(codes).sigmoid())
+    fn decode_batch(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+        self.directed.decode_batch(&self.top.visible_inputs(codes).sigmoid())
     }
 }
 

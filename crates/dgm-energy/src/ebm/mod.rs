@@ -7,8 +7,8 @@ use std::time::Instant;
 use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Domain, Effort, Error, EstimatedDensity, Impute, Init,
-    Kind, Likelihood, Model, Network, Param, Real, Result, Rng, Sample, State, Support,
+    Activation, Buffer, Config, Context, Dataset, Domain, Effort, Error, EstimatedDensity, Impute,
+    Init, Kind, Likelihood, Model, Network, Param, Real, Result, Rng, Sample, Support,
     TrainSettings, Trainable, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
@@ -70,9 +70,9 @@ pub struct Ebm<T: Real = f32> {
     network: Box<dyn Network<T>>,
     /// What NCE takes ln Z to be, beyond that of the base.
     offset: Param<T>,
-    mean: State<T>,
+    mean: Buffer<T>,
     /// Zero until it is first trained.
-    log_std: State<T>,
+    log_std: Buffer<T>,
     log_z: Stored<T>,
 }
 module!(Ebm {
@@ -217,11 +217,11 @@ impl<T: Real> Sample<T> for Ebm<T> {
 
 impl<T: Real> Impute<T> for Ebm<T> {
     /// The same dynamics, in the unknown cells alone.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (path, sweeps) =
             (Langevin::moving(self, 1.0 - known), common::filling_sweeps(self.config.sample_steps));
         x * known
-            + self.restored(&path.fill(&self.standardised(x), known, sweeps, context))
+            + self.restored(&path.impute_batch(&self.standardised(x), known, sweeps, context))
                 * (1.0 - known)
     }
 }

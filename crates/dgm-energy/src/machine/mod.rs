@@ -5,7 +5,7 @@ mod path;
 mod stack;
 
 use dgm_core::{
-    Activation, Context, Dataset, Domain, Error, Init, Param, Real, Result, Rng, State, Subset,
+    Activation, Buffer, Context, Dataset, Domain, Error, Init, Param, Real, Result, Rng, Subset,
     Var, module,
 };
 use serde::{Deserialize, Serialize};
@@ -55,8 +55,8 @@ pub struct Machine<T: Real> {
     pub visible_bias: Param<T>,
     pub hidden_bias: Param<T>,
     /// The logits of the independent visible and hidden units that annealing starts from.
-    pub base: State<T>,
-    pub hidden_base: State<T>,
+    pub base: Buffer<T>,
+    pub hidden_base: Buffer<T>,
     pub units: HiddenUnits,
 }
 module!(Machine {

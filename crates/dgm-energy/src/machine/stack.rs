@@ -62,7 +62,7 @@ impl<T: Real> Stack<T> {
     }
 
     /// The means of the visible units, each layer's from the means above.
-    pub fn expand(&self, top: &Var<T>) -> Var<T> {
+    pub fn decode_batch(&self, top: &Var<T>) -> Var<T> {
         (0..self.machines.len())
             .rfold(top.clone(), |above, level| self.down(level, &above).sigmoid())
     }

@@ -71,7 +71,13 @@ pub trait Path<T: Real>: Sync {
     }
 
     /// `x` with draws where `known` is 0. Each sweep must draw those cells from their conditional.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, sweeps: usize, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(
+        &self,
+        x: &Var<T>,
+        known: &Var<T>,
+        sweeps: usize,
+        context: &mut Context<T>,
+    ) -> Var<T> {
         let (kept, free) = (x * known, 1.0 - known);
         (1..=sweeps).fold(&kept + self.start(context) * &free, |states, sweep| {
             &kept

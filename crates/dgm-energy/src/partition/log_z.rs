@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use dgm_core::{Init, Kind, Likelihood, Module, Name, Real, Result, Role, State, Var, log_add_exp};
+use dgm_core::{
+    Buffer, Init, Kind, Likelihood, Module, Name, Real, Result, Role, Var, log_add_exp,
+};
 
 /// How a Z was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +82,7 @@ impl LogZ {
 pub struct Stored<T: Real> {
     /// A row for each: the method, or 0 if it is unknown; ln Z in two parts, since it may need more
     /// digits than `f32` has; its error; chains; temperatures; 1 if there is a reverse; and its gap.
-    table: State<T>,
+    table: Buffer<T>,
 }
 
 const NUMBERS: usize = 8;
@@ -92,7 +94,7 @@ impl<T: Real> Stored<T> {
 
     /// Room for one.
     pub fn unknown() -> Self {
-        Self { table: State(Var::zeros([1, NUMBERS])) }
+        Self { table: Buffer(Var::zeros([1, NUMBERS])) }
     }
 
     pub fn clear(&mut self) {

@@ -186,10 +186,10 @@ impl<T: Real> Sample<T> for Rbm<T> {
 
 impl<T: Real> Impute<T> for Rbm<T> {
     /// Gibbs sampling with the known units clamped.
-    fn fill(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let sweeps = common::filling_sweeps(self.config.sample_steps);
         match self.path() {
-            Ok(path) => path.fill(x, known, sweeps, context),
+            Ok(path) => path.impute_batch(x, known, sweeps, context),
             Err(_) => self.run(sweeps, context, |visible| x * known + visible * (1.0 - known)),
         }
     }
@@ -197,7 +197,7 @@ impl<T: Real> Impute<T> for Rbm<T> {
 
 impl<T: Real> Encode<T> for Rbm<T> {
     /// The hidden units with no noise; for binary ones, p(h = 1 | v).
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.machine.hidden_means(x)
     }
 }
@@ -207,7 +207,7 @@ impl<T: Real> Decode<T> for Rbm<T> {
         self.config.hidden
     }
 
-    fn expand(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.machine.visible_inputs(codes).sigmoid()
     }
 }

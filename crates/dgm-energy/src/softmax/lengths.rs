@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use dgm_core::ndarray::ArrayView1;
-use dgm_core::{Context, Init, Real, Result, State, Var, module};
+use dgm_core::{Buffer, Context, Init, Real, Result, Var, module};
 
 use crate::LogZ;
 
@@ -48,7 +48,7 @@ pub fn log_orderings<T: Real>(counts: ArrayView1<T>) -> f64 {
 #[derive(Clone, Debug)]
 pub struct Lengths<T: Real> {
     /// The location of x, and the logarithm of its scale.
-    logistic: State<T>,
+    logistic: Buffer<T>,
 }
 module!(Lengths { logistic: "" });
 

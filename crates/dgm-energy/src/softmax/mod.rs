@@ -230,7 +230,7 @@ impl<T: Real> Sample<T> for ReplicatedSoftmax<T> {
 
 impl<T: Real> Encode<T> for ReplicatedSoftmax<T> {
     /// p(h = 1 | v).
-    fn code(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.hidden_inputs(x).sigmoid()
     }
 }

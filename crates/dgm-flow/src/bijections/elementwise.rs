@@ -1,6 +1,6 @@
 //! Bijections that treat each cell alone.
 
-use dgm_core::{Bijection, Context, Init, Param, Real, Result, State, Var, module};
+use dgm_core::{Bijection, Buffer, Context, Init, Param, Real, Result, Var, module};
 
 use super::{at_every_pixel, pixels};
 use crate::transforms::{Transform, Way};
@@ -41,7 +41,7 @@ impl<T: Real> Bijection<T> for Rescale<T> {
 pub struct ActNorm<T: Real = f32> {
     rescale: Rescale<T>,
     /// 1 once it has been prepared.
-    prepared: State<T>,
+    prepared: Buffer<T>,
 }
 module!(ActNorm { rescale: "", prepared: "prepared" });
 

@@ -165,7 +165,7 @@ impl<T: Real> Trainable<T> for Aae<T> {
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
         let diagnosis =
             Diagnosis::default().figure("reconstruction", self.mean_reconstruction(data, 0)?);
-        let active = active_units(self, data, |x, context| self.code(x, context))?;
+        let active = active_units(self, data, |x, context| self.encode_batch(x, context))?;
         Ok(with_active_units(
             diagnosis.figure("MMD² from the prior", self.mismatch(data, 0)),
             active,

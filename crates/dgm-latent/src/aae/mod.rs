@@ -126,7 +126,7 @@ impl<T: Real> Model<T> for Aae<T> {
 }
 
 impl<T: Real> Encode<T> for Aae<T> {
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let Inferred { style, class, .. } = self.infer(x, false, context);
         self.join(&style, &class)
     }
@@ -137,7 +137,7 @@ impl<T: Real> Decode<T> for Aae<T> {
         self.config.code_width()
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let outputs = self.autoencoder.decoder.forward(codes, context);
         if self.config.support == Support::Unit { outputs.sigmoid() } else { outputs }
     }
@@ -147,7 +147,7 @@ impl<T: Real> Sample<T> for Aae<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let codes =
             self.join(&self.draw_styles(context), &context.labels_or_draws(self.config.slots()));
-        self.expand(&codes, context)
+        self.decode_batch(&codes, context)
     }
 }
 

@@ -108,7 +108,7 @@ impl Config for SemiSupervisedConfig {
             .latents(vec![features])
             .hidden(self.hidden.clone())
             .output(self.output);
-        let first = (features > 0).then(|| first.assemble(init)).transpose()?;
+        let first = (features > 0).then(|| first.build_with(init)).transpose()?;
         let output = if features > 0 {
             Output::Gaussian { components: 1 }
         } else {
@@ -220,11 +220,11 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
 }
 
 impl<T: Real> Encode<T> for SemiSupervised<T> {
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let y = self.log_posterior(x, context).exp();
-        let seen = self
-            .output
-            .as_input(&self.first.iter().fold(x.clone(), |x, first| first.code(&x, context)));
+        let seen = self.output.as_input(
+            &self.first.iter().fold(x.clone(), |x, first| first.encode_batch(&x, context)),
+        );
         let a = self.q_a.as_ref().map_or(Var::zeros([x.rows(), 0]), |q_a| {
             DiagonalNormal::from_halves(&q_a.apply(&[&seen])).mean
         });
@@ -238,11 +238,11 @@ impl<T: Real> Decode<T> for SemiSupervised<T> {
         self.config.latents + self.config.classes
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (z, y) = codes.split_columns(self.config.latents);
         let y = if self.config.classes > 0 { y } else { Var::full([z.rows(), 1], 1.0) };
         let seen = self.output.mean(&self.generate(&y, &z, |p_a| p_a.mean));
-        self.first.iter().fold(seen, |code, first| first.expand(&code, context))
+        self.first.iter().fold(seen, |code, first| first.decode_batch(&code, context))
     }
 }
 
@@ -304,7 +304,7 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
             .figure("kl", parts.values()[1].widen());
         Ok(with_active_units(
             diagnosis,
-            active_units(self, data, |x, context| self.code(x, context))?,
+            active_units(self, data, |x, context| self.encode_batch(x, context))?,
             data.rows(),
         ))
     }

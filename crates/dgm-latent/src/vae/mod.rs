@@ -244,7 +244,7 @@ impl<T: Real> Sample<T> for Vae<T> {
         if !self.sample_means {
             return self.draw_given(&z, context);
         }
-        let mut means = self.expand(&z, context);
+        let mut means = self.decode_batch(&z, context);
         if self.output.support().is_discrete() {
             means.values_mut().iter_mut().for_each(|mean| *mean = mean.round());
         }
@@ -254,7 +254,7 @@ impl<T: Real> Sample<T> for Vae<T> {
 
 impl<T: Real> Encode<T> for Vae<T> {
     /// The first stochastic layer, drawn with no noise; for categories, their probabilities.
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.infer(&self.statistics(x, context), Drawing::Noiseless, context).first
     }
 }
@@ -264,7 +264,7 @@ impl<T: Real> Decode<T> for Vae<T> {
         self.latents * self.categories.map_or(1, |categories| categories.count)
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.output.mean(&self.decoder.forward(codes, context))
     }
 }

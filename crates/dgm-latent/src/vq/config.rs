@@ -3,8 +3,8 @@
 use dgm_core::dist::{IndependentCells, Output};
 use dgm_core::nn::{Contracting, Conv, Dense, Expanding, Growing, Shrinking, Tower};
 use dgm_core::{
-    Activation, Config, Context, Distribution, Error, ImageShape, Init, Layout, Network, Real,
-    Result, Support, Var, Window, module, settings,
+    Activation, Config, Context, ConvKernel, Distribution, Error, ImageShape, Init, Layout,
+    Network, Real, Result, Support, Var, module, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -125,8 +125,9 @@ impl VqVaeConfig {
             decoder = Box::new(Expanding::new(tower, self.positions * dimensions, 1, init)?);
         } else {
             let shape = tower.shapes()?[self.channels.len()];
-            let [inwards, outwards] = [shape.channels, dimensions]
-                .map(|from| Conv::new(from, shape.channels, Window::square(3), activation, init));
+            let [inwards, outwards] = [shape.channels, dimensions].map(|from| {
+                Conv::new(from, shape.channels, ConvKernel::square(3), activation, init)
+            });
             let output = Dense::new(shape.channels, dimensions, Activation::Identity, init)?;
             grid = ImageShape { channels: 1, ..shape };
             encoder = Box::new(GridEncoder {

@@ -4,8 +4,8 @@ mod config;
 
 use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
-    Context, Dataset, Decode, Distribution, Domain, Encode, Model, Network, Param, Real, Result,
-    Sample, State, Support, TrainSettings, Trainable, Var, module, persist,
+    Buffer, Context, Dataset, Decode, Distribution, Domain, Encode, Model, Network, Param, Real,
+    Result, Sample, Support, TrainSettings, Trainable, Var, module, persist,
 };
 
 pub use config::{CodePrior, Codebook, VqVaeConfig};
@@ -28,7 +28,7 @@ pub struct VqVae<T: Real = f32> {
     /// `[codes, dimensions]`.
     vectors: Param<T>,
     /// The running share of the vectors that each code is nearest to.
-    shares: State<T>,
+    shares: Buffer<T>,
     prior: Box<dyn Distribution<T>>,
 }
 module!(VqVae {
@@ -127,7 +127,7 @@ impl<T: Real> Model<T> for VqVae<T> {
 
 impl<T: Real> Encode<T> for VqVae<T> {
     /// The number of the code at each position.
-    fn code(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.numbered(&self.nearest(&self.embed(x, context)))
     }
 }
@@ -141,7 +141,7 @@ impl<T: Real> Decode<T> for VqVae<T> {
         Support::Levels(self.config.codes)
     }
 
-    fn expand(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let vectors = self
             .vectors
             .select(0, &codes.values().iter().map(|code| code.widen() as usize).collect());
@@ -153,7 +153,7 @@ impl<T: Real> Decode<T> for VqVae<T> {
 impl<T: Real> Sample<T> for VqVae<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let codes = self.prior.draw(context);
-        self.expand(&codes, context)
+        self.decode_batch(&codes, context)
     }
 }
 
@@ -172,9 +172,9 @@ impl<T: Real> Trainable<T> for VqVae<T> {
     /// under the Gaussian that suits them best.
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
         let means = self.domain().column_means(data, seed, |x, context| {
-            let codes = self.code(x, context);
+            let codes = self.encode_batch(x, context);
             let terms = [
-                (self.expand(&codes, context) - x).square().sum_each_row(),
+                (self.decode_batch(&codes, context) - x).square().sum_each_row(),
                 -self.prior.log_density(&codes, context),
             ];
             Var::concat(&terms.each_ref(), 0).reshape([2, x.rows()]).transpose()

@@ -6,7 +6,7 @@ use approx::assert_abs_diff_eq;
 use dgm::catalogue::{self, DataKind};
 use dgm::core::{Context, Kind, Measure, Rng};
 use dgm::data::Columns;
-use dgm::{Comparing, Data, Fit, Fitted, Overrides, Sampling, Scoring};
+use dgm::{Comparing, Data, Fit, Fitted, Overrides, Reporting, Sampling, Scoring};
 
 const HEADER: &str =
     "name,married,spouse_age,plan,price,claim,rate,zip,country,joined,version,notes";
@@ -180,9 +180,9 @@ fn fresh_rows_raise_few_alarms_and_odd_rows_are_flagged_and_explained() {
 
 #[test]
 fn users_text_stays_text_in_the_report() {
-    let page = MODEL
-        .report(&read_like(&people(300, 2), &MODEL), Some(&read_like(&people(600, 0), &MODEL)))
-        .unwrap();
+    let train = read_like(&people(600, 0), &MODEL);
+    let reporting = Reporting { train: Some(&train), show_rows: true };
+    let page = MODEL.report_with(&read_like(&people(300, 2), &MODEL), reporting).unwrap().page;
     assert!(
         page.contains("&lt;script&gt;")
             && !page.contains("<script")

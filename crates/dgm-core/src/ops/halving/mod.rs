@@ -11,7 +11,7 @@ use std::sync::Arc;
 use ndarray::{Axis, aview_mut1};
 
 use self::points::{Points, Squares};
-use super::Window;
+use super::ConvKernel;
 use super::bilinear::Bilinear;
 use crate::kernels::Gemm;
 use crate::kernels::winograd::{POINTS, Square};
@@ -41,7 +41,7 @@ impl Halving {
     /// `None` for any other convolution, and for one that is faster unfolded. The number of images
     /// has no say, so that an image's result never depends on its batch.
     pub fn new(
-        window: &Window,
+        window: &ConvKernel,
         size: [usize; 2],
         [inputs, outputs]: [usize; 2],
     ) -> Option<Arc<Self>> {
@@ -50,7 +50,7 @@ impl Halving {
         let pays = inputs.min(outputs) >= MIN_CHANNELS
             && 3 * halving.tiles_per_image() <= positions
             && positions > 0;
-        (pays && *window == Window::halving()).then(|| Arc::new(halving))
+        (pays && *window == ConvKernel::halving()).then(|| Arc::new(halving))
     }
 
     fn output_size(&self) -> [usize; 2] {

@@ -6,12 +6,12 @@
 /// Every autoregressive mask is a staircase once its units are sorted by degree, and products can
 /// then skip the masked half.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Staircase {
+pub struct AutoregressiveMask {
     seen: Vec<usize>,
     first_reader: Vec<usize>,
 }
 
-impl Staircase {
+impl AutoregressiveMask {
     /// The mask under which an output sees the inputs whose degree is at most its own.
     ///
     /// # Panics

@@ -9,19 +9,19 @@ use std::sync::Arc;
 ///
 /// A mask is just a shorter list of taps, so masked entries cost nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct ConvKernel {
     taps: Arc<[[isize; 2]]>,
     stride: usize,
 }
 
-/// A [`square`](Window::square) of this size.
-impl From<usize> for Window {
+/// A [`square`](ConvKernel::square) of this size.
+impl From<usize> for ConvKernel {
     fn from(size: usize) -> Self {
         Self::square(size)
     }
 }
 
-impl Window {
+impl ConvKernel {
     /// These `[row, column]` offsets.
     ///
     /// # Panics
