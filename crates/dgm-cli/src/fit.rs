@@ -1,4 +1,4 @@
-//! `dgm fit` and `dgm info`.
+//! `dgm fit`.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use dgm::catalogue::LabelUse;
 use dgm::core::train::History;
-
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::FitArgs;
-use crate::console::{Console, Warnings, plain, table};
+use crate::console::{Console, Warnings, table};
+use crate::info::summary;
 use crate::input;
 use crate::progress::Meter;
 
@@ -59,9 +58,8 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
     let fit = fit.keep_rare(args.keep_rare);
     let entry = fit.entry()?;
-    if args.rows.reading.has_labels() && entry.labels == LabelUse::None {
-        let able = catalogue::all().iter().filter(|entry| entry.labels != LabelUse::None);
-        let able = Vec::from_iter(able.map(|entry| entry.name)).join(", ");
+    if args.rows.reading.has_labels() && !entry.labels.takes_labels() {
+        let able = catalogue::names(|entry| entry.labels.takes_labels());
         bail!(
             "`{}` makes no use of labels; leave them out, or choose one of {able} with -m",
             entry.name
@@ -150,35 +148,4 @@ fn report(
         lines.push([name.into(), format!("{}", (value * 1e4).round() / 1e4)]);
     }
     console.result(&json, &table(lines))
-}
-
-pub fn info(console: Console, file: &Path) -> Result<()> {
-    let mut warnings = Warnings::new(console);
-    let info = input::model_by(|path| Fitted::load(path), file, &mut warnings)?.info();
-    warnings.extend(&info.warnings);
-    let mut lines = summary(&info);
-    let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
-    lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
-    lines.extend((!info.labels.is_empty()).then(|| ["labels".into(), info.labels.join(", ")]));
-    lines.extend(
-        (!info.conditions.is_empty()).then(|| ["conditions".into(), info.conditions.join(", ")]),
-    );
-    for (name, holds) in [("finished", info.finished), ("resumable", info.resumable)] {
-        lines.push([name.into(), if holds { "yes" } else { "no" }.into()]);
-    }
-    let settings =
-        table(info.settings.iter().map(|(name, value)| [format!("  {name}"), plain(value)]));
-    let mut json = json!(info);
-    json["warnings"] = warnings.to_json();
-    console.result(&json, &format!("{}settings\n{settings}", table(lines)))
-}
-
-fn summary(info: &Info) -> Vec<[String; 2]> {
-    vec![
-        ["model".into(), info.model.into()],
-        ["parameters".into(), info.parameters.to_string()],
-        ["epochs".into(), info.epochs.to_string()],
-        ["seconds".into(), format!("{:.1}", info.seconds)],
-        ["seed".into(), info.seed.to_string()],
-    ]
 }

@@ -33,6 +33,9 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     for check in report.checks.iter().filter(|check| !check.passed && check.name != "finished") {
         warnings.add(format_args!("the check `{}` failed. {}", check.name, check.detail));
     }
+    if data.clips().is_none() && report.checks.iter().all(|check| check.name != "copying") {
+        console.note("give --train to check that samples do not copy the training rows");
+    }
     console.note(format_args!("wrote {}", args.output.display()));
     console.result(&json!({"output": args.output.to_string_lossy(), "checks": report.checks}), "")
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dgm_core::Support;
 use dgm_core::ndarray::{Array2, CowArray, Ix2};
 
-use crate::people::Keys;
+use crate::identity::Keys;
 use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema};
 
 /// A matrix of finite numbers and NaN, stored as compactly as they allow.
@@ -148,6 +148,11 @@ impl Data {
             )));
         }
         Ok(Self { labels: Some(labels), ..self })
+    }
+
+    /// The columns that identify people, as hashes.
+    pub fn keys(&self) -> &[Keys] {
+        &self.keys
     }
 
     /// The same rows, with their labels written as a first column of this `name`.

@@ -7,8 +7,7 @@
 //! [`Data::write`] writes rows back the same way, or as a grid of images. An [`Input`] is read a
 //! [`Part`] at a time, in constant memory.
 //!
-//! Reading keeps nothing of a column that identifies someone but its [`Identity`]. [`Data::people`] says whose the
-//! rows are, and [`Data::protected`] pools the text that few of them have.
+//! Reading keeps nothing of a column that identifies someone but its [`Identity`] and, beside the rows, its [`Keys`].
 
 pub mod builtin;
 mod data;
@@ -17,8 +16,8 @@ mod identity;
 mod matching;
 mod notation;
 mod part;
-mod people;
 mod picture;
+mod pooling;
 mod read;
 mod reshape;
 mod schema;
@@ -28,14 +27,14 @@ mod write;
 
 pub use data::{Data, Values, describe_gap_marks};
 pub use dgm_core::{ImageShape, ndarray};
-pub use error::{Error, Result};
-pub use identity::{Identifies, Identity, StandIn};
+pub use error::{Error, Remedy, Result};
+pub use identity::{Identifies, Identity, Keys, StandIn};
 pub use notation::{
     ColumnType, DatePattern, Decimals, DurationStyle, Levels, MAX_LEVELS, Notation, NumberStyle,
     OTHER,
 };
 pub use part::{Filled, Part};
-pub use people::{People, Protected};
+
 pub use read::{
     Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROW_CELLS, Parts,
 };

@@ -6,6 +6,7 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 
 use crate::{Data, ImageShape};
+use crate::{Error, Remedy, error::Problem};
 
 /// Small images are enlarged, pixel by pixel, to about this size.
 const TILE_SIDE: usize = 32;
@@ -22,20 +23,19 @@ pub struct Grid {
 impl Grid {
     /// Bytes are shown on the scale of [`Data::grey_levels`]; other values from their smallest, as
     /// black, to their largest.
-    pub fn of(data: &Data, across: usize) -> Result<Self, String> {
+    pub fn of(data: &Data, across: usize) -> Result<Self, Problem> {
         if data.clips.is_some() {
             return Err("sound is not a picture; write .wav".into());
         }
         let unknown = || {
-            format!(
-                "rows of {} columns are not square images; give their shape with --shape HxWxC",
-                data.width()
-            )
+            let problem =
+                format!("rows of {} columns are not square images; give their shape", data.width());
+            Error::unplaced(problem).mended_by([Remedy::Shape])
         };
         let image = data.schema.image.or(ImageShape::square(data.width())).ok_or_else(unknown)?;
         let ImageShape { height, width, channels } = image;
         if channels > 4 {
-            return Err(format!("a picture has at most 4 channels, not {channels}"));
+            return Err(format!("a picture has at most 4 channels, not {channels}").into());
         }
         let zoom = (TILE_SIDE / height.max(width)).max(1);
         let across = across.clamp(1, data.rows().max(1));
@@ -49,7 +49,8 @@ impl Grid {
             return Err(format!(
                 "{} images are too many for one picture; write .npy, or ask for fewer",
                 data.rows()
-            ));
+            )
+            .into());
         }
         let [black, white] =
             data.grey_levels().map_or(data.range(), |levels| [0.0, (levels - 1) as f64]);

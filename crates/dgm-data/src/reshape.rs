@@ -2,7 +2,7 @@
 
 use dgm_core::ndarray::{Array2, Axis, concatenate};
 
-use crate::people::Keys;
+use crate::identity::Keys;
 use crate::{Data, Decimals, Notation, Schema, Values};
 
 impl Values {

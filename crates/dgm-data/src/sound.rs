@@ -18,7 +18,7 @@ const PAUSE_SECONDS: f64 = 0.1;
 const UNKNOWN_LENGTHS: [RangeInclusive<u64>; 2] =
     [0x7fff_0000..=0x8000_0000, 0xffff_0000..=0xffff_ffff];
 
-type Problem = Box<dyn std::error::Error>;
+use crate::error::Problem;
 /// Reads one sample as an amplitude.
 type Decoder = fn(&mut BufReader<File>) -> io::Result<f64>;
 

@@ -7,7 +7,7 @@ use crate::{ColumnType, Data, DatePattern, Notation};
 /// So many of a category's commonest values are listed.
 const LISTED: usize = 5;
 
-/// One column, as `dgm inspect` shows it.
+/// A column's name, type, gaps and typical values.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ColumnSummary {

@@ -78,14 +78,16 @@ impl Data {
     /// Writes the rows as a PNG grid with this many images `across`.
     pub fn write_picture(&self, path: impl AsRef<Path>, across: usize) -> Result<()> {
         let path = path.as_ref();
-        let grid = Grid::of(self, across).map_err(|problem| Error::new(path.display(), problem))?;
+        let grid = Grid::of(self, across).map_err(|problem| Error::of(path.display(), problem))?;
         write_file(path, |out| grid.write_png(out))
     }
 
     /// The bytes of that picture.
     pub fn to_png(&self, across: usize) -> Result<Vec<u8>> {
-        let (grid, mut bytes) =
-            (Grid::of(self, across).map_err(|problem| self.error(problem))?, Vec::new());
+        let (grid, mut bytes) = (
+            Grid::of(self, across).map_err(|problem| Error::of(self.source(), problem))?,
+            Vec::new(),
+        );
         grid.write_png(&mut bytes).map_err(|cause| self.error(cause))?;
         Ok(bytes)
     }

@@ -175,7 +175,10 @@ fn columns_are_matched_by_name() {
 fn images_are_written_as_arrays_and_as_a_grid() {
     let folder = tempfile::tempdir().unwrap();
     let data = read("0,4,0,0,0,0\n0,0,0,0,0,2\n");
-    assert!(data.write(folder.path().join("a.png")).unwrap_err().to_string().contains("--shape"));
+    assert_eq!(
+        data.write(folder.path().join("a.png")).unwrap_err().remedies,
+        [dgm_data::Remedy::Shape]
+    );
     assert!(
         data.write(folder.path().join("a.txt")).is_err()
             && folder.path().read_dir().unwrap().count() == 0

@@ -36,12 +36,53 @@ pub enum Error {
     /// Rows could not be written.
     #[error(transparent)]
     Write(#[from] std::io::Error),
+    /// A fault that an option may mend.
+    #[error("{fault}")]
+    Mendable {
+        /// The fault.
+        fault: Box<Error>,
+        /// The option.
+        remedy: Remedy,
+    },
     /// What was asked for cannot be done.
     #[error("{0}")]
     Request(String),
 }
 
+/// An option that may mend a fault. Each interface has its own name for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// An option of reading.
+    Reading(dgm_data::Remedy),
+    /// [Binarize](crate::Fit::binarize) grey levels.
+    Binarize,
+    /// [Keep rare values](crate::Fit::keep_rare).
+    KeepRare,
+    /// Give the rows [labels](crate::Data::with_labels).
+    Labels,
+    /// Give the [validation rows](crate::Fit::valid) labels.
+    ValidationLabels,
+    /// [Give](crate::Sampling::given) this column's value.
+    Given(String),
+    /// Fit the model with this column as a [condition](crate::Fit::condition).
+    Condition(String),
+}
+
+impl Remedy {
+    pub(crate) fn for_fault(self, fault: impl Into<Error>) -> Error {
+        Error::Mendable { fault: Box::new(fault.into()), remedy: self }
+    }
+}
+
 impl Error {
+    /// The options of which any one may mend it.
+    pub fn remedies(&self) -> Vec<Remedy> {
+        match self {
+            Self::Data(error) => error.remedies.iter().cloned().map(Remedy::Reading).collect(),
+            Self::Mendable { remedy, .. } => vec![remedy.clone()],
+            _ => Vec::new(),
+        }
+    }
     pub(crate) fn file(path: impl Into<PathBuf>, problem: impl ToString) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }
     }

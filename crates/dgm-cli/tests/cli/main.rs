@@ -3,6 +3,7 @@
 mod commands;
 #[cfg(unix)]
 mod docs;
+mod own_model;
 #[cfg(unix)]
 mod survival;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::Keys;
 use super::{Forms, Header, Identity, Topic};
-use crate::people::Keys;
 use crate::{Data, Notation};
 
 /// So many rows are compared.

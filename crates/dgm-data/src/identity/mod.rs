@@ -2,20 +2,20 @@
 
 mod form;
 mod header;
+mod keys;
 mod link;
 mod stand_in;
 mod words;
-
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use form::{Form, Forms};
 pub(crate) use header::{Header, Topic};
-pub(crate) use link::{are_one_to_one, count_different, link};
+pub use keys::Keys;
+pub(crate) use keys::key_of;
+pub(crate) use link::link;
+use link::{are_one_to_one, count_different};
 pub use stand_in::StandIn;
-
-use crate::notation::level_key;
 
 /// So many different values are more than a flag or a short list has.
 const VARIED: usize = 5;
@@ -48,16 +48,6 @@ pub struct Identity {
     pub stand_in: StandIn,
     /// Whether no value occurred twice.
     pub unique: bool,
-}
-
-/// A hash of an identifier's cell, which tells people apart and keeps nothing of them.
-pub(crate) fn key_of(cell: &str) -> f64 {
-    let hasher = BuildHasherDefault::<DefaultHasher>::new();
-    let hash = match cell.is_ascii() && !cell.contains([' ', '.']) {
-        true => hasher.hash_one(cell.to_ascii_lowercase()),
-        false => hasher.hash_one(level_key(cell).to_lowercase()),
-    };
-    (hash >> 11) as f64
 }
 
 /// What a column's cells show, beside its header.

@@ -73,7 +73,7 @@ impl From<Decimals> for Notation {
     }
 }
 
-/// What `--column NAME=TYPE` can say, and what `dgm inspect` reports.
+/// The type that a column is found to have, or is told to have.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ColumnType {
     /// Numbers, taken as continuous even if they are whole.

@@ -7,6 +7,7 @@ use zip::ZipArchive;
 
 use super::source::check_expansion;
 use super::{Problem, array, labels, shown};
+use crate::Remedy;
 use crate::{Data, Error, Result};
 
 /// What the rows and the labels are called, alone or with the name of a split, as in `x_train`.
@@ -39,7 +40,7 @@ impl Archive {
 
     /// The `wanted` array, or else the training rows, with any classes that go with them.
     pub fn read(mut self, wanted: Option<&str>) -> Result<Data> {
-        self.labelled(wanted).map_err(|problem| Error::new(&self.source, problem))
+        self.labelled(wanted).map_err(|problem| Error::of(&self.source, problem))
     }
 
     fn labelled(&mut self, wanted: Option<&str>) -> Result<Data, Problem> {
@@ -70,12 +71,12 @@ impl Archive {
         array::npy(&self.source, member.take(unpacked.saturating_add(1)))
     }
 
-    fn rows(&self, wanted: Option<&str>) -> Result<&str, String> {
+    fn rows(&self, wanted: Option<&str>) -> Result<&str, Problem> {
         let (names, all) = (|| self.names.iter().map(String::as_str), list(&self.names));
         if let Some(wanted) = wanted {
             return (names().find(|&name| name == wanted))
                 .or_else(|| names().find(|name| name.eq_ignore_ascii_case(wanted)))
-                .ok_or_else(|| format!("it has no array `{wanted}`; its arrays are {all}"));
+                .ok_or_else(|| format!("it has no array `{wanted}`; its arrays are {all}").into());
         }
         let usual = SPLITS.iter().find_map(|split| self.find(&ROWS, split));
         let only = match &self.names[..] {
@@ -84,7 +85,8 @@ impl Archive {
             _ => None,
         };
         usual.or(only).ok_or_else(|| {
-            format!("it has the arrays {all}; choose the one with the rows with --array")
+            let problem = format!("it has the arrays {all}; choose the one with the rows");
+            Error::unplaced(problem).mended_by([Remedy::Array]).into()
         })
     }
 

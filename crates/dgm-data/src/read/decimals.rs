@@ -4,6 +4,7 @@ use super::Problem;
 use super::survey::{Plan, Wanted};
 use super::tally::{Mark, Tally, Witness};
 use crate::{ColumnType, Notation, Schema};
+use crate::{Error, Remedy};
 
 /// Whether the numbers have a comma for the decimal point. It fails if they could be read either way.
 pub fn has_decimal_commas(
@@ -51,9 +52,11 @@ pub fn has_decimal_commas(
                 let cell =
                     named(index, tallies[index].marks[mark].doubtful.as_ref().expect("a doubt"));
                 let (mark, name) = (["point", "comma"][mark], schema.name(index));
-                Err(format!(
-                    "the {mark} in {cell} could mark decimals or thousands; give --column '{name}=real' for decimals, or '{name}=integer'"
-                ))
+                let problem = format!(
+                    "the {mark} in {cell} could mark decimals or thousands; say whether the column is real or integer"
+                );
+                let remedies = ["real", "integer"].map(|kind| Remedy::column_type(&name, kind));
+                Err(Error::unplaced(problem).mended_by(remedies))
             }
         }
     };

@@ -43,8 +43,7 @@ pub const MAX_LINE_BYTES: usize = 1 << 24;
 /// A table that turns out to have this many cells has its lines counted before any more are parsed.
 const LONG_TABLE: usize = 1 << 25;
 
-/// What is wrong, before it is known which file to blame.
-type Problem = Box<dyn std::error::Error>;
+use crate::error::Problem;
 
 /// Which column of a table holds each row's label, and not a value.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,7 +97,7 @@ impl<'a> Columns<'a> {
     fn apply_to(self, binary: Binary) -> Result<Data> {
         let data = marks::make_gaps(binary.read(self)?, self)?;
         if !self.types.is_empty() {
-            return Err(data.error("--column is for text tables; save the rows as CSV"));
+            return Err(data.error("columns have types only in text tables; save the rows as CSV"));
         }
         self.check_labels(data.checked()?)
     }

@@ -73,7 +73,7 @@ impl Source {
     }
 
     pub fn blame(&self, problem: Problem) -> Error {
-        problem.downcast().map_or_else(|problem| Error::new(&self.name, problem), |named| *named)
+        Error::of(&self.name, problem)
     }
 }
 

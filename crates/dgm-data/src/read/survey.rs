@@ -175,7 +175,7 @@ impl<'a> Survey<'a> {
             {
                 let column = schema.describe_column(place);
                 notes.push(format!(
-                    "`NA` in {column} is taken for a value; --missing NA makes it a gap"
+                    "`NA` in {column} is taken for a value, unless it is named as a mark of gaps"
                 ));
             }
         }

@@ -9,14 +9,15 @@ use super::csv::Line;
 use super::survey::{Plan, Wanted};
 use super::{Problem, shown};
 use crate::data::is_byte;
+use crate::identity::Keys;
 use crate::identity::{self, Identifies, key_of};
 use crate::notation::number::{self, Number};
 use crate::notation::{LevelIndex, Offsets};
-use crate::people::Keys;
 use crate::{
     Column, ColumnType, Data, DatePattern, Decimals, DurationStyle, MAX_LEVELS, Notation,
     NumberStyle, Values, describe_gap_marks,
 };
+use crate::{Error, Remedy};
 
 /// A column's offsets from UTC are learned from this many of its rows, and may go by a category of this many values.
 const OFFSET_ROWS: usize = 100_000;
@@ -98,13 +99,13 @@ impl<'a> Table<'a> {
                 {
                     (digit - b'0').into()
                 }
-                _ => {
-                    self.read(column, line.cell(place), &line.record[place]).map_err(|problem| {
-                        let (column, cell) =
-                            (self.plan.schema.describe_column(column), shown(line.cell(place)));
-                        format!("line {}, {column} is `{cell}`, {problem}", line.number)
-                    })?
-                }
+                _ => self.read(column, line.cell(place), &line.record[place]).map_err(|error| {
+                    let (column, cell) =
+                        (self.plan.schema.describe_column(column), shown(line.cell(place)));
+                    let problem =
+                        format!("line {}, {column} is `{cell}`, {}", line.number, error.problem);
+                    Error { problem, ..error }
+                })?,
             };
             if self.reals.is_empty() && is_byte(value) {
                 self.bytes.push(value as u8);
@@ -119,7 +120,7 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    fn read(&mut self, column: usize, cell: &str, raw: &str) -> Result<f64, String> {
+    fn read(&mut self, column: usize, cell: &str, raw: &str) -> Result<f64, Error> {
         let (schema, wanted) = (&self.plan.schema, &self.plan.wanted[column]);
         let is_gap = match &self.readers[column] {
             Reader::Category(index) => {
@@ -139,48 +140,47 @@ impl<'a> Table<'a> {
             }
             return Ok(f64::NAN);
         }
-        let remedy = || match wanted {
-            Wanted::Like(_) => "correct it, or leave the cell empty".into(),
-            _ => format!(
-                "correct it, or give --missing '{}' if it marks a gap, or --column '{}=category'",
-                shown(cell),
-                schema.name(column)
-            ),
+        let as_type = |kind| Remedy::column_type(&schema.name(column), kind);
+        let is_not = |what: &str| {
+            match wanted {
+    Wanted::Like(_) => Error::unplaced(format!("which is not {what}; correct it, or leave the cell empty")),
+    _ => Error::unplaced(format!("which is not {what}; correct it, or say that it marks a gap, or that the column is a category"))
+        .mended_by([Remedy::GapMark(shown(cell)), as_type("category")]),
+}
         };
         match &mut self.readers[column] {
             Reader::Number(style, decimals) => {
-                let number = number::parse(cell, schema.decimal_comma)
-                    .ok_or_else(|| format!("which is not a number; {}", remedy()))?;
+                let number =
+                    number::parse(cell, schema.decimal_comma).ok_or_else(|| is_not("a number"))?;
                 if *wanted == Wanted::Type(ColumnType::Integer) && number.value.fract() != 0.0 {
-                    return Err(
-                        "which is not a whole number, as --column says that it must be".into()
-                    );
+                    return Err(Error::unplaced(
+                        "which is not a whole number, as the column's type says that it must be",
+                    ));
                 }
                 *decimals =
                     Some(decimals.map_or(number.decimals, |so_far| so_far.merge(number.decimals)));
-                adopt(style, &number).map(|()| number.value)
+                adopt(style, &number).map(|()| number.value).map_err(Error::unplaced)
             }
             Reader::Category(index)
                 if index.added() >= MAX_LEVELS
                     && !index.knows(cell)
                     && matches!(wanted, Wanted::Type(_)) =>
             {
-                Err(format!(
-                    "which is past the {MAX_LEVELS} values that a category may have; give --column '{}=id'",
-                    schema.name(column)
-                ))
+                let problem =
+                    format!("which is past the {MAX_LEVELS} values that a category may have");
+                Err(Error::unplaced(problem).mended_by([as_type("id")]))
             }
             Reader::Category(index) => Ok(index.level(cell, raw) as f64),
             Reader::Date(pattern, offsets) => {
                 let (seconds, offset) = pattern.parse_with_offset(cell).ok_or_else(|| {
-                    format!("which is not a date in the pattern {}; {}", pattern.as_str(), remedy())
+                    is_not(&format!("a date in the pattern {}", pattern.as_str()))
                 })?;
                 offsets.extend((offsets.len() < OFFSET_ROWS).then_some(offset));
                 Ok(seconds)
             }
             Reader::Duration => DurationStyle::parse(cell)
                 .map(|(seconds, _)| seconds)
-                .ok_or_else(|| format!("which is not a length of time; {}", remedy())),
+                .ok_or_else(|| is_not("a length of time")),
             Reader::Keys(keys) => {
                 keys.push(key_of(cell));
                 Ok(0.0)

@@ -4,6 +4,7 @@ use jiff::{Timestamp, tz::Offset};
 
 use crate::notation::date;
 use crate::{DatePattern, DurationStyle};
+use crate::{Error, Remedy};
 
 /// Different dates that are kept, to see how they are padded.
 const KEPT: usize = 200;
@@ -98,8 +99,9 @@ impl Times {
         true
     }
 
-    /// The pattern of the dates in `column`, which --column calls `name`. Nobody `is_birth` in the future.
-    pub fn pattern(&self, column: &str, name: &str, is_birth: bool) -> Result<DatePattern, String> {
+    /// The pattern of the dates in `column`, whose header is `name`. Nobody `is_birth` in the future.
+    pub fn pattern(&self, column: &str, name: &str, is_birth: bool) -> Result<DatePattern, Error> {
+        let remedy = |pattern: &str| Remedy::column_type(name, format_args!("date:{pattern}"));
         let first = self.candidates.first().filter(|_| self.dates > 0);
         if let Some(known) =
             self.known.as_ref().filter(|&known| first.is_none_or(|first| first.pattern == *known))
@@ -107,18 +109,16 @@ impl Times {
             return Ok(known.clone());
         }
         let Some(first) = first else {
-            return Err(format!(
-                "{column} has no dates in a known pattern; give theirs, as in --column '{name}=date:%d %m %Y'"
-            ));
+            let problem = format!("{column} has no dates in a known pattern; give theirs");
+            return Err(Error::unplaced(problem).mended_by([remedy("%d %m %Y")]));
         };
         if let Some(other) = self.candidates.iter().find(|other| other.hash != first.hash) {
-            let ([first, other], cell) = (
-                [first, other].map(|it| it.pattern.as_str()),
-                self.contested.as_deref().unwrap_or_default(),
+            let cell = self.contested.as_deref().unwrap_or_default();
+            let problem = format!(
+                "`{cell}` in {column} could have its day or its month first; write dates as 2024-03-01, or give their pattern"
             );
-            return Err(format!(
-                "`{cell}` in {column} could have its day or its month first; write dates as 2024-03-01, or give --column '{name}=date:{first}' or '{name}=date:{other}'"
-            ));
+            let remedies = [first, other].map(|it| remedy(it.pattern.as_str()));
+            return Err(Error::unplaced(problem).mended_by(remedies));
         }
         Ok(self.in_its_century(first.pattern.styled_like(&self.kept, self.places), is_birth))
     }

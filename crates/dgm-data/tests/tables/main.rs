@@ -1,7 +1,7 @@
 //! Tables of mixed columns, as people save them.
 
+mod identifiers;
 mod layout;
-mod people;
 mod times;
 mod values;
 

@@ -1,6 +1,6 @@
 //! Dates, times of day and lengths of time.
 
-use dgm_data::{Columns, Data};
+use dgm_data::Columns;
 
 use crate::{complaint, kinds, lines, read, read_with, written};
 
@@ -126,9 +126,11 @@ fn a_time_is_written_in_the_offset_of_its_site_and_season() {
     let file = format!("at,kind,site\n2023-06-15T12:00:00+09:00,a,Kobe\n{}", lines(360, line));
     let data = read(&file);
     assert_eq!(written(&data), file);
-    let protected: &Data = &data.protected(&data.people(), false).data;
+    let mut protected = data.clone();
+    let common = (0..4).filter(|&level| data.schema().spell(2, level as f64) != "Kobe");
+    protected.pool(2, &Vec::from_iter(common), true);
     assert!(
-        written(protected).ends_with(&lines(360, line))
+        written(&protected).ends_with(&lines(360, line))
             && !format!("{:?}", protected.schema()).contains("Kobe")
     );
 }

@@ -6,176 +6,114 @@ use dgm_adversarial::{
 use dgm_core::{Activation, TrainSettings};
 
 use super::DataKind::{Binary, Image, Real, Table};
-use super::recipe::Defaults;
-use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can};
-use crate::pipeline::Intake;
+use super::{DataStatistics, Entry, Family, LabelUse, Preprocessing, Profile};
+use crate::recipe;
 
-pub(super) const GAN: Entry = Entry {
-    name: "gan",
-    family: Family::Adversarial,
-    data: &[Binary, Real, Image, Table],
-    likelihood: None,
-    can: can!["decode"],
-    about: "Generative adversarial network, with the non-saturating loss",
-    labels: LabelUse::None,
-    needs: Needs::Rows,
-    intake: Intake::Stretched,
-    recipe: &Defaults { config: gan, training: gently },
-};
-
-pub(super) const F_GAN: Entry = Entry {
-    name: "f-gan",
-    about: "GAN that minimises an f-divergence",
-    recipe: &Defaults { config: |facts| gan(facts).loss(GanLoss::Hellinger), training: gently },
-    ..GAN
-};
-
-pub(super) const WGAN: Entry = Entry {
-    name: "wgan",
-    about: "Wasserstein GAN, whose critic's weights are clipped",
-    recipe: &Defaults {
-        config: |facts| wgan_gp(facts).constraint(Constraint::Clipping),
-        training: gently,
-    },
-    ..GAN
-};
-
-pub(super) const WGAN_GP: Entry = Entry {
-    name: "wgan-gp",
-    about: "Wasserstein GAN with a gradient penalty",
-    recipe: &Defaults { config: wgan_gp, training: as_they_are },
-    ..GAN
-};
-
-pub(super) const SNGAN: Entry = Entry {
-    name: "sngan",
-    about: "GAN with the hinge loss and a spectrally normalised critic",
-    recipe: &Defaults { config: |facts| spectral(gan(facts)), training: as_they_are },
-    ..GAN
-};
-
-pub(super) const DCGAN: Entry = Entry {
-    name: "dcgan",
-    data: &[Image],
-    about: "Convolutional GAN with batch norm",
-    needs: Needs::Images,
-    recipe: &Defaults { config: dcgan, training: as_they_are },
-    ..GAN
-};
-
-pub(super) const RESNET_GAN: Entry = Entry {
-    name: "resnet-gan",
-    about: "Convolutional GAN of residual blocks",
-    recipe: &Defaults {
-        config: |facts| spectral(dcgan(facts)).architecture(Architecture::Resnet),
-        training: as_they_are,
-    },
-    ..DCGAN
-};
-
-pub(super) const SAGAN: Entry = Entry {
-    name: "sagan",
-    about: "Convolutional GAN with self-attention",
-    recipe: &Defaults {
-        config: |facts| spectral(dcgan(facts)).attention(true),
-        training: as_they_are,
-    },
-    ..DCGAN
-};
-
-pub(super) const CGAN: Entry = Entry {
-    name: "cgan",
-    about: "GAN that is conditioned on labels or columns",
-    labels: LabelUse::Condition,
-    recipe: &Defaults { config: suited, training: as_they_are },
-    ..GAN
-};
-
-pub(super) const ACGAN: Entry = Entry {
-    name: "acgan",
-    can: can!["decode", "classify"],
-    about: "GAN whose critic also predicts the label",
-    labels: LabelUse::Classify,
-    recipe: &Defaults {
-        config: |facts| suited(facts).classes(facts.classes).supervised(facts.classes > 0),
-        training: as_they_are,
-    },
-    ..GAN
-};
-
-pub(super) const INFOGAN: Entry = Entry {
-    name: "infogan",
-    about: "GAN that learns classes and continuous factors with no labels",
-    labels: LabelUse::None,
-    recipe: &Defaults { config: infogan, training: as_they_are },
-    ..ACGAN
-};
-
-pub(super) const MARKOV_GAN: Entry = Entry {
-    name: "markov-gan",
-    can: can![],
-    about: "GAN whose generator is one step of a Markov chain",
-    recipe: &Defaults { config: markov_gan, training: as_they_are },
-    ..GAN
-};
-
-pub(super) const GMMN: Entry = Entry {
-    name: "gmmn",
-    about: "Generator that matches the data's moments under a fixed kernel",
-    recipe: &Defaults { config: gmmn, training: as_they_are },
-    ..GAN
-};
-
-pub(super) const GMMN_AE: Entry = Entry {
-    name: "gmmn-ae",
-    about: "The same, on the codes of an autoencoder that is trained first",
-    recipe: &Defaults {
-        config: |facts| {
-            let config = gmmn(facts)
-                .features(facts.width.clamp(4, 32))
-                .autoencoder(vec![facts.units(2, 128, 512)]);
-            config.pretrain((2_000_000 / facts.rows).clamp(1, 500) as u64)
-        },
-        training: as_they_are,
-    },
-    ..GAN
-};
-
-pub(super) const MMD_GAN: Entry = Entry {
-    name: "mmd-gan",
-    about: "GAN that matches moments in the features that its critic learns",
-    recipe: &Defaults {
-        // A critic that moves slowly leaves the generator time to spread over every mode.
-        config: |facts| {
-            spectral(gan(facts)).loss(GanLoss::Mmd).spectral_bound(15.0).critic_rate(0.05)
-        },
-        training: |_, settings| settings.batch(200).learning_rate(5e-3).momentum(0.9).beta2(0.99),
-    },
-    ..GAN
-};
-
-pub(super) const GSN: Entry = Entry {
-    name: "gsn",
-    about: "Denoising autoencoder that runs as a Markov chain, trained by walkback",
-    intake: Intake::Soft,
-    recipe: &Defaults { config: gsn, training: as_they_are },
-    ..MARKOV_GAN
-};
-
-fn is_narrow(facts: &Facts) -> bool {
-    facts.width <= 4
+pub(super) fn entries() -> Vec<Entry> {
+    let model = |data, preprocessing| Profile::new(Family::Adversarial, data, preprocessing);
+    let rows = model(&[Binary, Real, Image, Table], Preprocessing::Stretched);
+    let images = model(&[Image], Preprocessing::Stretched);
+    vec![
+        rows.entry(
+            "gan",
+            "Generative adversarial network, with the non-saturating loss",
+            recipe!(gan, gently),
+        ),
+        rows.entry(
+            "f-gan",
+            "GAN that minimises an f-divergence",
+            recipe!(|data| gan(data).loss(GanLoss::Hellinger), gently),
+        ),
+        rows.entry(
+            "wgan",
+            "Wasserstein GAN, whose critic's weights are clipped",
+            recipe!(|data| wgan_gp(data).constraint(Constraint::Clipping), gently),
+        ),
+        rows.entry("wgan-gp", "Wasserstein GAN with a gradient penalty", recipe!(wgan_gp)),
+        rows.entry(
+            "sngan",
+            "GAN with the hinge loss and a spectrally normalised critic",
+            recipe!(|data| spectral(gan(data))),
+        ),
+        images.entry("dcgan", "Convolutional GAN with batch norm", recipe!(dcgan)),
+        images.entry(
+            "resnet-gan",
+            "Convolutional GAN of residual blocks",
+            recipe!(|data| spectral(dcgan(data)).architecture(Architecture::Resnet)),
+        ),
+        images.entry(
+            "sagan",
+            "Convolutional GAN with self-attention",
+            recipe!(|data| spectral(dcgan(data)).attention(true)),
+        ),
+        rows.labels(LabelUse::Condition).entry(
+            "cgan",
+            "GAN that is conditioned on labels or columns",
+            recipe!(suited),
+        ),
+        rows.labels(LabelUse::Classify).entry(
+            "acgan",
+            "GAN whose critic also predicts the label",
+            recipe!(|data| suited(data).classes(data.classes).supervised(data.classes > 0)),
+        ),
+        rows.labels(LabelUse::Cluster).entry(
+            "infogan",
+            "GAN that learns classes and continuous factors with no labels",
+            recipe!(infogan),
+        ),
+        rows.entry(
+            "markov-gan",
+            "GAN whose generator is one step of a Markov chain",
+            recipe!(markov_gan),
+        ),
+        rows.entry(
+            "gmmn",
+            "Generator that matches the data's moments under a fixed kernel",
+            recipe!(gmmn),
+        ),
+        rows.entry(
+            "gmmn-ae",
+            "The same, on the codes of an autoencoder that is trained first",
+            recipe!(|data| {
+                let config = gmmn(data)
+                    .features(data.width.clamp(4, 32))
+                    .autoencoder(vec![data.units(2, 128, 512)]);
+                config.pretrain((2_000_000 / data.rows).clamp(1, 500) as u64)
+            }),
+        ),
+        rows.entry(
+            "mmd-gan",
+            "GAN that matches moments in the features that its critic learns",
+            recipe!(
+                // A critic that moves slowly leaves the generator time to spread over every mode.
+                |data| {
+                    spectral(gan(data)).loss(GanLoss::Mmd).spectral_bound(15.0).critic_rate(0.05)
+                },
+                |_, settings| settings.batch(200).learning_rate(5e-3).momentum(0.9).beta2(0.99)
+            ),
+        ),
+        model(&[Binary, Real, Image, Table], Preprocessing::Soft).entry(
+            "gsn",
+            "Denoising autoencoder that runs as a Markov chain, trained by walkback",
+            recipe!(gsn),
+        ),
+    ]
 }
 
-fn wgan_gp(facts: &Facts) -> GanConfig {
+fn is_narrow(data: &DataStatistics) -> bool {
+    data.width <= 4
+}
+
+fn wgan_gp(data: &DataStatistics) -> GanConfig {
     let (config, hidden) =
-        (GanConfig::new(facts.layout(), facts.support), vec![facts.units(2, 128, 256); 2]);
+        (GanConfig::new(data.layout(), data.support), vec![data.units(2, 128, 256); 2]);
     let config =
-        config.latents(facts.width.clamp(2, 64)).critic_hidden(hidden.clone()).hidden(hidden);
-    config.penalty(if is_narrow(facts) { 0.1 } else { 10.0 })
+        config.latents(data.width.clamp(2, 64)).critic_hidden(hidden.clone()).hidden(hidden);
+    config.penalty(if is_narrow(data) { 0.1 } else { 10.0 })
 }
 
-fn gan(facts: &Facts) -> GanConfig {
-    wgan_gp(facts).loss(GanLoss::NonSaturating).constraint(Constraint::None).critic_steps(1)
+fn gan(data: &DataStatistics) -> GanConfig {
+    wgan_gp(data).loss(GanLoss::NonSaturating).constraint(Constraint::None).critic_steps(1)
 }
 
 fn spectral(config: GanConfig) -> GanConfig {
@@ -187,11 +125,11 @@ fn spectral(config: GanConfig) -> GanConfig {
 }
 
 /// Halvings down to at most 8×8, and at least one.
-fn channels(facts: &Facts) -> Vec<usize> {
-    let halvings = facts
+fn channels(data: &DataStatistics) -> Vec<usize> {
+    let halvings = data
         .shape
         .height
-        .max(facts.shape.width)
+        .max(data.shape.width)
         .div_ceil(8)
         .next_power_of_two()
         .ilog2()
@@ -199,57 +137,57 @@ fn channels(facts: &Facts) -> Vec<usize> {
     (0..halvings).map(|level| 16 << level.min(4)).collect()
 }
 
-fn dcgan(facts: &Facts) -> GanConfig {
-    let config = gan(facts).channels(channels(facts)).hidden(Vec::new()).critic_hidden(Vec::new());
+fn dcgan(data: &DataStatistics) -> GanConfig {
+    let config = gan(data).channels(channels(data)).hidden(Vec::new()).critic_hidden(Vec::new());
     config.activation(Activation::Relu).batch_norm(true).critic_batch_norm(true)
 }
 
 /// Convolutional on images, and otherwise the steadiest dense GAN.
-fn suited(facts: &Facts) -> GanConfig {
-    if facts.is_large_image() {
-        spectral(dcgan(facts)).critic_hidden(vec![64]).latents(32)
+fn suited(data: &DataStatistics) -> GanConfig {
+    if data.is_large_image() {
+        spectral(dcgan(data)).critic_hidden(vec![64]).latents(32)
     } else {
-        wgan_gp(facts)
+        wgan_gp(data)
     }
 }
 
 /// On images it has a DCGAN's critic, as one under spectral norm finds far worse classes.
-fn infogan(facts: &Facts) -> GanConfig {
-    let config = if facts.is_large_image() {
-        dcgan(facts).critic_hidden(vec![128]).latents(32).critic_rate(0.3)
+fn infogan(data: &DataStatistics) -> GanConfig {
+    let config = if data.is_large_image() {
+        dcgan(data).critic_hidden(vec![128]).latents(32).critic_rate(0.3)
     } else {
-        wgan_gp(facts)
+        wgan_gp(data)
     };
     config.classes(10).codes(2)
 }
 
 /// A critic with no smooth constraint needs smaller steps.
-fn gently(_: &Facts, settings: TrainSettings) -> TrainSettings {
+fn gently(_: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     settings.learning_rate(3e-4).beta2(0.99)
 }
 
-fn markov_gan(facts: &Facts) -> MarkovGanConfig {
-    let dense = wgan_gp(facts);
-    let config = MarkovGanConfig::new(facts.layout(), facts.support)
+fn markov_gan(data: &DataStatistics) -> MarkovGanConfig {
+    let dense = wgan_gp(data);
+    let config = MarkovGanConfig::new(data.layout(), data.support)
         .latents(dense.latents.clamp(4, 32))
         .penalty(dense.penalty);
     let config = config.hidden(dense.hidden[0]).critic_hidden(dense.critic_hidden);
-    if facts.is_large_image() { config.operator(Operator::Dcgan) } else { config }
+    if data.is_large_image() { config.operator(Operator::Dcgan) } else { config }
 }
 
-fn gmmn(facts: &Facts) -> GmmnConfig {
-    let config = GmmnConfig::new(facts.width, facts.support).hidden(vec![
+fn gmmn(data: &DataStatistics) -> GmmnConfig {
+    let config = GmmnConfig::new(data.width, data.support).hidden(vec![
         64,
-        facts.units(2, 128, 256),
-        facts.units(2, 128, 256),
+        data.units(2, 128, 256),
+        data.units(2, 128, 256),
     ]);
-    config.kernels(if is_narrow(facts) { 6 } else { 4 })
+    config.kernels(if is_narrow(data) { 6 } else { 4 })
 }
 
 /// Cells are drawn independently, so a few of them keep their ties only if they are seldom corrupted together.
-fn gsn(facts: &Facts) -> GsnConfig {
-    let config = GsnConfig::new(facts.width, facts.support).hidden(vec![facts.units(4, 128, 512)]);
-    if facts.support.is_discrete() && facts.width < 64 {
+fn gsn(data: &DataStatistics) -> GsnConfig {
+    let config = GsnConfig::new(data.width, data.support).hidden(vec![data.units(4, 128, 512)]);
+    if data.support.is_discrete() && data.width < 64 {
         config.corruption(0.1).walkback(2).sample_steps(300)
     } else {
         config

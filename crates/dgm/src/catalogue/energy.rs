@@ -1,171 +1,105 @@
 //! The energy-based models of the catalogue.
 
-use dgm_core::Kind;
+use dgm_core::ndarray::Array2;
+use dgm_core::{Dataset, Effort, Kind, Result, Rng};
 use dgm_energy::{
-    BoltzmannConfig, Chains, ConditionalRbmConfig, DbmConfig, DbnConfig, DeepAutoencoderConfig,
-    EbmConfig, GaussianRbmConfig, HelmholtzConfig, LayerInput, RbmConfig, ReplicatedSoftmaxConfig,
+    BoltzmannConfig, Chains, ConditionalRbm, ConditionalRbmConfig, DbmConfig, DbnConfig,
+    DeepAutoencoderConfig, EbmConfig, GaussianRbmConfig, HelmholtzConfig, LayerInput, RbmConfig,
+    ReplicatedSoftmax, ReplicatedSoftmaxConfig,
 };
 
 use super::DataKind::{Binary, Counts, Image, Real, Sequence, Table};
-use super::recipe::Defaults;
-use super::{Entry, Facts, Family, LabelUse, Needs, as_they_are, can, decayed};
-use crate::pipeline::Intake;
-
-pub(super) const RBM: Entry = Entry {
-    name: "rbm",
-    family: Family::Energy,
-    data: &[Binary, Table],
-    likelihood: Some(Kind::Estimate),
-    can: can!["score", "impute", "encode", "decode"],
-    about: "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS",
-    labels: LabelUse::None,
-    needs: Needs::Rows,
-    intake: Intake::Bits,
-    recipe: &Defaults {
-        config: |facts| RbmConfig::new(facts.width).hidden(units(facts)).k(sweeps(facts)),
-        training: decayed,
-    },
+use super::{
+    DataStatistics, Entry, Family, LabelUse, OwnFigures, OwnMetrics, Preprocessing, Profile,
+    SampleSequences, decayed,
 };
+use crate::recipe;
 
-pub(super) const BOLTZMANN: Entry = Entry {
-    name: "boltzmann",
-    can: can!["score", "impute", "encode"],
-    about: "The general Boltzmann machine, with connections inside each layer",
-    recipe: &Defaults { config: |facts| BoltzmannConfig::new(facts.width), training: decayed },
-    ..RBM
-};
+pub(super) fn entries() -> Vec<Entry> {
+    let model = |data, preprocessing| {
+        Profile::new(Family::Energy, data, preprocessing)
+            .approximates(Kind::Estimate)
+            .samples_slowly()
+    };
+    let (bits, reals) =
+        (model(&[Binary, Table], Preprocessing::Bits), model(&[Real, Table], Preprocessing::Reals));
+    let greys = model(&[Binary, Image, Table], Preprocessing::Shares);
+    vec![
+bits.entry("rbm", "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS", recipe!(|data| RbmConfig::new(data.width).hidden(units(data)).k(sweeps(data)), decayed)),
+bits.entry("boltzmann", "The general Boltzmann machine, with connections inside each layer", recipe!(|data| BoltzmannConfig::new(data.width), decayed)),
+reals.entry("gaussian-rbm", "RBM of real values, with learned variances", recipe!(|data| GaussianRbmConfig::new(data.width).hidden(data.units(4, 16, 500)), decayed)),
+model(&[Counts], Preprocessing::Counts).entry("replicated-softmax", "RBM of word counts, whose hidden units are topics", recipe!(|data| {
+            ReplicatedSoftmaxConfig::new(data.width).hidden((data.width / 8).clamp(4, 50))
+        }, decayed)),
+model(&[Sequence], Preprocessing::Bits).entry("conditional-rbm", "RBM of each step of a sequence, given the steps before it", recipe!(|data| ConditionalRbmConfig::new(data.width).hidden(units(data)), decayed)),
+greys.labels(LabelUse::Classify).entry("dbn", "Deep belief net, pretrained layer by layer; with labels, fine-tuned as a classifier", recipe!(dbn, decayed)),
+greys.entry("deep-autoencoder", "A stack of RBMs, unrolled and fine-tuned to give short codes", recipe!(deep_autoencoder)),
+greys.labels(LabelUse::Classify).entry("dbm", "Deep Boltzmann machine, scored by its mean-field bound; with labels, also a classifier", recipe!(dbm, decayed)),
+bits.approximates(Kind::Bound).entry("helmholtz", "Sigmoid belief net, trained by reweighted wake-sleep", recipe!(helmholtz, decayed)),
+reals.entry("ebm", "A network as an energy, trained by score matching or NCE", recipe!(|data| EbmConfig::new(data.width).hidden(vec![data.units(4, 64, 256); 2]))),
+]
+}
 
-pub(super) const GAUSSIAN_RBM: Entry = Entry {
-    name: "gaussian-rbm",
-    data: &[Real, Table],
-    about: "RBM of real values, with learned variances",
-    intake: Intake::Reals,
-    recipe: &Defaults {
-        config: |facts| GaussianRbmConfig::new(facts.width).hidden(facts.units(4, 16, 500)),
-        training: decayed,
-    },
-    ..RBM
-};
-
-pub(super) const REPLICATED_SOFTMAX: Entry = Entry {
-    name: "replicated-softmax",
-    data: &[Counts],
-    can: can!["score", "encode"],
-    about: "RBM of word counts, whose hidden units are topics",
-    intake: Intake::Counts,
-    recipe: &Defaults {
-        config: |facts| {
-            ReplicatedSoftmaxConfig::new(facts.width).hidden((facts.width / 8).clamp(4, 50))
-        },
-        training: decayed,
-    },
-    ..RBM
-};
-
-pub(super) const CONDITIONAL_RBM: Entry = Entry {
-    name: "conditional-rbm",
-    data: &[Sequence],
-    can: can!["score", "encode"],
-    about: "RBM of each step of a sequence, given the steps before it",
-    needs: Needs::Sequences,
-    recipe: &Defaults {
-        config: |facts| ConditionalRbmConfig::new(facts.width).hidden(units(facts)),
-        training: decayed,
-    },
-    ..RBM
-};
-
-pub(super) const DBN: Entry = Entry {
-    name: "dbn",
-    data: &[Binary, Image, Table],
-    can: can!["score", "encode", "decode", "classify"],
-    about: "Deep belief net, pretrained layer by layer; with labels, fine-tuned as a classifier",
-    labels: LabelUse::Classify,
-    intake: Intake::Shares,
-    recipe: &Defaults { config: dbn, training: decayed },
-    ..RBM
-};
-
-pub(super) const DEEP_AUTOENCODER: Entry = Entry {
-    name: "deep-autoencoder",
-    likelihood: None,
-    can: can!["encode", "decode"],
-    about: "A stack of RBMs, unrolled and fine-tuned to give short codes",
-    labels: LabelUse::None,
-    recipe: &Defaults { config: deep_autoencoder, training: as_they_are },
-    ..DBN
-};
-
-pub(super) const DBM: Entry = Entry {
-    name: "dbm",
-    can: can!["score", "impute", "encode", "classify"],
-    about: "Deep Boltzmann machine, scored by its mean-field bound; with labels, also a classifier",
-    recipe: &Defaults { config: dbm, training: decayed },
-    ..DBN
-};
-
-pub(super) const HELMHOLTZ: Entry = Entry {
-    name: "helmholtz",
-    likelihood: Some(Kind::Bound),
-    can: can!["score", "encode", "decode"],
-    about: "Sigmoid belief net, trained by reweighted wake-sleep",
-    recipe: &Defaults { config: helmholtz, training: decayed },
-    ..RBM
-};
-
-pub(super) const EBM: Entry = Entry {
-    name: "ebm",
-    can: can!["score", "impute"],
-    about: "A network as an energy, trained by score matching or NCE",
-    recipe: &Defaults {
-        config: |facts| EbmConfig::new(facts.width).hidden(vec![facts.units(4, 64, 256); 2]),
-        training: as_they_are,
-    },
-    ..GAUSSIAN_RBM
-};
-
-fn units(facts: &Facts) -> usize {
-    facts.units(2, 16, 500)
+fn units(data: &DataStatistics) -> usize {
+    data.units(2, 16, 500)
 }
 
 /// Few rows make sharp modes, between which chains need more sweeps to move; and there is time for them.
-fn sweeps(facts: &Facts) -> usize {
-    (20_000 / facts.rows).clamp(1, 5)
+fn sweeps(data: &DataStatistics) -> usize {
+    (20_000 / data.rows).clamp(1, 5)
 }
 
 /// The epochs in which a layer takes about this many steps.
-fn epochs(facts: &Facts, steps: usize) -> u64 {
-    (100 * steps).div_ceil(facts.rows).min(100) as u64
+fn epochs(data: &DataStatistics, steps: usize) -> u64 {
+    (100 * steps).div_ceil(data.rows).min(100) as u64
 }
 
-fn dbn(facts: &Facts) -> DbnConfig {
+fn dbn(data: &DataStatistics) -> DbnConfig {
     let config =
-        DbnConfig::new(facts.width, facts.support, facts.classes).hidden(vec![units(facts); 2]);
-    match facts.classes {
+        DbnConfig::new(data.width, data.support, data.classes).hidden(vec![units(data); 2]);
+    match data.classes {
         0 => config
-            .hidden(vec![units(facts), units(facts).max(facts.width)])
-            .pretrain(epochs(facts, 10_000))
-            .k(sweeps(facts)),
-        _ => config.pretrain(epochs(facts, 3000)).train(Chains::Cd).input(LayerInput::Means),
+            .hidden(vec![units(data), units(data).max(data.width)])
+            .pretrain(epochs(data, 10_000))
+            .k(sweeps(data)),
+        _ => config.pretrain(epochs(data, 3000)).train(Chains::Cd).input(LayerInput::Means),
     }
 }
 
-fn dbm(facts: &Facts) -> DbmConfig {
-    let config = DbmConfig::new(facts.width, facts.support, facts.classes)
-        .hidden(vec![units(facts), units(facts) / 2]);
-    let chains = if facts.classes > 0 { Chains::Cd } else { Chains::Pcd };
-    config.train(chains).pretrain(epochs(facts, 3000)).joint(epochs(facts, 500))
+fn dbm(data: &DataStatistics) -> DbmConfig {
+    let config = DbmConfig::new(data.width, data.support, data.classes)
+        .hidden(vec![units(data), units(data) / 2]);
+    let chains = if data.classes > 0 { Chains::Cd } else { Chains::Pcd };
+    config.train(chains).pretrain(epochs(data, 3000)).joint(epochs(data, 500))
 }
 
-fn deep_autoencoder(facts: &Facts) -> DeepAutoencoderConfig {
-    let config = DeepAutoencoderConfig::new(facts.width, facts.support)
-        .latents((facts.width / 8).clamp(2, 30));
-    config
-        .hidden(vec![facts.units(2, 32, 512), facts.units(1, 16, 256)])
-        .pretrain(epochs(facts, 1000))
+fn deep_autoencoder(data: &DataStatistics) -> DeepAutoencoderConfig {
+    let config =
+        DeepAutoencoderConfig::new(data.width, data.support).latents((data.width / 8).clamp(2, 30));
+    config.hidden(vec![data.units(2, 32, 512), data.units(1, 16, 256)]).pretrain(epochs(data, 1000))
 }
 
-fn helmholtz(facts: &Facts) -> HelmholtzConfig {
-    let first = facts.units(1, 16, 200);
-    HelmholtzConfig::new(facts.width).hidden(vec![first, first / 2, first / 8])
+fn helmholtz(data: &DataStatistics) -> HelmholtzConfig {
+    let first = data.units(1, 16, 200);
+    HelmholtzConfig::new(data.width).hidden(vec![first, first / 2, first / 8])
+}
+
+impl SampleSequences for ConditionalRbm {
+    fn sequences(
+        &self,
+        count: usize,
+        length: usize,
+        rng: &mut Rng,
+        _: &(dyn Fn(f64) + Sync),
+    ) -> Result<Array2<f32>> {
+        let steps = self.sample_sequences(count, length, rng)?;
+        let shape = (count * length, steps.dim().2);
+        Ok(steps.to_shape(shape).expect("as many values").into_owned())
+    }
+}
+
+impl OwnMetrics for ReplicatedSoftmax {
+    fn figures(&self, rows: &dyn Dataset<f32>, effort: Effort) -> Result<OwnFigures> {
+        Ok(OwnFigures { perplexity: Some(self.perplexity(rows, effort)?), ..OwnFigures::default() })
+    }
 }

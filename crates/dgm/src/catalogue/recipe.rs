@@ -1,178 +1,106 @@
-//! Hiding each model's type behind one interface.
+//! How to build and load a model, whatever its type.
 
-use std::any::Any;
+use std::sync::Arc;
 
-use dgm_ar::{ConvNade, GatedPixelCnn, Made, Nade, OrderlessNade, PixelCnn, PixelRnn, WaveNet};
-use dgm_core::{
-    Classify, Config, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
-    Likelihood, MarkovChain, ModelFile, Rng, Sample, SampleClass, Settings, TrainSettings,
-    Trainable,
-};
+use dgm_core::{Config, ModelFile, Rng, Settings, TrainSettings, Trainable};
 use serde_json::Value;
 
-use super::Facts;
-use crate::pipeline::Pipeline;
-use crate::settings::to_json;
-use crate::{Overrides, Result, Setting};
+use super::{DataStatistics, Generative, Overrides, Probe, Setting, to_json};
+use crate::Result;
+use crate::codec::{AnyModel, Capabilities};
 
-type Scored = Option<dgm_core::Result<Likelihood>>;
-
-/// What every model of the catalogue can do, and ways to ask for what only some can.
-pub(crate) trait AnyModel: Trainable<f32> + Sample<f32> + Any {
-    /// Whether it takes the rows that `pipeline` gives.
-    fn takes(&self, pipeline: &Pipeline) -> bool {
-        pipeline.modelled().is_none() && pipeline.domain() == self.domain()
-    }
-
-    fn has_likelihood(&self) -> bool {
-        false
-    }
-
-    fn score(&self, _data: &dyn Dataset<f32>, _effort: Effort) -> Scored {
-        None
-    }
-
-    fn as_imputer(&self) -> Option<&dyn Impute<f32>> {
-        None
-    }
-
-    fn as_encoder(&self) -> Option<&dyn Encode<f32>> {
-        None
-    }
-
-    fn as_decoder(&self) -> Option<&dyn Decode<f32>> {
-        None
-    }
-
-    fn as_classifier(&self) -> Option<&dyn Classify<f32>> {
-        None
-    }
-
-    fn as_chain(&self) -> Option<&dyn MarkovChain<f32>> {
-        None
-    }
-
-    fn as_class_sampler(&self) -> Option<&dyn SampleClass<f32>> {
-        None
-    }
-}
-
-/// The methods of [`AnyModel`] for these capabilities.
-macro_rules! able {
-    ($($capability:ident),*) => { $(able!(@ $capability);)* };
-    (@ exact) => {
-        fn has_likelihood(&self) -> bool {
-            true
-        }
-
-        fn score(&self, data: &dyn Dataset<f32>, _: Effort) -> Scored {
-            Some(self.likelihood(data))
-        }
+/// Makes the [`Recipe`] of a model from a function that gives its default config for some [`DataStatistics`]. A
+/// second function may adapt the model's own training settings to them.
+///
+/// It finds the traits that the model implements, so they need no declaring: `Density` or `EstimatedDensity`, `Impute`,
+/// `Encode`, `Decode`, `Classify`, `SampleClass`, `MarkovChain`, and those of the [`catalogue`](crate::catalogue).
+///
+/// ```
+/// use dgm::catalogue::{DataKind, Family, Preprocessing, Profile};
+/// use dgm::{ar::MadeConfig, recipe};
+///
+/// let recipe = recipe!(
+///     |data| MadeConfig::new(data.width, data.support).hidden(vec![data.width; 4]),
+///     |_, settings| settings.batch(32)
+/// );
+/// let bits = Profile::new(Family::Ar, &[DataKind::Binary], Preprocessing::Bits);
+/// let entry = bits.entry("deep-made", "MADE with four hidden layers", recipe);
+/// assert!(entry.can.contains(&"score") && !entry.can.contains(&"encode"));
+/// dgm::catalogue::register(entry)?;
+/// # Ok::<(), dgm::Error>(())
+/// ```
+#[macro_export]
+macro_rules! recipe {
+    ($config:expr $(,)?) => {
+        $crate::recipe!($config, |_, settings| settings)
     };
-    (@ estimated) => {
-        fn has_likelihood(&self) -> bool {
-            self.can_estimate()
-        }
-
-        fn score(&self, data: &dyn Dataset<f32>, effort: Effort) -> Scored {
-            Some(self.estimate(data, effort))
-        }
-    };
-    (@ impute) => { able!(@ as_imputer: Impute); };
-    (@ encode) => { able!(@ as_encoder: Encode); };
-    (@ decode) => { able!(@ as_decoder: Decode); };
-    (@ classify) => { able!(@ as_classifier: Classify); };
-    (@ sample_class) => { able!(@ as_class_sampler: SampleClass); };
-    (@ chain) => { able!(@ as_chain: MarkovChain); };
-    (@ $method:ident: $trait:ident) => {
-        fn $method(&self) -> Option<&dyn $trait<f32>> {
-            Some(self)
-        }
-    };
+    ($config:expr, $training:expr $(,)?) => {{
+        use $crate::catalogue::Lacks as _;
+        let (defaults, probe) = $crate::catalogue::Defaults::with_probe($config, $training);
+        let probe = probe.density().estimator().imputer().encoder().decoder().classifier();
+        let probe = probe.class_sampler().markov_chain().normal_codes().own_metrics();
+        defaults.recipe(probe.sequence_sampler().sequence_density().table())
+    }};
 }
 
-macro_rules! capabilities {
-    ($($model:ty: [$($capability:ident),*];)+) => {
-        $(impl AnyModel for $model { able!($($capability),*); })+
-    };
+/// A model's default settings for any data, and the traits that it implements. Make one with [`recipe!`](crate::recipe).
+#[derive(Clone)]
+pub struct Recipe {
+    pub(crate) config: Arc<dyn AnyConfig>,
+    pub(crate) capabilities: Capabilities,
 }
 
-capabilities! {
-    dgm_energy::Rbm: [estimated, impute, encode, decode];
-    dgm_energy::Boltzmann: [estimated, impute, encode];
-    dgm_energy::GaussianRbm: [estimated, impute, encode, decode];
-    dgm_energy::ReplicatedSoftmax: [estimated, encode];
-    dgm_energy::ConditionalRbm: [estimated, encode];
-    dgm_energy::Dbn: [estimated, encode, decode, classify];
-    dgm_energy::DeepAutoencoder: [encode, decode];
-    dgm_energy::Dbm: [estimated, impute, encode, classify];
-    dgm_energy::Helmholtz: [estimated, encode, decode];
-    dgm_energy::Ebm: [estimated, impute];
-    Made: [exact];
-    Nade: [exact];
-    OrderlessNade: [exact, impute];
-    ConvNade: [exact, impute];
-    PixelCnn: [exact, impute];
-    GatedPixelCnn: [exact, impute];
-    PixelRnn: [exact, impute];
-    WaveNet: [exact];
-    dgm_latent::Vae: [estimated, encode, decode];
-    dgm_latent::SemiSupervised: [estimated, encode, decode, classify, sample_class];
-    dgm_latent::VqVae: [encode, decode];
-    dgm_latent::Aae: [encode, decode, classify, sample_class];
-    dgm_adversarial::Gan: [decode, classify, sample_class];
-    dgm_adversarial::MarkovGan: [chain];
-    dgm_adversarial::Gmmn: [decode];
-    dgm_adversarial::Gsn: [chain];
-}
-
-/// It is scored and sampled on the data's own values, and not through these.
-impl AnyModel for dgm_ar::Table {
-    fn takes(&self, pipeline: &Pipeline) -> bool {
-        pipeline
-            .modelled()
-            .is_some_and(|modelled| modelled.places().len() == self.marginals().len())
-            && pipeline.givens.is_none()
+impl Recipe {
+    /// A `model` that this recipe has built or loaded, with its capabilities.
+    pub(crate) fn serve(&self, model: Box<dyn Generative>) -> AnyModel {
+        AnyModel { model, capabilities: self.capabilities }
     }
-
-    fn has_likelihood(&self) -> bool {
-        true
-    }
-}
-
-impl<C: Send + Sync + 'static> AnyModel for dgm_flow::Flow<f32, C> {
-    able!(exact, encode, decode);
 }
 
 /// A new model, ready to train.
 pub(crate) struct Built {
-    pub model: Box<dyn AnyModel>,
+    pub model: Box<dyn Generative>,
     pub config: Value,
     pub training: TrainSettings,
 }
 
-pub(crate) trait Recipe: Sync {
+/// A type of config, behind one interface.
+pub(crate) trait AnyConfig: Send + Sync {
     /// The config's tag in model files.
     fn tag(&self) -> &'static str;
     fn setting_names(&self) -> Vec<&'static str>;
     fn describe(&self, config: &Value) -> Vec<Setting>;
-    fn build(&self, facts: &Facts, overrides: &Overrides, rng: &mut Rng) -> Result<Built>;
-    fn load(&self, file: &ModelFile) -> dgm_core::Result<Box<dyn AnyModel>>;
+    fn build(&self, data: &DataStatistics, overrides: &Overrides, rng: &mut Rng) -> Result<Built>;
+    fn load(&self, file: &ModelFile) -> dgm_core::Result<Box<dyn Generative>>;
     /// Whether the overrides leave `config` as it is.
     fn agrees(&self, config: &Value, overrides: &Overrides) -> Result<bool>;
 }
 
 /// A config, and changes to the model's own training settings, that suit some data.
-pub(super) struct Defaults<C> {
-    pub config: fn(&Facts) -> C,
-    pub training: fn(&Facts, TrainSettings) -> TrainSettings,
+#[doc(hidden)]
+pub struct Defaults<C> {
+    config: fn(&DataStatistics) -> C,
+    training: fn(&DataStatistics, TrainSettings) -> TrainSettings,
+}
+
+impl<C: Config<Model<f32>: Generative>> Defaults<C> {
+    pub fn with_probe(
+        config: fn(&DataStatistics) -> C,
+        training: fn(&DataStatistics, TrainSettings) -> TrainSettings,
+    ) -> (Self, Probe<C::Model<f32>>) {
+        (Self { config, training }, Probe::default())
+    }
+
+    pub fn recipe(self, probe: Probe<C::Model<f32>>) -> Recipe {
+        Recipe { config: Arc::new(self), capabilities: probe.0 }
+    }
 }
 
 fn parse<C: Config>(config: &Value) -> C {
     C::deserialize(config).expect("a model has been built from this config")
 }
 
-impl<C: Config<Model<f32>: AnyModel + 'static>> Recipe for Defaults<C> {
+impl<C: Config<Model<f32>: Generative>> AnyConfig for Defaults<C> {
     fn tag(&self) -> &'static str {
         C::NAME
     }
@@ -185,14 +113,14 @@ impl<C: Config<Model<f32>: AnyModel + 'static>> Recipe for Defaults<C> {
         Setting::list(&parse::<C>(config))
     }
 
-    fn build(&self, facts: &Facts, overrides: &Overrides, rng: &mut Rng) -> Result<Built> {
-        let config = overrides.apply((self.config)(facts))?;
+    fn build(&self, data: &DataStatistics, overrides: &Overrides, rng: &mut Rng) -> Result<Built> {
+        let config = overrides.apply((self.config)(data))?;
         let model = config.build(rng)?;
-        let training = overrides.apply((self.training)(facts, model.train_settings()))?;
+        let training = overrides.apply((self.training)(data, model.train_settings()))?;
         Ok(Built { model: Box::new(model), config: to_json(&config), training })
     }
 
-    fn load(&self, file: &ModelFile) -> dgm_core::Result<Box<dyn AnyModel>> {
+    fn load(&self, file: &ModelFile) -> dgm_core::Result<Box<dyn Generative>> {
         Ok(Box::new(file.build::<C>()?))
     }
 

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::columns::COLUMNS;
 use super::{figure, percent, picture};
-use crate::{Anomalies, Fitted, Result, Scoring};
+use crate::{Anomalies, Fitted, Result};
 
 const LISTED: usize = 16;
 
@@ -25,9 +25,7 @@ impl Fitted {
         });
         worst.truncate(LISTED);
         let rows = data.select_rows(&Vec::from_iter(worst.iter().map(|&index| scored[index])));
-        let explained =
-            self.table().map(|_| self.anomalies(&rows, Scoring { explain: true, samples: None }));
-        let blamed = explained.transpose()?.and_then(|found| found.blamed);
+        let blamed = self.blame(&rows)?;
         let pictures = (show_rows && self.schema().image.is_some())
             .then(|| picture("In the order of the table", &self.matched(&rows)?, LISTED));
         let rows = rows.matching(self.schema())?;
@@ -45,7 +43,7 @@ impl Fitted {
             p {
                 @if self.is_finished() { (percent(alarms)) " of " (scored.len()) " rows have a p-value of 0.05 or less, as 5% of fresh rows should." }
                 @else { "The model is unfinished, so it gives no p-values." }
-                @if !show_rows { " Real cells are left out; " code { "--show-rows" } " prints them." }
+                @if !show_rows { " Real cells are left out unless they are asked for." }
                 @else if blamed.is_some() { " The cell that is " mark { "most to blame" } " is marked." }
             }
             @if let Some(picture) = pictures.transpose()? { (picture) }

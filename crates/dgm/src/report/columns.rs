@@ -1,7 +1,8 @@
 //! Real rows against samples: each column, and the pairs that depend most on each other.
 
 use dgm_core::marginal::roundest_between;
-use dgm_data::{Data, Notation, People, Schema};
+use dgm_data::{Data, Notation, Schema};
+use dgm_table::People;
 use maud::Markup;
 
 use super::charts::{self, Axis};
@@ -73,7 +74,7 @@ impl<'a> Columns<'a> {
             (0..real.width()).filter(|&place| real.schema().columns[place].notation.has_values());
         Self {
             real,
-            people: real.people(),
+            people: People::of(real),
             known,
             columns: places
                 .map(column)

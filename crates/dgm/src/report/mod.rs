@@ -10,9 +10,10 @@ use base64::engine::general_purpose::STANDARD;
 use dgm_core::Rng;
 use dgm_core::train::Validation;
 use dgm_data::Data;
+use dgm_table::People;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::pipeline::Purpose;
+use crate::codec::Purpose;
 use crate::{CopyCheck, Fitted, Result, Scoring};
 use charts::Axis;
 pub use checks::Check;
@@ -22,7 +23,7 @@ use columns::{COLUMNS, Columns};
 const DRAWN: usize = 2000;
 const SCORED: [usize; 2] = [1000, 100_000];
 const PICTURED: usize = 64;
-/// The options of `dgm report`.
+/// The options of [`Fitted::report_with`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reporting<'a> {
     /// The training rows, for the check for copying.
@@ -93,7 +94,7 @@ impl Fitted {
         }
         let mut likelihood = None;
         if self.model.has_likelihood() {
-            let most = if is_sound || self.manifest.pipeline.sequences.is_some() {
+            let most = if is_sound || !self.manifest.pipeline.rows_are_independent() {
                 usize::MAX
             } else {
                 SCORED[usize::from(info.columns < 256)]
@@ -206,7 +207,8 @@ impl Fitted {
             Some(train) => self.check_copying(train, data).map(Some),
             // With only the training rows at hand, a few people are set aside to show how near real rows lie to the rest.
             None if is_training && data.rows() >= 20 => {
-                let [few, rest] = data.hold_out((data.rows() / 5).min(DRAWN), &mut Rng::seeded(0));
+                let [few, rest] =
+                    People::of(data).hold_out((data.rows() / 5).min(DRAWN), &mut Rng::seeded(0));
                 self.check_copying(&data.select_rows(&rest), &data.select_rows(&few)).map(Some)
             }
             None => Ok(None),
@@ -234,7 +236,7 @@ impl Fitted {
                     dt { "Near copies" } dd { (percent(check.near_copies)) " of samples differ from one in a column at most, as do " (percent(check.unseen_near_copies)) " of other real rows." }
                     dt { "Nearness" } dd { "A sample is nearer than a real row to the training rows " (percent(check.nearer)) " of the time. Much over 50% means copying." }
                 },
-                None => p { "This needs the training rows; give them with " code { "--train" } "." },
+                None => p { "This needs the training rows, which were not given." },
             }
             p.note { "Passing these checks is no formal guarantee of privacy." }
         })

@@ -116,7 +116,7 @@ fn validation_holds_out_whole_people() {
         );
     }
     let rows = read(&clinic());
-    let [few, rest] = rows.hold_out(72, &mut Rng::seeded(0));
+    let [few, rest] = dgm::table::People::of(&rows).hold_out(72, &mut Rng::seeded(0));
     let people = |rows: &[usize]| HashSet::<_>::from_iter(rows.iter().map(|row| row % 60));
     assert!(few.len() == 72 && rest.len() == 288 && people(&few).is_disjoint(&people(&rest)));
 }

@@ -46,7 +46,7 @@ fn every_flow_follows_a_condition_and_decodes_its_own_codes() {
             rows.to_array(),
             epsilon = 1e-3
         );
-        assert!(fitted.sample(1, 0).unwrap_err().to_string().contains("--given x=VALUE"));
+        assert_eq!(fitted.sample(1, 0).unwrap_err().remedies(), [dgm::Remedy::Given("x".into())]);
     }
 }
 

@@ -1,0 +1,172 @@
+//! What the catalogue knows of one model.
+
+use dgm_core::marginal::Marginal;
+use dgm_core::{ImageShape, Kind, Rng, Support};
+use serde::{Serialize, Serializer};
+
+use super::{DataKind, DataStatistics, LabelUse, Overrides, Preprocessing, Recipe, Setting};
+use crate::Result;
+use crate::codec::Requirements;
+
+/// A way of defining a distribution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Family {
+    /// By an unnormalised energy.
+    Energy,
+    /// Autoregressively, one dimension at a time.
+    Ar,
+    /// By an invertible map.
+    Flow,
+    /// Through latent variables.
+    Latent,
+    /// By a sampler alone.
+    Adversarial,
+}
+
+/// What a model's traits cannot say of it: the data that it takes, and how.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Profile {
+    family: Family,
+    data: &'static [DataKind],
+    preprocessing: Preprocessing,
+    labels: LabelUse,
+    approximation: Kind,
+    samples_slowly: bool,
+}
+
+impl Profile {
+    /// Of a model that takes these kinds of `data` and ignores labels. One that lists images, but neither reals nor
+    /// tables, takes only rows that are images.
+    pub fn new(family: Family, data: &'static [DataKind], preprocessing: Preprocessing) -> Self {
+        Self {
+            family,
+            data,
+            preprocessing,
+            labels: LabelUse::None,
+            approximation: Kind::Bound,
+            samples_slowly: false,
+        }
+    }
+
+    /// Sets what it does with labels.
+    pub fn labels(self, labels: LabelUse) -> Self {
+        Self { labels, ..self }
+    }
+
+    /// Sets what its likelihood usually is, if it is not exact. The default is a bound.
+    pub fn approximates(self, approximation: Kind) -> Self {
+        Self { approximation, ..self }
+    }
+
+    /// Says that each sample takes a long Markov chain, so that metrics ask for few.
+    pub fn samples_slowly(self) -> Self {
+        Self { samples_slowly: true, ..self }
+    }
+
+    /// The entry of such a model. What it can do follows from the traits that `recipe` has found.
+    pub fn entry(self, name: &'static str, about: &'static str, recipe: Recipe) -> Entry {
+        let Self { family, data, preprocessing, labels, approximation, samples_slowly } = self;
+        let has = recipe.capabilities;
+        let likelihood = match has.density.is_some() || has.table.is_some() {
+            true => Some(Kind::Exact),
+            false => has.estimator.map(|_| approximation),
+        };
+        let classifies = match labels {
+            LabelUse::None => false,
+            LabelUse::Condition => likelihood.is_some(),
+            LabelUse::Classify | LabelUse::Cluster => has.classifier.is_some(),
+        };
+        let jobs = [
+            ("score", likelihood.is_some()),
+            // A file of audio has no way to mark a missing value.
+            ("impute", (has.imputer.is_some() || has.table.is_some()) && data != [DataKind::Audio]),
+            ("encode", has.encoder.is_some()),
+            ("decode", has.decoder.is_some()),
+            ("classify", classifies),
+        ];
+        let jobs = jobs.into_iter().filter_map(|(job, is_able)| is_able.then_some(job));
+        let can = ["fit", "info", "eval", "sample"].into_iter().chain(jobs).collect();
+        Entry {
+            name,
+            family,
+            data,
+            likelihood,
+            can,
+            about,
+            labels,
+            preprocessing,
+            samples_slowly,
+            recipe,
+        }
+    }
+}
+
+/// One model of the catalogue. A [`Profile`] makes it.
+#[derive(Clone, Serialize)]
+pub struct Entry {
+    /// The name by which it is asked for, and by which its files know it.
+    pub name: &'static str,
+    /// Its family.
+    pub family: Family,
+    /// The data that it takes.
+    pub data: &'static [DataKind],
+    /// What its likelihood usually is, if it has one.
+    #[serde(serialize_with = "kind_or_none")]
+    pub likelihood: Option<Kind>,
+    /// The jobs that it serves.
+    pub can: Vec<&'static str>,
+    /// A line about it.
+    pub about: &'static str,
+    /// What it does with labels.
+    pub labels: LabelUse,
+    #[serde(skip)]
+    preprocessing: Preprocessing,
+    #[serde(skip)]
+    pub(crate) samples_slowly: bool,
+    #[serde(skip)]
+    pub(crate) recipe: Recipe,
+}
+
+fn kind_or_none<S: Serializer>(kind: &Option<Kind>, serializer: S) -> Result<S::Ok, S::Error> {
+    kind.map_or("none".into(), |kind| kind.to_string()).serialize(serializer)
+}
+
+impl Entry {
+    pub(crate) fn requirements(&self) -> Requirements {
+        let Self { name, data, labels, preprocessing, .. } = *self;
+        Requirements { name, data, labels, preprocessing }
+    }
+
+    /// The names of its settings, and of the trainer's.
+    pub fn setting_names(&self) -> Vec<&'static str> {
+        self.recipe.config.setting_names()
+    }
+
+    /// The settings of the model and then of the trainer, with their defaults for 50,000 rows of
+    /// 784 columns. Sizes adapt to other data, and to a time budget.
+    pub fn settings(&self) -> Result<[Vec<Setting>; 2]> {
+        let support = match (self.data, self.preprocessing) {
+            ([DataKind::Audio], _) => Support::Levels(256),
+            (_, Preprocessing::Dequantised | Preprocessing::Stretched) => Support::Real,
+            (_, preprocessing) => preprocessing.of_levels(2),
+        };
+        let shape = ImageShape { height: 28, width: 28, channels: 1 };
+        let bit = Marginal::of_levels([0.0, 1.0]);
+        let data = DataStatistics {
+            width: shape.cells(),
+            support,
+            shape,
+            conditions: 0,
+            classes: 0,
+            rows: 50_000,
+            seconds: None,
+            linked_gaps: Vec::new(),
+            marginals: bit.into_iter().cycle().take(shape.cells()).collect(),
+        };
+        let built = self.recipe.config.build(&data, &Overrides::default(), &mut Rng::seeded(0))?;
+        Ok([self.recipe.config.describe(&built.config), Setting::list(&built.training)])
+    }
+}

@@ -1,0 +1,194 @@
+//! From the data's own units to a model's batch, and back.
+//!
+//! A [`Codec`] does this for one medium. A [`Pipeline`] joins it to what every medium shares: the schema, the labels
+//! and the conditioning columns.
+
+mod audio;
+mod checks;
+mod choice;
+mod classes;
+mod conditions;
+mod encoded;
+mod levels;
+mod masked;
+mod model;
+mod pace;
+mod pipeline;
+mod ranks;
+mod reals;
+mod requirements;
+mod sampling;
+mod table;
+mod verbatim;
+
+use std::time::Instant;
+
+use dgm_core::marginal::Marginal;
+use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
+use dgm_core::train::History;
+use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
+use dgm_data::{Data, Schema};
+
+pub(crate) use checks::check_count;
+pub(crate) use encoded::{DEQUANTISATIONS, Encoded, Purpose, sum_probabilities};
+pub(crate) use model::AnyModel;
+pub(crate) use model::Capabilities;
+pub use model::{
+    Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences, SequenceDensity,
+};
+pub(crate) use pace::in_parts;
+pub(crate) use pipeline::Pipeline;
+pub use requirements::{DataKind, LabelUse, Preprocessing};
+pub(crate) use requirements::{Requirements, Roles};
+pub(crate) use sampling::Draw;
+
+use crate::Result;
+
+/// What a codec's rows are.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    /// The width and the support of the model's rows.
+    pub width: usize,
+    pub support: Support,
+    /// What the likelihood of the data's rows is a likelihood of.
+    pub measure: Measure,
+    /// Whether encoding adds noise, so that the model's density only bounds a row's probability.
+    pub is_dequantised: bool,
+}
+
+/// What a model makes of some rows.
+pub(crate) struct Scores {
+    /// In the data's own units.
+    pub likelihood: Likelihood,
+    /// `[rows, measures]`. The higher a score, the more anomalous the row.
+    pub anomaly: Array2<f64>,
+}
+
+impl From<Likelihood> for Scores {
+    fn from(likelihood: Likelihood) -> Self {
+        Self { anomaly: (-&likelihood.log_prob).insert_axis(Axis(1)), likelihood }
+    }
+}
+
+/// Runs the trainer on a model, its training rows and any rows to validate on.
+pub(crate) type Train<'a> = Box<
+    dyn FnOnce(&mut dyn Generative, &dyn Dataset<f32>, Option<&dyn Dataset<f32>>) -> Result<History>
+        + 'a,
+>;
+
+/// How one medium reaches a model.
+///
+/// The required methods map rows of data to a model's rows and back. The jobs call the provided ones, which a medium
+/// overrides only if it does not reach its model a row at a time.
+pub(crate) trait Codec: Sync {
+    fn form(&self) -> Form;
+
+    /// The model's rows for the `rows` at `indices`: `[indices.len(), width]`.
+    fn encode(&self, rows: &Encoded, indices: &[usize], context: &mut Context) -> Var;
+
+    /// The model's `rows` in the columns of `schema`.
+    fn decode(&self, rows: &Array2<f32>, schema: &Schema) -> Array2<f64>;
+
+    /// What to add to the model's log-likelihood of each row, to have it in the data's own units.
+    fn log_jacobian(&self, rows: &Encoded) -> Array1<f64>;
+
+    /// Whether it can be the codec of `width` columns. It can, unless its file was damaged.
+    fn is_consistent(&self, width: usize) -> bool;
+
+    /// Fails at the first cell of `data` that cannot be encoded.
+    fn check(&self, _data: &Data, _purpose: Purpose) -> Result<()> {
+        Ok(())
+    }
+
+    /// Like [`decode`](Self::decode), for a decoder's means.
+    fn decode_means(&self, rows: &Array2<f32>, schema: &Schema) -> Array2<f64> {
+        self.decode(rows, schema)
+    }
+
+    /// Puts NaN in the `features` of the encoded `row` that stand for its `missing` cells.
+    fn mask(&self, _rows: &Encoded, _row: usize, missing: ArrayView1<bool>, features: &mut [f32]) {
+        let unknown = features.iter_mut().zip(missing).filter(|(_, is_missing)| **is_missing);
+        unknown.for_each(|(feature, _)| *feature = f32::NAN);
+    }
+
+    /// How many of the model's rows `data` makes.
+    fn rows_in(&self, data: &Data) -> usize {
+        data.rows()
+    }
+
+    /// The part of `data` that makes these of the model's rows.
+    fn select(&self, data: &Data, rows: &[usize]) -> Result<Data> {
+        Ok(data.select_rows(rows))
+    }
+
+    /// Whether it can drive `model` with rows of `domain`.
+    fn suits(&self, model: &AnyModel, domain: Domain) -> bool {
+        model.domain() == domain
+    }
+
+    /// For a model that is built around its columns: the distribution of each, and which have gaps that depend on the others.
+    fn marginals(&self, _data: &Data, _keep_rare: bool) -> Result<(Vec<Marginal>, Vec<usize>)> {
+        Ok((Vec::new(), Vec::new()))
+    }
+
+    /// Hands `run` the rows in the form that `model` trains on.
+    fn train(
+        &self,
+        model: &mut AnyModel,
+        train: &Encoded,
+        valid: Option<&Encoded>,
+        run: Train,
+    ) -> Result<History> {
+        run(&mut **model, train, valid.map(|valid| valid as _))
+    }
+
+    /// The likelihood and the anomaly scores of each row, under a model that has a likelihood.
+    fn score(&self, model: &AnyModel, rows: &mut Encoded, effort: Effort) -> Result<Scores> {
+        Ok(rows.in_own_units(effort, |rows| model.likelihood(rows, effort))?.into())
+    }
+
+    /// If `model` holds out rows of `train` by itself, the anomaly scores of up to `most` of those.
+    fn cross_validate(
+        &self,
+        _model: &AnyModel,
+        _train: &Encoded,
+        _most: usize,
+        _deadline: Option<Instant>,
+    ) -> Result<Option<Array2<f64>>> {
+        Ok(None)
+    }
+
+    /// If `model` can tell, the place of each row's most surprising cell.
+    fn blame(&self, _model: &AnyModel, _rows: &Encoded) -> Result<Option<Vec<Option<usize>>>> {
+        Ok(None)
+    }
+
+    /// What a sample is called, and how many cells it has.
+    fn sample_size(&self, schema: &Schema) -> (&'static str, usize) {
+        ("rows", schema.width())
+    }
+
+    /// New rows, without their conditions.
+    fn sample(
+        &self,
+        pipeline: &Pipeline,
+        model: &AnyModel,
+        draw: &Draw,
+        rng: &mut Rng,
+    ) -> Result<Data> {
+        draw.refuse_cells()?;
+        pipeline.decode(&draw.rows(pipeline, model, rng)?)
+    }
+
+    /// A value for each cell of `rows` that is not a condition, from a model that imputes: the best guess, or with `rng` a draw.
+    fn impute(
+        &self,
+        pipeline: &Pipeline,
+        model: &AnyModel,
+        rows: &Data,
+        seed: u64,
+        rng: Option<&mut Rng>,
+    ) -> Result<Array2<f64>> {
+        masked::impute(pipeline, model, rows, seed, rng)
+    }
+}

@@ -1,0 +1,154 @@
+//! A model of any type, and what it can do.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use dgm_ar::Table;
+use dgm_core::ndarray::Array2;
+use dgm_core::{
+    Classify, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute, Likelihood,
+    MarkovChain, Result, Rng, Sample, SampleClass, Trainable,
+};
+
+/// What every model of the catalogue can do: be trained, and be sampled.
+pub trait Generative: Trainable<f32> + Sample<f32> + Any {}
+
+impl<M: Trainable<f32> + Sample<f32> + Any> Generative for M {}
+
+/// A model whose samples are decoded from standard normal codes, which a temperature can scale.
+pub trait NormalCodes: Decode<f32> {}
+
+/// A model that makes whole sequences, such as clips of audio.
+pub trait SampleSequences {
+    /// `count` sequences of `length` steps, one after another: `[count × length, width]`. If it is slow, it tells
+    /// `observer` the fraction that is done.
+    fn sequences(
+        &self,
+        count: usize,
+        length: usize,
+        rng: &mut Rng,
+        observer: &(dyn Fn(f64) + Sync),
+    ) -> Result<Array2<f32>>;
+}
+
+/// A model with an exact likelihood for a sequence of any length.
+pub trait SequenceDensity: Sync {
+    /// ln p(steps), in nats.
+    fn sequence_log_prob(&self, steps: &[f32]) -> Result<f64>;
+}
+
+/// A model with figures of merit that only its kind has.
+pub trait OwnMetrics {
+    /// Those figures, on `rows`.
+    fn figures(&self, rows: &dyn Dataset<f32>, effort: Effort) -> Result<OwnFigures>;
+}
+
+/// The figures of [`OwnMetrics`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OwnFigures {
+    /// e to the NLL of a word, given each document's length.
+    pub perplexity: Option<f64>,
+    /// The share of a codebook that the rows use.
+    pub codebook_use: Option<f64>,
+}
+
+/// Finds the traits that a model of type `M` implements, for [`recipe!`](crate::recipe). Where `M` has one, a method
+/// of the probe's own records it; otherwise the call falls through to [`Lacks`].
+#[doc(hidden)]
+pub struct Probe<M>(pub(crate) Capabilities, PhantomData<M>);
+
+impl<M> Default for Probe<M> {
+    fn default() -> Self {
+        Self(Capabilities::default(), PhantomData)
+    }
+}
+
+/// A model, with a view of it as each trait that it implements.
+pub(crate) struct AnyModel {
+    pub model: Box<dyn Generative>,
+    pub capabilities: Capabilities,
+}
+
+macro_rules! capabilities {
+    ($($name:ident: $capability:path,)*) => {
+        /// For each trait that a type of model implements, how to see a model of that type as one.
+        #[derive(Clone, Copy, Default)]
+        pub(crate) struct Capabilities {
+            $(pub $name: Option<fn(&dyn Any) -> &dyn $capability>,)*
+        }
+
+        #[doc(hidden)]
+        pub trait Lacks: Sized {
+            $(fn $name(self) -> Self { self })*
+        }
+
+        impl<M> Lacks for Probe<M> {}
+
+        $(impl<M: $capability + Any> Probe<M> {
+            pub fn $name(mut self) -> Self {
+                self.0.$name = Some(|model| model.downcast_ref::<M>().expect("the type that was probed"));
+                self
+            }
+        })*
+
+        impl AnyModel {
+            $(pub fn $name(&self) -> Option<&dyn $capability> {
+                Some(self.capabilities.$name?(&*self.model))
+            })*
+        }
+    };
+}
+
+capabilities! {
+    density: Density<f32>,
+    estimator: EstimatedDensity<f32>,
+    imputer: Impute<f32>,
+    encoder: Encode<f32>,
+    decoder: Decode<f32>,
+    classifier: Classify<f32>,
+    class_sampler: SampleClass<f32>,
+    markov_chain: MarkovChain<f32>,
+    normal_codes: NormalCodes,
+    sequence_sampler: SampleSequences,
+    sequence_density: SequenceDensity,
+    own_metrics: OwnMetrics,
+    table: Borrow<Table>,
+}
+
+impl AnyModel {
+    pub fn has_likelihood(&self) -> bool {
+        self.density().is_some()
+            || self.table().is_some()
+            || self.estimator().is_some_and(EstimatedDensity::can_estimate)
+    }
+
+    /// In the model's own units.
+    pub fn likelihood(&self, rows: &dyn Dataset<f32>, effort: Effort) -> crate::Result<Likelihood> {
+        match (self.density(), self.estimator()) {
+            (Some(model), _) => Ok(model.likelihood(rows)?),
+            (_, Some(model)) => Ok(model.estimate(rows, effort)?),
+            _ => Err(crate::Error::Request("the model has no likelihood for these rows".into())),
+        }
+    }
+
+    /// The model, if its classes are clusters that it found.
+    pub fn clusterer(&self) -> Option<&dyn Classify<f32>> {
+        self.classifier().filter(|model| model.is_clustering())
+    }
+}
+
+impl Deref for AnyModel {
+    type Target = dyn Generative;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.model
+    }
+}
+
+impl DerefMut for AnyModel {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut *self.model
+    }
+}

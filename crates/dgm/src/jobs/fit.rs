@@ -1,0 +1,331 @@
+//! From data to a trained model.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use dgm_core::train::{History, Outcome, Progress, TrainState};
+use dgm_core::{Rng, Trainer};
+use dgm_data::Data;
+
+use super::checkpoint::ModelOutput;
+use super::fitted::Manifest;
+use crate::catalogue::{self, DataStatistics, Entry, LabelUse};
+use crate::codec::{Pipeline, Purpose, Roles, Train};
+use crate::{Error, Fitted, Overrides, Remedy, Result};
+
+/// A cautious guess at the time to save a parameter, with its optimiser state.
+const SAVE_SECONDS_PER_PARAMETER: f64 = 1.5e-7;
+
+/// The share of a time budget that is kept for scoring held-out rows.
+const CALIBRATION_SHARE: f64 = 0.02;
+/// They get this long even if the budget is spent, since p-values are coarse with few rows.
+const CALIBRATION_GRACE: Duration = Duration::from_millis(150);
+
+type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
+
+/// Fits a model to data: a builder of options, and then [`run`](Self::run).
+#[must_use]
+pub struct Fit<'a> {
+    data: &'a Data,
+    valid: Option<&'a Data>,
+    model: Option<&'a str>,
+    overrides: Overrides,
+    roles: Roles,
+    labelled: Option<usize>,
+    calibrates: bool,
+    seed: Option<u64>,
+    epochs: Option<u64>,
+    time: Option<Duration>,
+    output: Option<&'a Path>,
+    resumed: Option<Fitted>,
+    observer: Observer<'a>,
+}
+
+impl<'a> Fit<'a> {
+    /// Fits the default model to `data`, until validation stops improving.
+    pub fn new(data: &'a Data) -> Self {
+        Self {
+            data,
+            valid: None,
+            model: None,
+            overrides: Overrides::default(),
+            roles: Roles::default(),
+            labelled: None,
+            calibrates: true,
+            seed: None,
+            epochs: None,
+            time: None,
+            output: None,
+            resumed: None,
+            observer: Box::new(|_| ControlFlow::Continue(())),
+        }
+    }
+
+    /// Fits this model of the [`catalogue`].
+    pub fn model(self, name: impl Into<Option<&'a str>>) -> Self {
+        Self { model: name.into(), ..self }
+    }
+
+    /// Validates on these rows, and not on a random part of the data.
+    pub fn valid(self, valid: impl Into<Option<&'a Data>>) -> Self {
+        Self { valid: valid.into(), ..self }
+    }
+
+    /// Changes settings of the model and of the trainer.
+    pub fn settings(self, overrides: Overrides) -> Self {
+        Self { overrides, ..self }
+    }
+
+    /// Treats grey levels as probabilities, and draws fresh bits each epoch.
+    pub fn binarize(mut self, binarize: bool) -> Self {
+        self.roles.binarize = binarize;
+        self
+    }
+
+    /// Models the other columns given this one. Where there is no header, give its number, from 1.
+    pub fn condition(mut self, column: &str) -> Self {
+        self.roles.conditions.push(column.into());
+        self
+    }
+
+    /// Takes consecutive rows with one label as the steps of one sequence.
+    pub fn sequences(mut self, sequences: bool) -> Self {
+        self.roles.sequences = sequences;
+        self
+    }
+
+    /// Keeps the values that fewer than five people have. The model and its samples are then not for sharing.
+    pub fn keep_rare(mut self, keep_rare: bool) -> Self {
+        self.roles.keep_rare = keep_rare;
+        self
+    }
+
+    /// Keeps only this many labels, balanced over the classes, and takes the other rows as unlabelled.
+    pub fn labelled(self, count: impl Into<Option<usize>>) -> Self {
+        Self { labelled: count.into(), ..self }
+    }
+
+    /// Fixes all randomness. Otherwise a fresh seed is drawn, and recorded in the model.
+    pub fn seed(self, seed: impl Into<Option<u64>>) -> Self {
+        Self { seed: seed.into(), ..self }
+    }
+
+    /// Trains for this many epochs in all, with no early stop.
+    pub fn epochs(self, epochs: impl Into<Option<u64>>) -> Self {
+        Self { epochs: epochs.into(), ..self }
+    }
+
+    /// Returns within about this long, saving included. Sizes and the schedule adapt to it.
+    pub fn time(self, time: impl Into<Option<Duration>>) -> Self {
+        Self { time: time.into(), ..self }
+    }
+
+    /// Saves the model here: at intervals, when interrupted, and at the end. A file that is not a
+    /// model is never overwritten. A finished model is replaced only by another: until then the run
+    /// is saved beside it, in `FILE.checkpoint`, where [`resume_point`](crate::resume_point) finds it.
+    pub fn output(self, path: &'a Path) -> Self {
+        Self { output: Some(path), ..self }
+    }
+
+    /// Goes on training `fitted`, on the same data.
+    pub fn resume(self, fitted: impl Into<Option<Fitted>>) -> Self {
+        Self { resumed: fitted.into(), ..self }
+    }
+
+    /// Calls `observer` after each step. It can interrupt the run.
+    pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Takes the rows in these `roles`, and spends no time on p-values.
+    pub(crate) fn for_comparison(self, roles: Roles) -> Self {
+        Self { roles, calibrates: false, ..self }
+    }
+
+    /// Trains.
+    pub fn run(mut self) -> Result<(Fitted, History)> {
+        let started = Instant::now();
+        let output = self.output.map(ModelOutput::claim).transpose()?;
+        let mut fitted = match self.resumed.take() {
+            Some(fitted) => self.check_resumable(fitted)?,
+            None => self.untrained()?,
+        };
+        let history = self.train(&mut fitted, started, output.as_ref())?;
+        match output {
+            Some(output) if fitted.is_finished() => output.replace(&fitted.to_file())?,
+            Some(output) => output.save_unfinished(|beside| {
+                fitted.manifest.beside = beside;
+                fitted.to_file()
+            })?,
+            None => {}
+        }
+        Ok((fitted, history))
+    }
+
+    /// The model that it will train.
+    pub fn entry(&self) -> Result<&'static Entry> {
+        let Roles { binarize, conditions, sequences, .. } = &self.roles;
+        match (&self.resumed, self.model) {
+            (Some(fitted), _) => Ok(fitted.entry),
+            (_, Some(name)) => catalogue::find(name),
+            _ if *sequences => catalogue::find("conditional-rbm"),
+            _ if !conditions.is_empty() => catalogue::find("nsf"),
+            _ => Ok(catalogue::default_for(self.data, *binarize)),
+        }
+    }
+
+    /// What of the data will not reach the model, and why, in sentences for the user.
+    pub fn held_back(&self) -> Result<Vec<String>> {
+        let people = self.roles.people(self.data);
+        let pooled = self.roles.protect(self.data, &people, self.entry()?.labels)?.notes;
+        Ok([people.describe(), pooled].concat())
+    }
+
+    fn untrained(&self) -> Result<Fitted> {
+        let entry = self.entry()?;
+        self.overrides.check_names(entry.setting_names())?;
+        if self.data.rows() == 0 {
+            return Err(dgm_core::Error::NoRows.into());
+        }
+        if !self.roles.conditions.is_empty() && entry.labels != LabelUse::Condition {
+            let (name, able) =
+                (entry.name, catalogue::names(|entry| entry.labels == LabelUse::Condition));
+            return Err(Error::Request(format!(
+                "`{name}` takes no conditions; these models do: {able}"
+            )));
+        }
+        let mut pipeline = Pipeline::learn(self.data, &entry.requirements(), &self.roles)?;
+        if self.labelled.is_some() && (!pipeline.classifies || pipeline.classes.is_empty()) {
+            let able = catalogue::names(|entry| entry.labels == LabelUse::Classify);
+            return Err(Error::Request(format!(
+                "keeping only some labels needs labels, and a model that classifies: {able}"
+            )));
+        }
+        let statistics = DataStatistics::of(&pipeline, self.data, self.time)?;
+        let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
+        let rng = &mut Rng::seeded(seed);
+        let built = entry.recipe.config.build(&statistics, &self.overrides, rng)?;
+        let model = entry.recipe.serve(built.model);
+        pipeline.adopt_order(&model);
+        if !pipeline.suits(&model) {
+            let (takes, has) = (model.domain().support, pipeline.domain().support);
+            return Err(Error::Request(format!(
+                "with these settings `{}` takes {takes}, but the data reaches it as {has}",
+                entry.name
+            )));
+        }
+        let manifest = Manifest {
+            name: entry.name.into(),
+            seed,
+            epochs: 0,
+            seconds: 0.0,
+            finished: Some(false),
+            beside: None,
+            warnings: Vec::new(),
+            labelled: self.labelled,
+            fingerprints: Vec::new(),
+            calibration: None,
+            pipeline,
+        };
+        let training = Some(TrainState::new(built.training, rng.seed()));
+        Ok(Fitted { entry, model, config: built.config, manifest, training })
+    }
+
+    fn check_resumable(&self, fitted: Fitted) -> Result<Fitted> {
+        let (entry, seed) = (fitted.entry, fitted.manifest.seed);
+        self.overrides.check_names(entry.setting_names())?;
+        let obstacle = if fitted.training.is_none() {
+            "the model was saved without its training state".into()
+        } else if self.model.is_some_and(|name| name != entry.name) {
+            format!("the model is a `{}`", entry.name)
+        } else if self.seed.is_some_and(|given| given != seed) {
+            format!("the run has seed {seed}")
+        } else if self.roles.keep_rare && fitted.manifest.pipeline.protects == Some(true) {
+            "the run has held back rare values".into()
+        } else if !entry.recipe.config.agrees(&fitted.config, &self.overrides)? {
+            "the model's own settings cannot change, only the trainer's".into()
+        } else {
+            return Ok(fitted);
+        };
+        Err(Error::Request(format!("cannot resume: {obstacle}")))
+    }
+
+    fn train(
+        self,
+        fitted: &mut Fitted,
+        started: Instant,
+        output: Option<&ModelOutput>,
+    ) -> Result<History> {
+        let Fitted { entry, model, config, manifest, training } = fitted;
+        let state = training.as_mut().expect("a new or resumable model has a state");
+        let pipeline = manifest.pipeline.clone();
+        let mut train = pipeline.encode(self.data, Purpose::Training)?;
+        if let Some(count) = self.labelled.or(manifest.labelled) {
+            train.keep_labels(count, manifest.seed)?;
+        }
+        let valid =
+            self.valid.map(|valid| pipeline.encode(valid, Purpose::Training)).transpose()?;
+        valid.iter().try_for_each(|valid| valid.require_labels(Remedy::ValidationLabels))?;
+        let fingerprints: Vec<u32> =
+            [&train].into_iter().chain(&valid).map(|rows| rows.fingerprint()).collect();
+        if !manifest.fingerprints.is_empty() && manifest.fingerprints != fingerprints {
+            return Err(Error::Request(
+                "cannot resume: the data and any validation rows must be those that the run began with".into(),
+            ));
+        }
+        (manifest.fingerprints, manifest.calibration) = (fingerprints, None);
+        (manifest.finished, manifest.beside, manifest.warnings) = (Some(false), None, Vec::new());
+        manifest.labelled = self.labelled.or(manifest.labelled);
+
+        let saving = Duration::from_secs_f64(
+            0.02 + SAVE_SECONDS_PER_PARAMETER * model.parameter_count() as f64,
+        );
+        let deadline = self.time.map(|time| started + time.mul_f64(0.99).saturating_sub(saving));
+        let calibrates = self.calibrates && model.has_likelihood();
+        let share = if calibrates { 1.0 - CALIBRATION_SHARE } else { 1.0 };
+        let time = deadline
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()).mul_f64(share));
+        let mut trainer = Trainer::new().settings(self.overrides.apply(state.settings().clone())?);
+        trainer = trainer.epochs(self.epochs).time(time).observe(self.observer);
+        if let Some(output) = output {
+            // Often enough to lose little, and seldom enough to cost a fiftieth of the time.
+            let (entry, config, manifest) = (*entry, &*config, &*manifest);
+            trainer = trainer.checkpoint(50 * saving, move |state| {
+                let weights = state.best_weights().clone();
+                let file = |beside| {
+                    Manifest { beside, ..manifest.clone() }.file(
+                        entry,
+                        config,
+                        weights,
+                        Some(state),
+                    )
+                };
+                output.save_unfinished(file).map_err(|error| match error {
+                    Error::Model(error) => error,
+                    other => dgm_core::Error::Unsupported(other.to_string()),
+                })
+            });
+        }
+        let run: Train = Box::new(|model, train, valid| {
+            let trainer = valid.into_iter().fold(trainer, |trainer, valid| trainer.valid(valid));
+            Ok(trainer.resume(model, train, state)?)
+        });
+        let mut history = pipeline.codec().train(model, &train, valid.as_ref(), run)?;
+        (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
+        if history.outcome == Outcome::Interrupted {
+            return Ok(history);
+        }
+        if calibrates {
+            let deadline =
+                deadline.map(|deadline| deadline.max(Instant::now() + CALIBRATION_GRACE));
+            let (calibration, held_out) = fitted.calibrate(self.data, self.valid, deadline)?;
+            let check = |rows| fitted.check_against_baseline(self.data, self.valid, &rows);
+            history.diagnosis.warnings.extend(held_out.and_then(check));
+            fitted.manifest.calibration = Some(calibration);
+        }
+        fitted.manifest.warnings = history.diagnosis.warnings.clone();
+        fitted.manifest.finished = Some(true);
+        Ok(history)
+    }
+}

@@ -1,0 +1,140 @@
+//! New rows from a fitted model.
+
+use dgm_core::Rng;
+use dgm_core::ndarray::{Array1, Array2, ArrayView2};
+use dgm_data::Data;
+
+use crate::catalogue::{self, LabelUse};
+use crate::codec::{Draw, check_count};
+use crate::{Error, Fitted, Remedy, Result};
+
+/// The options of [`Fitted::sample_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Sampling {
+    given: Vec<(String, String)>,
+    temperature: Option<f64>,
+}
+
+impl Sampling {
+    /// Gives every row this `value` of a column or of `label`. A `table` takes any column, and another model those that it is conditioned on.
+    pub fn given(mut self, column: &str, value: &str) -> Self {
+        self.given.push((column.trim().into(), value.trim().into()));
+        self
+    }
+
+    /// Scales a flow's noise. Below 1 it trades variety for typicality.
+    pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
+        Self { temperature: temperature.into(), ..self }
+    }
+}
+
+impl Fitted {
+    /// `count` new rows in the style of the training rows, or clips of their usual length. A model
+    /// that is conditioned on labels draws each row's label first.
+    pub fn sample(&self, count: usize, seed: u64) -> Result<Data> {
+        self.sample_with(count, &Sampling::default(), seed)
+    }
+
+    /// Like [`sample`](Self::sample), with conditions or a temperature.
+    pub fn sample_with(&self, count: usize, options: &Sampling, seed: u64) -> Result<Data> {
+        self.sample_observed(count, options, seed, |_| ())
+    }
+
+    /// Like [`sample_with`](Self::sample_with). While it makes audio, which is slow, it tells `observer` the
+    /// fraction that is done.
+    pub fn sample_observed(
+        &self,
+        count: usize,
+        options: &Sampling,
+        seed: u64,
+        observer: impl Fn(f64) + Sync,
+    ) -> Result<Data> {
+        let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(seed));
+        if options.temperature.is_some() && self.model.normal_codes().is_none() {
+            let name = self.entry.name;
+            return Err(Error::Request(format!(
+                "a temperature is for flows, and `{name}` is not one"
+            )));
+        }
+        let (labels, mut cells): (Vec<_>, Vec<_>) =
+            options.given.iter().partition(|(name, _)| self.names_the_label(name));
+        let class = labels.last().map(|(_, label)| self.find_class(label)).transpose()?;
+        let given = match &pipeline.conditions {
+            Some(conditions) => conditions.parse(&std::mem::take(&mut cells))?,
+            None => Vec::new(),
+        };
+        let (what, size) = pipeline.codec().sample_size(self.schema());
+        check_count(what, count, size + pipeline.domain().conditions)?;
+        let draw = Draw {
+            cells: &cells,
+            temperature: options.temperature,
+            observer: &observer,
+            ..Draw::default()
+        };
+        if let Some((class, model)) =
+            class.zip(self.model.class_sampler()).filter(|_| pipeline.given_classes() == 0)
+        {
+            draw.refuse_cells()?;
+            let rows = pipeline.decode(&model.sample_classes(&vec![class; count], rng)?)?;
+            let label = match self.model.clusterer() {
+                Some(_) => class.to_string(),
+                None => pipeline.classes.name(class).into(),
+            };
+            return Ok(rows.with_labels(vec![label; count])?);
+        }
+        let classes = match (class, pipeline.given_classes()) {
+            (None, 1..) => pipeline.classes.draw(count, rng),
+            _ => vec![class.unwrap_or(0); count],
+        };
+        let given = Array2::<f64>::zeros((count, given.len())) + Array1::from(given);
+        let rows = self.draw_rows(&classes, given.view(), draw, rng)?;
+        match pipeline.sequences.filter(|sequences| sequences.labelled) {
+            Some(sequences) => {
+                let number = |row: usize| (row / sequences.length + 1).to_string();
+                Ok(rows.with_labels((0..count).map(number).collect())?)
+            }
+            None => Ok(rows),
+        }
+    }
+
+    fn names_the_label(&self, name: &str) -> bool {
+        match &self.schema().label_column {
+            Some(column) if column.is_named(name) => true,
+            _ => name == "label" && self.schema().find(name).is_err(),
+        }
+    }
+
+    fn find_class(&self, label: &str) -> Result<usize> {
+        let pipeline = &self.manifest.pipeline;
+        let drawn = self.model.class_sampler().map_or(0, |model| model.drawn_classes());
+        if pipeline.given_classes() + drawn == 0 {
+            let able = catalogue::names(|entry| entry.labels == LabelUse::Condition);
+            let problem = format!(
+                "this model is not conditioned on labels; fit one of {able} on labelled rows"
+            );
+            return Err(Remedy::Labels.for_fault(Error::Request(problem)));
+        }
+        if self.model.clusterer().is_none() {
+            return pipeline.classes.find(label);
+        }
+        let problem = || {
+            format!("this model's labels are its clusters, 0 to {}, and not `{label}`", drawn - 1)
+        };
+        label.parse().map_err(|_| Error::Request(problem()))
+    }
+
+    /// A whole row for each of these classes and values of the conditioning columns.
+    pub(super) fn draw_rows(
+        &self,
+        classes: &[usize],
+        given: ArrayView2<f64>,
+        draw: Draw,
+        rng: &mut Rng,
+    ) -> Result<Data> {
+        let pipeline = &self.manifest.pipeline;
+        let draw = Draw { conditions: pipeline.encode_conditions(classes, given), ..draw };
+        let rows = pipeline.codec().sample(pipeline, &self.model, &draw, rng)?;
+        pipeline.complete(rows, classes, given)
+    }
+}
