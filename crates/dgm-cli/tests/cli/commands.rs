@@ -133,9 +133,9 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("fit bits.csv --valid narrow.csv -o m", "narrow.csv: it has 2 columns"),
         (
             "fit table.csv -m rbm -o m",
-            "table.csv: row 2, column `price` is 1.07, but `rbm` takes only 0 and 1; use --binarize",
+            "table.csv: row 2, column `price` is 1.07, but `rbm` takes only 0 and 1; use `made`, or binarize grey levels (use --binarize)",
         ),
-        ("fit table.csv --binarize -o m", "--binarize takes numbers from 0 to 1"),
+        ("fit table.csv --binarize -o m", "binarizing takes numbers from 0 to 1"),
         ("fit bits.csv -o bits.csv", "also an input"),
         ("fit bits.csv -o table.csv", "not a model file"),
         ("fit bits.csv -o none/m", "none/m: No such file"),
@@ -160,7 +160,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ),
         (
             "fit table.csv -m pixelcnn -o m",
-            "table.csv: `pixelcnn` takes images, and 2 columns are not a square; give --shape",
+            "table.csv: `pixelcnn` takes images, and 2 columns are not a square; use `made`, or give their shape (use --shape",
         ),
         ("fit table.csv -m pixelcnn --shape 1x2 -o m", "takes whole numbers from 0 to 255"),
         ("fit bits.csv -m wavenet -o m", "bits.csv: `wavenet` takes WAV files"),
@@ -273,7 +273,7 @@ fn a_model_with_no_likelihood_is_judged_by_its_samples_and_shows_its_chains() {
     let folder = Folder::new();
     let fit = folder.json("fit table.csv -m markov-gan --set sample_steps=3 --epochs 1 -o m");
     assert!(fit["diagnosis"]["coverage"].is_number());
-    folder.fails("score m table.csv", 1, "no likelihood to score rows by; `dgm eval` judges its samples, and these models have one: rbm");
+    folder.fails("score m table.csv", 1, "no likelihood to score rows by; evaluating it judges its samples, and these models have one: rbm");
     let eval = folder.json("eval m table.csv --train table.csv");
     assert!(
         ["mmd", "frechet", "precision", "recall", "two_sample_p_value"]
