@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Init, ModelFile, Module, Real, Result, Rng, memory};
+use crate::{Error, Init, ModelFile, Module, Real, Result, Rng};
 
 /// A struct of settings that can describe itself. Declare one with [`settings!`](crate::settings).
 pub trait Settings: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -52,7 +52,7 @@ pub trait Config: Settings {
 
     /// The model in either precision, with random weights.
     fn build_as<T: Real>(&self, rng: &mut Rng) -> Result<Self::Model<T>> {
-        memory::guard(|| self.build_with(&mut Init::new(rng)))
+        self.build_with(&mut Init::new(rng))
     }
 }
 
@@ -142,6 +142,30 @@ macro_rules! persist {
 /// let refusal = LadderConfig::new(8).rungs(11).check().unwrap_err();
 /// assert_eq!(refusal.to_string(), "setting `rungs` is 11, but must be from 1 to 10");
 /// ```
+///
+/// After `with` come groups: other structs of settings, whose own settings are named, listed and saved as
+/// if they were this struct's. Those in a group's braces also get a builder method here.
+///
+/// ```
+/// # use dgm_core::{Settings, settings};
+/// settings! {
+///     /// A coat of paint.
+///     pub struct PaintConfig() {
+///         /// How many coats.
+///         coats: usize = 2 => COUNT,
+///     }
+/// }
+/// settings! {
+///     /// A door.
+///     pub struct DoorConfig() {} with {
+///         /// The door's paint.
+///         paint: PaintConfig { coats: usize },
+///     }
+/// }
+/// assert_eq!(DoorConfig::new().coats(3).paint.coats, 3);
+/// assert_eq!(DoorConfig::HELP, PaintConfig::HELP);
+/// assert!(DoorConfig::new().coats(0).check().is_err());
+/// ```
 #[macro_export]
 macro_rules! settings {
     (
@@ -149,6 +173,9 @@ macro_rules! settings {
         pub struct $type:ident($($(#[$given_meta:meta])* $given:ident: $given_type:ty $(=> $given_range:expr)?),* $(,)?) {
             $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr $(=> $range:expr)?,)*
         }
+        $(with {
+            $($(#[doc = $group_doc:literal])+ $group:ident: $group_type:ident { $($inner:ident: $inner_type:ty),* $(,)? },)+
+        })?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, ::serde::Serialize, ::serde::Deserialize)]
@@ -157,12 +184,17 @@ macro_rules! settings {
         pub struct $type {
             $($(#[$given_meta])* pub $given: $given_type,)*
             $($(#[doc = $doc])+ pub $field: $field_type,)*
+            $($($(#[doc = $group_doc])+ #[serde(flatten)] pub $group: $group_type,)+)?
         }
 
         impl $type {
             /// The default settings.
             pub fn new($($given: impl $crate::IntoFact<$given_type>),*) -> Self {
-                Self { $($given: $crate::IntoFact::into_fact($given),)* $($field: $default,)* }
+                Self {
+                    $($given: $crate::IntoFact::into_fact($given),)*
+                    $($field: $default,)*
+                    $($($group: $group_type::default(),)+)?
+                }
             }
 
             $(
@@ -172,6 +204,23 @@ macro_rules! settings {
                     Self { $field, ..self }
                 }
             )*
+
+            $($(
+                $(#[doc = $group_doc])+
+                #[must_use]
+                pub fn $group(self, $group: $group_type) -> Self {
+                    Self { $group, ..self }
+                }
+
+                $(
+                    #[doc = concat!("Sets [`", stringify!($group_type), "::", stringify!($inner), "()`].")]
+                    #[must_use]
+                    pub fn $inner(mut self, $inner: $inner_type) -> Self {
+                        self.$group.$inner = $inner;
+                        self
+                    }
+                )*
+            )+)?
         }
 
         impl Default for $type {
@@ -181,13 +230,27 @@ macro_rules! settings {
         }
 
         impl $crate::Settings for $type {
-            const HELP: &[(&str, &str)] = &[$((stringify!($field), concat!($($doc),+))),*];
+            const HELP: &[(&str, &str)] = &{
+                const PARTS: &[&[(&str, &str)]] = &[
+                    &[$((stringify!($field), concat!($($doc),+))),*],
+                    $($(<$group_type as $crate::Settings>::HELP,)+)?
+                ];
+                const COUNT: usize = PARTS[0].len() $($(+ <$group_type as $crate::Settings>::HELP.len())+)?;
+                let (mut all, mut part, mut done) = ([("", ""); COUNT], 0, 0);
+                while part < PARTS.len() {
+                    let rest = all.split_at_mut(done).1;
+                    rest.split_at_mut(PARTS[part].len()).0.copy_from_slice(PARTS[part]);
+                    (part, done) = (part + 1, done + PARTS[part].len());
+                }
+                all
+            };
 
             fn check(&self) -> $crate::Result<()> {
                 #[allow(unused_imports)]
                 use $crate::range::*;
                 $($(Range::check(&$given_range, stringify!($given), &self.$given)?;)?)*
                 $($(Range::check(&$range, stringify!($field), &self.$field)?;)?)*
+                $($($crate::Settings::check(&self.$group)?;)+)?
                 Ok(())
             }
         }

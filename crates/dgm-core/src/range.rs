@@ -65,3 +65,14 @@ impl<S: Settings> Range<S> for Nested {
         settings.check()
     }
 }
+
+/// The lengths that a list may have, and a range for each item.
+pub struct List<R>(pub RangeInclusive<usize>, pub R);
+
+impl<T: std::fmt::Debug, R: Range<T>> Range<Vec<T>> for List<R> {
+    fn check(&self, name: &'static str, values: &Vec<T>) -> Result<()> {
+        let expected = format_args!("a list of {} to {} values", self.0.start(), self.0.end());
+        Error::require(self.0.contains(&values.len()), name, format_args!("{values:?}"), expected)?;
+        values.iter().try_for_each(|value| self.1.check(name, value))
+    }
+}
