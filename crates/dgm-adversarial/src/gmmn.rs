@@ -7,30 +7,30 @@ use dgm_core::{
     Result, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
-use crate::scale::{Scale, start_at_means};
+use crate::scale::{REAL_OR_UNIT, start_at_means};
 use crate::validation;
 
 settings! {
     /// The settings of a [`Gmmn`].
     pub struct GmmnConfig(
-        /// Cells in a row.
-        width: usize,
-        /// `Real` or `Unit`.
-        support: Support,
+        /// Features in a row.
+        width: usize => COUNT,
+        /// The rows' values: `Real` or `Unit`.
+        support: Support => REAL_OR_UNIT,
     ) {
         /// Dimensions of the generator's noise, which is uniform from −1 to 1.
-        latents: usize = 10,
+        latents: usize = 10 => COUNT,
         /// Units in each hidden layer of the generator.
-        hidden: Vec<usize> = vec![64, 256, 256],
-        /// How many kernels there are, each half as wide as the last; the first is as wide as the data.
-        kernels: u8 = 4,
-        /// Dimensions of an autoencoder's code, in which moments are then matched; 0 for none.
-        features: usize = 0,
-        /// Units in each hidden layer of its encoder; the decoder mirrors it.
-        autoencoder: Vec<usize> = vec![512],
-        /// The share of the encoder's inputs and units left out of each training pass.
-        dropout: f64 = 0.2,
-        /// Epochs of the autoencoder's training, which come before the others.
+        hidden: Vec<usize> = vec![64, 256, 256] => Each(COUNT),
+        /// Kernels in the MMD, each half as wide as the last; the first is as wide as the data.
+        kernels: u8 = 4 => 1..=12,
+        /// Dimensions of an autoencoder's code, in which moments are then matched; 0 for no autoencoder.
+        features: usize = 0 => COUNT_OR_ZERO,
+        /// Units in each hidden layer of the autoencoder's encoder; its decoder mirrors them.
+        autoencoder: Vec<usize> = vec![512] => Each(COUNT),
+        /// The dropout rate of the autoencoder's hidden units, and of its inputs if they are from 0 to 1.
+        dropout: f64 = 0.2 => FRACTION,
+        /// Epochs of the autoencoder's pretraining, before the generator's training.
         pretrain: u64 = 30,
     }
 }
@@ -56,13 +56,6 @@ impl Config for GmmnConfig {
     const NAME: &str = "gmmn";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Gmmn<T>> {
-        Scale::of(self.support)?;
-        for (name, count) in
-            [("width", self.width), ("latents", self.latents), ("features", self.features.max(1))]
-        {
-            Error::require_count(name, count)?;
-        }
-        Error::require((1..=12).contains(&self.kernels), "kernels", self.kernels, "from 1 to 12")?;
         let mut network = |inputs, hidden: &[usize], outputs, last| {
             let mut network = Mlp::new(inputs, hidden, outputs, Activation::Relu, init)?;
             network.output_layer().activation = last;
@@ -95,7 +88,7 @@ impl<T: Real> Gmmn<T> {
         context.uniform(self.config.latents).affine(2.0, -1.0)
     }
 
-    /// MMD² between the rows `x`, or their codes, and as many of the generator's.
+    /// MMD² between the rows `x`, or their codes, and as many generated ones.
     pub fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let real = self
             .autoencoder
@@ -141,7 +134,7 @@ impl<T: Real> Trainable<T> for Gmmn<T> {
         let loss = |Autoencoder { encoder, decoder }: &Autoencoder<T>,
                     x: &Var<T>,
                     context: &mut Context<T>| {
-            // In a table, a cell left out could not be told from one at its column's mean.
+            // In a table, a dropped value could not be told from one at its column's mean.
             let seen =
                 if support == Support::Unit { context.dropout(x, dropout) } else { x.clone() };
             let outputs = decoder.apply(&encoder.forward(&seen, context));

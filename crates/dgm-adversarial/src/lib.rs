@@ -4,10 +4,11 @@
 //!
 //! Models that learn to make rows, and have no likelihood.
 //!
-//! - [`Gan`]: a generator learns to make rows that a critic cannot tell from real ones. Its [`GanLoss`],
-//!   [`Constraint`] and [`Architecture`] are independent choices.
+//! - [`Gan`]: a generator learns to make rows that a discriminator, or critic, cannot tell from real ones. Its
+//!   [`GanConfig`] joins four independent ones: [`ObjectiveConfig`], [`GeneratorConfig`],
+//!   [`DiscriminatorConfig`] and [`ConvolutionConfig`].
 //! - [`MarkovGan`]: the generator is one step of a Markov chain.
-//! - [`Gmmn`]: a fixed kernel stands in for the critic.
+//! - [`Gmmn`]: a fixed kernel stands in for the discriminator.
 //! - [`Gsn`]: a denoising autoencoder, run as a Markov chain.
 //!
 //! Training is validated on the maximum mean discrepancy of samples, and keeps the best generator. Its
@@ -21,21 +22,25 @@
 //! gan.log_prob(&ndarray::array![[0.0_f32]]);
 //! ```
 
-mod critic;
+mod convolutions;
+mod discriminator;
 mod gan;
+mod generator;
 mod gmmn;
 mod gsn;
 mod loss;
 mod markov;
-mod networks;
+mod objective;
 mod scale;
 mod validation;
 
-pub use critic::{Constraint, gradient_penalty};
+pub use convolutions::{Architecture, ConvolutionConfig};
 pub use dgm_core::{self as core, prelude};
+pub use discriminator::DiscriminatorConfig;
 pub use gan::{Gan, GanConfig};
+pub use generator::GeneratorConfig;
 pub use gmmn::{Gmmn, GmmnConfig};
 pub use gsn::{Gsn, GsnConfig};
 pub use loss::GanLoss;
 pub use markov::{MarkovGan, MarkovGanConfig, Operator};
-pub use networks::Architecture;
+pub use objective::{Constraint, ObjectiveConfig, gradient_penalty};

@@ -1,21 +1,21 @@
-//! The games that a generator and a critic can play.
+//! The adversarial losses.
 
 use std::f64::consts::LN_2;
 
 use dgm_core::{Mmd, Real, Var};
 use serde::{Deserialize, Serialize};
 
-/// What a critic D and a generator minimise. Each variant gives the D that is best for data of density p and
+/// What a discriminator D and a generator minimise. Each variant gives the D that is best for data of density p and
 /// samples of density q.
 ///
-/// The f-divergences follow Nowozin, Cseke and Tomioka, "f-GAN" (2016): the critic maximises
+/// The f-divergences follow Nowozin, Cseke and Tomioka, "f-GAN" (2016): D maximises
 /// E_p T − E_q f*(T) for T = g(D), and the generator maximises E_q T.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GanLoss {
     /// Goodfellow and others (2014). D = ln p/q, and the generator minimises ln(1 − σ(D)).
     Minimax,
-    /// The same critic, against a generator that minimises −ln σ(D), whose gradient never vanishes.
+    /// Goodfellow and others (2014). D = ln p/q, and the generator minimises −ln σ(D), whose gradient never vanishes.
     NonSaturating,
     /// Mao and others (2017). D = p / (p + q).
     LeastSquares,
@@ -23,22 +23,22 @@ pub enum GanLoss {
     Hinge,
     /// Arjovsky, Chintala and Bottou (2017). D has no limit but its [constraint](crate::Constraint).
     Wasserstein,
-    /// D = 1 + ln p/q.
+    /// The Kullback–Leibler divergence KL(p ‖ q). D = 1 + ln p/q.
     Kl,
-    /// D = ln p/q.
+    /// The reverse divergence KL(q ‖ p). D = ln p/q.
     ReverseKl,
     /// Pearson's χ². D = 2 (p/q − 1).
     Pearson,
     /// The squared Hellinger distance. D = ½ ln p/q.
     Hellinger,
-    /// D = ln p/q.
+    /// The Jensen–Shannon divergence. D = ln p/q.
     JensenShannon,
-    /// Li and others, "MMD GAN" (2017). D gives features, in which the critic maximises MMD² and the generator
+    /// Li and others, "MMD GAN" (2017). D gives features, in which it maximises MMD² and the generator
     /// minimises it.
     Mmd,
 }
 
-/// Features of an [`Mmd`](GanLoss::Mmd) critic, and the kernel on them.
+/// Features of an [`Mmd`](GanLoss::Mmd) discriminator, and the kernel on them.
 pub(crate) const MMD_FEATURES: usize = 16;
 
 pub(crate) fn feature_kernel() -> Mmd {
@@ -51,7 +51,7 @@ fn tame_exp<T: Real>(x: &Var<T>) -> Var<T> {
 }
 
 impl GanLoss {
-    /// The critic's loss, a scalar, from its outputs on real and on fake rows.
+    /// The discriminator's loss, a scalar, from its outputs on real and on fake rows.
     pub fn of_critic<T: Real>(self, real: &Var<T>, fake: &Var<T>) -> Var<T> {
         let (on_real, on_fake) = match self {
             Self::Minimax | Self::NonSaturating => ((-real).softplus(), fake.softplus()),
@@ -81,7 +81,7 @@ impl GanLoss {
         .mean()
     }
 
-    /// How many outputs it needs of a critic.
+    /// How many outputs this loss needs of a discriminator, for each row.
     pub fn outputs(self) -> usize {
         if self == Self::Mmd { MMD_FEATURES } else { 1 }
     }

@@ -1,6 +1,6 @@
 //! Song, Zhao and Ermon, "Generative adversarial learning of Markov chains" (2017).
 
-use dgm_core::nn::{Contracting, Expanding, Tower};
+use dgm_core::nn::{Decoder, Encoder, Tower};
 use dgm_core::train::{Diagnosis, Loss, Step};
 use dgm_core::{
     Activation, Config, Context, Dataset, Domain, Error, Init, Layout, MarkovChain, Model, Network,
@@ -8,17 +8,19 @@ use dgm_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::critic::{self, Critic};
-use crate::scale::{Scale, start_at_means};
-use crate::{Constraint, GanConfig, GanLoss, validation};
+use crate::discriminator::{self, Discriminator};
+use crate::scale::{REAL_OR_UNIT, Scale, start_at_means};
+use crate::{
+    Constraint, ConvolutionConfig, DiscriminatorConfig, GanLoss, ObjectiveConfig, validation,
+};
 
-/// The decoder of a transition. Its encoder is the mirror image.
+/// The decoder of a [`MarkovGan`]'s transition operator. Its encoder is the mirror image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Operator {
     /// Two dense layers and two transposed convolutions.
     Dcgan,
-    /// One of each.
+    /// One dense layer and one transposed convolution.
     Conv,
     /// Two dense layers.
     Mlp,
@@ -29,61 +31,57 @@ settings! {
     pub struct MarkovGanConfig(
         /// The rows: a width, or an image's shape.
         layout: Layout,
-        /// `Real` or `Unit`.
-        support: Support,
+        /// The rows' values: `Real` or `Unit`.
+        support: Support => REAL_OR_UNIT,
     ) {
-        /// `mlp`, or for images `dcgan` or `conv`.
+        /// The transition operator's networks: `mlp`, or for images `dcgan` or `conv`.
         operator: Operator = Operator::Mlp,
-        /// Dimensions of the code.
-        latents: usize = 64,
+        /// Dimensions of the code between the operator's encoder and its decoder.
+        latents: usize = 64 => COUNT,
         /// Units between two dense layers of the operator.
-        hidden: usize = 256,
-        /// Channels of its images at half the size; at a quarter there are twice as many.
-        channels: usize = 16,
-        /// The deviation of the noise that is added to the code, whose own numbers lie between −1 and 1.
-        noise: f64 = 1.0,
-        /// λ, the share of the fakes whose chains begin at noise.
-        from_noise: f64 = 0.5,
-        /// Those take from 1 to this many steps.
-        noise_steps: usize = 4,
-        /// The others begin at real rows, and take from 1 to this many.
-        data_steps: usize = 3,
-        /// The deviation of the noise that is first added to those rows.
-        perturbation: f64 = 0.1,
-        /// Steps from noise behind each sample.
-        sample_steps: usize = 50,
-        /// As for a GAN.
-        loss: GanLoss = GanLoss::Wasserstein,
-        /// `none`, `clipping`, `gradient-penalty` or `spectral-norm`.
-        constraint: Constraint = Constraint::GradientPenalty,
-        /// The weight of a gradient penalty.
-        penalty: f64 = 10.0,
-        /// Critic updates, each on a new batch, for each update of the operator.
-        critic_steps: usize = 2,
-        /// For images, the channels of each convolution of the critic.
-        critic_channels: Vec<usize> = Vec::new(),
-        /// Units in each dense hidden layer of the critic.
-        critic_hidden: Vec<usize> = vec![256, 256],
+        hidden: usize = 256 => COUNT,
+        /// Channels of a convolutional operator at half the image's size; at a quarter there are twice as many.
+        channels: usize = 16 => COUNT,
+        /// The standard deviation of the noise that is added to the code, whose own numbers lie between −1 and 1.
+        noise: f64 = 1.0 => POSITIVE,
+        /// λ, the fraction of training chains that begin at noise; the others begin at real rows.
+        from_noise: f64 = 0.5 => 0.0..=1.0,
+        /// The most steps of a training chain that begins at noise.
+        noise_steps: usize = 4 => 1..=64,
+        /// The most steps of a training chain that begins at a real row.
+        data_steps: usize = 3 => 1..=64,
+        /// The standard deviation of the noise that is added to a real row before a chain begins there.
+        perturbation: f64 = 0.1 => NOT_NEGATIVE,
+        /// Steps of the chain from noise to each sample.
+        sample_steps: usize = 50 => 1..=100_000,
+        /// Discriminator updates, each on a new batch, for each update of the operator.
+        critic_steps: usize = 2 => COUNT,
+        /// For images, the channels of each convolution of the discriminator; `[]` for a dense one.
+        critic_channels: Vec<usize> = Vec::new() => Each(COUNT),
+    } with {
+        /// The loss, and the constraint on the discriminator.
+        objective: ObjectiveConfig { loss: GanLoss, constraint: Constraint, penalty: f64 },
+        /// The discriminator's dense layers, and what it sees of the batch.
+        discriminator: DiscriminatorConfig { critic_hidden: Vec<usize> },
     }
 }
 
-/// A transition x ↦ decoder(encoder(x) + noise) that learns against a critic.
+/// A transition x ↦ decoder(encoder(x) + noise) that learns against a discriminator.
 ///
 /// Fakes from several steps begun at noise teach the chain to reach the data. Fakes from a few steps begun at real
 /// rows teach it to stay there, so that it can run for far longer than it was trained to.
 pub struct MarkovGan<T: Real = f32> {
     config: MarkovGanConfig,
-    game: GanConfig,
     scale: Scale,
     transition: Transition<T>,
-    critic: Critic<T>,
+    critic: Discriminator<T>,
 }
 module!(MarkovGan { transition: "", critic: "critic" });
 persist!(MarkovGan: MarkovGanConfig);
 
 struct Transition<T: Real> {
-    encoder: Contracting<T>,
-    decoder: Expanding<T>,
+    encoder: Encoder<T>,
+    decoder: Decoder<T>,
 }
 module!(Transition { encoder: "encoder", decoder: "decoder" });
 
@@ -92,29 +90,6 @@ impl Config for MarkovGanConfig {
     const NAME: &str = "markov-gan";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<MarkovGan<T>> {
-        for (name, count) in [("latents", self.latents), ("channels", self.channels)] {
-            Error::require_count(name, count)?;
-        }
-        for (name, steps, most) in [
-            ("noise_steps", self.noise_steps, 64),
-            ("data_steps", self.data_steps, 64),
-            ("sample_steps", self.sample_steps, 100_000),
-        ] {
-            Error::require(
-                (1..=most).contains(&steps),
-                name,
-                steps,
-                format_args!("from 1 to {most}"),
-            )?;
-        }
-        Error::require_positive("noise", self.noise)?;
-        Error::require_not_negative("perturbation", self.perturbation)?;
-        Error::require(
-            (0.0..=1.0).contains(&self.from_noise),
-            "from_noise",
-            self.from_noise,
-            "from 0 to 1",
-        )?;
         Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let suits = self.operator == Operator::Mlp || self.layout.image.is_some();
         Error::require(suits, "operator", "convolutional", "`mlp` for rows that are not images")?;
@@ -127,23 +102,21 @@ impl Config for MarkovGanConfig {
         };
         let tower =
             Tower { layout: self.layout, channels, hidden, activation: Activation::LeakyRelu };
-        let game = GanConfig::new(self.layout, self.support)
-            .loss(self.loss)
-            .constraint(self.constraint)
-            .penalty(self.penalty);
-        let game = game
-            .critic_steps(self.critic_steps)
-            .channels(self.critic_channels.clone())
-            .critic_hidden(self.critic_hidden.clone());
+        let convolutions = ConvolutionConfig::new().channels(self.critic_channels.clone());
         Ok(MarkovGan {
             config: self.clone(),
-            scale: Scale::of(self.support)?,
+            scale: Scale::of(self.support),
             transition: Transition {
-                encoder: Contracting::new(tower, self.latents, init)?,
-                decoder: Expanding::new(tower, self.latents, 1, init)?,
+                encoder: Encoder::new(tower, self.latents, init)?,
+                decoder: Decoder::new(tower, self.latents, 1, init)?,
             },
-            critic: Critic::new(&game, init)?,
-            game,
+            critic: self.discriminator.build(
+                self.layout,
+                &convolutions,
+                &self.objective,
+                0,
+                init,
+            )?,
         })
     }
 }
@@ -176,7 +149,7 @@ impl<T: Real> MarkovGan<T> {
         state.select(0, &places.into())
     }
 
-    /// The critic's loss on the rows `x` and as many fakes.
+    /// The discriminator's loss on the rows `x` and as many fakes.
     pub fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let real = self.scale.inward(x);
         self.critic.loss(&real, &self.fakes(&real, context), |_| Var::scalar(0.0), context)
@@ -214,24 +187,19 @@ impl<T: Real> MarkovChain<T> for MarkovGan<T> {
 
 impl<T: Real> Sample<T> for MarkovGan<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let start = self.begin(None, context);
-        self.show(
-            &(0..self.config.sample_steps).fold(start, |state, _| self.advance(&state, context)),
-        )
+        let (start, steps) = (self.begin(None, context), 0..self.config.sample_steps);
+        self.show(&steps.fold(start, |state, _| self.advance(&state, context)))
     }
 }
 
 impl<T: Real> Trainable<T> for MarkovGan<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        step.minimise(self.game.phase("critic"), self, |gan| &mut gan.critic, Self::critic_loss)?;
+        let [of_critic, of_operator] =
+            ["critic", "operator"].map(|name| self.critic.phase(name, false));
+        step.minimise(of_critic, self, |gan| &mut gan.critic, Self::critic_loss)?;
         self.critic.clip();
         if (step.number() + 1).is_multiple_of(self.config.critic_steps as u64) {
-            step.minimise(
-                self.game.phase("operator"),
-                self,
-                |gan| &mut gan.transition,
-                Self::operator_loss,
-            )?;
+            step.minimise(of_operator, self, |gan| &mut gan.transition, Self::operator_loss)?;
         }
         Ok(())
     }
@@ -245,7 +213,7 @@ impl<T: Real> Trainable<T> for MarkovGan<T> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        critic::train_settings().validate_every(2000)
+        discriminator::train_settings().validate_every(2000)
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {

@@ -1,6 +1,10 @@
 //! Networks see numbers from 0 to 1 stretched to [−1, 1], and a generator of those ends in tanh.
 
-use dgm_core::{Activation, Dataset, Domain, Error, Module, Real, Result, Support, Var};
+use dgm_core::range::Where;
+use dgm_core::{Activation, Dataset, Domain, Module, Real, Result, Support, Var};
+
+pub(crate) const REAL_OR_UNIT: Where<Support> =
+    Where(|support| !support.is_discrete(), "real or unit, as gradients must pass through samples");
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scale {
@@ -8,14 +12,8 @@ pub(crate) struct Scale {
 }
 
 impl Scale {
-    pub fn of(support: Support) -> Result<Self> {
-        Error::require(
-            !support.is_discrete(),
-            "support",
-            "levels",
-            "real or unit, as gradients must pass through samples",
-        )?;
-        Ok(Self { is_unit: support == Support::Unit })
+    pub fn of(support: Support) -> Self {
+        Self { is_unit: support == Support::Unit }
     }
 
     pub fn last_activation(self) -> Activation {

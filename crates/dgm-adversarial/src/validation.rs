@@ -1,4 +1,4 @@
-//! Judging a sampler while it trains.
+//! Validating a model that can only sample.
 
 use dgm_core::train::Diagnosis;
 use dgm_core::{Context, Dataset, Mmd, Neighbours, Real, Rng, Sample, Var, map_ranges};

@@ -5,12 +5,14 @@ use dgm_core::ndarray::Array2;
 use dgm_core::train::Step;
 use dgm_core::{
     Bijection, Context, Dataset, Decode, Density, Distribution, Domain, Encode, Error, IntoFact,
-    Kind, Layout, Likelihood, Measure, Model, Real, Result, Rng, Sample, Support, TrainSettings,
-    Trainable, Var, module, persist,
+    Kind, Layout, Likelihood, Measure, Model, Network, Real, Result, Rng, Sample, Support,
+    TrainSettings, Trainable, Var, module, persist,
 };
 
-/// Layers that start from the data see about this many of its cells, in at least 32 rows.
-const PREPARING_CELLS: usize = 1 << 17;
+use crate::embedding::Embedded;
+
+/// Layers that start from the data see about this many of its values, in at least 32 rows.
+const PREPARING_VALUES: usize = 1 << 17;
 
 /// ln p(x) = ln p_z(f(x)) + ln |det ∂f/∂x|.
 ///
@@ -56,7 +58,37 @@ impl<T: Real> Flow<T> {
 }
 
 impl<T: Real, C: Send + Sync> Flow<T, C> {
-    /// f.
+    /// The same flow, taking a condition of width `conditions`, which the embedding `network` maps to the
+    /// condition that the flow was built for: `[n, conditions]` to `[n, c]`. The network is trained with the flow.
+    ///
+    /// The result has no config, so it is saved with [`ModelFile::of_weights`](dgm_core::ModelFile::of_weights).
+    /// The setting `embedding` of a named flow gives a dense network that is saved whole.
+    ///
+    /// # Panics
+    /// If `network` cannot take rows of width `conditions`.
+    #[doc(alias("summary_network", "embedding_net"))]
+    pub fn with_embedding(
+        self,
+        conditions: usize,
+        network: impl Network<T> + 'static,
+    ) -> Result<Flow<T>> {
+        Error::require_count("conditions", conditions)?;
+        if self.base.domain().conditions > 0 {
+            return Err(Error::Unsupported("an embedding needs a base with no condition".into()));
+        }
+        let (probe, expected) = (Var::zeros([1, conditions]), self.layout.conditions);
+        let found = network.forward(&probe, &mut Context::at(0, 0..1)).shape();
+        if found[..] != [1, expected] {
+            return Err(Error::Unsupported(format!(
+                "the embedding gives one row the shape {found:?}, but the flow takes a condition of width {expected}"
+            )));
+        }
+        let Self { bijection, base, layout, support, .. } = self;
+        let bijection = Box::new(Embedded { bijection, network: Box::new(network), conditions });
+        Ok(Flow { config: (), bijection, base, layout: layout.given(conditions), support })
+    }
+
+    /// The bijection f, from the data to the base distribution.
     pub fn bijection(&self) -> &dyn Bijection<T> {
         &*self.bijection
     }
@@ -162,7 +194,7 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Flow<T, C> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         let rng = &mut Rng::seeded(seed);
-        let rows = rng.choose((PREPARING_CELLS / self.layout.width).clamp(32, 2048), data.rows());
+        let rows = rng.choose((PREPARING_VALUES / self.layout.width).clamp(32, 2048), data.rows());
         let context = &mut Context::new(rows.len(), rng);
         self.bijection.prepare(&data.batch(&rows, context), context);
         Ok(())

@@ -43,7 +43,7 @@ struct Approximation<'a, T: Real, C, F> {
     log_target: F,
 }
 
-/// Rows of no cells, which bring only their noise.
+/// Rows of no features, which bring only their noise.
 struct NoData;
 
 impl<T: Real> Dataset<T> for NoData {

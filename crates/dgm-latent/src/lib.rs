@@ -7,7 +7,7 @@
 //! The integral is intractable, so they train on a lower bound, and report a tighter one by
 //! importance sampling. [`Vae`] has the variational autoencoders, and [`SemiSupervised`] those with a
 //! class among their latent variables. [`VqVae`] has discrete codes, and [`Aae`] matches its codes to a
-//! prior with a critic; those two have no likelihood.
+//! prior with a discriminator; those two have no likelihood.
 
 mod aae;
 mod diagnosis;
@@ -21,11 +21,9 @@ pub use semi::{SemiSupervised, SemiSupervisedConfig};
 pub use vae::{Objective, Posterior, Vae, VaeConfig};
 pub use vq::{CodePrior, Codebook, VqVae, VqVaeConfig};
 
-use dgm_core::{Error, Layout, Result, Support};
+use dgm_core::Support;
+use dgm_core::range::Where;
 
-/// The autoencoders with no likelihood take real numbers, and no conditions.
-fn check_plain_reals(layout: Layout, support: Support) -> Result<()> {
-    let expected = "real numbers, or numbers from 0 to 1";
-    Error::require(!support.is_discrete(), "support", support, expected)?;
-    Error::require(layout.conditions == 0, "conditions", layout.conditions, 0)
-}
+/// What the autoencoders with no likelihood take.
+const REAL_OR_UNIT: Where<Support> =
+    Where(|support| !support.is_discrete(), "real numbers, or numbers from 0 to 1");

@@ -3,7 +3,7 @@
 use dgm_core::train::{Diagnosis, Loss, Step};
 use dgm_core::{Context, Dataset, Model, Module, Real, Result, Rng, TrainSettings, Trainable, Var};
 
-use super::Gan;
+use super::{Gan, GanConfig};
 use crate::scale::start_at_means;
 use crate::validation;
 
@@ -14,7 +14,7 @@ const RECALIBRATION_BATCHES: usize = 40;
 type Fakes<T> = (Var<T>, Var<T>);
 
 impl<T: Real> Gan<T> {
-    /// The critic's loss on the rows `x` and as many fakes.
+    /// The discriminator's loss on the rows `x` and as many fakes.
     pub fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         self.critic_loss_on(x, &self.fakes(context), context)
     }
@@ -26,16 +26,16 @@ impl<T: Real> Gan<T> {
         context: &mut Context<T>,
     ) -> Loss<T> {
         let labels = context.one_hot_labels(self.config.classes);
-        let guessing = |[on_real, on_fake]: [&Var<T>; 2]| {
-            // Were labels learned from fakes too, the generator could teach the critic a code of its own.
-            let (guesses, class) = if self.config.supervised {
+        let auxiliary = |[on_real, on_fake]: [&Var<T>; 2]| {
+            // Were labels learned from fakes too, the generator could teach the discriminator a code of its own.
+            let (predicted, class) = if self.config.supervised {
                 (on_real, &labels)
             } else {
                 (on_fake, &self.class_of(codes))
             };
-            self.class_loss(guesses, class) + self.code_loss(on_fake, codes)
+            self.class_loss(predicted, class) + self.code_loss(on_fake, codes)
         };
-        self.critic.loss(&self.scale.inward(x), fake, guessing, context)
+        self.critic.loss(&self.scale.inward(x), fake, auxiliary, context)
     }
 
     /// The generator's loss on as many fakes as `x` has rows.
@@ -49,11 +49,11 @@ impl<T: Real> Gan<T> {
         (codes, fake): &Fakes<T>,
         context: &mut Context<T>,
     ) -> Loss<T> {
-        let (loss, guesses) = self.critic.generator_loss(&self.scale.inward(x), fake, context);
-        let guessing =
-            self.class_loss(&guesses, &self.class_of(codes)) + self.code_loss(&guesses, codes);
-        let loss = Loss::mean(&(loss + &guessing));
-        if self.config.guesses() > 0 { loss.with("guessing", &guessing) } else { loss }
+        let (loss, predicted) = self.critic.generator_loss(&self.scale.inward(x), fake, context);
+        let auxiliary =
+            self.class_loss(&predicted, &self.class_of(codes)) + self.code_loss(&predicted, codes);
+        let loss = Loss::mean(&(loss + &auxiliary));
+        if self.config.auxiliary() > 0 { loss.with("auxiliary", &auxiliary) } else { loss }
     }
 
     /// Codes that ignore the rows' labels, and what the generator makes of them.
@@ -66,25 +66,26 @@ impl<T: Real> Gan<T> {
     }
 
     fn class_of(&self, codes: &Var<T>) -> Var<T> {
-        codes.slice(1, self.config.latents..self.config.latents + self.config.classes)
+        let start = self.config.generator.latents;
+        codes.slice(1, start..start + self.config.classes)
     }
 
-    fn class_loss(&self, guesses: &Var<T>, class: &Var<T>) -> Var<T> {
+    fn class_loss(&self, predicted: &Var<T>, class: &Var<T>) -> Var<T> {
         match self.config.classes {
             0 => Var::scalar(0.0),
             classes => {
-                (guesses.slice(1, 0..classes).log_softmax(1) * class).sum_each_row().mean()
+                (predicted.slice(1, 0..classes).log_softmax(1) * class).sum_each_row().mean()
                     * -self.config.guessing
             }
         }
     }
 
-    fn code_loss(&self, guesses: &Var<T>, codes: &Var<T>) -> Var<T> {
+    fn code_loss(&self, predicted: &Var<T>, codes: &Var<T>) -> Var<T> {
         let last = |all: &Var<T>| all.split_columns(all.columns() - self.config.codes).1;
         match self.config.codes {
             0 => Var::scalar(0.0),
             _ => {
-                (last(guesses) - last(codes)).square().sum_each_row().mean()
+                (last(predicted) - last(codes)).square().sum_each_row().mean()
                     * (0.5 * self.config.guessing)
             }
         }
@@ -96,10 +97,13 @@ impl<T: Real> Trainable<T> for Gan<T> {
         if self.config.supervised {
             step.add_labelled_rows(0.25)?;
         }
-        let of_critic = self.config.phase("critic").rate(self.config.critic_rate);
-        let of_generator = self.config.phase("generator");
+        let of_critic = self
+            .critic
+            .phase("critic", self.config.generator.batch_norm)
+            .rate(self.config.critic_rate);
+        let of_generator = self.critic.phase("generator", self.config.generator.batch_norm);
         let both_move = (step.number() + 1).is_multiple_of(self.config.critic_steps as u64);
-        if both_move && self.config.batch_norm {
+        if both_move && self.config.generator.batch_norm {
             // Batch norm rules out shards, so one pass of the generator can serve both players.
             let weights = self.generator.parameters_mut();
             weights.into_iter().for_each(|weight| *weight = weight.traced());
@@ -129,12 +133,8 @@ impl<T: Real> Trainable<T> for Gan<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        Ok(validation::loss(
-            self,
-            data,
-            if self.config.supervised { self.config.classes } else { 0 },
-            seed,
-        ))
+        let classes = if self.config.supervised { self.config.classes } else { 0 };
+        Ok(validation::loss(self, data, classes, seed))
     }
 
     fn validation_name(&self) -> &'static str {
@@ -142,7 +142,7 @@ impl<T: Real> Trainable<T> for Gan<T> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        crate::critic::train_settings()
+        crate::discriminator::train_settings()
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
@@ -163,14 +163,14 @@ impl<T: Real> Trainable<T> for Gan<T> {
 
     fn recalibrate(&mut self, data: &dyn Dataset<T>, seed: u64) {
         let rng = &mut Rng::seeded(seed);
-        for _ in 0..RECALIBRATION_BATCHES
-            * usize::from(self.config.batch_norm || self.config.critic_batch_norm)
-        {
+        let GanConfig { generator, discriminator, .. } = &self.config;
+        let (in_generator, in_critic) = (generator.batch_norm, discriminator.critic_batch_norm);
+        for _ in 0..RECALIBRATION_BATCHES * usize::from(in_generator || in_critic) {
             let rows = Vec::from_iter((0..64).map(|_| rng.seed() as usize % data.rows()));
             let context = &mut Context::new(rows.len(), rng).for_training();
             let x = data.batch(&rows, context);
             self.fakes(context);
-            if self.config.critic_batch_norm && self.config.classes > 0 {
+            if in_critic && self.config.classes > 0 {
                 self.critic_score(&x, context);
             }
             self.apply_updates();

@@ -6,26 +6,26 @@ mod config;
 mod learning;
 
 use dgm_core::{
-    Buffer, Classify, Context, Decode, Domain, Init, Model, Network, Real, Result, Rng, Sample,
-    SampleClass, Var, module, persist,
+    Buffer, Classify, Context, Decode, Domain, Error, Init, Model, Network, Real, Result, Rng,
+    Sample, SampleClass, Settings, Var, module, persist,
 };
 
 pub use config::GanConfig;
 
-use crate::critic::Critic;
+use crate::discriminator::Discriminator;
 use crate::scale::Scale;
 
-/// A generator G of rows from noise, which learns against a critic D.
+/// A generator G of rows from noise, which learns against a discriminator D, or critic.
 ///
-/// With conditions, both see them. With `classes` or `codes`, G is given those too and D must guess them, which
-/// makes G use them. A code is the noise, then the class as one 1 among zeros, then the continuous codes, each
+/// With conditions, both see them. With `classes` or `codes`, G is given those too and D must predict them, which
+/// makes G use them. A code is the noise, then the one-hot class, then the continuous codes, each
 /// from −1 to 1.
 pub struct Gan<T: Real = f32> {
     config: GanConfig,
     has_own_parts: bool,
     scale: Scale,
     generator: Box<dyn Network<T>>,
-    critic: Critic<T>,
+    critic: Discriminator<T>,
     /// ln of how common each class is, up to a constant.
     class_logits: Option<Buffer<T>>,
 }
@@ -34,7 +34,7 @@ persist!(Gan: GanConfig, unless has_own_parts);
 
 impl<T: Real> Gan<T> {
     /// A GAN with your own networks in place of those that `config` describes. The generator maps codes to
-    /// `[n, width]`. The critic maps `[n, width · pack]` to the [outputs of the loss](crate::GanLoss::outputs)
+    /// `[n, width]`. The discriminator maps `[n, width · pack]` to the [outputs of the loss](crate::GanLoss::outputs)
     /// and then one for each class and code. Both see [`Unit`](dgm_core::Support::Unit) rows stretched to
     /// [−1, 1], and must treat rows independently unless `batch_norm` or `critic_batch_norm` says otherwise.
     pub fn from_parts(
@@ -43,38 +43,43 @@ impl<T: Real> Gan<T> {
         critic: impl Network<T> + 'static,
     ) -> Result<Self> {
         config.check()?;
-        let critic = Critic::from_network(config, critic)?;
-        Self::new(config, Box::new(generator), critic, true, &mut Init::new(&mut Rng::seeded(0)))
+        config.layout.check()?;
+        let GanConfig { discriminator, layout, objective, .. } = config;
+        let critic =
+            discriminator.adopt(critic, layout.conditions, objective, config.auxiliary())?;
+        let gan = Self::new(config, generator, critic, &mut Init::new(&mut Rng::seeded(0)))?;
+        Ok(Self { has_own_parts: true, ..gan })
     }
 
     fn new(
         config: &GanConfig,
-        generator: Box<dyn Network<T>>,
-        critic: Critic<T>,
-        has_own_parts: bool,
+        generator: impl Network<T> + 'static,
+        critic: Discriminator<T>,
         init: &mut Init,
     ) -> Result<Self> {
+        let expected = "false, unless the rows have labels";
+        Error::require(config.classes > 0 || !config.supervised, "supervised", true, expected)?;
         let class_logits =
             (config.classes > 0).then(|| init.state([config.classes], 0.0)).transpose()?;
         Ok(Self {
             config: config.clone(),
-            has_own_parts,
-            scale: Scale::of(config.support)?,
-            generator,
+            has_own_parts: false,
+            scale: Scale::of(config.support),
+            generator: Box::new(generator),
             critic,
             class_logits,
         })
     }
 
-    /// The critic's score for each row, or its features under an MMD loss: `[n, width · pack]` to `[n, outputs]`.
+    /// The discriminator's logit for each row, or its features under an MMD loss: `[n, width · pack]` to `[n, outputs]`.
     pub fn critic_score(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.critic.judge(&self.scale.inward(x), context).score
+        self.critic.forward(&self.scale.inward(x), context).logits
     }
 
     /// A code for each row, whose class is the row's label if it has one.
     fn draw_codes(&self, context: &mut Context<T>) -> Var<T> {
-        let noise = context.normal(self.config.latents);
-        if self.config.guesses() == 0 {
+        let noise = context.normal(self.config.generator.latents);
+        if self.config.auxiliary() == 0 {
             return noise;
         }
         let mut class = context.one_hot_labels(self.config.classes);
@@ -94,7 +99,7 @@ impl<T: Real> Model<T> for Gan<T> {
 
 impl<T: Real> Decode<T> for Gan<T> {
     fn code_width(&self) -> usize {
-        self.config.code_width()
+        self.config.generator.latents + self.config.auxiliary()
     }
 
     fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
@@ -120,8 +125,8 @@ impl<T: Real> Classify<T> for Gan<T> {
     }
 
     fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let guesses = self.critic.judge(&self.scale.inward(x), context).guesses;
-        guesses.slice(1, 0..self.config.classes).log_softmax(1)
+        let predicted = self.critic.forward(&self.scale.inward(x), context).auxiliary;
+        predicted.slice(1, 0..self.config.classes).log_softmax(1)
     }
 
     fn is_clustering(&self) -> bool {

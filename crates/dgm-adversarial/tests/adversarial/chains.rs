@@ -2,12 +2,12 @@
 
 use approx::assert_abs_diff_eq;
 use dgm_adversarial::prelude::*;
-use dgm_adversarial::{GsnConfig, MarkovGanConfig, Operator};
+use dgm_adversarial::{Constraint, DiscriminatorConfig, GsnConfig, MarkovGanConfig, Operator};
 use dgm_core::ndarray::{Array2, Axis, array};
 use dgm_core::train::Schedule;
 use dgm_core::{Context, Var, laws};
 
-use crate::{IMAGE, random, shares, two_modes, uniform};
+use crate::{IMAGE, fractions, random, two_modes, uniform};
 
 /// How often each row of `levels` levels occurs.
 fn frequencies(rows: &Array2<f32>, levels: usize) -> Vec<f64> {
@@ -129,6 +129,17 @@ fn a_markov_gan_stays_on_the_data_long_after_its_training_steps_and_moves_betwee
         .fit(&mut gan, &rows, rng)
         .unwrap();
     let first_mode = rows.select(Axis(0), &Vec::from_iter((0..1000).step_by(2)));
-    let late = shares(&gan.chains_from(&first_mode, &[200], rng).unwrap().remove_axis(Axis(1)));
-    assert!(late.iter().all(|&share| share > 0.25), "{late:?}");
+    let late = fractions(&gan.chains_from(&first_mode, &[200], rng).unwrap().remove_axis(Axis(1)));
+    assert!(late.iter().all(|&fraction| fraction > 0.25), "{late:?}");
+}
+
+#[test]
+fn a_markov_gan_takes_any_discriminator() {
+    let discriminator = DiscriminatorConfig::new().critic_hidden(vec![3, 3]).pack(2);
+    let config = MarkovGanConfig::new(2, Support::Real).latents(2).hidden(3);
+    let config = config.discriminator(discriminator.critic_batch_norm(true));
+    assert!(config.build(&mut Rng::seeded(0)).err().unwrap().to_string().contains("penalty"));
+    let config = config.constraint(Constraint::Clipping);
+    assert_eq!(random(&config).weights()["critic.2.weight"].shape()[..], [4, 3]);
+    laws::reproducible(|| config.build(&mut Rng::seeded(0)), &two_modes(100), 3).unwrap();
 }

@@ -5,7 +5,7 @@ use dgm_adversarial::prelude::*;
 use dgm_adversarial::{Architecture, Constraint, Gan, GanConfig, GanLoss, gradient_penalty};
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::array;
-use dgm_core::nn::{Dense, Mlp};
+use dgm_core::nn::{BatchNorm, Dense, Mlp, Sequential};
 use dgm_core::train::TrainState;
 use dgm_core::{Context, Init, Var, Weights};
 
@@ -208,8 +208,11 @@ fn one_player_s_step_leaves_the_other_s_weights_alone() {
 fn every_gan_is_saved_whole_and_shards_only_where_that_changes_nothing() {
     for config in variety() {
         laws::persistence(&random(&config)).unwrap();
-        let couples_rows =
-            config.loss == GanLoss::Mmd || config.pack > 1 || config.minibatch || config.batch_norm;
+        let GanConfig { objective, discriminator, generator, .. } = &config;
+        let couples_rows = objective.loss == GanLoss::Mmd
+            || discriminator.pack > 1
+            || discriminator.minibatch
+            || generator.batch_norm;
         match laws::sharding(|| Ok(random(&config)), &uniform(9, config.layout.width)) {
             Ok(()) => assert!(!couples_rows),
             Err(fault) => assert!(
@@ -254,10 +257,70 @@ fn an_unsound_combination_is_refused_with_the_reason() {
         (config.clone().constraint(Constraint::SpectralNorm).critic_batch_norm(true), "would undo"),
         (config.clone().pack(2).classes(2), "set `pack` to 1"),
         (config.clone().attention(true), "`channels`"),
+        (config.clone().pack(65), "`pack` is 65, but must be from 1 to 64"),
+        (config.clone().supervised(true), "unless the rows have labels"),
         (config.channels(vec![4]), "not images"),
         (GanConfig::new(3, Support::BINARY), "gradients must pass"),
     ] {
         let error = config.build(&mut Rng::seeded(0)).err().unwrap().to_string();
         assert!(error.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn a_gan_of_parts_checks_its_settings_too() {
+    let config = GanConfig::new(1, Support::Real).latents(1).penalty(f64::NAN);
+    let error = Gan::from_parts(&config, line(1.0), line(1.0)).err().unwrap();
+    assert_eq!(error.to_string(), "setting `penalty` is NaN, but must be above 0");
+}
+
+#[test]
+fn a_discriminator_s_running_statistics_are_those_of_real_rows_in_its_own_step() {
+    // Real rows are 5 and fakes are 0, and a step moves a running mean a tenth of the way.
+    let (rows, init) = (Var::full([6, 1], 5.0).to_matrix(), &mut Init::new(&mut Rng::seeded(0)));
+    let config = unconstrained(GanConfig::new(1, Support::Real)).latents(1).critic_steps(1);
+    let config = config.critic_batch_norm(true);
+    for config in [
+        config.clone(),
+        config.clone().batch_norm(true),
+        config.clone().feature_matching(true),
+        config.pack(2),
+    ] {
+        let pack = config.discriminator.pack;
+        let last = Dense::new(pack, 1, Activation::Identity, init).unwrap();
+        let critic = Sequential::new().add(BatchNorm::new(pack, init).unwrap()).add(last);
+        let mut gan = Gan::from_parts(&config, line(0.0), critic).unwrap();
+        let mut state = TrainState::new(TrainSettings::new(), 0);
+        state.step(&mut gan, &rows, &[0, 1, 2, 3, 4, 5], 1.0).unwrap();
+        assert_abs_diff_eq!(gan.weights()["critic.0.mean"].mean().item(), 0.5, epsilon = 1e-12);
+    }
+}
+
+#[test]
+fn a_generator_s_running_statistics_move_once_in_each_step() {
+    let (rows, init) = (uniform(4, 1), &mut Init::new(&mut Rng::seeded(0)));
+    for critic_steps in [1, 2] {
+        let config = unconstrained(GanConfig::new(1, Support::Real)).latents(1).batch_norm(true);
+        let mut constant = line(0.0);
+        constant.bias.0 = Var::full([1], 3.0);
+        let generator = Sequential::new().add(constant).add(BatchNorm::new(1, init).unwrap());
+        let mut gan =
+            Gan::from_parts(&config.critic_steps(critic_steps), generator, line(1.0)).unwrap();
+        TrainState::new(TrainSettings::new(), 0).step(&mut gan, &rows, &[0, 1, 2, 3], 1.0).unwrap();
+        assert_abs_diff_eq!(gan.weights()["generator.1.mean"].item(), 0.3, epsilon = 1e-12);
+    }
+}
+
+#[test]
+fn grouped_settings_are_listed_and_saved_under_flat_names() {
+    let config = GanConfig::new(3, Support::Real).latents(7).loss(GanLoss::Hinge);
+    let mut file = random(&config).to_file().unwrap();
+    let help = <GanConfig as dgm_core::Settings>::HELP;
+    assert!(help.len() == 25 && help.iter().all(|(name, _)| !file.settings[name].is_null()));
+    assert!(file.settings["latents"] == 7 && file.settings["loss"] == "hinge");
+    file.settings.as_object_mut().unwrap().remove("penalty").unwrap();
+    assert_eq!(file.build::<GanConfig>().unwrap().config(), Some(&config));
+    file.settings["generator"] = 1.into();
+    let error = file.build::<GanConfig>().err().unwrap().to_string();
+    assert!(error.contains("unknown field `generator`"), "{error}");
 }

@@ -43,8 +43,8 @@ fn two_modes(rows: usize) -> Array2<f32> {
     noise * 0.2 + Array2::from_shape_fn((rows, 1), |(row, _)| (row % 2) as f32 * 4.0 - 2.0)
 }
 
-/// The share of `samples` within 3σ of each of those modes, along the first column.
-fn shares(samples: &Array2<f32>) -> [f32; 2] {
+/// The fraction of `samples` within 3σ of each of those modes, along the first column.
+fn fractions(samples: &Array2<f32>) -> [f32; 2] {
     [-2.0, 2.0]
         .map(|mode| samples.column(0).mapv(|x| f32::from((x - mode).abs() < 0.6)).mean().unwrap())
 }

@@ -6,7 +6,7 @@ use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Var, laws};
 
-use crate::{random, shares, two_modes, unconstrained, uniform};
+use crate::{fractions, random, two_modes, unconstrained, uniform};
 
 fn dense(layout: Layout) -> GanConfig {
     GanConfig::new(layout, Support::Real)
@@ -28,10 +28,10 @@ fn finds_both_modes<C: Config<Model<f32>: Trainable<f32> + Sample<f32>> + std::f
 ) {
     let mut model = config.build(&mut Rng::seeded(0)).unwrap();
     let history = fit(&mut model, &two_modes(1000), epochs);
-    let shares = shares(&model.sample(1000, &mut Rng::seeded(0)).unwrap());
+    let fractions = fractions(&model.sample(1000, &mut Rng::seeded(0)).unwrap());
     assert!(
-        shares.iter().all(|&share| share > 0.35) && history.diagnosis.warnings.is_empty(),
-        "{shares:?}, {:?}: {config:?}",
+        fractions.iter().all(|&fraction| fraction > 0.35) && history.diagnosis.warnings.is_empty(),
+        "{fractions:?}, {:?}: {config:?}",
         history.diagnosis
     );
 }
@@ -96,7 +96,7 @@ fn a_condition_or_a_label_picks_the_mode() {
     let sides = Array2::from_shape_fn((1000, 1), |(row, _)| (row % 2) as f32 * 2.0 - 1.0);
     let mut cgan = dense(Layout::rows(2).given(1)).build(rng).unwrap();
     fit(&mut cgan, &Given::new(&rows, &sides).unwrap(), 150);
-    assert!(shares(&cgan.sample_given(Array2::ones((200, 1)).view(), rng).unwrap())[1] > 0.9);
+    assert!(fractions(&cgan.sample_given(Array2::ones((200, 1)).view(), rng).unwrap())[1] > 0.9);
 
     // Three rows in four are of the first class.
     let chosen = Vec::from_iter((0..1000).filter(|row| row % 2 == 0 || row % 6 == 1));
@@ -105,11 +105,11 @@ fn a_condition_or_a_label_picks_the_mode() {
         dense(Layout::rows(2)).classes(2).supervised(true).guessing(0.3).build(rng).unwrap();
     let labelled = Labelled::new(&rows, chosen.iter().map(|row| row % 2)).unwrap();
     fit(&mut acgan, &labelled, 200);
-    let share_above_zero =
+    let fraction_above_zero =
         |samples: Array2<f32>| samples.column(0).mapv(|x| f32::from(x > 0.0)).mean().unwrap();
     let [first, second] =
-        [0, 1].map(|class| share_above_zero(acgan.sample_classes(&[class; 200], rng).unwrap()));
-    let either = share_above_zero(acgan.sample(2000, rng).unwrap());
+        [0, 1].map(|class| fraction_above_zero(acgan.sample_classes(&[class; 200], rng).unwrap()));
+    let either = fraction_above_zero(acgan.sample(2000, rng).unwrap());
     assert!(
         first < 0.03 && second > 0.97 && (either - 0.25).abs() < 0.04,
         "{first}, {second}, {either}"

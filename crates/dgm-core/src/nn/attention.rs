@@ -1,7 +1,7 @@
 //! Vaswani and others, "Attention is all you need" (2017).
 
 use super::Dense;
-use crate::{Activation, Context, Error, Init, Network, Real, Result, Var, module};
+use crate::{Activation, Context, Error, Init, Network, Param, Real, Result, Var, module};
 
 /// softmax(QKᵀ + mask) V, for queries `[…, t, k]`, keys `[…, s, k]` and values `[…, s, v]`:
 /// `[…, t, v]`. Scale the queries first. The mask broadcasts to `[…, t, s]`, and is −∞ where a
@@ -81,4 +81,39 @@ fn causal_mask<T: Real>(queries: usize, keys: usize) -> Var<T> {
     assert!(queries <= keys, "causal attention: {queries} queries, but only {keys} keys");
     let is_visible = |i: usize| i % keys <= i / keys + (keys - queries);
     Var::from_fn([queries, keys], |i| if is_visible(i) { 0.0 } else { f64::NEG_INFINITY })
+}
+
+/// x + γ · softmax(QKᵀ) V over the positions of `[n, …, channels]`, where the learned γ starts at 0
+/// (Zhang, Goodfellow, Metaxas and Odena, "Self-attention generative adversarial networks", 2019).
+pub struct GatedSelfAttention<T: Real = f32> {
+    queries: Box<dyn Network<T>>,
+    keys: Box<dyn Network<T>>,
+    values: Box<dyn Network<T>>,
+    gate: Param<T>,
+}
+module!(GatedSelfAttention { queries: "queries", keys: "keys", values: "values", gate: "gate" });
+
+impl<T: Real> GatedSelfAttention<T> {
+    /// A layer with these projections of each position. `queries` and `keys` give one width, and
+    /// `values` keeps the channels.
+    pub fn new(
+        queries: impl Network<T> + 'static,
+        keys: impl Network<T> + 'static,
+        values: impl Network<T> + 'static,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let (queries, keys, values) = (Box::new(queries), Box::new(keys), Box::new(values));
+        Ok(Self { queries, keys, values, gate: init.zeros([1])? })
+    }
+}
+
+impl<T: Real> Network<T> for GatedSelfAttention<T> {
+    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let sequence = super::by_position(x);
+        let [queries, keys, values] = [&self.queries, &self.keys, &self.values]
+            .map(|layer| layer.forward(&sequence, context));
+        // `softmax` rounds differently, which would change the outputs of saved models.
+        let weights = queries.matmul_transposed(&keys).log_softmax(2).exp();
+        x + (weights.matmul(&values) * &*self.gate).reshape(x.shape())
+    }
 }

@@ -9,7 +9,7 @@ use crate::{Activation, Context, ConvKernel, Init, Network, Param, Real, Result,
 pub struct Conv<T: Real = f32> {
     /// The layer on one patch: its weight is `[taps · inputs, outputs]`.
     pub patch: Dense<T>,
-    window: ConvKernel,
+    kernel: ConvKernel,
     inputs: usize,
 }
 
@@ -17,25 +17,25 @@ module!(Conv { patch: "" });
 
 impl<T: Real> Conv<T> {
     /// A layer with zero biases, and weights that keep the variance of rectified inputs. A number
-    /// for `window` is the size of a square kernel.
+    /// for `kernel` is the size of a square kernel.
     pub fn new(
         inputs: usize,
         outputs: usize,
-        window: impl Into<ConvKernel>,
+        kernel: impl Into<ConvKernel>,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
-        let window = window.into();
-        Self::masked(inputs, outputs, window.taps().len(), window, activation, init)
+        let kernel = kernel.into();
+        Self::masked(inputs, outputs, kernel.taps().len(), kernel, activation, init)
     }
 
-    /// A layer that uses only the first `live` taps of `window`. The others' weights are zero, and
+    /// A layer that uses only the first `live` taps of `kernel`. The others' weights are zero, and
     /// are never read.
     pub fn masked(
         inputs: usize,
         outputs: usize,
         live: usize,
-        window: ConvKernel,
+        kernel: ConvKernel,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
@@ -43,12 +43,12 @@ impl<T: Real> Conv<T> {
             matches!(activation, Activation::Relu | Activation::Silu | Activation::Gelu);
         let gain = if rectifies { 6.0 } else { 3.0 };
         let mut weight = init.uniform(
-            [window.taps().len() * inputs, outputs],
+            [kernel.taps().len() * inputs, outputs],
             (gain / (live * inputs) as f64).sqrt(),
         )?;
         weight.0.values_mut()[live * inputs * outputs..].fill(T::zero());
         let patch = Dense { weight, bias: init.zeros([outputs])?, activation, mask: None };
-        Ok(Self { patch, window: window.first(live), inputs })
+        Ok(Self { patch, kernel: kernel.first(live), inputs })
     }
 
     /// The channels that it takes.
@@ -56,14 +56,14 @@ impl<T: Real> Conv<T> {
         self.inputs
     }
 
-    /// The live taps.
+    /// The kernel, without any masked taps.
     pub fn window(&self) -> &ConvKernel {
-        &self.window
+        &self.kernel
     }
 
     /// The layer's output.
     pub fn apply(&self, x: &Var<T>) -> Var<T> {
-        x.conv(&self.live_weight(), Some(&self.patch.bias), self.patch.activation, &self.window)
+        x.conv(&self.live_weight(), Some(&self.patch.bias), self.patch.activation, &self.kernel)
     }
 
     /// The output at one position of each image, from the inputs at its taps: `[n, taps · inputs]`
@@ -73,7 +73,7 @@ impl<T: Real> Conv<T> {
     }
 
     fn live_weight(&self) -> Var<T> {
-        self.patch.weight.slice(0, 0..self.window.taps().len() * self.inputs)
+        self.patch.weight.slice(0, 0..self.kernel.taps().len() * self.inputs)
     }
 }
 
@@ -87,13 +87,13 @@ impl<T: Real> Network<T> for Conv<T> {
 #[derive(Clone, Debug)]
 #[doc(alias = "ConvTranspose2d")]
 pub struct ConvTransposed<T: Real = f32> {
-    /// `[taps · outputs, inputs]`.
+    /// The weights, `[taps · outputs, inputs]`.
     pub weight: Param<T>,
-    /// `[outputs]`.
+    /// The biases, `[outputs]`.
     pub bias: Param<T>,
-    /// Applied to the result.
+    /// The activation of the output.
     pub activation: Activation,
-    window: ConvKernel,
+    kernel: ConvKernel,
     size: Option<[usize; 2]>,
 }
 
@@ -104,16 +104,16 @@ impl<T: Real> ConvTransposed<T> {
     pub fn new(
         inputs: usize,
         outputs: usize,
-        window: ConvKernel,
+        kernel: ConvKernel,
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
-        let (taps, stride) = (window.taps().len(), window.stride() as f64);
+        let (taps, stride) = (kernel.taps().len(), kernel.stride() as f64);
         let weight = init.uniform(
             [taps * outputs, inputs],
             (3.0 * stride * stride / (taps * inputs) as f64).sqrt(),
         )?;
-        Ok(Self { weight, bias: init.zeros([outputs])?, activation, window, size: None })
+        Ok(Self { weight, bias: init.zeros([outputs])?, activation, kernel, size: None })
     }
 
     /// The same layer, making images of `size` = `[H, W]`, which may be odd, as a [`Network`].
@@ -124,7 +124,7 @@ impl<T: Real> ConvTransposed<T> {
 
     /// From `[n, ⌈H/s⌉, ⌈W/s⌉, inputs]` to `[n, H, W, outputs]`, for `size` = `[H, W]`.
     pub fn apply(&self, x: &Var<T>, size: [usize; 2]) -> Var<T> {
-        x.conv_transposed(&self.weight, &self.window, size)
+        x.conv_transposed(&self.weight, &self.kernel, size)
             .scale_columns(&Var::full(self.bias.shape(), 1.0), &self.bias)
             .activate(self.activation)
     }
@@ -133,7 +133,7 @@ impl<T: Real> ConvTransposed<T> {
 impl<T: Real> Network<T> for ConvTransposed<T> {
     /// Makes images the stride times as large, unless it has been given their size.
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        let enlarged = || [1, 2].map(|axis| x.shape()[axis] * self.window.stride());
+        let enlarged = || [1, 2].map(|axis| x.shape()[axis] * self.kernel.stride());
         self.apply(x, self.size.unwrap_or_else(enlarged))
     }
 }

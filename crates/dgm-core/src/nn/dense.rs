@@ -13,9 +13,9 @@ pub struct Dense<T: Real = f32> {
     pub weight: Param<T>,
     /// b, `[outputs]`.
     pub bias: Param<T>,
-    /// Applied to the result.
+    /// The activation of the output.
     pub activation: Activation,
-    /// Hides some weights.
+    /// An autoregressive mask: the weights that it hides are never read.
     pub mask: Option<Arc<AutoregressiveMask>>,
 }
 

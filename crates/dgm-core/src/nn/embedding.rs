@@ -5,7 +5,7 @@ use crate::{Context, Init, Network, Param, Real, Result, Support, Var, module};
 /// Looks up whole numbers: `[n, d]` to `[n, d · size]`.
 #[derive(Clone, Debug)]
 pub struct Embedding<T: Real = f32> {
-    /// `[symbols, size]`.
+    /// The vector of each symbol, `[symbols, size]`.
     pub table: Param<T>,
 }
 

@@ -27,7 +27,7 @@ pub struct MaskedMlp<T: Real = f32> {
 module!(MaskedMlp { body: "", direct: "direct" });
 
 impl<T: Real> MaskedMlp<T> {
-    /// A network over `rows`, which may be a bare width, with `per_input` outputs for each cell. With
+    /// A network over `rows`, which may be a bare width, with `per_input` outputs for each input. With
     /// `direct`, the outputs also have linear connections from the earlier inputs.
     pub fn new(
         rows: impl IntoFact<Layout>,
@@ -67,7 +67,7 @@ impl<T: Real> MaskedMlp<T> {
         self.body.output_layer()
     }
 
-    /// The same network, leaving out this share of its hidden units in each training pass.
+    /// The same network, with dropout at this rate on its hidden units.
     pub fn with_dropout(self, dropout: f64) -> Result<Self> {
         Ok(Self { body: self.body.with_dropout(dropout)?, ..self })
     }

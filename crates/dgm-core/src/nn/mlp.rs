@@ -45,7 +45,7 @@ impl<T: Real> Mlp<T> {
         &mut self.layers
     }
 
-    /// The same network, leaving out this share of its hidden units in each training pass.
+    /// The same network, with dropout at this rate on its hidden units.
     pub fn with_dropout(self, dropout: f64) -> Result<Self> {
         Error::require_fraction("dropout", dropout)?;
         Ok(Self { dropout, ..self })

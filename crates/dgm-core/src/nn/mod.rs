@@ -2,9 +2,11 @@
 //!
 //! Channels are always the last axis: images are `[n, H, W, c]`, and sequences `[n, t, c]`. A
 //! [`Sequential`] holds anything that is a [`Network`](crate::Network), and an
-//! [`Activation`](crate::Activation) is one.
+//! [`Activation`](crate::Activation) is one. A [`Builder`] fills one without the size of each input being
+//! spelt out, and a [`Tower`] describes an [`Encoder`] and the [`Decoder`] that mirrors it.
 
 mod attention;
+mod builder;
 mod conditioned;
 mod conv;
 mod dense;
@@ -19,8 +21,9 @@ mod spectral;
 mod tower;
 mod weightless;
 
-pub use attention::{MultiHeadAttention, attention};
-pub use conditioned::ConditionBias;
+pub use attention::{GatedSelfAttention, MultiHeadAttention, attention};
+pub use builder::{Builder, LinearMap, Normalisation};
+pub use conditioned::{ConditionBias, Conditioned};
 pub use conv::{Conv, ConvTransposed};
 pub use dense::Dense;
 pub use embedding::Embedding;
@@ -31,7 +34,7 @@ pub use mlp::Mlp;
 pub use norm::{BatchNorm, ConditionalBatchNorm, GroupNorm, InstanceNorm, LayerNorm};
 pub use sequential::{Residual, Sequential};
 pub use spectral::SpectralNorm;
-pub use tower::{Contracting, Expanding, Growing, Shrinking, Tower};
+pub use tower::{Decoder, Downsampling, Encoder, Tower, Upsampling};
 pub use weightless::{
     AvgPool, ConcatCondition, Dropout, Flatten, MaxPool, PixelShuffle, PixelUnshuffle, Unflatten,
     Upsample,

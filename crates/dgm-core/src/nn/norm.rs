@@ -9,15 +9,15 @@ const EPSILON: f64 = 1e-5;
 
 /// A learned scale, which starts at 1, and shift for each channel.
 #[derive(Clone, Debug)]
-struct Restore<T: Real> {
+struct ScaleShift<T: Real> {
     /// The scale less 1.
     gain: Param<T>,
     shift: Param<T>,
 }
 
-module!(Restore { gain: "gain", shift: "shift" });
+module!(ScaleShift { gain: "gain", shift: "shift" });
 
-impl<T: Real> Restore<T> {
+impl<T: Real> ScaleShift<T> {
     fn new(channels: usize, init: &mut Init) -> Result<Self> {
         Ok(Self { gain: init.zeros([channels])?, shift: init.zeros([channels])? })
     }
@@ -37,15 +37,15 @@ fn standardise<T: Real>(x: &Var<T>, mean: impl Fn(&Var<T>) -> Var<T>) -> Var<T> 
 /// Standardises the channels of each position (Ba, Kiros and Hinton, 2016). Rows stay independent.
 #[derive(Clone, Debug)]
 pub struct LayerNorm<T: Real = f32> {
-    restore: Restore<T>,
+    affine: ScaleShift<T>,
 }
 
-module!(LayerNorm { restore: "" });
+module!(LayerNorm { affine: "" });
 
 impl<T: Real> LayerNorm<T> {
     /// A layer for `channels` channels.
     pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
-        Ok(Self { restore: Restore::new(channels, init)? })
+        Ok(Self { affine: ScaleShift::new(channels, init)? })
     }
 }
 
@@ -54,7 +54,7 @@ impl<T: Real> Network<T> for LayerNorm<T> {
         let axis = x.shape().len() - 1;
         let mean =
             |x: &Var<T>| x.sum_axis(axis).reshape(x.shape().with(axis, 1)) / x.columns() as f64;
-        self.restore.apply(&standardise(x, mean))
+        self.affine.apply(&standardise(x, mean))
     }
 }
 
@@ -62,11 +62,11 @@ impl<T: Real> Network<T> for LayerNorm<T> {
 /// It takes `[n, …, channels]`, and rows stay independent.
 #[derive(Clone, Debug)]
 pub struct GroupNorm<T: Real = f32> {
-    restore: Restore<T>,
+    affine: ScaleShift<T>,
     groups: usize,
 }
 
-module!(GroupNorm { restore: "" });
+module!(GroupNorm { affine: "" });
 
 impl<T: Real> GroupNorm<T> {
     /// A layer for `channels` channels, in `groups` groups of one size.
@@ -74,20 +74,20 @@ impl<T: Real> GroupNorm<T> {
         Error::require_count("channels", channels)?;
         let expected = format_args!("a divisor of the channels, {channels}");
         Error::require(channels.is_multiple_of(groups), "groups", groups, expected)?;
-        Ok(Self { restore: Restore::new(channels, init)?, groups })
+        Ok(Self { affine: ScaleShift::new(channels, init)?, groups })
     }
 }
 
 impl<T: Real> Network<T> for GroupNorm<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        let channels = self.restore.gain.columns();
+        let channels = self.affine.gain.columns();
         assert!(x.columns() == channels, "group norm of {channels} channels: {:?}", x.shape());
         let (rows, groups, size) = (x.rows(), self.groups, channels / self.groups);
         let mean = |x: &Var<T>| {
             let sums = x.sum_axis(1).reshape([rows * groups, size]).sum_axis(1);
             (sums / (x.shape()[1] * size) as f64).repeat_rows(size).reshape([rows, 1, channels])
         };
-        self.restore.apply(&standardise(&by_position(x), mean)).reshape(x.shape())
+        self.affine.apply(&standardise(&by_position(x), mean)).reshape(x.shape())
     }
 }
 
@@ -120,22 +120,25 @@ impl<T: Real> Network<T> for InstanceNorm<T> {
 /// training it uses running averages, and a row's output depends on that row alone.
 #[derive(Clone, Debug)]
 pub struct BatchNorm<T: Real = f32> {
-    restore: Restore<T>,
+    affine: ScaleShift<T>,
     running: Running<T>,
 }
 
-module!(BatchNorm { restore: "", running: "" });
+module!(BatchNorm { affine: "", running: "" });
 
 impl<T: Real> BatchNorm<T> {
     /// A layer for `channels` channels.
     pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
-        Ok(Self { restore: Restore::new(channels, init)?, running: Running::new(channels, init)? })
+        Ok(Self {
+            affine: ScaleShift::new(channels, init)?,
+            running: Running::new(channels, init)?,
+        })
     }
 }
 
 impl<T: Real> Network<T> for BatchNorm<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.running.normalise(x, [&self.restore.gain, &self.restore.shift], context)
+        self.running.normalise(x, [&self.affine.gain, &self.affine.shift], context)
     }
 }
 
@@ -237,7 +240,7 @@ impl<T: Real> Moments<T> {
         1.0 / (&self.variance + EPSILON).sqrt()
     }
 
-    /// Those of the input, the gain and the shift, from that of the output.
+    /// The gradients of the input, the gain and the shift, from that of the output.
     fn gradients(&self, g: &Var<T>, gain: &Var<T>) -> Vec<Var<T>> {
         let (count, inverse) = (g.matrix().nrows() as f64, self.inverse_deviation());
         let (of_shift, of_gain) = (g.column_sums(), g.column_dots(&self.centred) * &inverse);

@@ -53,6 +53,11 @@ impl<T: Real> Sequential<T> {
     pub fn push(&mut self, layer: impl Network<T> + 'static) {
         self.layers.push(Named { name: self.layers.len().to_string(), layer: Box::new(layer) });
     }
+
+    /// Removes the layers from position `at` on, and returns them with the names that they had.
+    pub(super) fn split_off(&mut self, at: usize) -> Self {
+        Self { layers: self.layers.split_off(at.min(self.layers.len())) }
+    }
 }
 
 impl<T: Real> Module<T> for Sequential<T> {

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct SpectralNorm<T: Real = f32> {
     layer: Dense<T>,
-    window: Option<ConvKernel>,
+    kernel: Option<ConvKernel>,
     direction: Buffer<T>,
     bound: f64,
     /// Whether weights of a smaller norm are scaled up to the bound too.
@@ -26,17 +26,17 @@ impl<T: Real> SpectralNorm<T> {
     /// `layer`, with a norm of at most `bound`. Weights that its mask hides count for nothing.
     pub fn dense(layer: Dense<T>, bound: f64, init: &mut Init) -> Result<Self> {
         let direction = Buffer(init.uniform([1, layer.weight.rows()], 1.0)?.0);
-        Ok(Self { layer, window: None, direction, bound, exact: false }.settled(init))
+        Ok(Self { layer, kernel: None, direction, bound, exact: false }.settled(init))
     }
 
     /// `layer`, with a norm of at most `bound` on images of `size`.
     pub fn conv(layer: Conv<T>, size: [usize; 2], bound: f64, init: &mut Init) -> Result<Self> {
         let direction = Buffer(init.uniform([1, size[0], size[1], layer.inputs()], 1.0)?.0);
-        let window = Some(layer.window().clone());
-        Ok(Self { layer: layer.patch, window, direction, bound, exact: false }.settled(init))
+        let kernel = Some(layer.window().clone());
+        Ok(Self { layer: layer.patch, kernel, direction, bound, exact: false }.settled(init))
     }
 
-    /// The same layer with weights W · c / σ, whose norm is then always c, as a GAN's critic wants.
+    /// The same layer with weights W · c / σ, whose norm is then always c, as in a GAN's discriminator.
     #[must_use]
     pub fn exactly(self) -> Self {
         Self { exact: true, ..self }
@@ -71,8 +71,8 @@ impl<T: Real> SpectralNorm<T> {
         bias: Option<&Var<T>>,
         activation: Activation,
     ) -> Var<T> {
-        match &self.window {
-            Some(window) => x.conv(w, bias, activation, window),
+        match &self.kernel {
+            Some(kernel) => x.conv(w, bias, activation, kernel),
             None => x.dense(w, bias, activation, self.layer.mask.as_ref()),
         }
     }
@@ -96,7 +96,7 @@ impl<T: Real> Module<T> for SpectralNorm<T> {
     /// Power iteration: u ← WᵀWu, at unit length.
     fn refresh(&mut self, rounds: usize) {
         for _ in 0..rounds {
-            // Wᵀv is the gradient of v·Wu in u, whatever the window or the mask.
+            // Wᵀv is the gradient of v·Wu in u, whatever the kernel or the mask.
             let direction = self.direction.traced();
             let image = self.linear(&direction);
             let back = (&image * image.detach()).gradients(&[&direction]).remove(0);

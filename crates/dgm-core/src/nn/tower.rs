@@ -1,21 +1,21 @@
-//! Networks between rows and short codes: dense, or convolutional on images.
+//! Encoders and decoders: dense, or convolutional on images.
 
-use super::{Conv, ConvTransposed, Mlp};
+use super::{Conv, ConvTransposed, LinearMap, Mlp};
 use crate::{
     Activation, Context, ConvKernel, Error, ImageShape, Init, Layout, Network, Param, Real, Result,
     Var, module,
 };
 
-/// The sizes of a [`Contracting`] network, and of the [`Expanding`] one that mirrors it.
+/// The sizes of an [`Encoder`], and of the [`Decoder`] that mirrors it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tower<'a> {
-    /// The rows.
+    /// The rows that the encoder takes and the decoder gives, and the width of their condition.
     pub layout: Layout,
     /// For images, the channels of each 4×4 convolution. Each halves the height and the width, rounding up.
     pub channels: &'a [usize],
-    /// Units in each dense layer after those.
+    /// Units in each dense hidden layer, which follow the encoder's convolutions.
     pub hidden: &'a [usize],
-    /// Applied after each of them.
+    /// The activation of every hidden layer.
     pub activation: Activation,
 }
 
@@ -30,18 +30,14 @@ impl Tower<'_> {
         let mut shapes = vec![self.layout.shape()];
         for &channels in self.channels {
             Error::require_count("channels", channels)?;
-            let ImageShape { height, width, .. } = shapes[shapes.len() - 1];
-            shapes.push(ImageShape {
-                height: height.div_ceil(2),
-                width: width.div_ceil(2),
-                channels,
-            });
+            let halving = LinearMap::Conv(ConvKernel::halving(), channels);
+            shapes.push(halving.output(shapes[shapes.len() - 1]));
         }
         Ok(shapes)
     }
 
-    /// The convolutions alone, from `[n, d]` to the last shape's cells.
-    pub fn shrinking<T: Real>(self, init: &mut Init) -> Result<Shrinking<T>> {
+    /// The encoder's convolutions, from flat rows to the last of the [`shapes`](Self::shapes), flattened.
+    pub fn downsampling<T: Real>(self, init: &mut Init) -> Result<Downsampling<T>> {
         let layer = |pair: &[ImageShape]| {
             Conv::new(
                 pair[0].channels,
@@ -51,59 +47,55 @@ impl Tower<'_> {
                 init,
             )
         };
-        Ok(Shrinking {
+        Ok(Downsampling {
             layers: self.shapes()?.windows(2).map(layer).collect::<Result<_>>()?,
             shape: self.layout.shape(),
         })
     }
 
-    /// Their mirror, to `per_cell` adjacent numbers for each cell of a row.
-    pub fn growing<T: Real>(self, per_cell: usize, init: &mut Init) -> Result<Growing<T>> {
+    /// The decoder's transposed convolutions, to `per_feature` adjacent numbers for each feature of a row.
+    pub fn upsampling<T: Real>(self, per_feature: usize, init: &mut Init) -> Result<Upsampling<T>> {
         let shapes = self.shapes()?;
-        let layer = |level: usize| match level {
-            0 => ConvTransposed::new(
-                shapes[1].channels,
-                shapes[0].channels * per_cell,
-                ConvKernel::halving(),
-                Activation::Identity,
-                init,
-            ),
-            _ => ConvTransposed::new(
-                shapes[level + 1].channels,
-                shapes[level].channels,
-                ConvKernel::halving(),
-                self.activation,
-                init,
-            ),
+        let layer = |level: usize| {
+            let (from, to) = (shapes[level + 1].channels, shapes[level].channels);
+            let (to, activation) = if level == 0 {
+                (to * per_feature, Activation::Identity)
+            } else {
+                (to, self.activation)
+            };
+            ConvTransposed::new(from, to, ConvKernel::halving(), activation, init)
         };
-        Ok(Growing { layers: (0..self.channels.len()).map(layer).collect::<Result<_>>()?, shapes })
+        Ok(Upsampling {
+            layers: (0..self.channels.len()).map(layer).collect::<Result<_>>()?,
+            shapes,
+        })
     }
 }
 
-/// Convolutions that each halve an image. With none, it does nothing.
+/// Convolutions that each halve an image, on flat rows; see [`Tower::downsampling`].
 #[derive(Clone, Debug)]
-pub struct Shrinking<T: Real = f32> {
+pub struct Downsampling<T: Real = f32> {
     layers: Vec<Conv<T>>,
     shape: ImageShape,
 }
-module!(Shrinking { layers: "" });
+module!(Downsampling { layers: "" });
 
-impl<T: Real> Network<T> for Shrinking<T> {
+impl<T: Real> Network<T> for Downsampling<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.layers.iter().fold(self.shape.unflatten(x), |h, layer| layer.apply(&h)).flatten_rows()
     }
 }
 
-/// Transposed convolutions that each double an image. With none, it does nothing.
+/// Transposed convolutions that each double an image, on flat rows; see [`Tower::upsampling`].
 #[derive(Clone, Debug)]
-pub struct Growing<T: Real = f32> {
+pub struct Upsampling<T: Real = f32> {
     /// From the largest to the smallest.
     layers: Vec<ConvTransposed<T>>,
     shapes: Vec<ImageShape>,
 }
-module!(Growing { layers: "" });
+module!(Upsampling { layers: "" });
 
-impl<T: Real> Network<T> for Growing<T> {
+impl<T: Real> Network<T> for Upsampling<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         self.layers.iter().zip(self.shapes.windows(2)).rfold(x.clone(), |h, (layer, pair)| {
             layer.apply(&pair[1].unflatten(&h), [pair[0].height, pair[0].width]).flatten_rows()
@@ -111,28 +103,29 @@ impl<T: Real> Network<T> for Growing<T> {
     }
 }
 
-/// From rows and their conditions to `[n, outputs]`.
+/// Any convolutions and then dense layers, from `[n, d]` to `[n, outputs]`. The dense layers also read
+/// each row's condition.
 #[derive(Clone, Debug)]
-pub struct Contracting<T: Real = f32> {
-    convolutions: Shrinking<T>,
+pub struct Encoder<T: Real = f32> {
+    convolutions: Downsampling<T>,
     dense: Mlp<T>,
     conditions: usize,
 }
-module!(Contracting { convolutions: "conv", dense: "" });
+module!(Encoder { convolutions: "conv", dense: "" });
 
-impl<T: Real> Contracting<T> {
+impl<T: Real> Encoder<T> {
     /// The layers of `tower`, and then a linear one.
     pub fn new(tower: Tower, outputs: usize, init: &mut Init) -> Result<Self> {
         let inputs = tower.shapes()?[tower.channels.len()].cells() + tower.layout.conditions;
         Ok(Self {
-            convolutions: tower.shrinking(init)?,
+            convolutions: tower.downsampling(init)?,
             dense: Mlp::new(inputs, tower.hidden, outputs, tower.activation, init)?,
             conditions: tower.layout.conditions,
         })
     }
 }
 
-impl<T: Real> Network<T> for Contracting<T> {
+impl<T: Real> Network<T> for Encoder<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let features = self.convolutions.forward(x, context);
         self.dense.forward(&context.beside_required_condition(self.conditions, &features), context)
@@ -144,24 +137,25 @@ impl<T: Real> Network<T> for Contracting<T> {
     }
 }
 
-/// From `[n, inputs]` and the rows' conditions to some numbers for each cell of a row.
+/// Dense layers and then any transposed convolutions, from `[n, inputs]` and each row's condition to
+/// `[n, d · per_feature]`.
 #[derive(Clone, Debug)]
-pub struct Expanding<T: Real = f32> {
+pub struct Decoder<T: Real = f32> {
     dense: Mlp<T>,
-    convolutions: Growing<T>,
+    convolutions: Upsampling<T>,
     conditions: usize,
 }
-module!(Expanding { dense: "", convolutions: "conv" });
+module!(Decoder { dense: "", convolutions: "conv" });
 
-impl<T: Real> Expanding<T> {
-    /// The layers of `tower` in reverse, with `per_cell` adjacent outputs for each cell.
-    pub fn new(tower: Tower, inputs: usize, per_cell: usize, init: &mut Init) -> Result<Self> {
+impl<T: Real> Decoder<T> {
+    /// The layers of `tower` in reverse, with `per_feature` adjacent outputs for each feature.
+    pub fn new(tower: Tower, inputs: usize, per_feature: usize, init: &mut Init) -> Result<Self> {
         let (cells, hidden) = (
             tower.shapes()?[tower.channels.len()].cells(),
             Vec::from_iter(tower.hidden.iter().rev().copied()),
         );
         let (outputs, last) = if tower.channels.is_empty() {
-            (cells.saturating_mul(per_cell), Activation::Identity)
+            (cells.saturating_mul(per_feature), Activation::Identity)
         } else {
             (cells, tower.activation)
         };
@@ -170,13 +164,13 @@ impl<T: Real> Expanding<T> {
         dense.output_layer().activation = last;
         Ok(Self {
             dense,
-            convolutions: tower.growing(per_cell, init)?,
+            convolutions: tower.upsampling(per_feature, init)?,
             conditions: tower.layout.conditions,
         })
     }
 }
 
-impl<T: Real> Network<T> for Expanding<T> {
+impl<T: Real> Network<T> for Decoder<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let smallest =
             self.dense.forward(&context.beside_required_condition(self.conditions, x), context);

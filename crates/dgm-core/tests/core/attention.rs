@@ -2,8 +2,8 @@
 
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::{Array2, ArrayD, Axis, Dimension, Ix2, IxDyn, s};
-use dgm_core::nn::MultiHeadAttention;
-use dgm_core::{Context, Init, Module, Network, Rng, Var};
+use dgm_core::nn::{GatedSelfAttention, MultiHeadAttention, attention};
+use dgm_core::{Activation, Context, Init, Module, Network, Rng, Var};
 use proptest::prelude::*;
 
 use crate::blocks::{assert_same, obeys_the_laws};
@@ -139,4 +139,18 @@ fn heads_must_divide_the_width() {
         let expected = format!("setting `heads` is {heads}, but must be a divisor of the width, 6");
         assert_eq!(layer.unwrap_err().to_string(), expected);
     }
+}
+
+#[test]
+fn gated_self_attention_starts_as_the_identity_and_then_adds_attention() {
+    let (rng, context) = (&mut Rng::seeded(0), &mut Context::at(0, 0..2));
+    let (x, init): (V, _) = (normal([2, 2, 2, 3], rng), &mut Init::new(rng));
+    let (queries, keys, values) = (Activation::Tanh, Activation::Identity, Activation::Sigmoid);
+    let mut layer = GatedSelfAttention::new(queries, keys, values, init).unwrap();
+    assert_same(&layer.forward(&x, context), &x);
+    *layer.parameters_mut()[0] = V::full([1], 0.5);
+    let sequence = x.reshape([2, 4, 3]);
+    let mixed = attention(&sequence.tanh(), &sequence, &sequence.sigmoid(), None);
+    assert_same(&layer.forward(&x, context), &(&x + mixed.reshape(x.shape()) * 0.5));
+    obeys_the_laws(layer, &x, context);
 }

@@ -1,6 +1,10 @@
 use dgm_core::laws::{self, normal};
-use dgm_core::nn::{ConditionBias, Contracting, Expanding, MaskedMlp, Mlp, Tower};
-use dgm_core::{Activation, Context, Error, Init, Layout, Module, Network, Rng, Var};
+use dgm_core::nn::{
+    Builder, ConditionBias, Decoder, Encoder, LinearMap, MaskedMlp, Mlp, Normalisation, Tower,
+};
+use dgm_core::{
+    Activation, Context, ConvKernel, Error, ImageShape, Init, Layout, Module, Network, Rng, Var,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -71,8 +75,8 @@ fn a_conditional_layer_says_that_its_condition_is_missing_or_of_another_width() 
     let masked = MaskedMlp::new(layout, &[4], 1, Activation::Tanh, false, init).unwrap();
     let networks: [&dyn Network<f32>; 3] = [
         &masked,
-        &Contracting::new(tower, 1, init).unwrap(),
-        &Expanding::new(tower, 3, 1, init).unwrap(),
+        &Encoder::new(tower, 1, init).unwrap(),
+        &Decoder::new(tower, 3, 1, init).unwrap(),
     ];
     let (bias, x) = (ConditionBias::new(2, 3, init).unwrap(), Var::zeros([5, 3]));
     for (condition, expected) in
@@ -86,5 +90,29 @@ fn a_conditional_layer_says_that_its_condition_is_missing_or_of_another_width() 
         messages.push(crate::panic_message(|| bias.apply(&x, &context)));
         messages.push(crate::panic_message(|| masked.cursor(&context)));
         assert!(messages.iter().all(|message| message.contains(expected)), "{messages:?}");
+    }
+}
+
+#[test]
+fn a_builder_knows_the_shape_of_each_layer_and_its_networks_obey_the_laws() {
+    let (rng, image) = (&mut Rng::seeded(0), ImageShape { height: 3, width: 2, channels: 2 });
+    let mut context = Context::at(0, 0..3).for_training();
+    context.set_condition(Some(normal([3, 2], rng)));
+    let (x, init) = (normal([3, 3, 2, 2], rng), &mut Init::new(rng));
+    let conv = |size, stride| LinearMap::Conv(ConvKernel::square(size).strided(stride), 2);
+    use Normalisation::{Batch, Spectral, SpectralAtMost};
+    for normalisation in [Normalisation::None, Batch, Spectral(1.5), SpectralAtMost(0.9)] {
+        let mut net = Builder::<f64>::new(image, Activation::Silu, init);
+        net.normalisation = normalisation;
+        net.residual([conv(3, 2), conv(1, 1)], conv(2, 2)).unwrap().self_attention().unwrap();
+        assert_eq!(net.shape(), ImageShape { height: 2, width: 1, channels: 2 });
+        let enlarged = net.hidden(LinearMap::Transposed(ConvKernel::halving(), image)).is_ok();
+        assert_eq!(enlarged, matches!(normalisation, Normalisation::None | Batch));
+        net.flatten().concat_condition(2).hidden(LinearMap::Dense(2)).unwrap();
+        let mut network = net.finish();
+        laws::randomise(&mut network, 0.5, rng);
+        assert_eq!(network.forward(&x, &mut context).shape()[..], [3, 2]);
+        assert_eq!(network.keeps_statistics(), normalisation == Batch);
+        crate::blocks::obeys_the_laws(network, &x, &context);
     }
 }

@@ -12,8 +12,8 @@ use crate::transforms::{Transform, Way};
 
 /// yᵢ = τ(xᵢ; θᵢ(x₁ … xᵢ₋₁)), for a [`Transform`] τ and a masked network θ.
 ///
-/// The inverse must find one cell at a time. It caches the network's units, and so costs about one
-/// pass in all. It has first derivatives only, which cost up to a backward pass for each cell.
+/// The inverse must find one feature at a time. It caches the network's units, and so costs about one
+/// pass in all. It has first derivatives only, which cost up to a backward pass for each feature.
 pub struct Autoregressive<T: Real = f32> {
     transform: Box<dyn Transform<T>>,
     network: MaskedMlp<T>,
@@ -41,10 +41,10 @@ impl<T: Real> Autoregressive<T> {
         let (columns, mut cursor) = (y.detach().transpose(), self.network.cursor(context));
         let (mut x, mut log_det) = (Var::scratch(columns.shape()), Var::zeros([1, y.rows()]));
         for (index, out) in x.values_mut().chunks_exact_mut(y.rows()).enumerate() {
-            let (cells, log_slopes) =
+            let (values, log_slopes) =
                 self.transform.inverse(&columns.slice(0, index..index + 1), &cursor.outputs());
-            out.copy_from_slice(cells.values());
-            cursor.push(&cells);
+            out.copy_from_slice(values.values());
+            cursor.push(&values);
             log_det = log_det + log_slopes;
         }
         (x.transpose(), log_det.reshape([y.rows()]))

@@ -1,4 +1,4 @@
-//! Bijections that treat each cell alone.
+//! Bijections that treat each feature alone.
 
 use dgm_core::{Bijection, Buffer, Context, Init, Param, Real, Result, Var, module};
 
@@ -8,15 +8,15 @@ use crate::transforms::{Transform, Way};
 /// y = (x + t) ⊙ eˢ, with a learned t and s for each channel: the scaling layer of NICE.
 #[derive(Clone, Debug)]
 pub struct Rescale<T: Real = f32> {
-    /// s, `[channels]`.
+    /// The log-scale s, `[channels]`.
     pub log_scale: Param<T>,
-    /// t, `[channels]`.
+    /// The shift t, `[channels]`.
     pub shift: Param<T>,
 }
 module!(Rescale { log_scale: "log_scale", shift: "shift" });
 
 impl<T: Real> Rescale<T> {
-    /// The identity on plain rows of `channels` cells, or on images of that many channels.
+    /// The identity on plain rows of `channels` features, or on images of that many channels.
     pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
         Ok(Self { log_scale: init.zeros([channels])?, shift: init.zeros([channels])? })
     }
@@ -46,10 +46,10 @@ pub struct ActNorm<T: Real = f32> {
 module!(ActNorm { rescale: "", prepared: "prepared" });
 
 impl<T: Real> ActNorm<T> {
-    /// It keeps the scale of a nearly constant channel within reason.
+    /// Keeps the scale of a nearly constant channel within reason.
     const LEAST_VARIANCE: f64 = 1e-6;
 
-    /// The identity on plain rows of `channels` cells, or on images of that many channels.
+    /// The identity on plain rows of `channels` features, or on images of that many channels.
     pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
         Ok(Self { rescale: Rescale::new(channels, init)?, prepared: init.state([1], 0.0)? })
     }
@@ -81,7 +81,7 @@ impl<T: Real> Bijection<T> for ActNorm<T> {
     }
 }
 
-/// One learned [`Transform`], the same for every cell.
+/// One learned [`Transform`], the same for every feature.
 pub struct Warp<T: Real = f32> {
     transform: Box<dyn Transform<T>>,
     parameters: Param<T>,
@@ -89,7 +89,7 @@ pub struct Warp<T: Real = f32> {
 module!(Warp { parameters: "parameters" });
 
 impl<T: Real> Warp<T> {
-    /// It starts as the identity.
+    /// A layer that applies `transform` to every feature, and starts as the identity.
     pub fn new(transform: impl Transform<T> + 'static, init: &mut Init) -> Result<Self> {
         Ok(Self {
             parameters: init.zeros([transform.parameters()])?,
@@ -98,9 +98,9 @@ impl<T: Real> Warp<T> {
     }
 
     fn map(&self, way: Way, x: &Var<T>) -> (Var<T>, Var<T>) {
-        let for_each_cell =
+        let for_each_value =
             self.parameters.broadcast_to([x.shape().size(), self.parameters.rows()]);
-        self.transform.map(way, x, &for_each_cell)
+        self.transform.map(way, x, &for_each_value)
     }
 }
 
@@ -120,7 +120,7 @@ impl<T: Real> Bijection<T> for Warp<T> {
 /// outside the interval.
 #[derive(Clone, Copy, Debug)]
 pub struct Logit {
-    /// α, between 0 and ½.
+    /// The margin α, between 0 and ½.
     pub margin: f64,
 }
 

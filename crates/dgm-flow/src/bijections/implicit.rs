@@ -2,7 +2,7 @@
 
 use dgm_core::{Real, Var};
 
-/// Repeats `map` from `start` until no cell changes by more than rounding, or `most` times.
+/// Repeats `map` from `start` until no feature changes by more than rounding, or `most` times.
 pub(super) fn iterate<T: Real>(
     start: &Var<T>,
     most: usize,

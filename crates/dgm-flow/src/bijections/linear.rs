@@ -16,7 +16,7 @@ pub struct Lu<T: Real = f32> {
 module!(Lu { packed: "factors" });
 
 impl<T: Real> Lu<T> {
-    /// The identity on plain rows of `channels` cells, or on images of that many channels.
+    /// The identity on plain rows of `channels` features, or on images of that many channels.
     pub fn new(channels: usize, init: &mut Init) -> Result<Self> {
         Ok(Self { packed: init.zeros([channels, channels])? })
     }

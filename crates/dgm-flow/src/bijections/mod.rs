@@ -1,7 +1,7 @@
 //! Invertible maps. `forward` runs from the data towards the base distribution.
 //!
 //! All take and give flat rows. One that treats its rows as images is told their [`Layout`]; to it,
-//! a plain row is one pixel with a channel for each cell.
+//! a plain row is one pixel with a channel for each feature.
 
 mod autoregressive;
 mod chain;

@@ -10,15 +10,15 @@ use super::shaped;
 /// Enough for a Lipschitz constant of 0.99 in `f32`.
 const MOST_ITERATIONS: usize = 1500;
 /// Terms of the series that are always summed: in training, and otherwise.
-const SURE_TERMS: [usize; 2] = [2, 20];
+const FIXED_TERMS: [usize; 2] = [2, 20];
 
 /// How ln det(I + J) is found, where J is the Jacobian of the residual branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogDet {
-    /// From J itself, at the cost of a backward pass for each cell.
+    /// From J itself, at the cost of a backward pass for each feature.
     Exact,
-    /// Σₖ (−1)ᵏ⁺¹ vᵀJᵏv / k, for random signs v. After some sure terms, a coin toss decides whether
+    /// Σₖ (−1)ᵏ⁺¹ vᵀJᵏv / k, for random signs v. After some fixed terms, Russian roulette decides whether
     /// to go on and each term is divided by its chance, so the estimate is unbiased. So is its gradient,
     /// which comes from the Neumann series of (I + J)⁻¹. It has no higher derivatives.
     Series,
@@ -36,7 +36,7 @@ module!(Residual { network: "network" });
 
 impl<T: Real> Residual<T> {
     /// `network` is g: it keeps the shape of its rows or images, and must be a
-    /// [contraction](crate::Contraction).
+    /// [contraction](crate::Plan::contraction).
     pub fn new(
         layout: impl IntoFact<Layout>,
         network: impl Network<T> + 'static,
@@ -81,14 +81,14 @@ impl<T: Real> Linearised<T> {
     }
 
     fn series(&self, context: &mut Context<T>) -> Var<T> {
-        let sure = SURE_TERMS[usize::from(!context.is_training())];
+        let fixed = FIXED_TERMS[usize::from(!context.is_training())];
         let signs = context.signs(self.x.columns());
-        let luck = context.uniform(1);
+        let uniform = context.uniform(1);
         let (mut power, mut logarithm, mut inverse) =
             (signs.clone(), Var::zeros(signs.shape()), signs.clone());
         for k in 1_usize.. {
-            let chance = 0.5_f64.powi(k.saturating_sub(sure) as i32);
-            let reached = luck.below(&Var::scalar(chance));
+            let chance = 0.5_f64.powi(k.saturating_sub(fixed) as i32);
+            let reached = uniform.below(&Var::scalar(chance));
             if reached.is_zero() {
                 break;
             }

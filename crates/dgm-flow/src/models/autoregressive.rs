@@ -5,7 +5,7 @@ use dgm_core::{Activation, Init, Layout, Real, Result};
 
 use crate::{ActNorm, Affine, Autoregressive, Chain, Inverse, Permutation};
 
-/// Affine autoregressive layers, with the order of the cells reversed after each.
+/// Affine autoregressive layers, with the order of the features reversed after each.
 fn layers<T: Real>(
     layout: Layout,
     count: usize,
@@ -25,13 +25,13 @@ fn standardised<T: Real>(chain: Chain<T>, logit: f64, init: &mut Init) -> Result
 }
 
 flow! {
-    /// The masked autoregressive flow. It scores in one pass, and samples a cell at a time.
+    /// The masked autoregressive flow. It scores in one pass, and samples a feature at a time.
     "maf": pub type Maf = MafConfig {
         /// Autoregressive layers.
-        layers: usize = 5,
+        layers: usize = 5 => 1..=1024,
         /// Units in each hidden layer of each layer's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
     }
 }
@@ -45,13 +45,13 @@ impl MafConfig {
 
 flow! {
     /// The inverse autoregressive flow: a [`Maf`] run the other way. It samples in one pass, and scores
-    /// a cell at a time.
+    /// a feature at a time.
     "iaf": pub type Iaf = IafConfig {
         /// Autoregressive layers.
-        layers: usize = 5,
+        layers: usize = 5 => 1..=1024,
         /// Units in each hidden layer of each layer's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
     }
 }

@@ -3,17 +3,17 @@
 
 use dgm_core::{Activation, Init, Layout, Real, Result};
 
-use super::levels::{Scales, couple, warp};
+use super::levels::{Scales, WARP, couple, warp};
 use crate::{ActNorm, Additive, Affine, Chain, Plan};
 
 flow! {
-    /// Additive couplings of dense networks, and then a scale for each cell.
+    /// NICE: additive couplings of dense networks, and then a scale for each feature.
     "nice": pub type Nice = NiceConfig {
         /// Coupling layers.
-        layers: usize = 8,
+        layers: usize = 8 => 1..=1024,
         /// Units in each hidden layer of each coupling's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
     }
 }
@@ -31,21 +31,21 @@ impl NiceConfig {
 }
 
 flow! {
-    /// Affine couplings that change the two halves of a row in turn. On images they work at several
+    /// Real NVP: affine couplings that change the two halves of a row in turn. On images they work at several
     /// scales, under masks that are checkerboards, alternate rows and alternate columns.
     "realnvp": pub type RealNvp = RealNvpConfig {
         /// Coupling layers, at each level of an image.
-        layers: usize = 8,
+        layers: usize = 8 => 1..=1024,
         /// Units or channels in each hidden layer of each coupling's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// The most scales of an image.
-        levels: usize = 3,
+        /// For images, the most levels of the multiscale architecture.
+        levels: usize = 3 => 1..=16,
         /// Whether each level has twice the hidden channels of the one before.
         widen: bool = false,
-        /// Pieces of a learned spline that every value goes through first; 0 for none.
-        warp: usize = 0,
+        /// Bins of a learned spline that every value goes through first; 0 for none.
+        warp: usize = 0 => WARP,
     }
 }
 

@@ -4,7 +4,8 @@
 use dgm_core::{Activation, Error, Init, Real, Result};
 use serde::{Deserialize, Serialize};
 
-use super::levels::{Scales, couple, warp};
+use super::levels::{Scales, WARP, couple, warp};
+use crate::transforms::{BINS, BOUND};
 use crate::{ActNorm, Affine, Autoregressive, Chain, Lu, Permutation, Plan, Spline, Transform};
 
 /// Adds `layers` of Glow's steps: actnorm, an invertible linear map of the channels, and a coupling.
@@ -23,20 +24,20 @@ fn steps<T: Real>(
 }
 
 flow! {
-    /// Steps of actnorm, an invertible 1×1 convolution and an affine coupling, at several scales.
+    /// Glow: steps of actnorm, an invertible 1×1 convolution and an affine coupling, at several scales.
     "glow": pub type Glow = GlowConfig {
-        /// Steps, at each level of an image.
-        layers: usize = 8,
+        /// Steps of actnorm, 1×1 convolution and coupling, at each level of an image.
+        layers: usize = 8 => 1..=1024,
         /// Units or channels in each hidden layer of each coupling's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// The most scales of an image.
-        levels: usize = 3,
+        /// For images, the most levels of the multiscale architecture.
+        levels: usize = 3 => 1..=16,
         /// Whether each level has twice the hidden channels of the one before.
         widen: bool = false,
-        /// Pieces of a learned spline that every value goes through first; 0 for none.
-        warp: usize = 0,
+        /// Bins of a learned spline that every value goes through first; 0 for none.
+        warp: usize = 0 => WARP,
     }
 }
 
@@ -50,33 +51,33 @@ impl GlowConfig {
     }
 }
 
-/// What gives a spline flow's parameters.
+/// The kind of layer in a neural spline flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SplineLayers {
-    /// The other half of the row or image, as in Glow. Sampling is as quick as scoring.
+    /// Each spline depends on the other half of the row or image, as in Glow. Sampling is as quick as scoring.
     Coupling,
-    /// All the earlier cells. It fits a little better, and is only for plain rows.
+    /// Each spline depends on all the earlier features. It fits a little better, and is only for plain rows.
     Autoregressive,
 }
 
 flow! {
-    /// Rational-quadratic splines, between invertible linear maps.
+    /// The neural spline flow: rational-quadratic splines, between invertible linear maps.
     "nsf": pub type Nsf = NsfConfig {
         /// Spline layers, at each level of an image.
-        layers: usize = 5,
+        layers: usize = 5 => 1..=1024,
         /// Units or channels in each hidden layer of each layer's network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// `coupling` or `autoregressive`.
+        /// The kind of spline layer: `coupling`, or for plain rows `autoregressive`.
         kind: SplineLayers = SplineLayers::Coupling,
-        /// Pieces of each spline.
-        bins: usize = 8,
-        /// Each spline is the identity further than this from zero.
-        bound: f64 = 5.0,
-        /// The most scales of an image.
-        levels: usize = 3,
+        /// Bins of each spline.
+        bins: usize = 8 => BINS,
+        /// The tail bound: each spline is the identity further than this from zero.
+        bound: f64 = 5.0 => BOUND,
+        /// For images, the most levels of the multiscale architecture.
+        levels: usize = 3 => 1..=16,
     }
 }
 

@@ -1,11 +1,15 @@
 //! What the named flows share: scales of an image, and couplings that take turns.
 
-use dgm_core::{Error, ImageShape, Init, Layout, Real, Result};
+use dgm_core::range::Where;
+use dgm_core::{ImageShape, Init, Layout, Real, Result};
 
 use crate::{
-    ActNorm, Affine, Chain, Checkerboard, Conditioner, Coupling, FactorOut, Permutation, Plan,
-    Spline, Squeeze, Transform, Warp,
+    ActNorm, Affine, Chain, Checkerboard, Coupling, FactorOut, Permutation, Plan, Spline, Squeeze,
+    Transform, Warp,
 };
+
+pub(super) const WARP: Where<usize> =
+    Where(|bins| *bins != 1 && *bins <= 256, "0, or from 2 to 256");
 
 /// How an image is taken apart into scales. Plain rows have one.
 #[derive(Clone, Copy)]
@@ -22,7 +26,6 @@ impl Scales {
     /// Squeezes, adds a `level`, sets half of the channels aside, and goes on with the other half for
     /// as long as there are levels and a side is even.
     pub fn build<T: Real>(self, chain: Chain<T>, plan: Plan, level: Level<T>) -> Result<Chain<T>> {
-        Error::require((1..=16).contains(&self.levels), "levels", self.levels, "from 1 to 16")?;
         let Some(shape) = plan.layout.image.filter(|&shape| can_squeeze(shape)) else {
             return level(chain, plan);
         };
@@ -58,12 +61,11 @@ pub(super) fn couple<T: Real>(
     let (shape, parameters) = (plan.layout.shape(), transform.parameters());
     // Only an image that could not be squeezed has so few channels.
     if plan.layout.image.is_some() && shape.channels < 4 {
-        let network =
-            Conditioner::new(plan, shape.channels + 1, shape.channels * parameters, init)?;
+        let network = plan.conditioner(shape.channels + 1, shape.channels * parameters, init)?;
         return Ok(chain.then(Checkerboard::new(shape, index % 2, transform, network)));
     }
     let kept = (shape.channels + index % 2) / 2 % shape.channels;
-    let network = Conditioner::new(plan, kept, (shape.channels - kept) * parameters, init)?;
+    let network = plan.conditioner(kept, (shape.channels - kept) * parameters, init)?;
     if index.is_multiple_of(2) {
         chain = chain.then(match plan.layout.image {
             Some(_) => Permutation::turned_quarters(shape.channels),
@@ -75,14 +77,13 @@ pub(super) fn couple<T: Real>(
 
 /// Adds a spline of `bins` pieces on each standardised value, unless `bins` is 0.
 pub(super) fn warp<T: Real>(chain: Chain<T>, bins: usize, init: &mut Init) -> Result<Chain<T>> {
-    Error::require(bins != 1 && bins <= 256, "warp", bins, "0, or from 2 to 256")?;
     if bins == 0 {
         return Ok(chain);
     }
     Ok(chain.then(ActNorm::new(1, init)?).then(Warp::new(Spline::new(bins, 5.0)?, init)?))
 }
 
-/// Adds a shift and a scale for each cell that follow the condition, if there is one. Layers that can
+/// Adds a shift and a scale for each feature that follow the condition, if there is one. Layers that can
 /// only move a row a little need it.
 pub(super) fn follow_condition<T: Real>(
     chain: Chain<T>,
@@ -93,5 +94,5 @@ pub(super) fn follow_condition<T: Real>(
     if conditions == 0 || image.is_some() {
         return Ok(chain);
     }
-    Ok(chain.then(Coupling::new(width, 0, Affine, Conditioner::new(plan, 0, 2 * width, init)?)))
+    Ok(chain.then(Coupling::new(width, 0, Affine, plan.conditioner(0, 2 * width, init)?)))
 }

@@ -14,8 +14,12 @@ macro_rules! flow {
                 layout: dgm_core::Layout
             ) {
                 $($fields)*
-                /// For values from 0 to 1, the margin of a logit that comes first; 0 for no logit.
-                logit: f64 = 0.0,
+                /// For values from 0 to 1, the margin α of a first layer logit(α + (1 − 2α)x); 0 for no such layer.
+                logit: f64 = 0.0 => $crate::models::LOGIT,
+                /// Outputs of an embedding network, which summarises the condition for every layer; 0 for none.
+                embedding: usize = 0 => COUNT_OR_ZERO,
+                /// Units in each hidden layer of the embedding network.
+                embedding_hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
             }
         }
 
@@ -27,8 +31,14 @@ macro_rules! flow {
             const NAME: &str = $name;
 
             fn assemble<T: dgm_core::Real>(&self, init: &mut dgm_core::Init) -> dgm_core::Result<$model<T>> {
-                let (chain, support) = $crate::models::opening(self.layout, self.layers, self.logit)?;
-                Ok($crate::Flow::new(self.layout, self.bijection(chain, init)?).configured(self.clone(), support))
+                let (chain, support) = $crate::models::opening(self.layout, self.logit)?;
+                let mut inner = self.clone();
+                let embedding = $crate::models::embedding(&mut inner.layout, &self.embedding_hidden, self.embedding, init)?;
+                let mut flow = $crate::Flow::new(inner.layout, inner.bijection(chain, init)?);
+                if let Some(network) = embedding {
+                    flow = flow.with_embedding(self.layout.conditions, network)?;
+                }
+                Ok(flow.configured(self.clone(), support))
             }
         }
     };
@@ -41,7 +51,9 @@ mod iresnet;
 mod levels;
 mod simple;
 
-use dgm_core::{Error, Layout, Real, Result, Support};
+use dgm_core::nn::Mlp;
+use dgm_core::range::Where;
+use dgm_core::{Activation, Error, Init, Layout, Real, Result, Support};
 
 pub use autoregressive::{Iaf, IafConfig, Maf, MafConfig};
 pub use coupled::{Nice, NiceConfig, RealNvp, RealNvpConfig};
@@ -51,16 +63,29 @@ pub use simple::{PlanarConfig, PlanarFlow, RadialConfig, RadialFlow};
 
 use crate::{Chain, Logit};
 
-/// Checks the settings that all flows share, and gives the start of the chain and the values it takes.
-fn opening<T: Real>(layout: Layout, layers: usize, logit: f64) -> Result<(Chain<T>, Support)> {
+const LOGIT: Where<f64> = Where(
+    |margin| *margin == 0.0 || (1e-12..0.5).contains(margin),
+    "0, or from 1e-12 to below 0.5",
+);
+
+/// The embedding network, unless it has no `outputs`. `layout` is left with the condition that the layers see.
+fn embedding<T: Real>(
+    layout: &mut Layout,
+    hidden: &[usize],
+    outputs: usize,
+    init: &mut Init,
+) -> Result<Option<Mlp<T>>> {
+    if outputs == 0 {
+        return Ok(None);
+    }
+    Error::require(layout.conditions > 0, "embedding", outputs, "0 for rows with no condition")?;
+    let inputs = std::mem::replace(&mut layout.conditions, outputs);
+    Mlp::new(inputs, hidden, outputs, Activation::Elu, init).map(Some)
+}
+
+/// The start of a flow's chain, and the values that it takes.
+fn opening<T: Real>(layout: Layout, logit: f64) -> Result<(Chain<T>, Support)> {
     layout.check()?;
-    Error::require((1..=1024).contains(&layers), "layers", layers, "from 1 to 1024")?;
-    Error::require(
-        logit == 0.0 || (1e-12..0.5).contains(&logit),
-        "logit",
-        logit,
-        "0, or from 1e-12 to below 0.5",
-    )?;
     Ok(match logit > 0.0 {
         true => (Chain::new().then(Logit { margin: logit }), Support::Unit),
         false => (Chain::new(), Support::Real),

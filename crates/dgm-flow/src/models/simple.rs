@@ -28,10 +28,10 @@ fn scaled<T: Real, B: Bijection<T> + 'static>(
 }
 
 flow! {
-    /// Layers that each stretch or squeeze space across one plane.
+    /// The planar flow: layers that each stretch or squeeze space across one plane.
     "planar": pub type PlanarFlow = PlanarConfig {
         /// Planar layers.
-        layers: usize = 32,
+        layers: usize = 32 => 1..=1024,
     }
 }
 
@@ -42,10 +42,10 @@ impl PlanarConfig {
 }
 
 flow! {
-    /// Layers that each stretch or squeeze space around one point.
+    /// The radial flow: layers that each stretch or squeeze space around one point.
     "radial": pub type RadialFlow = RadialConfig {
         /// Radial layers.
-        layers: usize = 32,
+        layers: usize = 32 => 1..=1024,
     }
 }
 

@@ -5,6 +5,7 @@ mod spline;
 use dgm_core::{Real, Var};
 
 pub use spline::Spline;
+pub(crate) use spline::{BINS, BOUND};
 
 /// A family of increasing maps of one number. With all parameters zero it must be the identity.
 ///
@@ -16,7 +17,7 @@ pub trait Transform<T: Real>: Send + Sync {
     /// y and ln dy/dx, each `[1, m]`.
     fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>);
 
-    /// x and ln dx/dy.
+    /// x and ln dx/dy, each `[1, m]`.
     fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>);
 }
 
@@ -28,14 +29,14 @@ pub(crate) enum Way {
 }
 
 impl<T: Real> dyn Transform<T> {
-    /// Maps each cell of `x`, `[n, …]`, by its p adjacent numbers of `parameters`, and sums the
+    /// Maps each feature of `x`, `[n, …]`, by its p adjacent numbers of `parameters`, and sums the
     /// log-slopes of each row.
     pub(crate) fn map(&self, way: Way, x: &Var<T>, parameters: &Var<T>) -> (Var<T>, Var<T>) {
-        let cells = x.reshape([1, x.shape().size()]);
-        let planes = parameters.reshape([cells.columns(), self.parameters()]).transpose();
+        let values = x.reshape([1, x.shape().size()]);
+        let planes = parameters.reshape([values.columns(), self.parameters()]).transpose();
         let (y, log_slopes) = match way {
-            Way::Forward => self.forward(&cells, &planes),
-            Way::Inverse => self.inverse(&cells, &planes),
+            Way::Forward => self.forward(&values, &planes),
+            Way::Inverse => self.inverse(&values, &planes),
         };
         (y.reshape(x.shape()), log_slopes.reshape(x.shape()).sum_each_row())
     }

@@ -1,17 +1,23 @@
 //! Durkan, Bekasov, Murray and Papamakarios, "Neural spline flows" (2019).
 
-use dgm_core::{Error, Real, Result, Var};
+use std::ops::RangeInclusive;
+
+use dgm_core::range::Range;
+use dgm_core::{Real, Result, Var};
 
 use super::Transform;
 
-/// The least share of the range that a bin takes, and the least slope at a knot.
+pub(crate) const BINS: RangeInclusive<usize> = 2..=256;
+pub(crate) const BOUND: RangeInclusive<f64> = 1e-3..=1e3;
+
+/// The least fraction of the range that a bin takes, and the least slope at a knot.
 const LEAST: f64 = 1e-3;
 
 /// A monotonic rational-quadratic spline on [−B, B], and the identity outside it.
 ///
 /// Its 3K − 1 parameters are logits of the bins' widths, logits of their heights, and the slopes at
 /// the inner knots before a softplus. In a bin of mean slope s, whose ends have slopes δ₀ and δ₁, the
-/// share ξ of the width maps to this share of the height:
+/// fraction ξ of the width maps to this fraction of the height:
 ///
 /// (sξ² + δ₀ξ(1 − ξ)) / (s + (δ₀ + δ₁ − 2s) ξ(1 − ξ)).
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +37,8 @@ struct Bin<T: Real> {
 impl Spline {
     /// A spline of K = `bins` pieces, from −`bound` to `bound`.
     pub fn new(bins: usize, bound: f64) -> Result<Self> {
-        Error::require((2..=256).contains(&bins), "bins", bins, "from 2 to 256")?;
-        Error::require((1e-3..=1e3).contains(&bound), "bound", bound, "from 0.001 to 1000")?;
+        BINS.check("bins", &bins)?;
+        BOUND.check("bound", &bound)?;
         Ok(Self { bins, bound })
     }
 
@@ -40,8 +46,8 @@ impl Spline {
     fn locate<T: Real>(self, values: &Var<T>, axis: usize, planes: &Var<T>) -> Bin<T> {
         let (bins, range) = (self.bins, 2.0 * self.bound);
         let sizes = [0, 1].map(|axis| {
-            let shares = planes.slice(0, axis * bins..(axis + 1) * bins).log_softmax(0).exp();
-            shares.affine(range * (1.0 - LEAST * bins as f64), range * LEAST)
+            let fractions = planes.slice(0, axis * bins..(axis + 1) * bins).log_softmax(0).exp();
+            fractions.affine(range * (1.0 - LEAST * bins as f64), range * LEAST)
         });
         let running_sum = Var::from_fn([bins - 1, bins], |i| f64::from(i % bins <= i / bins));
         let passed = running_sum.matmul(&sizes[axis].detach()).below(&(values + self.bound));
@@ -77,18 +83,18 @@ impl Spline {
     }
 }
 
-/// Undoes rounding that has carried a share past 0 or 1, and keeps its derivatives.
-fn in_unit<T: Real>(share: Var<T>) -> Var<T> {
-    let value = share.detach();
-    share + (value.clamp(0.0, 1.0) - value)
+/// Undoes rounding that has carried a fraction past 0 or 1, and keeps its derivatives.
+fn in_unit<T: Real>(fraction: Var<T>) -> Var<T> {
+    let value = fraction.detach();
+    fraction + (value.clamp(0.0, 1.0) - value)
 }
 
 impl<T: Real> Bin<T> {
-    fn share(&self, values: &Var<T>, axis: usize) -> Var<T> {
+    fn fraction(&self, values: &Var<T>, axis: usize) -> Var<T> {
         in_unit((values - &self.start[axis]) / &self.size[axis])
     }
 
-    /// The share of the height at the share `xi` of the width, and the log-slope there.
+    /// The fraction of the height at the fraction `xi` of the width, and the log-slope there.
     fn rise(&self, xi: &Var<T>) -> (Var<T>, Var<T>) {
         let (s, [first, last], rest) = (&self.mean_slope, &self.end_slopes, 1.0 - xi);
         let (ahead, both, behind) = (xi.square(), xi * &rest, rest.square());
@@ -98,7 +104,7 @@ impl<T: Real> Bin<T> {
         (numerator / denominator, slope.ln())
     }
 
-    /// ξ at the share `eta` of the height: a quadratic's root, with a discriminant that cannot cancel.
+    /// ξ at the fraction `eta` of the height: a quadratic's root, with a discriminant that cannot cancel.
     fn run(&self, eta: &Var<T>) -> Var<T> {
         let (twice, [first, last], rest) = (&self.mean_slope * 2.0, &self.end_slopes, 1.0 - eta);
         let (lean, numerator) = (first * &rest - last * eta, &twice * eta);
@@ -115,7 +121,7 @@ impl<T: Real> Transform<T> for Spline {
     fn forward(&self, x: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
         self.within_range(x, |x| {
             let bin = self.locate(x, 0, planes);
-            let (eta, log_slope) = bin.rise(&bin.share(x, 0));
+            let (eta, log_slope) = bin.rise(&bin.fraction(x, 0));
             (&bin.start[1] + &bin.size[1] * eta, log_slope)
         })
     }
@@ -123,7 +129,7 @@ impl<T: Real> Transform<T> for Spline {
     fn inverse(&self, y: &Var<T>, planes: &Var<T>) -> (Var<T>, Var<T>) {
         self.within_range(y, |y| {
             let bin = self.locate(y, 1, planes);
-            let xi = bin.run(&bin.share(y, 1));
+            let xi = bin.run(&bin.fraction(y, 1));
             (&bin.start[0] + &bin.size[0] * &xi, -bin.rise(&xi).1)
         })
     }

@@ -14,7 +14,7 @@ fn plan(layout: Layout) -> Plan<'static> {
 }
 
 fn residual(layout: Layout, log_det: LogDet, init: &mut Init) -> Result<Residual<f64>> {
-    Ok(Residual::new(layout, Contraction::new(plan(layout), 0.7, init)?, log_det))
+    Ok(Residual::new(layout, plan(layout).contraction(0.7, init)?, log_det))
 }
 
 fn coupling(
@@ -24,8 +24,7 @@ fn coupling(
 ) -> Result<Coupling<f64>> {
     let (channels, least) = (layout.shape().channels, usize::from(layout.image.is_some()));
     let kept = (rng.seed() as usize % channels).max(least);
-    let network = Conditioner::new(
-        plan(layout),
+    let network = plan(layout).conditioner(
         kept,
         (channels - kept) * transform.parameters(),
         &mut Init::new(rng),
@@ -54,13 +53,13 @@ fn extended(chain: Chain<f64>, kind: usize, layout: Layout, rng: &mut Rng) -> Re
             shape,
             0,
             Affine,
-            Conditioner::new(plan(images), channels + 1, 2 * channels, init)?,
+            plan(images).conditioner(channels + 1, 2 * channels, init)?,
         )),
         11 => chain.then(Checkerboard::new(
             shape,
             1,
             spline,
-            Conditioner::new(plan(images), channels + 1, 11 * channels, init)?,
+            plan(images).conditioner(channels + 1, 11 * channels, init)?,
         )),
         12 => chain.then(Autoregressive::new(plain, Affine, &[7, 5], Activation::Tanh, init)?),
         13 => chain.then(Autoregressive::new(plain, spline, &[7], Activation::Elu, init)?),
@@ -204,7 +203,7 @@ fn the_series_and_its_gradient_are_unbiased_in_training_and_out_of_it() {
             let plan = Plan { layout, hidden: &[2], activation: Activation::Tanh };
             let mut block = Residual::new(
                 layout,
-                Contraction::new(plan, 0.8, &mut Init::new(&mut Rng::seeded(0))).unwrap(),
+                plan.contraction(0.8, &mut Init::new(&mut Rng::seeded(0))).unwrap(),
                 log_det,
             );
             laws::randomise(&mut block, 0.5, &mut Rng::seeded(3));
@@ -236,7 +235,7 @@ fn a_convolutional_branch_is_a_contraction_as_an_operator() {
     let (rng, layout) =
         (&mut Rng::seeded(0), Layout::images(ImageShape { height: 6, width: 5, channels: 1 }));
     let plan = Plan { layout, hidden: &[], activation: Activation::Elu };
-    let mut branch = Contraction::<f64>::new(plan, 0.9, &mut Init::new(rng)).unwrap();
+    let mut branch = plan.contraction::<f64>(0.9, &mut Init::new(rng)).unwrap();
     // This kernel has norm 3 as a matrix, and nearly 9 as an operator.
     *branch.parameters_mut()[0] = Var::full([9, 1], 1.0);
     branch.refresh(200);
@@ -261,4 +260,19 @@ fn squeezing_and_turning_quarters_gives_a_checkerboard() {
 #[test]
 fn an_order_that_is_no_permutation_is_refused() {
     assert!(Permutation::new(vec![0, 0, 1]).is_err() && Permutation::new(vec![1, 2]).is_err());
+}
+
+#[test]
+fn a_branch_allows_for_an_activation_that_is_steeper_than_1() {
+    for activation in [Activation::Silu, Activation::Gelu] {
+        let plan = Plan { layout: Layout::rows(1), hidden: &[1, 1], activation };
+        let mut branch = plan.contraction(0.95, &mut Init::new(&mut Rng::seeded(0))).unwrap();
+        let weights = branch.parameters_mut().into_iter().filter(|array| array.shape().len() == 2);
+        weights.for_each(|weight| *weight = Var::full([1, 1], 5.0));
+        branch.refresh(10);
+        let x = Var::<f64>::from_fn([100, 1], |i| i as f64 / 20.0).traced();
+        let y = dgm_core::Network::forward(&branch, &x, &mut Context::at(0, 0..100));
+        let steepest = y.gradients(&[&x])[0].max_axis(0).item();
+        assert!((0.9..=0.95).contains(&steepest), "{activation:?}: {steepest}");
+    }
 }

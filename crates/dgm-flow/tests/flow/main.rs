@@ -2,6 +2,7 @@
 
 mod bijections;
 mod cases;
+mod embedding;
 mod models;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,28 +1,28 @@
 //! The settings of an AAE, and the networks that they describe.
 
-use dgm_core::nn::{Contracting, Expanding, Mlp, Tower};
+use dgm_core::nn::{Decoder, Encoder, Mlp, Tower};
 use dgm_core::{Activation, Config, Error, Init, Layout, Real, Result, Support, settings};
 use serde::{Deserialize, Serialize};
 
 use super::prior::Regions;
-use super::{Aae, AaePrior, Autoencoder, Critics};
-use crate::check_plain_reals;
+use super::{Aae, AaePrior, Autoencoder, Discriminators};
+use crate::REAL_OR_UNIT;
 
 /// What an [`Aae`] does with classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AaeMode {
-    /// Nothing.
+    /// Classes play no part.
     Plain,
-    /// The critic sees each code's label, or an extra slot if it has none, and so each class is matched to
+    /// The discriminator sees each code's label, or an extra category if it has none, and so each class is matched to
     /// its own region of the prior.
     LabelRegularised,
     /// The decoder is given the label, so the code is left with the style.
     Supervised,
-    /// The encoder gives a class as well as a style. A second critic makes the classes one-hot and equally
+    /// The encoder gives a class as well as a style. A second discriminator makes the classes one-hot and equally
     /// common, and labelled rows teach which is which.
     SemiSupervised,
-    /// The same with no labels, so that the classes are clusters.
+    /// The encoder gives a cluster as well as a style, and learns it with no labels.
     Clustering,
     /// The code is a learned head for the class or cluster, plus the style. It makes maps in two dimensions.
     Embedding,
@@ -32,11 +32,11 @@ pub enum AaeMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AaePosterior {
-    /// It is a function of the row.
+    /// The code is a function of the row.
     Deterministic,
-    /// From a Gaussian whose mean and variance are.
+    /// The code is drawn from a Gaussian whose mean and variance are functions of the row.
     Gaussian,
-    /// It is a function of the row and of noise, and so may have any distribution.
+    /// The code is a function of the row and of noise, and so may have any distribution.
     Universal,
 }
 
@@ -45,45 +45,45 @@ settings! {
     pub struct AaeConfig(
         /// The rows: a width, or an image's shape.
         layout: Layout,
-        /// `Unit` or `Real`.
-        support: Support,
+        /// The rows' values: `Unit` or `Real`.
+        support: Support => REAL_OR_UNIT,
         /// Classes of the labels; 0 if there are none.
-        classes: usize,
+        classes: usize => COUNT_OR_ZERO,
     ) {
-        /// `plain`, `label-regularised`, `supervised`, `semi-supervised`, `clustering` or `embedding`.
+        /// How classes are used: `plain`, `label-regularised`, `supervised`, `semi-supervised`, `clustering` or `embedding`.
         mode: AaeMode = AaeMode::Plain,
-        /// Dimensions of the code, or of its style.
-        latents: usize = 8,
-        /// `deterministic`, `gaussian` or `universal`.
+        /// Dimensions of the code or, if it also has a class, of its style.
+        latents: usize = 8 => COUNT,
+        /// How the encoder draws a code: `deterministic`, `gaussian` or `universal`.
         posterior: AaePosterior = AaePosterior::Deterministic,
-        /// `gaussian`, `mixture` or `swiss-roll`.
+        /// The prior that codes are matched to: `gaussian`, `mixture` or `swiss-roll`.
         prior: AaePrior = AaePrior::Gaussian,
-        /// How many clusters `clustering` finds, and `embedding` with no labels.
-        clusters: usize = 16,
+        /// How many clusters the mode `clustering` finds, as does `embedding` with no labels.
+        clusters: usize = 16 => COUNT,
         /// For images, the channels of each convolution of the encoder, which halves them; `[]` for none.
-        channels: Vec<usize> = Vec::new(),
-        /// Units in each dense hidden layer of the encoder; the decoder mirrors it all.
-        hidden: Vec<usize> = vec![512, 256],
-        /// Units in each hidden layer of each critic.
-        critic_hidden: Vec<usize> = vec![128, 128],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        channels: Vec<usize> = Vec::new() => Each(COUNT),
+        /// Units in each dense hidden layer of the encoder; the decoder mirrors the whole encoder.
+        hidden: Vec<usize> = vec![512, 256] => Each(COUNT),
+        /// Units in each hidden layer of each discriminator.
+        critic_hidden: Vec<usize> = vec![128, 128] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// The critics' learning rate, as a multiple of the autoencoder's.
-        critic_rate: f64 = 1.0,
-        /// The weight of fooling the critic of codes, beside a row's reconstruction loss.
-        adversarial: f64 = 10.0,
-        /// The weight of fooling the critic of classes.
-        categorical: f64 = 10.0,
-        /// The weight of a labelled row's classification loss.
-        alpha: f64 = 50.0,
-        /// In training, the encoder sees the row with Gaussian noise of this size.
-        noise: f64 = 0.0,
-        /// The weight of keeping a row's class or cluster the same in the worst direction nearby; 0 for none.
-        smoothing: f64 = 0.0,
-        /// How far nearby is, as a Euclidean distance between rows.
-        radius: f64 = 1.0,
-        /// In `embedding`, heads nearer each other than this are pushed apart.
-        margin: f64 = 8.0,
+        /// The discriminators' learning rate, as a multiple of the autoencoder's.
+        critic_rate: f64 = 1.0 => POSITIVE,
+        /// The weight of the adversarial loss on codes, beside a row's reconstruction loss.
+        adversarial: f64 = 10.0 => NOT_NEGATIVE,
+        /// The weight of the adversarial loss on classes or clusters.
+        categorical: f64 = 10.0 => NOT_NEGATIVE,
+        /// α, the weight of a labelled row's classification loss.
+        alpha: f64 = 50.0 => NOT_NEGATIVE,
+        /// The standard deviation of Gaussian noise on the encoder's input in training.
+        noise: f64 = 0.0 => NOT_NEGATIVE,
+        /// The weight of the virtual adversarial loss, which keeps a row's class or cluster the same nearby; 0 for none.
+        smoothing: f64 = 0.0 => NOT_NEGATIVE,
+        /// The Euclidean length of the virtual adversarial perturbation of a row.
+        radius: f64 = 1.0 => NOT_NEGATIVE,
+        /// In the mode `embedding`, cluster heads nearer each other than this are pushed apart.
+        margin: f64 = 8.0 => POSITIVE,
     }
 }
 
@@ -98,12 +98,12 @@ impl AaeConfig {
     }
 
     /// The classes of the labels that training uses.
-    pub(super) fn taught(&self) -> usize {
+    pub(super) fn labelled_classes(&self) -> usize {
         if self.mode == AaeMode::Plain || self.is_clustering() { 0 } else { self.classes }
     }
 
     /// The classes or clusters that reach the decoder.
-    pub(super) fn slots(&self) -> usize {
+    pub(super) fn categories(&self) -> usize {
         match self.mode {
             AaeMode::Plain | AaeMode::LabelRegularised => 0,
             _ if self.is_clustering() => self.clusters,
@@ -112,46 +112,23 @@ impl AaeConfig {
     }
 
     pub(super) fn code_width(&self) -> usize {
-        self.latents + if self.mode == AaeMode::Embedding { 0 } else { self.slots() }
+        self.latents + if self.mode == AaeMode::Embedding { 0 } else { self.categories() }
     }
 
-    fn check(&self) -> Result<()> {
-        check_plain_reals(self.layout, self.support)?;
-        for (name, count) in [
-            ("latents", self.latents),
-            ("clusters", self.clusters),
-            ("classes", self.classes.max(1)),
-        ] {
-            Error::require_count(name, count)?;
-        }
+    fn check_mode(&self) -> Result<()> {
+        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let needs_labels = self.mode != AaeMode::Plain && !self.is_clustering();
+        let expected = "`plain`, `clustering` or `embedding` when there are none";
         Error::require(
             self.classes > 0 || !needs_labels,
             "mode",
             "one that needs labels",
-            "`plain`, `clustering` or `embedding` when there are none",
+            expected,
         )?;
         let needs_plane =
             self.prior != AaePrior::Gaussian || self.mode == AaeMode::LabelRegularised;
-        Error::require(
-            self.latents >= 2 || !needs_plane,
-            "latents",
-            self.latents,
-            "at least 2 for this `prior` and `mode`",
-        )?;
-        let weights = [
-            ("adversarial", self.adversarial),
-            ("categorical", self.categorical),
-            ("alpha", self.alpha),
-            ("noise", self.noise),
-            ("smoothing", self.smoothing),
-            ("radius", self.radius),
-        ];
-        weights
-            .into_iter()
-            .try_for_each(|(name, weight)| Error::require_not_negative(name, weight))?;
-        Error::require_positive("critic_rate", self.critic_rate)?;
-        Error::require_positive("margin", self.margin)
+        let expected = "at least 2 for this `prior` and `mode`";
+        Error::require(self.latents >= 2 || !needs_plane, "latents", self.latents, expected)
     }
 }
 
@@ -160,9 +137,9 @@ impl Config for AaeConfig {
     const NAME: &str = "aae";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Aae<T>> {
-        self.check()?;
+        self.check_mode()?;
         let (latents, inferred) =
-            (self.latents, if self.infers_class() { self.slots() } else { 0 });
+            (self.latents, if self.infers_class() { self.categories() } else { 0 });
         let tower = Tower {
             layout: self.layout,
             channels: &self.channels,
@@ -176,12 +153,12 @@ impl Config for AaeConfig {
             AaePosterior::Universal => (latents, latents),
         };
         let autoencoder = Autoencoder {
-            encoder: Contracting::new(
+            encoder: Encoder::new(
                 Tower { layout: self.layout.given(noise), ..tower },
                 inferred + statistics,
                 init,
             )?,
-            decoder: Expanding::new(tower, self.code_width(), 1, init)?,
+            decoder: Decoder::new(tower, self.code_width(), 1, init)?,
             heads: (self.mode == AaeMode::Embedding)
                 .then(|| init.uniform([inferred, latents], 1.0))
                 .transpose()?,
@@ -189,9 +166,9 @@ impl Config for AaeConfig {
         let (is_regularised, mut critic) = (self.mode == AaeMode::LabelRegularised, |inputs| {
             Mlp::new(inputs, &self.critic_hidden, 1, Activation::LeakyRelu, init)
         });
-        let critics = Critics {
+        let discriminators = Discriminators {
             of_styles: critic(
-                latents + if is_regularised { self.classes + 1 } else { self.slots() },
+                latents + if is_regularised { self.classes + 1 } else { self.categories() },
             )?,
             of_classes: (inferred > 0).then(|| critic(inferred)).transpose()?,
         };
@@ -200,6 +177,6 @@ impl Config for AaeConfig {
             width: latents,
             regions: if is_regularised { self.classes } else { 10 },
         });
-        Ok(Aae { config: self.clone(), has_own_prior: false, autoencoder, critics, prior })
+        Ok(Aae { config: self.clone(), has_own_prior: false, autoencoder, discriminators, prior })
     }
 }

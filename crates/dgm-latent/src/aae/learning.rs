@@ -9,17 +9,17 @@ use dgm_core::{
 use super::{Aae, AaeMode, Inferred};
 use crate::diagnosis::{active_units, with_active_units};
 
-/// Labelled rows that are added to each step, as a share of its batch.
-const LABELLED_SHARE: f64 = 0.25;
+/// Labelled rows that are added to each step, as a fraction of its batch.
+const LABELLED_FRACTION: f64 = 0.25;
 /// The weight of keeping clusters equally common, as a multiple of `categorical`.
 const BALANCE: f64 = 5.0;
 /// Validation compares the codes of at most this many rows with the prior.
 const COMPARED_ROWS: usize = 1000;
 
 impl<T: Real> Aae<T> {
-    /// The critic's logit that each of `styles` is from the prior, `[n]`. It sees the class too, so that a
+    /// The discriminator's logit that each of `styles` is from the prior, `[n]`. It sees the class too, so that a
     /// style cannot give the class away: samples pair any style with any class.
-    fn judge_styles(&self, styles: &Var<T>, class: &Var<T>, context: &Context<T>) -> Var<T> {
+    fn style_logits(&self, styles: &Var<T>, class: &Var<T>, context: &Context<T>) -> Var<T> {
         let mut class = class.detach();
         if self.config.mode == AaeMode::LabelRegularised {
             let labels = context.one_hot_labels(self.config.classes);
@@ -28,15 +28,15 @@ impl<T: Real> Aae<T> {
                 1,
             );
         }
-        self.critics.of_styles.apply(&Var::concat(&[styles, &class], 1)).sum_each_row()
+        self.discriminators.of_styles.apply(&Var::concat(&[styles, &class], 1)).sum_each_row()
     }
 
     fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let (inferred, from_prior) = (self.infer(x, true, context), self.draw_styles(context));
-        let mut loss = (-self.judge_styles(&from_prior, &inferred.class, context)).softplus()
-            + self.judge_styles(&inferred.style, &inferred.class, context).softplus();
-        if let Some(critic) = &self.critics.of_classes {
-            let one_hot = context.uniform(self.config.slots()).one_hot_largest();
+        let mut loss = (-self.style_logits(&from_prior, &inferred.class, context)).softplus()
+            + self.style_logits(&inferred.style, &inferred.class, context).softplus();
+        if let Some(critic) = &self.discriminators.of_classes {
+            let one_hot = context.uniform(self.config.categories()).one_hot_largest();
             loss = loss
                 + ((-critic.apply(&one_hot)).softplus() + critic.apply(&inferred.class).softplus())
                     .sum_each_row();
@@ -62,23 +62,25 @@ impl<T: Real> Aae<T> {
 
     fn autoencoder_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let (config, inferred) = (&self.config, self.infer(x, true, context));
-        let (reconstruction, fooling) = (
+        let (reconstruction, adversarial) = (
             self.reconstruction(x, &inferred, context),
-            (-self.judge_styles(&inferred.style, &inferred.class, context)).softplus(),
+            (-self.style_logits(&inferred.style, &inferred.class, context)).softplus(),
         );
-        let mut loss = &reconstruction + &fooling * config.adversarial;
-        if let Some((critic, log_class)) = self.critics.of_classes.as_ref().zip(inferred.log_class)
+        let mut loss = &reconstruction + &adversarial * config.adversarial;
+        if let Some((critic, log_class)) =
+            self.discriminators.of_classes.as_ref().zip(inferred.log_class)
         {
             loss = loss
                 + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
             if config.smoothing > 0.0 {
-                loss = loss + self.roughness(&inferred.seen, context) * config.smoothing;
+                loss = loss
+                    + self.virtual_adversarial_loss(&inferred.seen, context) * config.smoothing;
             }
             if config.is_clustering() {
-                // KL(uniform ‖ the batch's mean class). The critic's gradient cannot reach a cluster that has died.
+                // KL(uniform ‖ the batch's mean class). The discriminator's gradient cannot reach a cluster that has died.
                 let log_means = log_class.log_sum_exp(0) - (x.rows() as f64).ln();
                 loss = loss
-                    - (log_means.mean() + (config.slots() as f64).ln())
+                    - (log_means.mean() + (config.categories() as f64).ln())
                         * (BALANCE * config.categorical);
             } else {
                 loss = loss
@@ -87,18 +89,21 @@ impl<T: Real> Aae<T> {
             }
         }
         if let Some(heads) = self.heads() {
-            let (slots, latents) = (heads.rows(), heads.columns());
-            let gaps =
-                ((heads.reshape([slots, 1, latents]) - &heads).square().sum_axis(2) + 1e-6).sqrt();
+            let (categories, latents) = (heads.rows(), heads.columns());
+            let distances =
+                ((heads.reshape([categories, 1, latents]) - &heads).square().sum_axis(2) + 1e-6)
+                    .sqrt();
             loss = loss
-                + ((config.margin - gaps).relu() * (1.0 - Var::identity(slots))).square().sum()
-                    / slots as f64;
+                + ((config.margin - distances).relu() * (1.0 - Var::identity(categories)))
+                    .square()
+                    .sum()
+                    / categories as f64;
         }
-        Loss::mean(&loss).with("reconstruction", &reconstruction).with("fooling", &fooling)
+        Loss::mean(&loss).with("reconstruction", &reconstruction).with("adversarial", &adversarial)
     }
 
     /// MMD² between the styles of some of the rows and as many draws of the prior.
-    fn mismatch(&self, data: &dyn Dataset<T>, seed: u64) -> f64 {
+    fn prior_mmd(&self, data: &dyn Dataset<T>, seed: u64) -> f64 {
         let rng = &mut Rng::seeded(seed);
         let rows = rng.choose(COMPARED_ROWS, data.rows());
         let context = &mut Context::new(rows.len(), rng);
@@ -118,13 +123,13 @@ impl<T: Real> Aae<T> {
 
 impl<T: Real> Trainable<T> for Aae<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        if self.config.taught() > 0 {
-            step.add_labelled_rows(LABELLED_SHARE)?;
+        if self.config.labelled_classes() > 0 {
+            step.add_labelled_rows(LABELLED_FRACTION)?;
         }
         step.minimise(
             Phase::new("critic").independent_rows(1).rate(self.config.critic_rate),
             self,
-            |aae| &mut aae.critics,
+            |aae| &mut aae.discriminators,
             Self::critic_loss,
         )?;
         let phase = Phase::new("autoencoder");
@@ -138,7 +143,8 @@ impl<T: Real> Trainable<T> for Aae<T> {
 
     /// Good reconstructions alone would favour the weights that have got furthest from the prior.
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        Ok(self.mean_reconstruction(data, seed)? * (1.0 + 5.0 * self.mismatch(data, seed).max(0.0)))
+        Ok(self.mean_reconstruction(data, seed)?
+            * (1.0 + 5.0 * self.prior_mmd(data, seed).max(0.0)))
     }
 
     fn validation_name(&self) -> &'static str {
@@ -159,7 +165,7 @@ impl<T: Real> Trainable<T> for Aae<T> {
             );
             return Err(Error::Unsupported(problem + "; use `semi-supervised`"));
         }
-        data.check_labels(self.config.taught())
+        data.check_labels(self.config.labelled_classes())
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
@@ -167,7 +173,7 @@ impl<T: Real> Trainable<T> for Aae<T> {
             Diagnosis::default().figure("reconstruction", self.mean_reconstruction(data, 0)?);
         let active = active_units(self, data, |x, context| self.encode_batch(x, context))?;
         Ok(with_active_units(
-            diagnosis.figure("MMD² from the prior", self.mismatch(data, 0)),
+            diagnosis.figure("MMD² from the prior", self.prior_mmd(data, 0)),
             active,
             data.rows(),
         ))

@@ -6,7 +6,7 @@ mod prior;
 mod smoothing;
 
 use dgm_core::dist::DiagonalNormal;
-use dgm_core::nn::{Contracting, Expanding, Mlp};
+use dgm_core::nn::{Decoder, Encoder, Mlp};
 use dgm_core::{
     Classify, Context, Decode, Domain, Encode, Error, Model, Network, Param, Real, Result, Sample,
     SampleClass, Support, Var, module, persist,
@@ -15,7 +15,7 @@ use dgm_core::{
 pub use config::{AaeConfig, AaeMode, AaePosterior};
 pub use prior::AaePrior;
 
-/// An autoencoder whose codes, taken together, a critic cannot tell from draws of a prior. That matches the
+/// An autoencoder whose codes, taken together, a discriminator cannot tell from draws of a prior. That matches the
 /// aggregated posterior to the prior, so decoding draws of the prior gives new rows. It has no likelihood.
 ///
 /// A code is the style and then, if the decoder reads a class, the class probabilities. In `embedding` it is
@@ -24,25 +24,25 @@ pub struct Aae<T: Real = f32> {
     config: AaeConfig,
     has_own_prior: bool,
     autoencoder: Autoencoder<T>,
-    critics: Critics<T>,
+    discriminators: Discriminators<T>,
     prior: Box<dyn Sample<T>>,
 }
-module!(Aae { autoencoder: "", critics: "critic", prior: "prior" });
+module!(Aae { autoencoder: "", discriminators: "critic", prior: "prior" });
 persist!(Aae: AaeConfig, unless has_own_prior);
 
 struct Autoencoder<T: Real> {
-    encoder: Contracting<T>,
-    decoder: Expanding<T>,
-    /// `[slots, latents]`, in units of half the margin.
+    encoder: Encoder<T>,
+    decoder: Decoder<T>,
+    /// `[categories, latents]`, in units of half the margin.
     heads: Option<Param<T>>,
 }
 module!(Autoencoder { encoder: "encoder", decoder: "decoder", heads: "heads" });
 
-struct Critics<T: Real> {
+struct Discriminators<T: Real> {
     of_styles: Mlp<T>,
     of_classes: Option<Mlp<T>>,
 }
-module!(Critics { of_styles: "styles", of_classes: "classes" });
+module!(Discriminators { of_styles: "styles", of_classes: "classes" });
 
 /// What the encoder makes of some rows.
 struct Inferred<T: Real> {
@@ -86,7 +86,7 @@ impl<T: Real> Aae<T> {
             style,
             class: log_class
                 .as_ref()
-                .map_or_else(|| context.one_hot_labels(config.slots()), Var::exp),
+                .map_or_else(|| context.one_hot_labels(config.categories()), Var::exp),
             log_class,
         }
     }
@@ -145,21 +145,21 @@ impl<T: Real> Decode<T> for Aae<T> {
 
 impl<T: Real> Sample<T> for Aae<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let codes =
-            self.join(&self.draw_styles(context), &context.labels_or_draws(self.config.slots()));
+        let codes = self
+            .join(&self.draw_styles(context), &context.labels_or_draws(self.config.categories()));
         self.decode_batch(&codes, context)
     }
 }
 
 impl<T: Real> SampleClass<T> for Aae<T> {
     fn drawn_classes(&self) -> usize {
-        self.config.slots().max(self.config.taught())
+        self.config.categories().max(self.config.labelled_classes())
     }
 }
 
 impl<T: Real> Classify<T> for Aae<T> {
     fn classes(&self) -> usize {
-        if self.config.infers_class() { self.config.slots() } else { 0 }
+        if self.config.infers_class() { self.config.categories() } else { 0 }
     }
 
     fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {

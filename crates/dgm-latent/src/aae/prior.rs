@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use dgm_core::{Context, Domain, Model, Real, Sample, Support, Var, module};
 use serde::{Deserialize, Serialize};
 
-/// The shape of the prior. The last two are in the plane of the first two units, and Gaussian in any others.
+/// The prior of an [`Aae`](super::Aae). The mixture and the Swiss roll are in the plane of the first two units, and Gaussian in any others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AaePrior {

@@ -5,13 +5,13 @@ use dgm_core::{Context, Real, Var};
 
 use super::Aae;
 
-/// The worst direction is sought from this share of the radius away, as the divergence has no slope at the row itself.
+/// The worst direction is sought from this fraction of the radius away, as the divergence has no slope at the row itself.
 const PROBE: f64 = 0.1;
 
 impl<T: Real> Aae<T> {
     /// KL(q(y | x) ‖ q(y | x + r)) for each row, where r is as long as the radius and points about
     /// where that grows fastest. Only the second distribution learns from it.
-    pub(super) fn roughness(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+    pub(super) fn virtual_adversarial_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (radius, random) = (self.config.radius, context.normal(x.columns()));
         let noiseless = Var::zeros([x.rows(), self.config.latents]);
         let log_class = |x: &Var<T>| self.encoded(x, &noiseless, context).0.log_softmax(1);

@@ -37,7 +37,7 @@ impl<T: Real> SemiSupervised<T> {
     pub fn objective(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (shared, labels) = (
             self.share(x, context),
-            context.one_hot_labels(self.slots()) * f64::from(self.config.classes > 0),
+            context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0),
         );
         let (q, column) =
             (shared.log_q_y.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
@@ -47,7 +47,8 @@ impl<T: Real> SemiSupervised<T> {
             least if least > 0.0 && context.is_training() => (q.detach() / least).clamp(1e-12, 1.0),
             _ => Var::scalar(1.0),
         };
-        let others = context.uniform(self.slots()).below(&chance) * (1.0 - &first) * &unlabelled;
+        let others =
+            context.uniform(self.categories()).below(&chance) * (1.0 - &first) * &unlabelled;
         let of_others = &q * (&others / chance);
         let weights = &first * (1.0 - column(of_others.clone())) + of_others;
         let [reconstruction, kl] =
@@ -104,13 +105,14 @@ impl<T: Real> SemiSupervised<T> {
     /// Where `tried` is 1, −ln p(x | …) and the rest of ln q − ln p with that class given; elsewhere 0. All are
     /// `[n, classes]`.
     fn terms(&self, shared: &Shared<T>, tried: &Var<T>, closed_kl: bool) -> [Var<T>; 2] {
-        let (Shared { x, input, a, log_q_a, noise, .. }, slots, skip) =
-            (shared, self.slots(), self.config.skip);
+        let (Shared { x, input, a, log_q_a, noise, .. }, categories, skip) =
+            (shared, self.categories(), self.config.skip);
         let places = Vec::from_iter(
             (0..tried.shape().size()).filter(|&place| !tried.values()[place].is_zero()),
         );
-        let owners: Arc<[usize]> = places.iter().map(|place| place / slots).collect();
-        let y = Var::identity(slots).select(0, &places.iter().map(|place| place % slots).collect());
+        let owners: Arc<[usize]> = places.iter().map(|place| place / categories).collect();
+        let y = Var::identity(categories)
+            .select(0, &places.iter().map(|place| place % categories).collect());
         let q_z =
             DiagonalNormal::from_halves(&self.q_z.apply_to_tries(&[input, a], &owners, &[&y]));
         let z = &q_z.mean + q_z.log_std.exp() * noise.select(0, &owners);
@@ -119,7 +121,7 @@ impl<T: Real> SemiSupervised<T> {
         } else {
             q_z.log_density_by_unit(&z) - DiagonalNormal::standard().log_density_by_unit(&z)
         };
-        let mut kl = of_z.sum_each_row() + (slots as f64).ln();
+        let mut kl = of_z.sum_each_row() + (categories as f64).ln();
         if let Some(p_a) = &self.p_a {
             let p_a = DiagonalNormal::from_halves(&p_a.apply_to_tries(
                 &[input][..usize::from(!skip)],

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dgm_core::nn::Mlp;
-use dgm_core::{Activation, Error, Init, Param, Real, Result, Var, module};
+use dgm_core::{Activation, Init, Param, Real, Result, Var, module};
 
 /// A dense network on some arrays side by side.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub struct Joined<T: Real> {
 module!(Joined { weights: "inputs", bias: "bias", rest: "" });
 
 impl<T: Real> Joined<T> {
+    /// There must be a hidden layer.
     pub fn new(
         inputs: &[usize],
         hidden: &[usize],
@@ -24,8 +25,6 @@ impl<T: Real> Joined<T> {
         activation: Activation,
         init: &mut Init,
     ) -> Result<Self> {
-        Error::require(!hidden.is_empty(), "hidden", "[]", "at least one size")?;
-        Error::require_count("hidden", hidden[0])?;
         let weight = |&width: &usize| {
             init.uniform([width, hidden[0]], (6.0 / (width + hidden[0]) as f64).sqrt())
         };

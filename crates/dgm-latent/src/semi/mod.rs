@@ -18,43 +18,43 @@ use joined::Joined;
 
 const DEFAULT_SAMPLES: usize = 32;
 /// The classifier is averaged over this many draws of what it reads.
-const VOTES: usize = 16;
+const CLASSIFIER_DRAWS: usize = 16;
 
 settings! {
     /// The settings of a [`SemiSupervised`] model.
     pub struct SemiSupervisedConfig(
-        /// Cells in a row.
-        width: usize,
-        /// What a cell may hold.
+        /// Features in a row.
+        width: usize => COUNT,
+        /// The values that a feature may take.
         support: Support,
         /// Classes; 0 for a model of the rows alone.
-        classes: usize,
+        classes: usize => COUNT_OR_ZERO,
     ) {
-        /// Dimensions of z.
-        latents: usize = 32,
-        /// Dimensions of the auxiliary variable a; 0 for none, which is M2.
-        auxiliary: usize = 0,
-        /// Whether the decoder reads a too, as in SDGM.
+        /// Dimensions of the continuous latent variable z.
+        latents: usize = 32 => COUNT,
+        /// Dimensions of the auxiliary variable a of ADGM and SDGM; 0 for none, which is M2.
+        auxiliary: usize = 0 => COUNT_OR_ZERO,
+        /// Whether the decoder also reads the auxiliary variable, as in SDGM.
         skip: bool = false,
         /// Dimensions of the code of a first VAE, M1, that stands in for the row; 0 for none.
-        features: usize = 0,
-        /// Epochs of that VAE's own training, which come before the others.
+        features: usize = 0 => COUNT_OR_ZERO,
+        /// Epochs of M1's pretraining, before the rest of the model is trained.
         pretrain: u64 = 30,
         /// Units in each hidden layer of each network.
-        hidden: Vec<usize> = vec![256, 256],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![256, 256] => List(1..=1024, COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
         /// α, the weight of a labelled row's classification loss.
-        alpha: f64 = 50.0,
-        /// Labelled rows that are added to each step, as a share of its batch.
-        labelled_share: f64 = 0.25,
-        /// In training, a class less probable than this is only sometimes tried, which is quicker and unbiased; 0 tries all.
-        roulette: f64 = 0.1,
-        /// The share of the cells that the classifier does not see in each training pass.
-        dropout: f64 = 0.0,
-        /// Steps over which the weight of the KL first rises from zero.
+        alpha: f64 = 50.0 => NOT_NEGATIVE,
+        /// Labelled rows that are added to each step, as a fraction of its batch.
+        labelled_share: f64 = 0.25 => 0.0..=16.0,
+        /// Russian roulette: in training, a class less probable than this is only sometimes tried, which is quicker and unbiased; 0 tries all.
+        roulette: f64 = 0.1 => FRACTION,
+        /// The dropout rate of the classifier's inputs.
+        dropout: f64 = 0.0 => FRACTION,
+        /// KL annealing: steps over which the weight of the KL divergence first rises from zero.
         kl_warmup: u64 = 0,
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// The output distribution of features that are not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
     }
 }
@@ -72,7 +72,7 @@ settings! {
 pub struct SemiSupervised<T: Real = f32> {
     config: SemiSupervisedConfig,
     first: Option<Vae<T>>,
-    /// Of what the rest of the model sees: the row, or M1's code.
+    /// The distribution of what the rest of the model sees: the row, or M1's code.
     output: Output,
     q_a: Option<Joined<T>>,
     q_y: Joined<T>,
@@ -90,20 +90,7 @@ impl Config for SemiSupervisedConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<SemiSupervised<T>> {
         let Self { latents: z, auxiliary: a, skip, features, .. } = *self;
         let (x, y) = (if features > 0 { features } else { self.width }, self.classes.max(1));
-        for (name, count) in [("width", x), ("classes", y), ("latents", z), ("auxiliary", a.max(1))]
-        {
-            Error::require_count(name, count)?;
-        }
         Error::require(a > 0 || !skip, "auxiliary", a, "above 0 with `skip`")?;
-        Error::require_not_negative("alpha", self.alpha)?;
-        Error::require_fraction("roulette", self.roulette)?;
-        Error::require_fraction("dropout", self.dropout)?;
-        Error::require(
-            (0.0..=16.0).contains(&self.labelled_share),
-            "labelled_share",
-            self.labelled_share,
-            "from 0 to 16",
-        )?;
         let first = VaeConfig::new(self.width, self.support)
             .latents(vec![features])
             .hidden(self.hidden.clone())
@@ -132,7 +119,7 @@ impl Config for SemiSupervisedConfig {
 
 impl<T: Real> SemiSupervised<T> {
     /// The values of y, of which a model with no classes has one.
-    fn slots(&self) -> usize {
+    fn categories(&self) -> usize {
         self.config.classes.max(1)
     }
 
@@ -189,7 +176,8 @@ impl<T: Real> EstimatedDensity<T> for SemiSupervised<T> {
 
 impl<T: Real> Sample<T> for SemiSupervised<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let (y, z) = (context.labels_or_draws(self.slots()), context.normal(self.config.latents));
+        let (y, z) =
+            (context.labels_or_draws(self.categories()), context.normal(self.config.latents));
         let parameters = self.generate(&y, &z, |p_a| p_a.draw(context));
         let seen = self.output.draw(&parameters, context);
         self.first.iter().fold(seen, |code, first| first.draw_given(&code, context))
@@ -209,13 +197,15 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
 
     /// ln E q(y | a, x), over some draws that the row's content fixes.
     fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (votes, mut context) =
-            (if self.q_a.is_some() || self.first.is_some() { VOTES } else { 1 }, context.clone());
+        let (draws, mut context) = (
+            if self.q_a.is_some() || self.first.is_some() { CLASSIFIER_DRAWS } else { 1 },
+            context.clone(),
+        );
         context.key_by_content(0, x);
-        let context = &mut context.repeated(votes);
-        let seen = self.output.as_input(&self.observe(&x.repeat_rows(votes), context).0);
+        let context = &mut context.repeated(draws);
+        let seen = self.output.as_input(&self.observe(&x.repeat_rows(draws), context).0);
         let each = self.q_y.apply(&[&seen, &self.draw_auxiliary(&seen, context).0]).log_softmax(1);
-        each.reshape([x.rows(), votes, self.slots()]).log_sum_exp(1) - (votes as f64).ln()
+        each.reshape([x.rows(), draws, self.categories()]).log_sum_exp(1) - (draws as f64).ln()
     }
 }
 
@@ -280,7 +270,7 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         TrainSettings::new().warmup(100).validate_every(500)
     }
 
-    /// A decoder with scales starts at each cell's marginal, as a [`Vae`]'s does.
+    /// A decoder with scales starts at each feature's marginal, as a [`Vae`]'s does.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         data.check_labels(self.config.classes)?;
         let domain = self.domain();

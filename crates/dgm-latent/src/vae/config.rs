@@ -1,9 +1,9 @@
 //! The settings of the VAE, and the networks that they describe.
 
 use dgm_core::dist::{Output, OutputKind};
-use dgm_core::nn::{Contracting, Expanding, Mlp, Tower};
+use dgm_core::nn::{Decoder, Encoder, Mlp, Tower};
 use dgm_core::{
-    Activation, Bijection, Config, Error, Init, Layout, Real, Result, Support, settings,
+    Activation, Bijection, Config, Error, Init, Layout, Real, Result, Settings, Support, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,9 @@ use super::{Objective, Vae};
 pub enum Posterior {
     /// A Gaussian with independent units.
     Gaussian,
-    /// That, through planar layers (Rezende and Mohamed, 2015).
+    /// A Gaussian through planar layers (Rezende and Mohamed, 2015).
     Planar,
-    /// That, through a gated inverse autoregressive flow (Kingma and others, 2016).
+    /// A Gaussian through a gated inverse autoregressive flow (Kingma and others, 2016).
     Iaf,
 }
 
@@ -28,51 +28,42 @@ settings! {
     pub struct VaeConfig(
         /// The rows: a width, an image's shape, or either with conditions.
         layout: Layout,
-        /// What a cell may hold.
+        /// The values that a feature may take.
         support: Support,
     ) {
         /// Units in each stochastic layer, from the data up.
-        latents: Vec<usize> = vec![50],
+        latents: Vec<usize> = vec![50] => List(1..=64, COUNT),
         /// For images, the channels of each convolution of the encoder, which halves them; `[]` for none.
-        channels: Vec<usize> = Vec::new(),
-        /// Units in each dense hidden layer of the encoder; the decoder mirrors it all.
-        hidden: Vec<usize> = vec![200, 200],
+        channels: Vec<usize> = Vec::new() => Each(COUNT),
+        /// Units in each dense hidden layer of the encoder; the decoder mirrors the whole encoder.
+        hidden: Vec<usize> = vec![200, 200] => Each(COUNT),
         /// Units in each hidden layer between two stochastic layers.
-        between: Vec<usize> = vec![100],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        between: Vec<usize> = vec![100] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Elu,
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// The output distribution of features that are not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
-        components: usize = 1,
-        /// Whether a sample is the decoder's mean, without the independent noise of each cell, as is usual for images.
+        /// Components of each feature's output mixture.
+        components: usize = 1 => COUNT,
+        /// Whether a sample is the decoder's mean, without the independent noise of each feature, as is usual for images.
         sample_means: bool = false,
         /// Above 1, the prior of a Gaussian top layer is a learned mixture of this many Gaussians.
-        prior_components: usize = 1,
+        prior_components: usize = 1 => COUNT,
         /// Whether several layers are inferred from the top down, as in the ladder VAE.
         ladder: bool = false,
-        /// `gaussian`, or for one layer `planar` or `iaf`.
+        /// The approximate posterior: `gaussian`, or for one stochastic layer `planar` or `iaf`.
         posterior: Posterior = Posterior::Gaussian,
         /// Layers of a `planar` or `iaf` posterior.
-        flow_layers: usize = 2,
-        /// Features of the row that those layers see.
-        flow_features: usize = 64,
+        flow_layers: usize = 2 => 1..=1024,
+        /// Outputs of the encoder that condition a `planar` or `iaf` posterior.
+        flow_features: usize = 64 => COUNT,
         /// If above 0, each latent unit is one of this many categories, trained by Gumbel-softmax.
-        categories: usize = 0,
-        /// The temperature of that relaxation.
-        temperature: f64 = 0.7,
-        /// Importance samples for each row of a step; above 1, it is an IWAE.
-        k: usize = 1,
-        /// Whether an IWAE of one Gaussian layer uses the doubly reparameterised gradient.
-        dreg: bool = true,
-        /// The weight of the KL in training.
-        beta: f64 = 1.0,
-        /// Steps over which that weight first rises from zero.
-        kl_warmup: u64 = 0,
-        /// Each unit's mean KL costs nothing up to this many nats.
-        free_bits: f64 = 0.0,
-        /// The weight of the MMD between a batch's codes and the prior, as in InfoVAE.
-        mmd: f64 = 0.0,
+        categories: usize = 0 => Where::<usize>(|count| *count != 1 && *count <= 1 << 16, "0, or from 2 to 65536"),
+        /// The temperature of the Gumbel-softmax relaxation of `categories`.
+        temperature: f64 = 0.7 => POSITIVE,
+    } with {
+        /// The training loss.
+        objective: Objective { k: usize, dreg: bool, beta: f64, kl_warmup: u64, free_bits: f64, mmd: f64 },
     }
 }
 
@@ -81,9 +72,10 @@ type FlowBuilder<'a, T> = &'a dyn Fn(Layout, &mut Init) -> Result<Box<dyn Biject
 
 impl VaeConfig {
     /// Like [`assemble`](Config::assemble), with `flow` to build a posterior that is not Gaussian. This
-    /// crate has no flows of its own; `dgm::wired::Wired` hands in those of `dgm-flow`.
+    /// crate has no flows of its own; the `dgm` crate hands in those of `dgm-flow`.
     pub fn assemble_with<T: Real>(&self, flow: FlowBuilder<T>, init: &mut Init) -> Result<Vae<T>> {
         self.check()?;
+        self.check_posterior()?;
         let (output, first) =
             (Output::new(self.support, self.output, self.components)?, self.latents[0]);
         let tower = Tower {
@@ -99,8 +91,8 @@ impl VaeConfig {
             (2 * first, first)
         };
         let (encoder, decoder) = (
-            Contracting::new(tower, statistics + features, init)?,
-            Expanding::new(tower, code, output.parameters(), init)?,
+            Encoder::new(tower, statistics + features, init)?,
+            Decoder::new(tower, code, output.parameters(), init)?,
         );
         let mut vae = Vae::from_parts(self.layout, first, encoder, decoder, output);
         for pair in self.latents.windows(2) {
@@ -117,15 +109,7 @@ impl VaeConfig {
         }
         vae.categories = (self.categories > 0)
             .then_some(Categories { count: self.categories, temperature: self.temperature });
-        let Self { k, dreg, beta, kl_warmup, free_bits, mmd, .. } = *self;
-        let vae = vae.with_ladder(self.ladder).with_objective(Objective {
-            k,
-            dreg,
-            beta,
-            kl_warmup,
-            free_bits,
-            mmd,
-        })?;
+        let vae = vae.with_ladder(self.ladder).with_objective(self.objective)?;
         Ok(Vae {
             config: Some(self.clone()),
             sample_means: self.sample_means,
@@ -134,43 +118,13 @@ impl VaeConfig {
         })
     }
 
-    fn check(&self) -> Result<()> {
-        let layers = format_args!("{:?}", self.latents);
-        Error::require(
-            (1..=64).contains(&self.latents.len()),
-            "latents",
-            layers,
-            "a list of 1 to 64 sizes",
-        )?;
-        self.latents.iter().try_for_each(|&units| Error::require_count("latents", units))?;
-        Error::require(
-            self.categories != 1 && self.categories <= 1 << 16,
-            "categories",
-            self.categories,
-            "0, or from 2 to 65536",
-        )?;
-        Error::require_count("prior_components", self.prior_components)?;
-        Error::require_positive("temperature", self.temperature)?;
-        Error::require(
-            (1..=1024).contains(&self.flow_layers),
-            "flow_layers",
-            self.flow_layers,
-            "from 1 to 1024",
-        )?;
-        Error::require_count("flow_features", self.flow_features)?;
-        let is_gaussian = self.posterior == Posterior::Gaussian;
-        Error::require(
-            self.latents.len() == 1 || (is_gaussian && self.categories == 0),
-            "latents",
-            layers,
-            "one size, with categories or a flow posterior",
-        )?;
-        Error::require(
-            is_gaussian || self.categories == 0,
-            "categories",
-            self.categories,
-            "0 with a flow posterior",
-        )
+    fn check_posterior(&self) -> Result<()> {
+        let (is_gaussian, categories) = (self.posterior == Posterior::Gaussian, self.categories);
+        let fits = self.latents.len() == 1 || (is_gaussian && categories == 0);
+        let expected = "one size, with categories or a flow posterior";
+        Error::require(fits, "latents", format_args!("{:?}", self.latents), expected)?;
+        let expected = "0 with a flow posterior";
+        Error::require(is_gaussian || categories == 0, "categories", categories, expected)
     }
 }
 

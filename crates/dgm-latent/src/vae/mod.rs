@@ -46,7 +46,7 @@ pub struct Vae<T: Real = f32> {
     decoder: Box<dyn Network<T>>,
     upper: Vec<Layer<T>>,
     flow: Option<Box<dyn Bijection<T>>>,
-    /// Of the top layer; `None` for the standard normal, to which the KL has a closed form.
+    /// The prior of the top layer; `None` for the standard normal, to which the KL has a closed form.
     prior: Option<Box<dyn Distribution<T>>>,
     /// What the trainer should count as a sample's passes through the weights.
     passes: usize,
@@ -82,7 +82,7 @@ impl<T: Real> Layer<T> {
 impl<T: Real> Vae<T> {
     /// A VAE with a standard normal prior and your own networks. `layout` may be a bare width. The encoder
     /// maps rows to μ and then ln σ, `[n, 2 · latents]`. The decoder maps `[n, latents]` to the parameters
-    /// of `output`. Both must treat rows independently.
+    /// of `output`. A network that keeps no [running statistics](dgm_core::Statistic) must treat rows independently.
     pub fn from_parts(
         layout: impl IntoFact<Layout>,
         latents: usize,
@@ -161,8 +161,7 @@ impl<T: Real> Vae<T> {
 
     /// The same VAE, to be trained on `objective`.
     pub fn with_objective(self, objective: Objective) -> Result<Self> {
-        objective.check()?;
-        Ok(Self { config: None, objective, ..self })
+        Ok(Self { config: None, objective: objective.checked()?, ..self })
     }
 
     /// −ln p(x | z) for one draw of z, and the KL, each `[n]`. Their sum is −ELBO.
@@ -300,7 +299,7 @@ impl<T: Real> Trainable<T> for Vae<T> {
         TrainSettings::new().weight_decay(0.05).validate_every(300)
     }
 
-    /// It starts near the model of independent cells, with q(z | x) near the prior. From random outputs,
+    /// It starts near the model of independent features, with q(z | x) near the prior. From random outputs,
     /// the first gradients in a wide row's scales are so large that they fill Adam's moments and stall
     /// the run. Bits have no scales.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {

@@ -1,15 +1,15 @@
 //! The settings of a VQ-VAE, and the networks that they describe.
 
 use dgm_core::dist::{IndependentCells, Output};
-use dgm_core::nn::{Contracting, Conv, Dense, Expanding, Growing, Shrinking, Tower};
+use dgm_core::nn::{Conv, Decoder, Dense, Encoder, Flatten, Sequential, Tower, Unflatten};
 use dgm_core::{
-    Activation, Config, Context, ConvKernel, Distribution, Error, ImageShape, Init, Layout,
-    Network, Real, Result, Support, Var, module, settings,
+    Activation, Config, Distribution, Error, ImageShape, Init, Layout, Network, Real, Result,
+    Settings, Support, settings,
 };
 use serde::{Deserialize, Serialize};
 
 use super::VqVae;
-use crate::check_plain_reals;
+use crate::REAL_OR_UNIT;
 
 /// How the codebook learns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,15 +17,15 @@ use crate::check_plain_reals;
 pub enum Codebook {
     /// Each code is a running mean of the vectors nearest to it.
     MovingAverage,
-    /// By the gradient of its squared distance from them.
+    /// Each code descends the gradient of its squared distance from the vectors nearest to it.
     Gradient,
 }
 
-/// The distribution of the codes.
+/// The prior over a [`VqVae`]'s codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CodePrior {
-    /// Each position by itself.
+    /// An independent categorical distribution at each position.
     Independent,
     /// A PixelCNN over the grid of codes.
     Pixelcnn,
@@ -36,81 +36,42 @@ settings! {
     pub struct VqVaeConfig(
         /// The rows: a width, or an image's shape.
         layout: Layout,
-        /// `Unit` or `Real`.
-        support: Support,
+        /// The rows' values: `Unit` or `Real`.
+        support: Support => REAL_OR_UNIT,
     ) {
         /// Vectors in the codebook.
-        codes: usize = 64,
-        /// Numbers in each of those vectors.
-        dimensions: usize = 16,
+        codes: usize = 64 => 3..=1 << 16,
+        /// Dimensions of each codebook vector.
+        dimensions: usize = 16 => COUNT,
         /// For images, the channels of each convolution, which halves them; each pixel left gets a code.
-        channels: Vec<usize> = Vec::new(),
-        /// With no convolutions, the units in each hidden layer.
-        hidden: Vec<usize> = vec![128, 128],
+        channels: Vec<usize> = Vec::new() => Each(COUNT),
+        /// With no convolutions, the units in each hidden layer of the encoder; the decoder mirrors them.
+        hidden: Vec<usize> = vec![128, 128] => Each(COUNT),
         /// With no convolutions, how many codes a row gets.
-        positions: usize = 1,
-        /// `moving-average` or `gradient`.
+        positions: usize = 1 => COUNT,
+        /// How the codebook learns: `moving-average` or `gradient`.
         codebook: Codebook = Codebook::MovingAverage,
-        /// β, the weight of the encoder's squared distance from its codes.
-        commitment: f64 = 0.25,
-        /// `independent` or `pixelcnn`.
+        /// β, the weight of the commitment loss, which is the encoder's squared distance from its codes.
+        commitment: f64 = 0.25 => NOT_NEGATIVE,
+        /// The prior over the codes: `independent` or `pixelcnn`.
         prior: CodePrior = CodePrior::Independent,
     }
 }
 
-/// Convolutions down to the grid of codes, or up from it, with a 3×3 layer on that grid.
-struct GridEncoder<T: Real> {
-    shrinking: Shrinking<T>,
-    shape: ImageShape,
-    mixing: Conv<T>,
-    output: Dense<T>,
-}
-module!(GridEncoder { shrinking: "conv", mixing: "mixing", output: "output" });
-
-struct GridDecoder<T: Real> {
-    shape: ImageShape,
-    mixing: Conv<T>,
-    growing: Growing<T>,
-}
-module!(GridDecoder { mixing: "mixing", growing: "conv" });
-
-impl<T: Real> Network<T> for GridEncoder<T> {
-    fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.output
-            .apply(&self.mixing.apply(&self.shape.unflatten(&self.shrinking.forward(x, context))))
-            .flatten_rows()
-    }
-}
-
-impl<T: Real> Network<T> for GridDecoder<T> {
-    fn forward(&self, vectors: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.growing
-            .forward(&self.mixing.apply(&self.shape.unflatten(vectors)).flatten_rows(), context)
-    }
-}
-
-/// Makes a prior over grids of this shape, whose cells have this many levels.
+/// Makes a prior over grids of this shape, whose features have this many levels.
 type PriorBuilder<'a, T> =
     &'a dyn Fn(ImageShape, usize, &mut Init) -> Result<Box<dyn Distribution<T>>>;
 
 impl VqVaeConfig {
     /// Like [`assemble`](Config::assemble), with `prior` to build any but the independent one. This crate has
-    /// no PixelCNN of its own; `dgm::wired::Wired` hands in that of `dgm-ar`.
+    /// no PixelCNN of its own; the `dgm` crate hands in that of `dgm-ar`.
     pub fn assemble_with<T: Real>(
         &self,
         prior: PriorBuilder<T>,
         init: &mut Init,
     ) -> Result<VqVae<T>> {
-        check_plain_reals(self.layout, self.support)?;
-        Error::require(
-            (3..=1 << 16).contains(&self.codes),
-            "codes",
-            self.codes,
-            "from 3 to 65536",
-        )?;
-        Error::require_count("dimensions", self.dimensions)?;
-        Error::require_count("positions", self.positions)?;
-        Error::require_not_negative("commitment", self.commitment)?;
+        self.check()?;
+        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let (dimensions, activation) = (self.dimensions, Activation::Relu);
         let tower = Tower {
             layout: self.layout,
@@ -121,26 +82,21 @@ impl VqVaeConfig {
         let (encoder, decoder, grid): (Box<dyn Network<T>>, Box<dyn Network<T>>, _);
         if self.channels.is_empty() {
             grid = ImageShape { height: 1, width: self.positions, channels: 1 };
-            encoder = Box::new(Contracting::new(tower, self.positions * dimensions, init)?);
-            decoder = Box::new(Expanding::new(tower, self.positions * dimensions, 1, init)?);
+            encoder = Box::new(Encoder::new(tower, self.positions * dimensions, init)?);
+            decoder = Box::new(Decoder::new(tower, self.positions * dimensions, 1, init)?);
         } else {
             let shape = tower.shapes()?[self.channels.len()];
-            let [inwards, outwards] = [shape.channels, dimensions].map(|from| {
-                Conv::new(from, shape.channels, ConvKernel::square(3), activation, init)
-            });
+            // Each has a 3×3 convolution on the grid of codes.
+            let [inwards, outwards] = [shape.channels, dimensions]
+                .map(|from| Conv::new(from, shape.channels, 3, activation, init));
             let output = Dense::new(shape.channels, dimensions, Activation::Identity, init)?;
             grid = ImageShape { channels: 1, ..shape };
-            encoder = Box::new(GridEncoder {
-                shrinking: tower.shrinking(init)?,
-                shape,
-                mixing: inwards?,
-                output,
-            });
-            decoder = Box::new(GridDecoder {
-                shape: ImageShape { channels: dimensions, ..shape },
-                mixing: outwards?,
-                growing: tower.growing(1, init)?,
-            });
+            let down = Sequential::new().add_named("conv", tower.downsampling(init)?);
+            let down = down.add(Unflatten(shape)).add_named("mixing", inwards?);
+            encoder = Box::new(down.add_named("output", output).add(Flatten));
+            let up = Sequential::new().add(Unflatten(ImageShape { channels: dimensions, ..shape }));
+            let up = up.add_named("mixing", outwards?).add(Flatten);
+            decoder = Box::new(up.add_named("conv", tower.upsampling(1, init)?));
         }
         let prior = match self.prior {
             CodePrior::Independent => Box::new(IndependentCells::new(
@@ -150,9 +106,9 @@ impl VqVaeConfig {
             )?),
             CodePrior::Pixelcnn => prior(grid, self.codes, init)?,
         };
-        let (vectors, shares) =
+        let (vectors, usage) =
             (init.uniform([self.codes, dimensions], 1.0)?, init.state([self.codes], 0.0)?);
-        Ok(VqVae { config: self.clone(), encoder, decoder, vectors, shares, prior })
+        Ok(VqVae { config: self.clone(), encoder, decoder, vectors, usage, prior })
     }
 }
 

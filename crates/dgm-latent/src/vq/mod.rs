@@ -12,14 +12,14 @@ pub use config::{CodePrior, Codebook, VqVaeConfig};
 
 /// The weight of a new batch in the running averages.
 const RATE: f64 = 0.02;
-/// A code is dead once it has less than this part of an even share.
+/// A code is dead once its usage is below this fraction of uniform usage.
 const DEAD: f64 = 0.02;
 
 /// An autoencoder whose code is the nearest codebook vector e to each of the encoder's vectors z. It minimises
 ///
 /// mean (x − decoder(e))² + β · mean (z − e)²,
 ///
-/// and gradients pass from e straight to z. A code that falls out of use is moved to one of the batch's vectors.
+/// and gradients pass from e to z by the straight-through estimator. A code that falls out of use is moved to one of the batch's vectors.
 /// A prior over the codes learns alongside, so that it can sample. It has no likelihood.
 pub struct VqVae<T: Real = f32> {
     config: VqVaeConfig,
@@ -27,21 +27,21 @@ pub struct VqVae<T: Real = f32> {
     decoder: Box<dyn Network<T>>,
     /// `[codes, dimensions]`.
     vectors: Param<T>,
-    /// The running share of the vectors that each code is nearest to.
-    shares: Buffer<T>,
+    /// The running fraction of the encoder's vectors that each code is nearest to.
+    usage: Buffer<T>,
     prior: Box<dyn Distribution<T>>,
 }
 module!(VqVae {
     encoder: "encoder",
     decoder: "decoder",
     vectors: "codebook",
-    shares: "shares",
+    usage: "shares",
     prior: "prior"
 });
 persist!(VqVae: VqVaeConfig);
 
 impl<T: Real> VqVae<T> {
-    /// The share of the codebook that `data` uses.
+    /// The fraction of the codebook that `data` uses.
     pub fn codebook_use(&self, data: &dyn Dataset<T>) -> Result<f64> {
         let counts = self
             .domain()
@@ -94,19 +94,19 @@ impl<T: Real> VqVae<T> {
         Loss::mean(&loss).with("squared error", &error).with("prior", &nll)
     }
 
-    /// Updates the shares and any moving averages from the vectors `z`, and revives dead codes among them.
-    fn tend_codebook(&mut self, z: &Var<T>, context: &mut Context<T>) {
+    /// Updates the usage and any moving averages from the vectors `z`, and revives dead codes among them.
+    fn update_codebook(&mut self, z: &Var<T>, context: &mut Context<T>) {
         let (chosen, codes) = (self.nearest(z), self.config.codes);
         let (kept, gained) =
-            (&*self.shares * (1.0 - RATE), chosen.sum_axis(0) * (RATE / z.rows() as f64));
-        let (shares, mut vectors) = ((&kept + gained).reshape([codes, 1]), self.vectors.detach());
+            (&*self.usage * (1.0 - RATE), chosen.sum_axis(0) * (RATE / z.rows() as f64));
+        let (usage, mut vectors) = ((&kept + gained).reshape([codes, 1]), self.vectors.detach());
         if self.config.codebook == Codebook::MovingAverage {
             let sums =
                 vectors * kept.reshape([codes, 1]) + chosen.outer_sum(z) * (RATE / z.rows() as f64);
-            vectors = sums / shares.clamp(1e-30, 1.0);
+            vectors = sums / usage.clamp(1e-30, 1.0);
         }
-        // At the start every share is below this, so all the codes begin among the data.
-        let dead = (&self.shares.reshape([codes, 1]) * (1.0 - RATE))
+        // At the start every code's usage is below this, so all the codes begin among the data.
+        let dead = (&self.usage.reshape([codes, 1]) * (1.0 - RATE))
             .below(&Var::scalar(DEAD / codes as f64));
         let picks = context
             .uniform(1)
@@ -115,7 +115,7 @@ impl<T: Real> VqVae<T> {
             .map(|u| (u.widen() * z.rows() as f64) as usize)
             .collect();
         self.vectors.0 = &vectors + (z.select(0, &picks) - &vectors) * &dead;
-        self.shares.0 = (shares + dead * (4.0 * DEAD / codes as f64)).reshape([codes]);
+        self.usage.0 = (usage + dead * (4.0 * DEAD / codes as f64)).reshape([codes]);
     }
 }
 
@@ -163,7 +163,7 @@ impl<T: Real> Trainable<T> for VqVae<T> {
         let (x, mut context) = step.batch();
         let some = x.rows().min((16 * self.config.codes).div_ceil(self.code_width()));
         let z = self.embed(&x.slice(0, 0..some), &mut context);
-        self.tend_codebook(&z, &mut step.context(self.config.codes));
+        self.update_codebook(&z, &mut step.context(self.config.codes));
         let passes = if self.config.channels.is_empty() { 1 } else { 4 };
         step.minimise(Phase::new("loss").independent_rows(passes), self, |all| all, Self::loss)
     }

@@ -3,7 +3,8 @@
 use approx::assert_abs_diff_eq;
 use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
 use dgm_core::ndarray::{Array1, Array2, array};
-use dgm_core::nn::Dense;
+use dgm_core::nn::{BatchNorm, Dense, Sequential};
+use dgm_core::train::TrainState;
 use dgm_core::{Bijection, Context, Init, Kind, Var, laws, module};
 use dgm_latent::prelude::*;
 use dgm_latent::{Objective, Posterior, Vae, VaeConfig};
@@ -142,7 +143,7 @@ fn closed_form_kls_match_monte_carlo() {
 fn the_doubly_reparameterised_gradient_has_the_plain_ones_mean_and_less_noise() {
     let [plain, double] = [false, true].map(|dreg| {
         let mut vae = one_layer(line(0.3, 0.4, 0.9))
-            .with_objective(Objective { k: 5, dreg, ..Objective::default() })
+            .with_objective(Objective::new().k(5).dreg(dreg))
             .unwrap();
         vae.parameters_mut().into_iter().for_each(|parameter| *parameter = parameter.traced());
         let gradient = |seed| {
@@ -207,9 +208,9 @@ fn every_variant_has_the_gradient_of_its_loss_and_can_be_sharded() {
                 (random(config.clone(), 0.3), Context::new(5, &mut Rng::seeded(2)));
             let x = vae.draw(&mut context.clone());
             match laws::sharding(|| Ok(random(config.clone(), 0.3)), &x.to_matrix()) {
-                Ok(()) => assert_eq!(config.mmd, 0.0),
+                Ok(()) => assert_eq!(config.objective.mmd, 0.0),
                 Err(fault) => assert!(
-                    config.mmd > 0.0 && fault.to_string().contains("nothing was sharded"),
+                    config.objective.mmd > 0.0 && fault.to_string().contains("nothing was sharded"),
                     "{fault}"
                 ),
             }
@@ -288,6 +289,8 @@ fn settings_that_cannot_go_together_are_refused() {
         (config().posterior(Posterior::Iaf), "dgm-flow"),
         (config().latents(vec![2, 2]).categories(3), "latents"),
         (config().k(5).free_bits(0.1), "`k`"),
+        (config().beta(f64::NAN), "`beta`"),
+        (config().latents(Vec::new()), "`latents` is [], but must be a list of 1 to 64 values"),
         (config().channels(vec![8]), "not images"),
     ];
     for (config, cause) in refused {
@@ -330,5 +333,29 @@ fn training_starts_from_the_marginals_and_leaves_a_trained_decoder_alone() {
         assert!(loss / 6.0 < 3.9, "{loss}");
         vae.prepare(&(&rows - 100.0), 0).unwrap();
         assert_eq!(vae.validation_loss(&rows, 0).unwrap(), loss);
+    }
+}
+
+#[test]
+fn settings_are_checked_on_every_way_to_a_model() {
+    let init = &mut Init::new(&mut Rng::seeded(0));
+    let config = small(Support::Real).latents(Vec::new());
+    assert!(config.assemble_with::<f64>(&|_, _| Ok(Box::new(Double)), init).is_err());
+    assert!(one_layer(line(0.0, 0.0, 1.0)).with_objective(Objective::new().k(0)).is_err());
+}
+
+#[test]
+fn batch_norm_in_an_iwae_s_decoder_learns_the_statistics_of_its_codes() {
+    for dreg in [false, true] {
+        let norm = BatchNorm::new(1, &mut Init::new(&mut Rng::seeded(0))).unwrap();
+        let decoder = Sequential::new().add(norm).add(line(1.0, 0.0, 1.0));
+        let output = Output::Gaussian { components: 1 };
+        let vae = Vae::from_parts(1, 1, line(0.0, 3.0, 4.0), decoder, output);
+        let mut vae = vae.with_objective(Objective::new().k(50).dreg(dreg)).unwrap();
+        let (rows, batch) = (Array2::zeros((200, 1)), Vec::from_iter(0..200));
+        TrainState::new(TrainSettings::new(), 0).step(&mut vae, &rows, &batch, 1.0).unwrap();
+        // Codes are N(3, 4), and a step goes a tenth of the way there from N(0, 1).
+        assert_abs_diff_eq!(vae.weights()["decoder.0.mean"].item(), 0.3, epsilon = 0.01);
+        assert_abs_diff_eq!(vae.weights()["decoder.0.variance"].item(), 1.3, epsilon = 0.02);
     }
 }
