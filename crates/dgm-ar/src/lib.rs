@@ -5,14 +5,14 @@
 //! Autoregressive models: p(x) = Πᵢ p(xᵢ | x₁ … xᵢ₋₁). Their likelihoods are exact.
 //!
 //! - Rows in a fixed order: [`Made`] (with no hidden layer, the FVSBN) and [`Nade`] (with real
-//!   cells, RNADE).
-//! - Bits in any order, so that any cells can be filled in from any others: [`AnyOrder`], built by
+//!   values, RNADE).
+//! - Bits in any order, so that any features can be imputed from any others: [`AnyOrder`], built by
 //!   [`OrderlessNadeConfig`] (with several passes, NADE-k) or [`ConvNadeConfig`].
-//! - Tables of numbers and categories, with gaps, in any order: [`Table`].
-//! - Images and sound in reading order: [`Raster`], built by [`PixelCnnConfig`],
+//! - Tables of numbers and categories, with missing values, in any order: [`Table`].
+//! - Images and audio in reading order: [`Raster`], built by [`PixelCnnConfig`],
 //!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
 //!
-//! Those with a fixed order cache their activations, so a sample costs about one forward pass.
+//! Models with a fixed order cache their activations, so a sample costs about one forward pass.
 
 mod any_order;
 mod made;
@@ -29,4 +29,4 @@ pub use raster::{
     GatedPixelCnn, GatedPixelCnnConfig, PixelCnn, PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster,
     Recurrence, WaveNet, WaveNetConfig,
 };
-pub use table::{Gaps, Oddness, Scores, Table, TableConfig, TableRows, linked_gaps};
+pub use table::{AnomalyScore, Gaps, Scores, Table, TableConfig, TableRows, linked_gaps};

@@ -8,7 +8,7 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::MaskedMlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Network, Real,
+    Activation, Config, Context, Dataset, Density, Domain, Init, Initialised, Model, Network, Real,
     Result, Rng, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
@@ -17,26 +17,26 @@ use crate::sampling::{choose_members, draw_through, inverse, mix};
 settings! {
     /// The settings of a [`Made`].
     pub struct MadeConfig(
-        /// Cells in a row.
-        width: usize,
-        /// What a cell may hold.
+        /// Features in a row.
+        width: usize => COUNT,
+        /// The values that the data may take.
         support: Support,
     ) {
         /// Units in each hidden layer; `[]` for the fully visible sigmoid belief network.
-        hidden: Vec<usize> = vec![500],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![500] => Each(COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// The share of hidden units left out of each training pass.
-        dropout: f64 = 0.0,
+        /// The dropout rate of the hidden units.
+        dropout: f64 = 0.0 => FRACTION,
         /// Whether outputs also have linear connections from the earlier inputs.
         direct: bool = false,
-        /// Masks over the same weights. Training takes them in turn, and the model is their ensemble.
-        masks: usize = 1,
+        /// How many autoregressive masks share the weights. Training takes them in turn, and the model is their ensemble.
+        masks: usize = 1 => 1..=1024,
         /// Whether each mask after the first also has the columns in an order of its own.
         shuffle: bool = false,
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// The output distribution for data that is not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
@@ -51,9 +51,10 @@ pub struct Made<T: Real = f32> {
     config: MadeConfig,
     network: MaskedMlp<T>,
     output: Output,
+    initialised: Initialised,
 }
 
-module!(Made { network: "network" });
+module!(Made { network: "network", initialised: "initialised" });
 persist!(Made: MadeConfig);
 
 impl Config for MadeConfig {
@@ -61,8 +62,6 @@ impl Config for MadeConfig {
     const NAME: &str = "made";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Made<T>> {
-        Error::require_count("width", self.width)?;
-        Error::require((1..=1024).contains(&self.masks), "masks", self.masks, "from 1 to 1024")?;
         let output = Output::new(self.support, self.output, self.components)?;
         let network = MaskedMlp::new(
             self.width,
@@ -77,7 +76,7 @@ impl Config for MadeConfig {
         if self.masks == 1 {
             network.zero_masked_weights();
         }
-        Ok(Made { config: self.clone(), network, output })
+        Ok(Made { config: self.clone(), network, output, initialised: Initialised::default() })
     }
 }
 
@@ -173,8 +172,11 @@ impl<T: Real> Trainable<T> for Made<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let domain = self.domain();
-        self.output.start_at_marginals(&mut self.network.output_layer().bias, domain, data, seed)
+        if self.initialised.set() {
+            self.network.output_layer().bias.0 =
+                self.output.marginals(self.domain(), data, seed)?;
+        }
+        Ok(())
     }
 
     fn train_settings(&self) -> TrainSettings {

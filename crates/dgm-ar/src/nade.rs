@@ -5,8 +5,8 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::MaskedMlp;
 use dgm_core::train::Step;
 use dgm_core::{
-    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Model, Param, Real, Result,
-    Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
+    Activation, Config, Context, Dataset, Density, Domain, Error, Init, Initialised, Model, Param,
+    Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ use crate::sampling::{draw_through, join_columns};
 pub enum Sharing {
     /// One matrix W feeds the hidden layer for every conditional.
     Shared,
-    /// The same, and V = W too. For bits only.
+    /// One matrix W feeds the hidden layer, and is the output weights V too. For bits only.
     Tied,
     /// The hidden units are dealt out among the columns, each with weights of its own, and a
     /// conditional reads the inputs and the units before it (Bengio and Bengio, 2000).
@@ -28,27 +28,27 @@ pub enum Sharing {
 settings! {
     /// The settings of a [`Nade`].
     pub struct NadeConfig(
-        /// Cells in a row.
-        width: usize,
-        /// What a cell may hold.
+        /// Features in a row.
+        width: usize => COUNT,
+        /// The values that the data may take.
         support: Support,
     ) {
         /// Hidden units.
-        hidden: usize = 500,
-        /// `sigmoid`, `relu`, `leaky-relu`, `elu` or `tanh`.
+        hidden: usize = 500 => COUNT,
+        /// The hidden activation: `sigmoid`, `relu`, `leaky-relu`, `elu` or `tanh`.
         activation: Activation = Activation::Sigmoid,
-        /// `shared`, `tied` or `untied`.
+        /// How the conditionals share weights: `shared`, `tied` (the decoder is the encoder, for bits) or `untied`.
         weights: Sharing = Sharing::Shared,
         /// Whether each conditional scales the hidden layer's input by a learned factor, as in RNADE.
         rescale: bool = false,
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// The output distribution for data that is not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
 
-/// The conditional of cell i has the parameters
+/// The conditional of feature i has the parameters
 ///
 /// θᵢ = bᵢ + Vᵢ · activation(ρᵢaᵢ), where a₁ = c and aᵢ₊₁ = aᵢ + xᵢWᵢ.
 ///
@@ -59,11 +59,12 @@ pub struct Nade<T: Real = f32> {
     output: Output,
     /// b, `[d · p]`.
     bias: Param<T>,
+    initialised: Initialised,
     shared: Option<Shared<T>>,
     untied: Option<MaskedMlp<T>>,
 }
 
-module!(Nade { bias: "bias", shared: "", untied: "untied" });
+module!(Nade { bias: "bias", initialised: "bias.initialised", shared: "", untied: "untied" });
 persist!(Nade: NadeConfig);
 
 #[derive(Clone, Debug)]
@@ -91,14 +92,12 @@ impl Config for NadeConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Nade<T>> {
         let Self { width, hidden, weights, .. } = *self;
-        Error::require_count("width", width)?;
-        Error::require_count("hidden", hidden)?;
         let output = Output::new(self.support, self.output, self.components)?;
         Error::require(
             weights != Sharing::Tied || output == Output::Bernoulli,
             "weights",
             "tied",
-            "another, unless cells are bits",
+            "another, unless features are bits",
         )?;
         Error::require(
             weights != Sharing::Untied || !self.rescale,
@@ -111,6 +110,7 @@ impl Config for NadeConfig {
             config: self.clone(),
             output,
             bias: init.zeros([outputs])?,
+            initialised: Initialised::default(),
             shared: None,
             untied: None,
         };
@@ -166,7 +166,7 @@ impl<T: Real> Nade<T> {
         self.output
     }
 
-    /// Goes through the cells. `visit` is given i and θᵢ, and returns xᵢ and something to keep.
+    /// Goes through the features. `visit` is given i and θᵢ, and returns xᵢ and something to keep.
     fn scan(
         &self,
         shared: &Shared<T>,
@@ -185,8 +185,8 @@ impl<T: Real> Nade<T> {
             let parameters = input
                 .activate(self.config.activation)
                 .matmul_transposed(&decoder.slice(0, own.clone()));
-            let (cell, kept) = visit(i, parameters + self.bias.slice(0, own));
-            sum = &sum + cell.matmul(&shared.encoder.slice(0, i..i + 1));
+            let (feature, kept) = visit(i, parameters + self.bias.slice(0, own));
+            sum = &sum + feature.matmul(&shared.encoder.slice(0, i..i + 1));
             kept
         }))
     }
@@ -208,8 +208,8 @@ impl<T: Real> Sample<T> for Nade<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         if let Some(shared) = &self.shared {
             return self.scan(shared, context.rows(), |_, parameters| {
-                let cells = self.output.draw(&parameters, context);
-                (self.output.as_input(&cells), cells)
+                let features = self.output.draw(&parameters, context);
+                (self.output.as_input(&features), features)
             });
         }
         let mut network = self.untied.clone().expect("one kind of weights");
@@ -229,8 +229,10 @@ impl<T: Real> Trainable<T> for Nade<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let domain = self.domain();
-        self.output.start_at_marginals(&mut self.bias, domain, data, seed)
+        if self.initialised.set() {
+            self.bias.0 = self.output.marginals(self.domain(), data, seed)?;
+        }
+        Ok(())
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -4,7 +4,7 @@ use dgm_core::dist::Output;
 use dgm_core::nn::MaskedMlp;
 use dgm_core::{Context, Real, Var};
 
-/// Draws `width` cells in turn through a masked network, computing each unit once.
+/// Draws `width` features in turn through a masked network, computing each unit once.
 pub fn draw_through<T: Real>(
     network: &MaskedMlp<T>,
     output: Output,
@@ -13,9 +13,9 @@ pub fn draw_through<T: Real>(
 ) -> Var<T> {
     let mut cursor = network.cursor(context);
     join_columns((0..width).map(|_| {
-        let cells = output.draw(&cursor.outputs().transpose(), context);
-        cursor.push(&output.as_input(&cells));
-        cells
+        let features = output.draw(&cursor.outputs().transpose(), context);
+        cursor.push(&output.as_input(&features));
+        features
     }))
 }
 

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use ndarray::{ArcArray2, Array2, ArrayView2, Axis};
+
 use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
 use crate::{Real, Rng, Statistic, Var, memory};
 
-/// The noise, the condition and the label of each row of a batch.
+/// All of a batch but its values: each row's noise, and any condition, label, tokens and length.
 ///
 /// Every row has its own random key, and a draw depends only on that key, on how many draws came
 /// before and on the column. So a row gets the same noise however a batch is divided.
@@ -16,7 +18,9 @@ pub struct Context<T: Real = f32> {
     keys: Keys,
     draws: u32,
     condition: Option<Var<T>>,
-    labels: Option<Var<T>>,
+    labels: Option<Arc<[Option<usize>]>>,
+    tokens: Option<ArcArray2<usize>>,
+    lengths: Option<Arc<[usize]>>,
     training: bool,
     updates_statistics: bool,
 }
@@ -24,7 +28,7 @@ pub struct Context<T: Real = f32> {
 #[derive(Clone, Debug)]
 enum Keys {
     Positions { seed: u64, rows: Range<usize> },
-    Listed(Arc<[u64]>),
+    Listed(Arc<Vec<u64>>),
 }
 
 impl<T: Real> Context<T> {
@@ -40,6 +44,8 @@ impl<T: Real> Context<T> {
             draws: 0,
             condition: None,
             labels: None,
+            tokens: None,
+            lengths: None,
             training: false,
             updates_statistics: true,
         }
@@ -48,31 +54,49 @@ impl<T: Real> Context<T> {
     /// Keys the noise by `seed` and the content of each row of `x`, so that a row's estimated
     /// score depends neither on its position nor on its neighbours.
     pub fn key_by_content(&mut self, seed: u64, x: &Var<T>) {
-        // Adding zero makes −0 and 0 the same.
-        let mix = |hash: u64, value: &T| {
-            (hash ^ (value.widen() + 0.0).to_bits())
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                .rotate_left(29)
+        let mix = |hash: u64, bits: u64| {
+            (hash ^ bits).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
         };
-        let x = x.flatten_rows();
-        let keys = x.matrix().into_outer_iter().map(|row| derive(seed, row.iter().fold(0, mix)));
-        (self.keys, self.draws) = (Keys::Listed(keys.collect()), 0);
+        let ([_, _, width], steps) =
+            (x.shape().around(0), x.shape().get(1).map_or(1, |&t| t.max(1)));
+        let key = |row: usize| {
+            // Padding depends on the other rows, and so is left out.
+            let length = self.lengths().map_or(steps, |lengths| lengths[row]);
+            let values = &x.values()[row * width..][..width / steps * length];
+            // Adding zero makes −0 and 0 the same.
+            let values = values.iter().map(|value| (value.widen() + 0.0).to_bits());
+            let tokens = self.tokens.iter().flat_map(|all| all.row(row).into_iter().take(length));
+            derive(seed, values.chain(tokens.map(|&token| token as u64 + 1)).fold(0, mix))
+        };
+        (self.keys, self.draws) = (Keys::Listed(Arc::new((0..x.rows()).map(key).collect())), 0);
     }
 
     /// A context with `times` adjacent rows for each of this one's, as [`Var::repeat_rows`] makes.
-    /// Each has its row's condition and noise of its own.
+    /// Each has its row's fields, and noise of its own.
     pub fn repeated(&mut self, times: usize) -> Self {
-        let needed = self.rows().saturating_mul(times).saturating_mul(4 * size_of::<u64>());
-        memory::claim(needed).unwrap_or_else(|error| memory::give_up(error));
         let draw = u64::from(self.next_draw()) << 32;
-        let copies = |key: u64| (0..times as u64).map(move |copy| derive(!key, draw | copy));
-        let keys = (0..self.rows()).map(|row| self.key(row)).flat_map(copies).collect();
+        let mut keys = memory::vec_for_op(self.rows().saturating_mul(times));
+        for key in (0..self.rows()).map(|row| self.key(row)) {
+            keys.extend((0..times as u64).map(|copy| derive(!key, draw | copy)));
+        }
         let condition = self.condition.as_ref().map(|condition| condition.repeat_rows(times));
+        Self { draws: 0, ..self.gathered(keys, condition, |row| row / times) }
+    }
+
+    /// A context with a row for each key, whose row i has the integer fields of row `source(i)`.
+    fn gathered(
+        &self,
+        keys: Vec<u64>,
+        condition: Option<Var<T>>,
+        source: impl Fn(usize) -> usize,
+    ) -> Self {
+        let rows = || (0..keys.len()).map(&source);
         Self {
-            keys: Keys::Listed(keys),
-            draws: 0,
             condition,
-            labels: self.labels.as_ref().map(|labels| labels.repeat_rows(times)),
+            labels: self.labels.as_ref().map(|all| rows().map(|row| all[row]).collect()),
+            tokens: self.tokens().map(|all| all.select(Axis(0), &Vec::from_iter(rows())).into()),
+            lengths: self.lengths().map(|all| rows().map(|row| all[row]).collect()),
+            keys: Keys::Listed(Arc::new(keys)),
             ..*self
         }
     }
@@ -84,10 +108,9 @@ impl<T: Real> Context<T> {
 
     /// The context of some of the rows, with the noise that they would have had here.
     pub fn select(&self, rows: &[usize]) -> Self {
-        let keys = Keys::Listed(rows.iter().map(|&row| self.key(row)).collect());
-        let [condition, labels] = [&self.condition, &self.labels]
-            .map(|all| all.as_ref().map(|all| all.select(0, &rows.into())));
-        Self { keys, condition, labels, ..*self }
+        let keys = rows.iter().map(|&row| self.key(row)).collect();
+        let condition = self.condition.as_ref().map(|all| all.select(0, &rows.into()));
+        self.gathered(keys, condition, |row| rows[row])
     }
 
     /// How many rows the batch has.
@@ -98,7 +121,7 @@ impl<T: Real> Context<T> {
         }
     }
 
-    /// What each row is conditioned on, `[rows, c]`.
+    /// What each row is conditioned on: `[rows, c]`, or any shape that the model's domain states.
     pub fn condition(&self) -> Option<&Var<T>> {
         self.condition.as_ref()
     }
@@ -143,12 +166,15 @@ impl<T: Real> Context<T> {
             .map_or_else(|| x.clone(), |condition| Var::concat(&[condition, x], 1))
     }
 
+    /// The class of a row, if it is labelled.
+    pub fn label(&self, row: usize) -> Option<usize> {
+        self.labels.as_ref()?[row]
+    }
+
     /// Each row's label as a 1 among `classes` zeros; an unlabelled row has only the zeros.
     pub fn one_hot_labels(&self, classes: usize) -> Var<T> {
-        let label =
-            |row: usize| self.labels.as_ref().map_or(-1.0, |labels| labels.values()[row].widen());
         Var::from_fn([self.rows(), classes], |i| {
-            f64::from(label(i / classes) == (i % classes) as f64)
+            (self.label(i / classes) == Some(i % classes)).into()
         })
     }
 
@@ -161,8 +187,63 @@ impl<T: Real> Context<T> {
 
     /// Gives each row its label.
     pub fn set_labels(&mut self, label: impl Fn(usize) -> Option<usize>) {
-        self.labels =
-            Some(Var::from_fn([self.rows()], |row| label(row).map_or(-1.0, |label| label as f64)));
+        self.labels = Some((0..self.rows()).map(label).collect());
+    }
+
+    /// The token at each step of each sequence, `[rows, t]`. The padding holds valid tokens too.
+    pub fn tokens(&self) -> Option<ArrayView2<'_, usize>> {
+        self.tokens.as_ref().map(|tokens| tokens.view())
+    }
+
+    /// Gives each step of each row its token.
+    pub fn set_tokens(&mut self, tokens: Array2<usize>) {
+        assert!(
+            tokens.nrows() == self.rows(),
+            "set_tokens: {:?} for {} rows",
+            tokens.dim(),
+            self.rows()
+        );
+        self.tokens = Some(tokens.into());
+    }
+
+    /// Each token as a 1 among `vocabulary` zeros, `[rows, t, vocabulary]`; padding has only the zeros.
+    ///
+    /// # Panics
+    /// If the rows have no tokens.
+    pub fn one_hot_tokens(&self, vocabulary: usize) -> Var<T> {
+        let tokens = self.tokens().expect("one_hot_tokens: the rows have no tokens");
+        let (rows, steps) = tokens.dim();
+        let mut one_hot = Var::zeros([rows, steps, vocabulary]);
+        let mut places = one_hot.matrix_mut();
+        for ((row, step), &token) in tokens.indexed_iter() {
+            places[[row * steps + step, token]] = T::of(self.is_step(row, step).into());
+        }
+        one_hot
+    }
+
+    /// How many steps each sequence has before its padding.
+    pub fn lengths(&self) -> Option<&[usize]> {
+        self.lengths.as_deref()
+    }
+
+    /// Gives each row its length.
+    pub fn set_lengths(&mut self, lengths: Vec<usize>) {
+        assert!(
+            lengths.len() == self.rows(),
+            "set_lengths: {} for {} rows",
+            lengths.len(),
+            self.rows()
+        );
+        self.lengths = Some(lengths.into());
+    }
+
+    /// The padding mask, `[rows, steps]`: 1 within each sequence, and 0 past its end.
+    pub fn mask(&self, steps: usize) -> Var<T> {
+        Var::from_fn([self.rows(), steps], |i| self.is_step(i / steps, i % steps).into())
+    }
+
+    fn is_step(&self, row: usize, step: usize) -> bool {
+        self.lengths().is_none_or(|lengths| step < lengths[row])
     }
 
     /// Whether this pass is part of a training step.
@@ -199,6 +280,12 @@ impl<T: Real> Context<T> {
                 T::kernels().uniform(self.key(row), draw, out);
             }
         })
+    }
+
+    /// For each row, a uniform draw from `0..count`.
+    pub fn indices_below(&mut self, count: usize) -> Vec<usize> {
+        let draw = u64::from(self.next_draw()) << 32;
+        (0..self.rows()).map(|row| (derive(!self.key(row), draw) % count as u64) as usize).collect()
     }
 
     /// `[rows, columns]` standard normal draws.

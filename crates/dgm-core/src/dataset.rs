@@ -1,17 +1,20 @@
 //! Where batches come from.
 
-use ndarray::{ArrayBase, Data, Ix2};
+use ndarray::{ArrayBase, Axis, Data, Dimension};
 
-use crate::{Context, Error, Real, Result, Var};
+use crate::{Context, Error, Real, Result, Shape, Support, Var, map_ranges};
 
-/// Rows that can be fetched in any order. A matrix is one; so is anything that keeps its rows in a
-/// compact form and expands them on demand.
+/// Rows that can be fetched in any order. A row is one example: a vector, an image or a sequence.
+///
+/// An array is a data set whose first axis counts its rows; an array with one axis is a single row.
+/// [`Sequences`](crate::Sequences) holds rows of different lengths. Your own type may keep its rows
+/// in a compact form, and decode them on demand.
 pub trait Dataset<T: Real>: Sync {
     /// How many rows there are.
     fn rows(&self) -> usize;
 
-    /// The rows at `indices`, as `[indices.len(), width]`. Any noise comes from `context`, and any
-    /// condition goes into it.
+    /// The values of the rows at `indices`, as `[indices.len(), …]`. Any noise comes from `context`,
+    /// and the rows' other fields go into it: conditions, labels, tokens and lengths.
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T>;
 
     /// The class of a row, if it is labelled. [`batch`](Self::batch) must put it in the context too.
@@ -26,25 +29,37 @@ pub trait Dataset<T: Real>: Sync {
     }
 }
 
-impl<T: Real, S: Data<Elem = T> + Sync> Dataset<T> for ArrayBase<S, Ix2> {
+impl<T: Real, S: Data<Elem = T> + Sync, D: Dimension> Dataset<T> for ArrayBase<S, D> {
     fn rows(&self) -> usize {
-        self.nrows()
+        if self.ndim() < 2 { 1 } else { self.shape()[0] }
     }
 
     fn batch(&self, indices: &[usize], _: &mut Context<T>) -> Var<T> {
-        let mut batch = Var::scratch([indices.len(), self.ncols()]);
-        for (mut out, &index) in batch.matrix_mut().outer_iter_mut().zip(indices) {
-            out.assign(&self.row(index));
-        }
-        batch
+        let all = self.view().into_dyn();
+        let all = if all.ndim() < 2 { all.insert_axis(Axis(0)) } else { all };
+        let size = all.shape()[1..].iter().product();
+        let shape = match all.ndim() {
+            2..=Shape::MAX_RANK => Shape::from(all.shape()).with(0, indices.len()),
+            _ => [indices.len(), size].into(),
+        };
+        let contiguous = all.as_slice();
+        Var::filled_by(shape, |out| {
+            for (out, &index) in out.chunks_exact_mut(size.max(1)).zip(indices) {
+                match contiguous {
+                    Some(values) => out.copy_from_slice(&values[index * size..][..size]),
+                    None => (all.index_axis(Axis(0), index).iter().enumerate())
+                        .for_each(|(place, value)| out[place] = *value),
+                }
+            }
+        })
     }
 }
 
 /// Some rows of another data set.
 pub struct Subset<'a, T> {
-    /// The whole.
+    /// The data set that the rows are from.
     pub of: &'a dyn Dataset<T>,
-    /// Which rows.
+    /// The number of each row in that data set.
     pub indices: &'a [usize],
 }
 
@@ -70,18 +85,37 @@ impl<T: Real> Dataset<T> for Subset<'_, T> {
 pub struct Given<'a, T> {
     data: &'a dyn Dataset<T>,
     conditions: &'a dyn Dataset<T>,
+    is_paired: bool,
 }
 
 impl<'a, T: Real> Given<'a, T> {
-    /// Pairs row i of `data` with row i of `conditions`.
+    /// Pairs row i of `data` with row i of `conditions`. A single condition is broadcast over all the rows.
     pub fn new(data: &'a dyn Dataset<T>, conditions: &'a dyn Dataset<T>) -> Result<Self> {
         let (rows, found) = (data.rows(), conditions.rows());
-        if rows != found {
+        if found != rows && found != 1 {
             return Err(Error::Unsupported(format!(
-                "{rows} rows need as many conditions, not {found}"
+                "{rows} rows need as many conditions, or one for all, not {found}"
             )));
         }
-        Ok(Self { data, conditions })
+        Ok(Self { data, conditions, is_paired: true })
+    }
+
+    /// Two data sets of any sizes whose rows do not correspond, as in unpaired image translation.
+    /// Each time that a row of `data` is fetched, its condition is a new random row of `others`.
+    ///
+    /// The draw is part of the row's noise, and so is the same on any number of threads and after a
+    /// resume. Epochs, labels and the rows held out for validation are those of `data` alone.
+    pub fn unpaired(data: &'a dyn Dataset<T>, others: &'a dyn Dataset<T>) -> Result<Self> {
+        if others.rows() == 0 {
+            return Err(Error::NoRows);
+        }
+        // A model's own check would see only the rows that happen to be drawn.
+        let check = |rows: std::ops::Range<usize>| {
+            let x = others.batch(&Vec::from_iter(rows.clone()), &mut Context::at(0, rows.clone()));
+            Support::Real.check(&x.flatten_rows(), rows.start)
+        };
+        map_ranges(others.rows(), 128, check).into_iter().collect::<Result<()>>()?;
+        Ok(Self { data, conditions: others, is_paired: false })
     }
 }
 
@@ -91,7 +125,13 @@ impl<T: Real> Dataset<T> for Given<'_, T> {
     }
 
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
-        let condition = self.conditions.batch(indices, context);
+        let condition = match (self.is_paired, self.conditions.rows()) {
+            (true, 1) => self.conditions.batch(&vec![0; indices.len()], context),
+            (true, _) => self.conditions.batch(indices, context),
+            (false, count) => {
+                self.conditions.batch(&context.indices_below(count), &mut context.repeated(1))
+            }
+        };
         context.set_condition(Some(condition));
         self.data.batch(indices, context)
     }

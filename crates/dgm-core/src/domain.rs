@@ -5,9 +5,9 @@ use std::fmt;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Dataset, Error, Real, Result, Var, map_ranges, memory};
+use crate::{Context, Dataset, Error, Real, Result, Shape, Var, map_ranges};
 
-/// The values that a cell may hold.
+/// The values that a feature may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Support {
@@ -23,15 +23,15 @@ pub enum Support {
 }
 
 impl Support {
-    /// 0 and 1.
+    /// Bits: 0 and 1.
     pub const BINARY: Self = Self::Levels(2);
 
-    /// Whether it is of whole numbers.
+    /// Whether the values are whole numbers.
     pub fn is_discrete(self) -> bool {
         matches!(self, Self::Levels(_) | Self::Counts)
     }
 
-    /// Whether a cell may hold `value`.
+    /// Whether a feature may take `value`.
     pub fn holds(self, value: f64) -> bool {
         match self {
             Self::Levels(levels) => f64::from(value as u32) == value && value < levels as f64,
@@ -65,21 +65,73 @@ impl fmt::Display for Support {
     }
 }
 
-/// The rows that a model takes.
+/// The batches that a model takes: the shape and support of a row, and the fields that come with it.
+///
+/// Flat and shaped rows of one size are interchangeable, as are conditions: the model gets them in
+/// the shape that is stated here.
+///
+/// ```
+/// use dgm_core::{Domain, Support};
+///
+/// let colour_given_grey = Domain::shaped([32, 32, 3], Support::Unit).given([32, 32, 1]);
+/// let text = Domain::tokens(128, 256);
+/// let events = Domain::sequences(50, 1, Support::Real).with_tokens(4);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Domain {
-    /// Cells in a row.
+    /// How many values a row has; for sequences, the most.
     pub width: usize,
-    /// What a cell may hold.
+    /// What each value may be.
     pub support: Support,
-    /// Numbers in a row's condition; 0 for an unconditional model.
+    /// The shape of a row, unless it is flat.
+    pub shape: Option<Shape>,
+    /// Whether rows are sequences, which may be shorter than the first axis of `shape`.
+    pub has_lengths: bool,
+    /// How many different tokens there are; 0 if steps have none.
+    pub vocabulary: usize,
+    /// How many values a row's condition has; 0 for an unconditional model.
     pub conditions: usize,
+    /// The shape of a row's condition, unless it is flat.
+    pub condition_shape: Option<Shape>,
 }
 
 impl Domain {
-    /// Unconditional rows.
+    /// Flat, unconditional rows: batches are `[n, width]`.
     pub fn new(width: usize, support: Support) -> Self {
-        Self { width, support, conditions: 0 }
+        let (shape, condition_shape, has_lengths) = (None, None, false);
+        Self { width, support, shape, has_lengths, vocabulary: 0, conditions: 0, condition_shape }
+    }
+
+    /// Rows of one shape, such as images `[height, width, channels]`.
+    pub fn shaped(shape: impl Into<Shape>, support: Support) -> Self {
+        let shape = shape.into();
+        Self {
+            shape: Some(shape).filter(|shape| shape.len() > 1),
+            ..Self::new(shape.size(), support)
+        }
+    }
+
+    /// [`Sequences`](crate::Sequences) of up to `longest` steps, each of `features` values.
+    pub fn sequences(longest: usize, features: usize, support: Support) -> Self {
+        Self { has_lengths: true, ..Self::shaped([longest, features], support) }
+    }
+
+    /// Sequences of up to `longest` tokens, each below `vocabulary`.
+    pub fn tokens(longest: usize, vocabulary: usize) -> Self {
+        Self::sequences(longest, 0, Support::Levels(vocabulary)).with_tokens(vocabulary)
+    }
+
+    /// The same sequences, with a token below `vocabulary` at each step.
+    #[must_use]
+    pub fn with_tokens(self, vocabulary: usize) -> Self {
+        Self { vocabulary, ..self }
+    }
+
+    /// The same rows, each with a condition of this shape.
+    #[must_use]
+    pub fn given(self, shape: impl Into<Shape>) -> Self {
+        let condition = Self::shaped(shape, Support::Real);
+        Self { conditions: condition.width, condition_shape: condition.shape, ..self }
     }
 
     /// Checks each batch of at most `batch` rows of `data`, applies `work` to the batches in
@@ -94,10 +146,10 @@ impl Domain {
         let of_batch = |rows: std::ops::Range<usize>| {
             let mut context = Context::at(seed, rows.clone());
             let x = data.batch(&rows.clone().collect::<Vec<_>>(), &mut context);
-            self.check(&x, &context, rows.start)?;
+            let x = self.admit(x, &mut context, rows.start)?;
             Ok(work(&x, &mut context))
         };
-        memory::guard(|| map_ranges(data.rows(), batch, of_batch).into_iter().collect())
+        map_ranges(data.rows(), batch, of_batch).into_iter().collect()
     }
 
     /// The mean over all rows of `per_row`, which gives `[n]` for each batch of
@@ -127,41 +179,149 @@ impl Domain {
             / data.rows() as f64)
     }
 
-    /// The rows that `per_row` gives for each batch, together.
+    /// The rows that `per_row` gives for each batch, flattened, in one matrix.
     pub fn map_rows<T: Real>(
         self,
         data: &dyn Dataset<T>,
         batch: usize,
         per_row: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
     ) -> Result<Array2<T>> {
-        let batches = self.map_batches(data, batch, 0, per_row)?;
+        let batches =
+            self.map_batches(data, batch, 0, |x, context| per_row(x, context).flatten_rows())?;
         if batches.is_empty() {
             return Err(Error::NoRows);
         }
         Ok(Var::concat(&Vec::from_iter(&batches), 0).to_matrix())
     }
 
-    pub(crate) fn check_condition<T: Real>(self, context: &Context<T>) -> Result<()> {
-        let (expected, found) = (self.conditions, context.condition().map_or(0, Var::columns));
-        if expected != found {
-            return Err(Error::Condition { expected, found });
-        }
-        match context.condition().is_none_or(Var::is_finite) {
-            true => Ok(()),
-            false => Err(Error::Unsupported("a condition is not a finite number".into())),
+    /// The width of a row, for `job`, which gives a matrix and so cannot take sequences.
+    pub(crate) fn fixed_width(self, job: &str) -> Result<usize> {
+        match self.has_lengths {
+            true => Err(Error::Unsupported(format!("{job} needs rows of one length"))),
+            false => Ok(self.width),
         }
     }
 
-    pub(crate) fn check<T: Real>(
+    /// Checks a batch whose rows are counted from `first_row`, and gives it this domain's shapes.
+    pub(crate) fn admit<T: Real>(
+        self,
+        x: Var<T>,
+        context: &mut Context<T>,
+        first_row: usize,
+    ) -> Result<Var<T>> {
+        if self.has_lengths {
+            self.check_sequences(&x, context, first_row)?;
+        } else if context.lengths().is_some() {
+            return Err(Error::Unsupported("the model takes no sequences".into()));
+        } else {
+            let mismatch = |expected, found| Error::Width { expected, found };
+            check_shape("rows", &x, self.width, self.shape, mismatch)?;
+        }
+        self.support.check(&x.flatten_rows(), first_row)?;
+        self.check_tokens(context, first_row)?;
+        self.check_condition(context)?;
+        Ok(self.reshape(x, context))
+    }
+
+    /// Gives a batch that has been checked this domain's shapes.
+    pub(crate) fn reshape<T: Real>(self, x: Var<T>, context: &mut Context<T>) -> Var<T> {
+        self.reshape_condition(context);
+        if !self.has_lengths {
+            return in_shape(x, self.shape);
+        }
+        if context.lengths().is_none() {
+            context.set_lengths(vec![x.shape()[1]; x.rows()]);
+        }
+        x
+    }
+
+    pub(crate) fn reshape_condition<T: Real>(self, context: &mut Context<T>) {
+        let condition = context.condition().map(|all| in_shape(all.clone(), self.condition_shape));
+        context.set_condition(condition);
+    }
+
+    pub(crate) fn check_condition<T: Real>(self, context: &Context<T>) -> Result<()> {
+        let mismatch = |expected, found| Error::Condition { expected, found };
+        match context.condition() {
+            None if self.conditions > 0 => Err(mismatch(self.conditions, 0)),
+            None => Ok(()),
+            Some(all) if !all.is_finite() => {
+                Err(Error::Unsupported("a condition is not a finite number".into()))
+            }
+            Some(all) => {
+                check_shape("conditions", all, self.conditions, self.condition_shape, mismatch)
+            }
+        }
+    }
+
+    fn check_sequences<T: Real>(
         self,
         x: &Var<T>,
         context: &Context<T>,
         first_row: usize,
     ) -> Result<()> {
-        if x.columns() != self.width {
-            return Err(Error::Width { expected: self.width, found: x.columns() });
+        let (expected, found) = (self.shape.unwrap_or([self.width].into()), x.shape().without(0));
+        if found.is_empty() || found[1..] != expected[1..] {
+            return Err(Error::Shape {
+                what: "sequences",
+                expected: expected.to_vec(),
+                found: found.to_vec(),
+            });
         }
-        self.support.check(x, first_row)?;
-        self.check_condition(context)
+        let lengths = context.lengths().unwrap_or(&found[..1]);
+        match lengths.iter().position(|&length| length > expected[0]) {
+            Some(row) => Err(Error::Unsupported(format!(
+                "row {} has {} steps, but the model takes at most {}",
+                first_row + row + 1,
+                lengths[row],
+                expected[0]
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_tokens<T: Real>(self, context: &Context<T>, first_row: usize) -> Result<()> {
+        let fault = |text: &str| Err(Error::Unsupported(text.into()));
+        let tokens = match (context.tokens(), self.vocabulary) {
+            (None, 0) => return Ok(()),
+            (None, _) => return fault("the model takes tokens, but the rows have none"),
+            (Some(_), 0) => return fault("the rows have tokens, but the model takes none"),
+            (Some(tokens), _) => tokens,
+        };
+        match tokens.indexed_iter().find(|&(_, &token)| token >= self.vocabulary) {
+            Some(((row, step), token)) => fault(&format!(
+                "row {}, step {} is token {token}, but the model's tokens are 0 to {}",
+                first_row + row + 1,
+                step + 1,
+                self.vocabulary - 1
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Fails unless each row of `x` has `size` values, and has `shape` if neither is flat.
+fn check_shape<T: Real>(
+    what: &'static str,
+    x: &Var<T>,
+    size: usize,
+    shape: Option<Shape>,
+    mismatch: fn(usize, usize) -> Error,
+) -> Result<()> {
+    let found = x.shape().without(0);
+    match shape {
+        Some(expected) if found.len() > 1 && found != expected => {
+            Err(Error::Shape { what, expected: expected.to_vec(), found: found.to_vec() })
+        }
+        _ if found.size() != size => Err(mismatch(size, found.size())),
+        _ => Ok(()),
+    }
+}
+
+fn in_shape<T: Real>(x: Var<T>, row: Option<Shape>) -> Var<T> {
+    match row {
+        Some(row) => x.reshape(Shape::from_iter([x.rows()].into_iter().chain(row.iter().copied()))),
+        None if x.shape().len() == 2 => x,
+        None => x.flatten_rows(),
     }
 }

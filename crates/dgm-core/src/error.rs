@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use crate::range::{COUNT, Range};
+
 /// The result of anything that a user's input can make fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -13,11 +15,11 @@ pub enum Error {
     /// A setting has a value that cannot work.
     #[error("setting `{name}` is {value}, but must be {expected}")]
     Setting {
-        /// The setting.
+        /// The name of the setting.
         name: &'static str,
-        /// Its value.
+        /// The value that it was given.
         value: String,
-        /// What would work.
+        /// The values that would work, in words.
         expected: String,
     },
     /// The settings describe too large a model.
@@ -40,25 +42,35 @@ pub enum Error {
     Width {
         /// The model's width.
         expected: usize,
-        /// The data's.
+        /// The data's width.
         found: usize,
+    },
+    /// Rows or their conditions have another shape than the model's.
+    #[error("the {what} have shape {found:?}, but the model takes {expected:?}")]
+    Shape {
+        /// Which part of the batch it is.
+        what: &'static str,
+        /// The model's shape for one row.
+        expected: Vec<usize>,
+        /// The data's shape for one row.
+        found: Vec<usize>,
     },
     /// The conditions have another length than the model's; 0 stands for none.
     #[error("the rows come with {found} conditions, but the model takes {expected}")]
     Condition {
         /// How many the model takes.
         expected: usize,
-        /// How many came.
+        /// How many came with each row.
         found: usize,
     },
-    /// A cell holds a value that the model cannot take.
+    /// A row holds a value that the model cannot take.
     #[error("row {}, column {} is {value}, but the model takes {expected}", row + 1, column + 1)]
     Cell {
         /// The row, counted from zero.
         row: usize,
         /// The column, counted from zero.
         column: usize,
-        /// What the cell holds.
+        /// The value at that place.
         value: f64,
         /// What the model takes.
         expected: crate::Support,
@@ -68,7 +80,10 @@ pub enum Error {
         "training diverged, and had not recovered after {0} of its retries with smaller steps; lower `learning_rate`, or rescale the data"
     )]
     Diverged(usize),
-    /// The request is sound, but this model cannot meet it.
+    /// A model of binary units was asked for the likelihood of grey levels.
+    #[error("binary units give grey levels no likelihood; train on bits")]
+    NeedsBits,
+    /// The request is valid, but this model cannot meet it.
     #[error("{0}")]
     Unsupported(String),
     /// A model file cannot be used.
@@ -77,7 +92,7 @@ pub enum Error {
     /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
     Io {
-        /// The file.
+        /// The path of the file.
         path: PathBuf,
         /// The operating system's reason.
         cause: std::io::Error,
@@ -105,8 +120,7 @@ impl Error {
 
     /// Requires a count to be at least 1, and small enough that products of counts cannot overflow.
     pub fn require_count(name: &'static str, value: usize) -> Result<()> {
-        const MAX: usize = 1 << 24;
-        Self::require((1..=MAX).contains(&value), name, value, format_args!("from 1 to {MAX}"))
+        COUNT.check(name, &value)
     }
 
     /// Requires a number to be finite and above zero.

@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Real, Result, Var};
 
-/// The size of an image, whose cells run by row, then column, then channel.
+/// The size of an image, whose values run by row, then column, then channel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageShape {
     /// Rows of pixels.
     pub height: usize,
     /// Columns of pixels.
     pub width: usize,
-    /// Values in a pixel.
+    /// Channels of a pixel: 1 for grey, and 3 for colour.
     pub channels: usize,
 }
 
 impl ImageShape {
-    /// The square grey image of `cells` pixels, if there is one.
-    pub fn square(cells: usize) -> Option<Self> {
-        let side = cells.isqrt();
-        (side * side == cells).then_some(Self { height: side, width: side, channels: 1 })
+    /// The square grey image of this many `pixels`, if there is one.
+    pub fn square(pixels: usize) -> Option<Self> {
+        let side = pixels.isqrt();
+        (side * side == pixels).then_some(Self { height: side, width: side, channels: 1 })
     }
 
     /// Fails unless every length is at least 1, and an image has at most 2²⁴ values.
@@ -35,7 +35,7 @@ impl ImageShape {
         )
     }
 
-    /// Flat rows, `[n, cells]`, as images, `[n, H, W, C]`.
+    /// Flat rows, `[n, H · W · C]`, as images, `[n, H, W, C]`.
     pub fn unflatten<T: Real>(self, rows: &Var<T>) -> Var<T> {
         rows.reshape([rows.rows(), self.height, self.width, self.channels])
     }

@@ -1,7 +1,7 @@
 //! Where a new model's weights come from.
 
 use crate::tape::pool::SMALLEST;
-use crate::{Buffer, Context, Error, Param, Real, Result, Rng, Shape, Var};
+use crate::{Buffer, Context, Error, Param, Real, Result, Rng, Shape, Var, memory};
 
 /// The most weights that a model may have: with its optimiser, some 10 GB.
 pub const MAX_WEIGHTS: usize = 1 << 28;
@@ -32,7 +32,7 @@ impl Init {
 
     /// A parameter drawn uniformly from ±`bound`.
     pub fn uniform<T: Real>(&mut self, shape: impl Into<Shape>, bound: f64) -> Result<Param<T>> {
-        let shape = self.admit(shape.into())?;
+        let shape = self.admit::<T>(shape.into())?;
         Ok(Param(match &mut self.rng {
             Some(rng) => Context::new(1, rng)
                 .uniform(shape.size())
@@ -49,13 +49,17 @@ impl Init {
 
     /// An untrained array with `value` everywhere.
     pub fn state<T: Real>(&mut self, shape: impl Into<Shape>, value: f64) -> Result<Buffer<T>> {
-        Ok(Buffer(Var::full(self.admit(shape.into())?, value)))
+        Ok(Buffer(Var::full(self.admit::<T>(shape.into())?, value)))
     }
 
-    fn admit(&mut self, shape: Shape) -> Result<Shape> {
+    fn admit<T>(&mut self, shape: Shape) -> Result<Shape> {
         let size = shape.iter().fold(1_usize, |size, &length| size.saturating_mul(length));
         // However small, an array takes this much room.
         self.used = self.used.saturating_add(size.max(SMALLEST));
-        if self.used > self.allowance { Err(Error::TooLarge(self.allowance)) } else { Ok(shape) }
+        if self.used > self.allowance {
+            return Err(Error::TooLarge(self.allowance));
+        }
+        // Drawing an array takes two of its size, each rounded up by the pool.
+        memory::claim(size.saturating_mul(3 * size_of::<T>())).map(|()| shape)
     }
 }

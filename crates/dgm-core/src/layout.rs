@@ -9,7 +9,7 @@ use crate::{Domain, Error, ImageShape, IntoFact, Result, Support};
 /// A config that takes one also takes a bare width, or an [`ImageShape`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
-    /// Cells in a row.
+    /// Features in a row.
     pub width: usize,
     /// The shape of a row, if it is to be treated as an image.
     pub image: Option<ImageShape>,
@@ -18,7 +18,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Plain rows of `width` cells.
+    /// Plain rows of `width` features.
     pub fn rows(width: usize) -> Self {
         Self { width, image: None, conditions: 0 }
     }
@@ -34,14 +34,14 @@ impl Layout {
         Self { conditions, ..self }
     }
 
-    /// The image that a row is; a plain row is one pixel with a channel for each cell.
+    /// The image that a row is; a plain row is one pixel with a channel for each feature.
     pub fn shape(self) -> ImageShape {
         self.image.unwrap_or(ImageShape { height: 1, width: 1, channels: self.width })
     }
 
-    /// These rows, with cells in `support`.
+    /// These rows, with features in `support`.
     pub fn domain(self, support: Support) -> Domain {
-        Domain { width: self.width, support, conditions: self.conditions }
+        Domain::new(self.width, support).given([self.conditions])
     }
 
     /// Fails unless the sizes are within limits and agree.

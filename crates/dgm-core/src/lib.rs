@@ -4,10 +4,11 @@
 //!
 //! - [`Var`] is an array with derivatives of any order. Its ops run on
 //!   [`kernels`] chosen for the processor at run time.
-//! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] those of a table's columns.
+//! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] the distribution of one column.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
-//!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Context`] brings each row its noise and its condition.
+//!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
+//! - A batch is values of any shape, and a [`Context`] with each row's noise, condition, label, tokens and length.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
 //!   A loop of your own uses [`Adam`] and [`Batches`].
 //! - [`laws`] checks that all of these, and your own, do what they claim.
@@ -72,6 +73,7 @@ mod layout;
 mod likelihood;
 pub mod marginal;
 pub mod memory;
+mod metadata;
 mod mmd;
 mod module;
 mod neighbours;
@@ -81,10 +83,12 @@ mod parallel;
 pub mod range;
 mod real;
 mod rng;
+mod sequences;
 mod shuffle;
 mod tape;
 pub mod train;
 mod traits;
+mod weights;
 
 pub use atomic::{check_writable, write_atomically};
 pub use config::{Config, IntoFact, Persist, Settings};
@@ -97,13 +101,15 @@ pub use image::ImageShape;
 pub use init::{Init, MAX_WEIGHTS};
 pub use layout::Layout;
 pub use likelihood::{Effort, Kind, Likelihood, Measure, log_add_exp};
+pub use metadata::{AnyMetadata, Datum, Initialised, IsInitialised, Metadata};
 pub use mmd::Mmd;
-pub use module::{Buffer, Module, Name, Param, Role, Statistic, Weights};
+pub use module::{Buffer, Module, Name, Param, Role, Statistic};
 pub use neighbours::Neighbours;
 pub use ops::{Activation, ConvKernel, cholesky};
 pub use parallel::map_ranges;
 pub use real::Real;
 pub use rng::Rng;
+pub use sequences::Sequences;
 pub use shuffle::Shuffle;
 pub use tape::{Adjoint, Shape, Var};
 pub use train::{Adam, Batches, TrainSettings, Trainable, Trainer};
@@ -111,6 +117,7 @@ pub use traits::{
     Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute,
     MarkovChain, Model, Network, Sample, SampleClass,
 };
+pub use weights::Weights;
 pub use {ndarray, ndarray_rand};
 
 /// What it takes to build, train, use and save a model. [`Dataset`] is left out, as its `rows` would hide an array's.
@@ -118,7 +125,7 @@ pub mod prelude {
     pub use crate::{
         Activation, Adam, Batches, Classify, Config, Decode, Density, Effort, Encode,
         EstimatedDensity, Given, ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model,
-        Module, Persist, Rng, Sample, SampleClass, Support, TrainSettings, Trainable, Trainer,
-        ndarray,
+        Module, Persist, Rng, Sample, SampleClass, Sequences, Support, TrainSettings, Trainable,
+        Trainer, ndarray,
     };
 }

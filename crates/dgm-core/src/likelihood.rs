@@ -11,11 +11,11 @@ use crate::Support;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
-    /// The model's own, to rounding.
+    /// The model's true likelihood, to rounding.
     Exact,
-    /// In expectation the true likelihood is no lower.
+    /// A lower bound: in expectation the true likelihood is no lower.
     Bound,
-    /// It may err either way.
+    /// An estimate, which may err either way.
     Estimate,
 }
 
@@ -53,13 +53,13 @@ impl fmt::Display for Measure {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Likelihood {
-    /// Each row's.
+    /// The log-likelihood of each row.
     pub log_prob: Array1<f64>,
-    /// How far it can be trusted.
+    /// Whether the values are exact, bounds or estimates.
     pub kind: Kind,
-    /// Mass or density.
+    /// Whether the values are of a probability mass or of a density.
     pub measure: Measure,
-    /// How it was computed, in words.
+    /// How the values were computed, in words.
     pub method: String,
     /// The standard error of a term that all rows share, such as an estimated log Z.
     pub shared_error: f64,

@@ -1,14 +1,10 @@
 //! Things that own named weights.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::{Context, Error, Real, Result, Var};
-
-/// Arrays by name.
-pub type Weights<T> = BTreeMap<String, Var<T>>;
+use crate::{AnyMetadata, Context, Real, Result, Var, Weights};
 
 /// The rounds of [`Module::refresh`] after one optimiser step, and after any other change.
 pub(crate) const AFTER_STEP: usize = 2;
@@ -21,6 +17,9 @@ pub trait Module<T: Real>: Send + Sync {
 
     /// Like [`visit`](Self::visit), to change the arrays.
     fn visit_mut<'a>(&'a mut self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>));
+
+    /// Calls `visitor` on each piece of [`Metadata`](crate::Metadata).
+    fn visit_metadata(&self, _name: Name, _visitor: &mut dyn FnMut(Name, &dyn AnyMetadata<T>)) {}
 
     /// Brings up to date, by `rounds` rounds of iteration, any state that follows from the parameters,
     /// such as a spectral norm. The trainer calls it; call it yourself after changing parameters.
@@ -69,44 +68,29 @@ pub trait Module<T: Real>: Send + Sync {
         self.parameters().iter().map(|var| var.shape().size()).sum()
     }
 
-    /// A snapshot of every array. Values are copied only when the module next changes them.
+    /// A snapshot of every array, and of the metadata. Values are copied only when the module next changes them.
     fn weights(&self) -> Weights<T> {
         let mut weights = Weights::new();
         self.visit(Name::ROOT, &mut |name, _, var| {
             let twin = weights.insert(name.to_string(), var.detach());
             assert!(twin.is_none(), "two arrays are named `{name}`");
         });
+        self.visit_metadata(Name::ROOT, &mut |name, metadata| {
+            weights.metadata.insert(name.to_string(), metadata.to_json());
+        });
         weights
     }
 
-    /// Replaces every array. Nothing changes unless names and shapes all agree.
+    /// Replaces every array, and the metadata. Nothing changes unless names and shapes all agree.
     fn set_weights(&mut self, weights: &Weights<T>) -> Result<()> {
-        same_layout(&self.weights(), weights)?;
+        let weights = weights.upgraded_for(self)?;
+        self.visit_metadata(Name::ROOT, &mut |name, metadata| {
+            metadata.restore(&weights.metadata[&name.to_string()]);
+        });
         // An update that is still waiting would later overwrite the new values.
         self.apply_updates();
         self.visit_mut(Name::ROOT, &mut |name, _, var| *var = weights[&name.to_string()].clone());
         Ok(())
-    }
-}
-
-/// Fails unless `found` has the names and shapes of `wanted`.
-pub(crate) fn same_layout<T: Real>(wanted: &Weights<T>, found: &Weights<T>) -> Result<()> {
-    let fault = |text| Err(Error::ModelFile(text));
-    for (name, var) in wanted {
-        match found.get(name).map(Var::shape) {
-            None => return fault(format!("tensor `{name}` is missing")),
-            Some(shape) if shape != var.shape() => {
-                return fault(format!(
-                    "tensor `{name}` has shape {shape:?}, but the model needs {:?}",
-                    var.shape()
-                ));
-            }
-            Some(_) => {}
-        }
-    }
-    match found.keys().find(|name| !wanted.contains_key(*name)) {
-        Some(name) => fault(format!("tensor `{name}` is no part of the model")),
-        None => Ok(()),
     }
 }
 
@@ -156,6 +140,14 @@ macro_rules! module {
                 _visitor: &mut dyn FnMut($crate::Name, $crate::Role, &'a mut $crate::Var<$real>),
             ) {
                 $($crate::Module::visit_mut(&mut self.$field, _name.child(&$label), _visitor);)*
+            }
+
+            fn visit_metadata(
+                &self,
+                _name: $crate::Name,
+                _visitor: &mut dyn FnMut($crate::Name, &dyn $crate::AnyMetadata<$real>),
+            ) {
+                $($crate::Module::visit_metadata(&self.$field, _name.child(&$label), _visitor);)*
             }
 
             fn refresh(&mut self, _rounds: usize) {
@@ -308,6 +300,8 @@ impl<T: Real> Module<T> for Statistic<T> {
     }
 }
 
+type MetadataVisitor<'a, T> = dyn FnMut(Name, &dyn AnyMetadata<T>) + 'a;
+
 macro_rules! pointer {
     ($type:ty) => {
         impl<T: Real, M: Module<T> + ?Sized> Module<T> for $type {
@@ -321,6 +315,10 @@ macro_rules! pointer {
                 visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
             ) {
                 (**self).visit_mut(name, visitor);
+            }
+
+            fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
+                (**self).visit_metadata(name, visitor);
             }
 
             fn refresh(&mut self, rounds: usize) {
@@ -345,6 +343,10 @@ impl<T: Real, M: Module<T>> Module<T> for Option<M> {
         self.iter_mut().for_each(|module| module.visit_mut(name, visitor));
     }
 
+    fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
+        self.iter().for_each(|module| module.visit_metadata(name, visitor));
+    }
+
     fn refresh(&mut self, rounds: usize) {
         self.iter_mut().for_each(|module| module.refresh(rounds));
     }
@@ -364,6 +366,12 @@ impl<T: Real, M: Module<T>> Module<T> for Vec<M> {
     ) {
         for (index, module) in self.iter_mut().enumerate() {
             module.visit_mut(name.child(&index), visitor);
+        }
+    }
+
+    fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
+        for (index, module) in self.iter().enumerate() {
+            module.visit_metadata(name.child(&index), visitor);
         }
     }
 

@@ -59,8 +59,8 @@ impl<T: Real> Neighbours<T> {
         let places = self.by_block(x, |block| {
             Vec::from_iter(block.values().chunks_exact(self.rows()).map(place))
         });
-        let gaps = (x - self.rows.select(0, &places.concat().into())).square().sum_each_row();
-        gaps.values().iter().map(|gap| gap.widen().sqrt()).collect()
+        let squares = (x - self.rows.select(0, &places.concat().into())).square().sum_each_row();
+        squares.values().iter().map(|square| square.widen().sqrt()).collect()
     }
 
     /// The distance from each of these rows to its `k`-th nearest other one.

@@ -33,13 +33,13 @@ impl<T: Display> Range<T> for Where<T> {
     }
 }
 
-/// Finite and above zero.
+/// A number that is finite and above zero.
 pub const POSITIVE: Where<f64> = Where(|x| *x > 0.0 && x.is_finite(), "above 0");
 
-/// Finite and not negative.
+/// A number that is finite and not negative.
 pub const NOT_NEGATIVE: Where<f64> = Where(|x| *x >= 0.0 && x.is_finite(), "0 or more");
 
-/// In [0, 1).
+/// A number in [0, 1).
 pub const FRACTION: Where<f64> = Where(|x| (0.0..1.0).contains(x), "at least 0 and below 1");
 
 /// A range for each item of a list, or for an option's value.

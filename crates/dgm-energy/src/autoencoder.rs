@@ -5,8 +5,9 @@ use std::time::Instant;
 use dgm_core::ndarray::Array2;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Buffer, Config, Context, Dataset, Decode, Domain, Encode, Error, Init, Model, Real, Result,
-    Sample, Support, TrainSettings, Trainable, Var, cholesky, module, persist, settings,
+    Buffer, Config, Context, Dataset, Decode, Domain, Encode, Error, Init, Initialised, Model,
+    Real, Result, Sample, Support, TrainSettings, Trainable, Var, cholesky, module, persist,
+    settings,
 };
 
 use crate::common;
@@ -15,16 +16,16 @@ use crate::machine::{Chains, Contrast, HiddenUnits, Stack, base_logits};
 settings! {
     /// The settings of a [`DeepAutoencoder`].
     pub struct DeepAutoencoderConfig(
-        /// Cells in a row.
-        width: usize,
-        /// `BINARY` or `Unit`.
-        support: Support,
+        /// Features in a row.
+        width: usize => COUNT,
+        /// What the data holds: `BINARY` or `Unit`.
+        support: Support => common::BITS_OR_UNIT,
     ) {
         /// Units in each layer below the code.
-        hidden: Vec<usize> = vec![512, 256],
-        /// Numbers in a code.
-        latents: usize = 30,
-        /// Epochs of each layer's own training, which come before the others.
+        hidden: Vec<usize> = vec![512, 256] => List(0..=64, COUNT),
+        /// Dimensions of the latent code.
+        latents: usize = 30 => COUNT,
+        /// Epochs of greedy pretraining for each layer, before the main training.
         pretrain: u64 = 3,
     }
 }
@@ -37,11 +38,18 @@ settings! {
 pub struct DeepAutoencoder<T: Real = f32> {
     config: DeepAutoencoderConfig,
     stack: Stack<T>,
-    /// That Gaussian is `mean` + ε·`factor`.
+    /// The Gaussian over codes is `mean` + ε·`factor`.
     mean: Buffer<T>,
     factor: Buffer<T>,
+    /// Set once fine-tuning has begun.
+    is_unrolled: Initialised,
 }
-module!(DeepAutoencoder { stack: "layers", mean: "code_mean", factor: "code_factor" });
+module!(DeepAutoencoder {
+    stack: "layers",
+    mean: "code_mean",
+    factor: "code_factor",
+    is_unrolled: "code_factor.initialised"
+});
 persist!(DeepAutoencoder: DeepAutoencoderConfig);
 
 impl Config for DeepAutoencoderConfig {
@@ -49,8 +57,6 @@ impl Config for DeepAutoencoderConfig {
     const NAME: &str = "deep-autoencoder";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<DeepAutoencoder<T>> {
-        common::check_layers(self.support, &self.hidden, 0)?;
-        Error::require_count("latents", self.latents)?;
         let mut stack =
             Stack::new(self.width, &[&self.hidden[..], &[self.latents]].concat(), false, init)?;
         stack.machines[self.hidden.len()].units = HiddenUnits::Linear;
@@ -59,7 +65,13 @@ impl Config for DeepAutoencoderConfig {
         }
         let (mean, factor) =
             (init.state([self.latents], 0.0)?, init.state([self.latents, self.latents], 0.0)?);
-        Ok(DeepAutoencoder { config: self.clone(), stack, mean, factor })
+        Ok(DeepAutoencoder {
+            config: self.clone(),
+            stack,
+            mean,
+            factor,
+            is_unrolled: Initialised::default(),
+        })
     }
 }
 
@@ -143,14 +155,14 @@ impl<T: Real> Trainable<T> for DeepAutoencoder<T> {
 
     /// Pretraining ties the weights, and so would undo an earlier run.
     fn pretraining(&self) -> Vec<u64> {
-        vec![if self.factor.is_zero() { self.config.pretrain } else { 0 }; self.layers()]
+        vec![if self.is_unrolled.is_set() { 0 } else { self.config.pretrain }; self.layers()]
     }
 
     fn enter_stage(&mut self, stage: usize, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         if stage < self.layers() {
             let logits = base_logits(self.domain(), data, seed, |x, _| self.stack.means(stage, x))?;
             self.stack.machines[stage].start_at(logits);
-        } else if self.pretraining()[0] > 0 {
+        } else if self.is_unrolled.set() && self.config.pretrain > 0 {
             self.stack.untie();
         }
         Ok(())

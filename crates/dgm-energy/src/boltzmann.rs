@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Buffer, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Impute,
-    Init, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, TrainSettings, Trainable,
-    Var, module, persist, settings,
+    Buffer, Config, Context, Dataset, Domain, Effort, Encode, EstimatedDensity, Impute, Init,
+    Initialised, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, TrainSettings,
+    Trainable, Var, module, persist, settings,
 };
 
 use crate::LogZ;
@@ -22,18 +22,18 @@ settings! {
     /// The settings of a [`Boltzmann`] machine.
     pub struct BoltzmannConfig(
         /// Visible units.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Hidden units, or 0. Up to 10 are summed out exactly; with more, the likelihood is a bound.
-        hidden: usize = 6,
+        hidden: usize = 6 => COUNT_OR_ZERO,
         /// Gibbs sweeps in each training step.
-        k: usize = 1,
-        /// Chains behind an estimate of Z.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 2000,
-        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_steps: usize = 1000,
+        k: usize = 1 => COUNT,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 2000 => COUNT,
+        /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
+        sample_steps: usize = 1000 => COUNT,
     }
 }
 
@@ -49,9 +49,16 @@ pub struct Boltzmann<T: Real = f32> {
     bias: Param<T>,
     /// The logits of the independent units that annealing starts from.
     base: Buffer<T>,
-    log_z: Stored<T>,
+    initialised: Initialised,
+    log_z: Stored,
 }
-module!(Boltzmann { weight: "weight", bias: "bias", base: "base_logits", log_z: "log_z" });
+module!(Boltzmann {
+    weight: "weight",
+    bias: "bias",
+    base: "base_logits",
+    initialised: "bias.initialised",
+    log_z: "log_z"
+});
 persist!(Boltzmann: BoltzmannConfig);
 
 impl Config for BoltzmannConfig {
@@ -59,13 +66,11 @@ impl Config for BoltzmannConfig {
     const NAME: &str = "boltzmann";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Boltzmann<T>> {
-        Error::require_count("width", self.width)?;
-        Error::require_count("hidden", self.hidden.max(1))?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let units = self.width + self.hidden;
         let (weight, bias, base) =
             (init.uniform([units, units], 0.05)?, init.zeros([units])?, init.state([units], 0.0)?);
-        Ok(Boltzmann { config: self.clone(), weight, bias, base, log_z: Stored::unknown() })
+        let (initialised, log_z) = Default::default();
+        Ok(Boltzmann { config: self.clone(), weight, bias, base, initialised, log_z })
     }
 }
 
@@ -233,7 +238,7 @@ impl<T: Real> Normalisable<T> for Boltzmann<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }
@@ -260,7 +265,7 @@ impl<T: Real> Impute<T> for Boltzmann<T> {
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, self.config.hidden));
         self.field()
-            .impute_batch(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
+            .impute_batch(&x, &known, common::imputation_sweeps(self.config.sample_steps), context)
             .slice(1, 0..self.config.width)
     }
 }
@@ -311,10 +316,9 @@ impl<T: Real> Trainable<T> for Boltzmann<T> {
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         self.base.0 =
             base_logits(self.domain(), data, seed, |x, _| x.clone())?.pad(0, 0, self.config.hidden);
-        if self.bias.is_zero() {
+        if self.initialised.set() {
             self.bias.0 = self.base.0.clone();
         }
-        self.log_z.clear();
         Ok(())
     }
 
@@ -324,7 +328,7 @@ impl<T: Real> Trainable<T> for Boltzmann<T> {
         seed: u64,
         deadline: Option<Instant>,
     ) -> Result<()> {
-        self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+        self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         Ok(())
     }
 

@@ -24,7 +24,6 @@ impl<T: Real> Classifier<T> {
         dropout: f64,
         init: &mut Init,
     ) -> Result<Option<Self>> {
-        Error::require_fraction("dropout", dropout)?;
         let network = (classes > 0).then(|| {
             Mlp::new(inputs, hidden, classes, Activation::Sigmoid, init)?.with_dropout(dropout)
         });

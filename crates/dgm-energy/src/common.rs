@@ -1,42 +1,13 @@
 //! Checks, defaults and small sums that several models share.
 
+use dgm_core::range::Where;
 use dgm_core::{Dataset, Domain, Error, Real, Result, Support, TrainSettings, Var};
 
-use crate::partition::check_annealing;
-
-pub fn check_chains(
-    k: usize,
-    [chains, temperatures]: [usize; 2],
-    sample_steps: usize,
-) -> Result<()> {
-    Error::require_count("k", k)?;
-    Error::require_count("sample_steps", sample_steps)?;
-    check_annealing("chains", chains, temperatures)
-}
-
-pub fn check_layers(support: Support, hidden: &[usize], least: usize) -> Result<()> {
-    Error::require(
-        matches!(support, Support::BINARY | Support::Unit),
-        "support",
-        support,
-        "bits, or numbers from 0 to 1",
-    )?;
-    let expected = format_args!("a list of {least} to 64 sizes");
-    Error::require(
-        (least..=64).contains(&hidden.len()),
-        "hidden",
-        format_args!("{hidden:?}"),
-        expected,
-    )
-}
+pub const BITS_OR_UNIT: Where<Support> =
+    Where(|all| matches!(*all, Support::BINARY | Support::Unit), "bits, or numbers from 0 to 1");
 
 pub fn require_bits(support: Support) -> Result<()> {
-    match support {
-        Support::BINARY => Ok(()),
-        _ => Err(Error::Unsupported(
-            "binary units give grey levels no likelihood; train on bits, as with --binarize".into(),
-        )),
-    }
+    if support == Support::BINARY { Ok(()) } else { Err(Error::NeedsBits) }
 }
 
 /// Momentum would carry the weights further from where the chains have settled.
@@ -45,7 +16,7 @@ pub fn contrastive_settings() -> TrainSettings {
 }
 
 /// Clamped chains mix far sooner than free ones.
-pub fn filling_sweeps(sample_steps: usize) -> usize {
+pub fn imputation_sweeps(sample_steps: usize) -> usize {
     (sample_steps / 20).max(20)
 }
 
@@ -55,7 +26,7 @@ pub fn entropy<T: Real>(means: &Var<T>) -> Var<T> {
     -(term(means) + term(&(1.0 - means))).sum_each_row()
 }
 
-/// Of each column. A constant one is given a small deviation.
+/// The mean and standard deviation of each column. A constant one is given a small deviation.
 pub fn mean_and_std<T: Real>(
     domain: Domain,
     data: &dyn Dataset<T>,

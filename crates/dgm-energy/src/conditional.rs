@@ -5,14 +5,14 @@ use dgm_core::ndarray::{Array2, Array3, ArrayView2, Axis};
 use dgm_core::nn::ConditionBias;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Init, Kind,
-    Likelihood, Measure, Model, Param, Real, Result, Rng, Sample, Support, TrainSettings,
-    Trainable, Var, module, persist, settings,
+    Config, Context, Dataset, Domain, Effort, Encode, EstimatedDensity, Init, Kind, Likelihood,
+    Measure, Model, Param, Real, Result, Rng, Sample, Support, TrainSettings, Trainable, Var,
+    module, persist, settings,
 };
 
 use crate::common;
 use crate::machine::{BinaryPath, Chains, Contrast, Machine, base_logits};
-use crate::partition::{Path, check_annealing};
+use crate::partition::{self, Path, check_annealing};
 use crate::{LogZ, Method};
 
 /// Each row's Z is exact if it has at most this many terms.
@@ -24,20 +24,20 @@ settings! {
     /// The settings of a [`ConditionalRbm`].
     pub struct ConditionalRbmConfig(
         /// Visible units.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Hidden units.
-        hidden: usize = 100,
-        /// How many earlier steps each step depends on.
-        order: usize = 2,
+        hidden: usize = 100 => COUNT,
+        /// How many earlier time steps each time step depends on.
+        order: usize = 2 => COUNT,
         /// Gibbs sweeps in each step of contrastive divergence.
-        k: usize = 10,
-        /// Chains behind the estimate of each row's Z.
-        chains: usize = 8,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 300,
-        /// Gibbs sweeps behind each sampled step.
-        sample_steps: usize = 200,
+        k: usize = 10 => COUNT,
+        /// Chains of annealed importance sampling (AIS) in the estimate of each row's Z.
+        chains: usize = 8 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 300 => COUNT,
+        /// Gibbs sweeps for each sampled time step.
+        sample_steps: usize = 200 => COUNT,
     }
 }
 
@@ -61,8 +61,6 @@ impl Config for ConditionalRbmConfig {
     const NAME: &str = "conditional-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ConditionalRbm<T>> {
-        Error::require_count("order", self.order)?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let (machine, history) =
             (Machine::new(self.width, self.hidden, init)?, self.order * self.width);
         let (to_visible, to_hidden) = (
@@ -78,9 +76,9 @@ impl<T: Real> ConditionalRbm<T> {
     /// on, with zeros before the start.
     pub fn history(&self, sequence: ArrayView2<T>) -> Array2<T> {
         let width = sequence.ncols();
-        let earlier = |(step, cell): (usize, usize)| {
-            step.checked_sub(1 + cell / width)
-                .map_or(T::zero(), |step| sequence[[step, cell % width]])
+        let earlier = |(step, column): (usize, usize)| {
+            step.checked_sub(1 + column / width)
+                .map_or(T::zero(), |step| sequence[[step, column % width]])
         };
         Array2::from_shape_fn((sequence.nrows(), self.config.order * width), earlier)
     }
@@ -177,11 +175,8 @@ impl<T: Real> ConditionalRbm<T> {
 
 impl<T: Real> Model<T> for ConditionalRbm<T> {
     fn domain(&self) -> Domain {
-        Domain {
-            width: self.config.width,
-            support: Support::BINARY,
-            conditions: self.config.order * self.config.width,
-        }
+        Domain::new(self.config.width, Support::BINARY)
+            .given([self.config.order * self.config.width])
     }
 }
 
@@ -189,7 +184,7 @@ impl<T: Real> EstimatedDensity<T> for ConditionalRbm<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         let (chains, temperatures) =
             (effort.samples.unwrap_or(self.config.chains), self.config.temperatures);
-        check_annealing("samples", chains, temperatures)?;
+        check_annealing(chains, temperatures)?;
         let terms = self.all_terms(data, [chains, temperatures], effort.seed)?;
         let (kind, method) = if self.is_exact() {
             (Kind::Exact, Method::Enumeration)

@@ -32,20 +32,20 @@ settings! {
     /// The settings of a [`GaussianRbm`].
     pub struct GaussianRbmConfig(
         /// Visible units.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Hidden units.
-        hidden: usize = 64,
-        /// `pcd`, `cd` or `score-matching`.
+        hidden: usize = 64 => COUNT,
+        /// The training method: `pcd`, `cd` or `score-matching`.
         train: GaussianTraining = GaussianTraining::Pcd,
         /// Gibbs sweeps in each training step.
-        k: usize = 5,
-        /// Chains behind an estimate of Z.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 10_000,
-        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_steps: usize = 2000,
+        k: usize = 5 => COUNT,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 10_000 => COUNT,
+        /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
+        sample_steps: usize = 2000 => COUNT,
     }
 }
 
@@ -56,12 +56,12 @@ settings! {
 pub struct GaussianRbm<T: Real = f32> {
     config: GaussianRbmConfig,
     weights: Parameters<T>,
-    log_z: Stored<T>,
+    log_z: Stored,
 }
 module!(GaussianRbm { weights: "", log_z: "log_z" });
 persist!(GaussianRbm: GaussianRbmConfig);
 
-/// Also the path ln p*(v; β) = −½‖u‖² + Σⱼ softplus(β(cⱼ + u·Wⱼ)).
+/// The weights, which are also the annealing path ln p*(v; β) = −½‖u‖² + Σⱼ softplus(β(cⱼ + u·Wⱼ)).
 #[derive(Clone, Debug)]
 struct Parameters<T: Real> {
     machine: Machine<T>,
@@ -74,12 +74,11 @@ impl Config for GaussianRbmConfig {
     const NAME: &str = "gaussian-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<GaussianRbm<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let weights = Parameters {
             machine: Machine::new(self.width, self.hidden, init)?,
             log_std: init.zeros([self.width])?,
         };
-        Ok(GaussianRbm { config: self.clone(), weights, log_z: Stored::unknown() })
+        Ok(GaussianRbm { config: self.clone(), weights, log_z: Stored::default() })
     }
 }
 
@@ -177,7 +176,7 @@ impl<T: Real> Normalisable<T> for GaussianRbm<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }
@@ -202,7 +201,7 @@ impl<T: Real> Impute<T> for GaussianRbm<T> {
         self.weights.impute_batch(
             x,
             known,
-            common::filling_sweeps(self.config.sample_steps),
+            common::imputation_sweeps(self.config.sample_steps),
             context,
         )
     }
@@ -265,11 +264,10 @@ impl<T: Real> Trainable<T> for GaussianRbm<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        if self.weights.log_std.is_zero() {
+        if self.weights.machine.initialised.set() {
             let (mean, std) = common::mean_and_std(self.domain(), data, seed)?;
             (self.weights.machine.visible_bias.0, self.weights.log_std.0) = (mean, std.ln());
         }
-        self.log_z.clear();
         Ok(())
     }
 
@@ -279,7 +277,7 @@ impl<T: Real> Trainable<T> for GaussianRbm<T> {
         seed: u64,
         deadline: Option<Instant>,
     ) -> Result<()> {
-        self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+        self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         Ok(())
     }
 

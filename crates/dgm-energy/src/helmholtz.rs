@@ -3,13 +3,12 @@
 
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Config, Context, Dataset, Decode, Domain, Effort, Encode, Error, EstimatedDensity, Init,
-    Likelihood, Model, Param, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module,
-    persist, settings,
+    Config, Context, Dataset, Decode, Domain, Effort, Encode, EstimatedDensity, Init, Likelihood,
+    Model, Param, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist,
+    settings,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::common;
 use crate::machine::{Stack, base_logits};
 
 const DEFAULT_SAMPLES: usize = 512;
@@ -21,7 +20,8 @@ const VALIDATION_SAMPLES: usize = 32;
 pub enum WakeSleep {
     /// The generative weights learn from one recognised state, and the recognition weights from a dream.
     WakeSleep,
-    /// Both learn from several recognised states, weighted by importance; and the latter from a dream too.
+    /// Reweighted wake-sleep: both networks learn from several recognised states, weighted by importance,
+    /// and the recognition weights from a dream too.
     Reweighted,
 }
 
@@ -29,14 +29,14 @@ settings! {
     /// The settings of a [`Helmholtz`] machine.
     pub struct HelmholtzConfig(
         /// Visible units.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Units in each hidden layer, from the lowest up.
-        hidden: Vec<usize> = vec![150, 50, 10],
-        /// `reweighted` or `wake-sleep`.
+        hidden: Vec<usize> = vec![150, 50, 10] => List(1..=64, COUNT),
+        /// The training method: `reweighted` wake-sleep, or plain `wake-sleep`.
         train: WakeSleep = WakeSleep::Reweighted,
         /// For `reweighted`, the importance samples for each row of a step.
-        k: usize = 5,
+        k: usize = 5 => 1..=1024,
     }
 }
 
@@ -58,8 +58,6 @@ impl Config for HelmholtzConfig {
     const NAME: &str = "helmholtz";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Helmholtz<T>> {
-        common::check_layers(Support::BINARY, &self.hidden, 1)?;
-        Error::require((1..=1024).contains(&self.k), "k", self.k, "from 1 to 1024")?;
         let mut stack = Stack::new(self.width, &self.hidden, false, init)?;
         stack.spread_weights();
         Ok(Helmholtz {

@@ -3,8 +3,7 @@
 
 use dgm_core::nn::{Conv, ConvTransposed, Dense};
 use dgm_core::{
-    Activation, Config, Context, ConvKernel, Error, ImageShape, Init, Real, Result, Var, module,
-    settings,
+    Activation, Config, Context, ConvKernel, ImageShape, Init, Real, Result, Var, module, settings,
 };
 
 use super::{AnyOrder, Predictor};
@@ -16,11 +15,11 @@ settings! {
         shape: ImageShape
     ) {
         /// Channels at full size, and then at each halving of it.
-        channels: Vec<usize> = vec![16, 32, 64],
+        channels: Vec<usize> = vec![16, 32, 64] => List(1..=8, COUNT),
         /// Units of a dense layer on the smallest size, through which every pixel sees every other.
-        dense: usize = 128,
-        /// Orders in the ensemble that defines the likelihood.
-        orders: usize = 1,
+        dense: usize = 128 => COUNT,
+        /// Orderings of the features in the ensemble that defines the likelihood.
+        orders: usize = 1 => 1..=1024,
     }
 }
 
@@ -47,14 +46,6 @@ impl Config for ConvNadeConfig {
         use Activation::{Identity, Relu};
         let (shape, channels) = (self.shape, &self.channels);
         shape.check()?;
-        Error::require_count("dense", self.dense)?;
-        Error::require(
-            (1..=8).contains(&channels.len()),
-            "channels",
-            format_args!("{channels:?}"),
-            "from 1 to 8 sizes",
-        )?;
-        channels.iter().try_for_each(|&count| Error::require_count("channels", count))?;
         let entry = Conv::new(2 * shape.channels, channels[0], ConvKernel::square(5), Relu, init)?;
         let (mut down, mut up) = (Vec::new(), Vec::new());
         for pair in channels.windows(2) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dgm_core::nn::{Dense, Mlp};
 use dgm_core::{
-    Activation, Config, Context, Error, Init, Network, Param, Real, Result, Var, module, settings,
+    Activation, Config, Context, Init, Network, Param, Real, Result, Var, module, settings,
 };
 
 use super::{AnyOrder, FullPasses, Predictor, Revealing};
@@ -14,22 +14,22 @@ settings! {
     /// The settings of an [`OrderlessNade`].
     pub struct OrderlessNadeConfig(
         /// Bits in a row.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Units in each hidden layer.
-        hidden: Vec<usize> = vec![500, 500],
-        /// `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
+        hidden: Vec<usize> = vec![500, 500] => List(1..=256, COUNT),
+        /// The hidden activation: `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
-        /// The share of hidden units left out of each training pass.
-        dropout: f64 = 0.0,
-        /// Passes through the network. Each after the first sees the last one's guesses in the gaps.
-        k: usize = 1,
-        /// Orders in the ensemble that defines the likelihood.
-        orders: usize = 8,
+        /// The dropout rate of the hidden units.
+        dropout: f64 = 0.0 => FRACTION,
+        /// Passes through the network, as in NADE-k. Each after the first sees the last one's predictions of the missing values.
+        k: usize = 1 => 1..=64,
+        /// Orderings of the features in the ensemble that defines the likelihood.
+        orders: usize = 8 => 1..=1024,
     }
 }
 
-/// A dense network on the known cells and on which they are.
+/// A dense network on the known features and on which they are.
 pub type OrderlessNade<T = f32> = AnyOrder<T, OrderlessNadeConfig>;
 
 struct DensePredictor<T: Real> {
@@ -37,7 +37,7 @@ struct DensePredictor<T: Real> {
     first: Dense<T>,
     /// The other hidden layers, if any.
     middle: Option<Mlp<T>>,
-    /// `[d, h]`, so that one cell's weights are together.
+    /// `[d, h]`, so that one feature's weights are together.
     decoder: Param<T>,
     dropout: f64,
     passes: usize,
@@ -50,11 +50,6 @@ impl Config for OrderlessNadeConfig {
     const NAME: &str = "orderless-nade";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<OrderlessNade<T>> {
-        Error::require_count("width", self.width)?;
-        Error::require((1..=64).contains(&self.k), "k", self.k, "from 1 to 64")?;
-        Error::require_fraction("dropout", self.dropout)?;
-        Error::require(!self.hidden.is_empty(), "hidden", "[]", "at least one layer")?;
-        self.hidden.iter().try_for_each(|&units| Error::require_count("hidden", units))?;
         let first = Dense::new(2 * self.width, self.hidden[0], self.activation, init)?;
         let mut middle = None;
         if let [inputs, ref between @ .., outputs] = self.hidden[..] {
@@ -91,7 +86,7 @@ impl<T: Real> Predictor<T> for DensePredictor<T> {
             let first = self.first.apply(&Var::concat(&[signs, known], 1));
             self.top(&first, context).matmul_transposed(&self.decoder)
         };
-        // The expected sign of a cell with logit l is tanh(l / 2).
+        // The expected sign of a feature with logit l is tanh(l / 2).
         (1..self.passes).fold(pass(signs), |logits, _| {
             pass(&(signs + ((logits + bias) * 0.5).tanh() * (1.0 - known)))
         })
@@ -114,7 +109,7 @@ impl<T: Real> Predictor<T> for DensePredictor<T> {
 }
 
 /// Keeps the first layer's input up to date, and computes one output. Only the middle layers are
-/// run anew for each cell.
+/// run anew for each feature.
 struct RunningSum<'a, T: Real> {
     predictor: &'a DensePredictor<T>,
     sum: Var<T>,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use dgm_core::dist::Output;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Context, Dataset, Density, Domain, Error, Impute, Init, Model, Module, Param, Real, Result,
-    Rng, Sample, Support, TrainSettings, Trainable, Var, module, persist,
+    Context, Dataset, Density, Domain, Impute, Init, Initialised, Model, Module, Param, Real,
+    Result, Rng, Sample, Support, TrainSettings, Trainable, Var, module, persist,
 };
 
 pub use conv::{ConvNade, ConvNadeConfig};
@@ -20,9 +20,9 @@ use crate::sampling::{choose_members, mix};
 /// A validation draws at least this many masks in all, so that a few rows give a steady figure.
 const VALIDATION_MASKS: usize = 4000;
 
-/// A network that predicts every cell from any others.
+/// A network that predicts every feature from any others.
 trait Predictor<T: Real>: Module<T> {
-    /// Logits, `[n, d]`, to add to `bias`. It sees `known`, which is 1 where a cell is known, and
+    /// Logits, `[n, d]`, to add to `bias`. It sees `known`, which is 1 where a feature is known, and
     /// `signs`, which is ±1 there; both are 0 elsewhere.
     fn logits(
         &self,
@@ -32,7 +32,7 @@ trait Predictor<T: Real>: Module<T> {
         context: &mut Context<T>,
     ) -> Var<T>;
 
-    /// Starts revealing cells one at a time.
+    /// Starts revealing features one at a time.
     fn reveal<'a>(
         &'a self,
         signs: Var<T>,
@@ -43,16 +43,16 @@ trait Predictor<T: Real>: Module<T> {
     }
 }
 
-/// Rows whose cells are becoming known. `columns` names one cell of each row.
+/// Rows whose features are becoming known. `columns` names one feature of each row.
 trait Revealing<T: Real> {
-    /// The logit of each of those cells, less its bias: `[n, 1]`.
+    /// The logit of each of those features, less its bias: `[n, 1]`.
     fn logits(&self, columns: &Arc<[usize]>, context: &mut Context<T>) -> Var<T>;
 
-    /// Adds `signs` and `known`, each `[n, 1]`, to what is seen of those cells.
+    /// Adds `signs` and `known`, each `[n, 1]`, to what is seen of those features.
     fn show(&mut self, columns: &Arc<[usize]>, signs: &Var<T>, known: &Var<T>);
 }
 
-/// One pass through the whole network for each cell.
+/// One pass through the whole network for each feature.
 struct FullPasses<'a, T: Real, P: ?Sized> {
     predictor: &'a P,
     signs: Var<T>,
@@ -62,24 +62,24 @@ struct FullPasses<'a, T: Real, P: ?Sized> {
 
 impl<T: Real, P: Predictor<T> + ?Sized> Revealing<T> for FullPasses<'_, T, P> {
     fn logits(&self, columns: &Arc<[usize]>, context: &mut Context<T>) -> Var<T> {
-        cells(&self.predictor.logits(&self.signs, &self.known, self.bias, context), columns)
+        features(&self.predictor.logits(&self.signs, &self.known, self.bias, context), columns)
     }
 
     fn show(&mut self, columns: &Arc<[usize]>, signs: &Var<T>, known: &Var<T>) {
         for (all, change) in [(&mut self.signs, signs), (&mut self.known, known)] {
-            add_to_cells(all, columns, change);
+            add_to_features(all, columns, change);
         }
     }
 }
 
-/// Cell `columns[r]` of each row r: `[n, 1]`.
-fn cells<T: Real>(x: &Var<T>, columns: &[usize]) -> Var<T> {
+/// Feature `columns[r]` of each row r: `[n, 1]`.
+fn features<T: Real>(x: &Var<T>, columns: &[usize]) -> Var<T> {
     let places =
         columns.iter().enumerate().map(|(row, column)| row * x.columns() + column).collect();
     x.reshape([x.shape().size(), 1]).select(0, &places)
 }
 
-fn add_to_cells<T: Real>(x: &mut Var<T>, columns: &[usize], changes: &Var<T>) {
+fn add_to_features<T: Real>(x: &mut Var<T>, columns: &[usize], changes: &Var<T>) {
     let mut x = x.matrix_mut();
     columns
         .iter()
@@ -88,22 +88,23 @@ fn add_to_cells<T: Real>(x: &mut Var<T>, columns: &[usize], changes: &Var<T>) {
         .for_each(|(row, (&column, &change))| x[[row, column]] += change);
 }
 
-/// A model of bits that can take them in any order, and so can fill in any cells from any others.
+/// A model of bits that can take them in any order, and so can impute any features from any others.
 ///
-/// It trains to predict the hidden cells of a row from a random subset of them, which minimises the
+/// It trains to predict the hidden features of a row from a random subset of them, which minimises the
 /// NLL averaged over all orders. Its conditionals need not agree between orders, so its likelihood
-/// is defined as the mean p(x) under a fixed list of random orders. That takes a pass for each cell
+/// is defined as the mean p(x) under a fixed list of random orders. That takes a pass for each feature
 /// and order. `C` is the config that it was built from.
 pub struct AnyOrder<T: Real, C> {
     config: C,
     predictor: Box<dyn Predictor<T>>,
     bias: Param<T>,
+    initialised: Initialised,
     orders: usize,
     /// Positions at which the weights are applied to one row.
     passes: usize,
 }
 
-module!(AnyOrder[C] { predictor: "network", bias: "bias" });
+module!(AnyOrder[C] { predictor: "network", bias: "bias", initialised: "bias.initialised" });
 persist!(AnyOrder[C]);
 
 impl<T: Real, C> AnyOrder<T, C> {
@@ -113,11 +114,11 @@ impl<T: Real, C> AnyOrder<T, C> {
         [width, orders, passes]: [usize; 3],
         init: &mut Init,
     ) -> Result<Self> {
-        Error::require((1..=1024).contains(&orders), "orders", orders, "from 1 to 1024")?;
         Ok(Self {
             config,
             predictor: Box::new(predictor),
             bias: init.zeros([width])?,
+            initialised: Initialised::default(),
             orders,
             passes,
         })
@@ -129,7 +130,7 @@ impl<T: Real, C> AnyOrder<T, C> {
         Rng::seeded(index as u64).permutation(self.bias.rows())
     }
 
-    /// The logit of every cell, given the cells of `x` where `known` is 1: all `[n, d]`.
+    /// The logit of every feature, given the features of `x` where `known` is 1: all `[n, d]`.
     pub fn conditionals(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.predictor.logits(&(x.affine(2.0, -1.0) * known), known, &self.bias, context)
             + &*self.bias
@@ -137,8 +138,8 @@ impl<T: Real, C> AnyOrder<T, C> {
 
     /// An unbiased estimate of each row's NLL, averaged over all orders: `[n]`.
     ///
-    /// Each cell is known with a chance that is uniform on (0, 1), which makes the number k of known
-    /// cells uniform on 0..=d. Each of the d − k others is as likely to come next.
+    /// Each feature is known with a chance that is uniform on (0, 1), which makes the number k of known
+    /// features uniform on 0..=d. Each of the d − k others is as likely to come next.
     pub fn order_averaged_nll(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let chance = context.uniform(1);
         let known = context.uniform(x.columns()).below(&chance);
@@ -153,11 +154,12 @@ impl<T: Real, C> AnyOrder<T, C> {
             self.predictor.reveal(Var::zeros(x.shape()), Var::zeros(x.shape()), &self.bias);
         let ones = Var::full([x.rows(), 1], 1.0);
         order.iter().fold(Var::zeros([x.rows()]), |total, &column| {
-            let (columns, cell) = (vec![column; x.rows()].into(), x.slice(1, column..column + 1));
+            let (columns, feature) =
+                (vec![column; x.rows()].into(), x.slice(1, column..column + 1));
             let logits =
                 revealing.logits(&columns, context) + self.bias.slice(0, column..column + 1);
-            revealing.show(&columns, &cell.affine(2.0, -1.0), &ones);
-            total + logits.bernoulli_log_prob(&cell)
+            revealing.show(&columns, &feature.affine(2.0, -1.0), &ones);
+            total + logits.bernoulli_log_prob(&feature)
         })
     }
 }
@@ -186,31 +188,31 @@ impl<T: Real, C: Send + Sync> Sample<T> for AnyOrder<T, C> {
 }
 
 impl<T: Real, C: Send + Sync> Impute<T> for AnyOrder<T, C> {
-    /// Each row takes its gaps in one of the model's orders.
+    /// Each row takes its missing values in one of the model's orders.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let gaps_of = |(known, index): (&[T], usize)| {
+        let missing_of = |(known, index): (&[T], usize)| {
             Vec::from_iter(self.order(index).into_iter().filter(|&i| known[i].is_zero()))
         };
         let rows =
             known.values().chunks_exact(x.columns()).zip(choose_members(self.orders, context));
-        let gaps: Vec<Vec<usize>> = rows.map(gaps_of).collect();
+        let missing: Vec<Vec<usize>> = rows.map(missing_of).collect();
         let mut revealing =
             self.predictor.reveal(x.affine(2.0, -1.0) * known, known.clone(), &self.bias);
-        let (mut filled, noise) = (x * known, context.uniform(x.columns()));
-        for turn in 0..gaps.iter().map(Vec::len).max().unwrap_or(0) {
+        let (mut imputed, noise) = (x * known, context.uniform(x.columns()));
+        for turn in 0..missing.iter().map(Vec::len).max().unwrap_or(0) {
             let columns: Arc<[usize]> =
-                gaps.iter().map(|gaps| gaps.get(turn).copied().unwrap_or(0)).collect();
-            let active = Var::from_fn([x.rows(), 1], |row| f64::from(turn < gaps[row].len()));
+                missing.iter().map(|missing| missing.get(turn).copied().unwrap_or(0)).collect();
+            let active = Var::from_fn([x.rows(), 1], |row| f64::from(turn < missing[row].len()));
             let logits = revealing.logits(&columns, context)
                 + self.bias.select(0, &columns).reshape([x.rows(), 1]);
-            let bits = cells(&noise, &columns).below(&logits.sigmoid());
+            let bits = features(&noise, &columns).below(&logits.sigmoid());
             revealing.show(&columns, &(bits.affine(2.0, -1.0) * &active), &active);
-            add_to_cells(&mut filled, &columns, &(bits * active));
+            add_to_features(&mut imputed, &columns, &(bits * active));
         }
-        filled
+        imputed
     }
 
-    /// Each gap's more probable value, from one pass.
+    /// The more probable bit for each missing value, from one pass.
     fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         x * known + Var::scalar(0.0).below(&self.conditionals(x, known, context)) * (1.0 - known)
     }
@@ -237,8 +239,10 @@ impl<T: Real, C: Send + Sync> Trainable<T> for AnyOrder<T, C> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let domain = self.domain();
-        Output::Bernoulli.start_at_marginals(&mut self.bias, domain, data, seed)
+        if self.initialised.set() {
+            self.bias.0 = Output::Bernoulli.marginals(self.domain(), data, seed)?;
+        }
+        Ok(())
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -4,12 +4,12 @@
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Dense};
 use dgm_core::{
-    Activation, Config, Context, ConvKernel, Error, ImageShape, Init, Real, Result, Support, Var,
-    module, settings,
+    Activation, Config, Context, ConvKernel, ImageShape, Init, Real, Result, Support, Var, module,
+    settings,
 };
 
 use super::history::History;
-use super::layers::{FirstLayer, GatedConv, check_dilations};
+use super::layers::{DILATIONS, FirstLayer, GatedConv};
 use super::{Head, Raster, Scanner, Trunk};
 
 settings! {
@@ -17,22 +17,22 @@ settings! {
     pub struct GatedPixelCnnConfig(
         /// The shape of an image.
         shape: ImageShape,
-        /// What a cell may hold.
+        /// The values that the data may take.
         support: Support,
         /// Numbers in each row's condition, such as a one-hot class; 0 for none.
-        conditions: usize,
+        conditions: usize => 0..=1 << 16,
     ) {
-        /// Features at each position of each stack.
-        channels: usize = 32,
-        /// One gated layer for each of these, with its taps this far apart.
-        dilations: Vec<usize> = vec![1, 2, 4, 2, 1],
-        /// Whether each position has learned features of its own.
+        /// Feature channels at each position of each stack.
+        channels: usize = 32 => COUNT,
+        /// The dilation of each gated layer.
+        dilations: Vec<usize> = vec![1, 2, 4, 2, 1] => DILATIONS,
+        /// Whether each position has a learned positional embedding.
         positions: bool = true,
-        /// Units in each hidden layer between the features and a cell's distribution.
-        head: Vec<usize> = vec![64],
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// Units in each hidden layer of the head, which maps a position's features to its pixel's distribution.
+        head: Vec<usize> = vec![64] => Each(COUNT),
+        /// The output distribution for data that is not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
@@ -78,9 +78,7 @@ impl Config for GatedPixelCnnConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<GatedPixelCnn<T>> {
         use Activation::Identity;
-        check_dilations(&self.dilations)?;
         let Self { shape, channels: features, conditions, .. } = *self;
-        Error::require(conditions <= 1 << 16, "conditions", conditions, "at most 65536")?;
         let before = FirstLayer::new(shape, features, Identity, self.positions, init)?;
         let above = Conv::new(
             shape.channels,

@@ -69,9 +69,9 @@ impl<T: Real> Head<T> {
         let mut surprises = Var::zeros([features.rows(), 0]);
         join_columns((0..self.channels.len()).map(|c| {
             let guess = guess.slice(1, c..c + 1);
-            let cells = choose(c, &self.channel(features, &guess, &surprises));
-            surprises = Var::concat(&[&surprises, &(self.output.as_input(&cells) - guess)], 1);
-            cells
+            let values = choose(c, &self.channel(features, &guess, &surprises));
+            surprises = Var::concat(&[&surprises, &(self.output.as_input(&values) - guess)], 1);
+            values
         }))
     }
 

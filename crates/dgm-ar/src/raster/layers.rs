@@ -1,8 +1,11 @@
 //! The layers that several trunks have.
 
+use std::ops::RangeInclusive;
+
 use dgm_core::nn::Conv;
+use dgm_core::range::List;
 use dgm_core::{
-    Activation, Context, ConvKernel, Error, ImageShape, Init, Param, Real, Result, Var, module,
+    Activation, Context, ConvKernel, ImageShape, Init, Param, Real, Result, Var, module,
 };
 
 use super::history::{History, Position};
@@ -26,7 +29,6 @@ impl<T: Real> FirstLayer<T> {
         init: &mut Init,
     ) -> Result<Self> {
         shape.check()?;
-        Error::require_count("channels", features)?;
         let conv =
             Conv::masked(shape.channels, features, 24, ConvKernel::square(7), activation, init)?;
         Ok(Self {
@@ -50,16 +52,7 @@ impl<T: Real> FirstLayer<T> {
     }
 }
 
-pub(super) fn check_dilations(dilations: &[usize]) -> Result<()> {
-    let sound = (1..=256).contains(&dilations.len())
-        && dilations.iter().all(|dilation| (1..=1 << 16).contains(dilation));
-    Error::require(
-        sound,
-        "dilations",
-        format_args!("{dilations:?}"),
-        "1 to 256 numbers, each from 1 to 65536",
-    )
-}
+pub(super) const DILATIONS: List<RangeInclusive<usize>> = List(1..=256, 1..=1 << 16);
 
 /// tanh(a) ⊙ σ(b), where (a, b) is a convolution plus a linear function of the condition.
 pub(super) struct GatedConv<T: Real> {
@@ -73,14 +66,14 @@ module!(GatedConv { conv: "", condition: "condition" });
 impl<T: Real> GatedConv<T> {
     pub fn new(
         features: usize,
-        window: ConvKernel,
+        kernel: ConvKernel,
         conditions: usize,
         init: &mut Init,
     ) -> Result<Self> {
         let condition =
             (conditions > 0).then(|| init.zeros([conditions, 2 * features])).transpose()?;
         Ok(Self {
-            conv: Conv::new(features, 2 * features, window, Activation::Identity, init)?,
+            conv: Conv::new(features, 2 * features, kernel, Activation::Identity, init)?,
             condition,
         })
     }

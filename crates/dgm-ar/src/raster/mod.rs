@@ -1,4 +1,4 @@
-//! Models of images and sound in reading order.
+//! Models of images and audio in reading order.
 //!
 //! A trunk turns the pixels before each position into features, and a head turns those into the
 //! distribution of the pixel there. The named models differ in their trunks.
@@ -58,12 +58,12 @@ module!(Raster[C] { trunk: "trunk", head: "head" });
 persist!(Raster[C]);
 
 impl<T: Real, C> Raster<T, C> {
-    /// The parameters of every cell's conditional, from `[n, d]` to `[n, d · p]`.
+    /// The parameters of every value's conditional, from `[n, d]` to `[n, d · p]`.
     pub fn conditionals(&self, x: &Var<T>, context: &Context<T>) -> Var<T> {
         self.conditionals_of(&self.shape.unflatten(x), context)
     }
 
-    /// The distribution that they parameterise.
+    /// The distribution that the [conditionals](Self::conditionals) parameterise.
     pub fn output(&self) -> Output {
         self.head.output
     }
@@ -74,7 +74,7 @@ impl<T: Real, C> Raster<T, C> {
         self.head.apply(&self.trunk.features(&pixels, context), &pixels).flatten_rows()
     }
 
-    /// Makes images of `shape` cell by cell. `settle` is given a cell's number and a draw for it,
+    /// Makes images of `shape` value by value. `settle` is given a value's index and a draw for it,
     /// `[n, 1]`, and returns the value that it is to have.
     fn generate(
         &self,
@@ -85,7 +85,7 @@ impl<T: Real, C> Raster<T, C> {
         join_columns(self.pixels(shape, usize::MAX, context, settle))
     }
 
-    /// The same, a pixel `[n, c]` at a time. Only the latest `reach` are kept, for the trunk to read.
+    /// Like [`generate`](Self::generate), a pixel `[n, c]` at a time. Only the latest `reach` are kept, for the trunk to read.
     fn pixels(
         &self,
         shape: ImageShape,
@@ -109,10 +109,7 @@ impl<T: Real, C> Raster<T, C> {
 
 impl<T: Real, C: Send + Sync> Model<T> for Raster<T, C> {
     fn domain(&self) -> Domain {
-        Domain {
-            conditions: self.conditions,
-            ..Domain::new(self.shape.cells(), self.output().support())
-        }
+        Domain::new(self.shape.cells(), self.output().support()).given([self.conditions])
     }
 
     fn batch_rows(&self) -> usize {
@@ -134,22 +131,22 @@ impl<T: Real, C: Send + Sync> Sample<T> for Raster<T, C> {
 
 impl<T: Real, C: Send + Sync> Impute<T> for Raster<T, C> {
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.generate(self.shape, context, |cell, drawn| {
-            let [x, known] = [x, known].map(|rows| rows.slice(1, cell..cell + 1));
+        self.generate(self.shape, context, |index, drawn| {
+            let [x, known] = [x, known].map(|rows| rows.slice(1, index..index + 1));
             x * &known + drawn * (1.0 - known)
         })
     }
 
-    /// A draw could take no account of known cells after it.
+    /// A draw could take no account of known values after it.
     fn check_missing(&self, row: usize, known: &[bool]) -> Result<()> {
-        let Some(cell) = known.windows(2).position(|pair| !pair[0] && pair[1]) else {
+        let Some(column) = known.windows(2).position(|pair| !pair[0] && pair[1]) else {
             return Ok(());
         };
         Err(Error::Unsupported(format!(
             "row {}, column {} is empty but the next is not, and this model can only complete the end of an image; \
-             `orderless-nade` fills any cells of binary rows",
+             `orderless-nade` imputes any values of binary rows",
             row + 1,
-            cell + 1,
+            column + 1,
         )))
     }
 }

@@ -9,7 +9,7 @@ use dgm_core::{
 };
 
 use super::history::History;
-use super::layers::{FirstLayer, check_dilations};
+use super::layers::{DILATIONS, FirstLayer};
 use super::{Head, Raster, Scanner, Trunk};
 
 settings! {
@@ -17,24 +17,24 @@ settings! {
     pub struct PixelCnnConfig(
         /// The shape of an image.
         shape: ImageShape,
-        /// What a cell may hold.
+        /// The values that the data may take.
         support: Support,
     ) {
-        /// Features at each position.
-        channels: usize = 32,
-        /// One masked 3×3 layer for each of these, with its taps this far apart.
-        dilations: Vec<usize> = vec![1, 2, 4, 1, 2, 4, 1, 2, 1],
-        /// If above 0, levels are symbols with no order, each seen as a learned vector of this size.
-        embedding: usize = 0,
-        /// Whether each layer adds to its input.
+        /// Feature channels at each position.
+        channels: usize = 32 => COUNT,
+        /// The dilation of each masked 3×3 layer.
+        dilations: Vec<usize> = vec![1, 2, 4, 1, 2, 4, 1, 2, 1] => DILATIONS,
+        /// If above 0, levels are symbols with no order, each with a learned embedding of this size.
+        embedding: usize = 0 => COUNT_OR_ZERO,
+        /// Whether each layer has a residual connection.
         residual: bool = true,
-        /// Whether each position has learned features of its own.
+        /// Whether each position has a learned positional embedding.
         positions: bool = true,
-        /// Units in each hidden layer between the features and a cell's distribution.
-        head: Vec<usize> = vec![64],
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// Units in each hidden layer of the head, which maps a position's features to its pixel's distribution.
+        head: Vec<usize> = vec![64] => Each(COUNT),
+        /// The output distribution for data that is not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
@@ -57,9 +57,7 @@ impl Config for PixelCnnConfig {
     const NAME: &str = "pixelcnn";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<PixelCnn<T>> {
-        check_dilations(&self.dilations)?;
         let (shape, features) = (self.shape, self.channels);
-        Error::require_count("embedding", self.embedding.max(1))?;
         let embedding = match self.support {
             _ if self.embedding == 0 => None,
             Support::Levels(levels @ 3..) => {
@@ -67,7 +65,7 @@ impl Config for PixelCnnConfig {
             }
             _ => {
                 return Err(Error::Unsupported(
-                    "setting `embedding` is for cells of three levels or more".into(),
+                    "setting `embedding` is for values of three levels or more".into(),
                 ));
             }
         };

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Dense, LstmCell, Memory};
 use dgm_core::{
-    Activation, Config, Context, Error, ImageShape, Init, Real, Result, Support, Var, module,
-    settings,
+    Activation, Config, Context, ImageShape, Init, Real, Result, Support, Var, module, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,9 +19,9 @@ use crate::sampling::inverse;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Recurrence {
-    /// Down from the three positions above. A pixel sees a triangle.
+    /// The Row LSTM: down from the three positions above. A pixel sees a triangle.
     Row,
-    /// From above and from the side, out of both top corners. A pixel sees every earlier one.
+    /// The Diagonal BiLSTM: from above and from the side, out of both top corners. A pixel sees every earlier one.
     Diagonal,
 }
 
@@ -31,24 +30,24 @@ settings! {
     pub struct PixelRnnConfig(
         /// The shape of an image.
         shape: ImageShape,
-        /// What a cell may hold.
+        /// The values that the data may take.
         support: Support,
     ) {
-        /// `row` or `diagonal`.
+        /// The kind of LSTM: `row` for the Row LSTM, or `diagonal` for the Diagonal BiLSTM.
         recurrence: Recurrence = Recurrence::Row,
-        /// Features at each position, between the layers.
-        channels: usize = 32,
+        /// Feature channels at each position, between the layers.
+        channels: usize = 32 => COUNT,
         /// Units of each LSTM.
-        units: usize = 32,
+        units: usize = 32 => COUNT,
         /// Recurrent layers.
-        layers: usize = 3,
-        /// Whether each position has learned features of its own.
+        layers: usize = 3 => 1..=256,
+        /// Whether each position has a learned positional embedding.
         positions: bool = true,
-        /// Units in each hidden layer between the features and a cell's distribution.
-        head: Vec<usize> = vec![64],
-        /// For cells that are not binary: `mixture`, or `categorical` for a probability per level.
+        /// Units in each hidden layer of the head, which maps a position's features to its pixel's distribution.
+        head: Vec<usize> = vec![64] => Each(COUNT),
+        /// The output distribution for data that is not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
@@ -79,8 +78,6 @@ impl Config for PixelRnnConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<PixelRnn<T>> {
         let Self { shape, channels: features, units, .. } = *self;
-        Error::require_count("units", units)?;
-        Error::require((1..=256).contains(&self.layers), "layers", self.layers, "from 1 to 256")?;
         let entry = FirstLayer::new(shape, features, Activation::Identity, self.positions, init)?;
         let diagonal = self.recurrence == Recurrence::Diagonal;
         let reads = if diagonal { features + 2 * units } else { 2 * features + 3 * units };

@@ -11,8 +11,7 @@ use dgm_core::{
 };
 
 use super::history::History;
-use super::layers::GatedConv;
-use super::layers::check_dilations;
+use super::layers::{DILATIONS, GatedConv};
 use super::{Head, Raster, Scanner, Trunk};
 
 /// A clip is scored this many samples at a time, which bounds memory.
@@ -24,19 +23,19 @@ settings! {
     /// The settings of a [`WaveNet`].
     pub struct WaveNetConfig(
         /// Samples in a training row. Clips of any length can be scored and made.
-        width: usize,
-        /// What a sample may be; μ-law sound has 256 levels.
+        width: usize => COUNT,
+        /// The values that a sample may take; μ-law audio has 256 levels.
         support: Support,
     ) {
-        /// Features at each step.
-        channels: usize = 32,
-        /// One gated layer for each of these, whose two taps are this far apart.
-        dilations: Vec<usize> = vec![1, 2, 4, 8, 16, 32, 64, 128],
-        /// Units in each hidden layer between the features and a sample's distribution.
-        head: Vec<usize> = vec![64],
-        /// `mixture`, or `categorical` for a probability per level as in the paper.
+        /// Feature channels at each step.
+        channels: usize = 32 => COUNT,
+        /// The dilation of each gated causal layer.
+        dilations: Vec<usize> = vec![1, 2, 4, 8, 16, 32, 64, 128] => DILATIONS,
+        /// Units in each hidden layer of the head, which maps a step's features to its sample's distribution.
+        head: Vec<usize> = vec![64] => Each(COUNT),
+        /// The output distribution: `mixture`, or `categorical` for a probability per level as in the paper.
         output: OutputKind = OutputKind::Mixture,
-        /// Components of each mixture.
+        /// Components of each output mixture.
         components: usize = 5,
     }
 }
@@ -67,9 +66,6 @@ impl Config for WaveNetConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<WaveNet<T>> {
         use Activation::Identity;
         let features = self.channels;
-        Error::require_count("width", self.width)?;
-        Error::require_count("channels", features)?;
-        check_dilations(&self.dilations)?;
         let entry =
             Conv::new(1, features, ConvKernel::spanning(0..=0, -ENTRY_TAPS..=-1), Identity, init)?;
         let layer = |&dilation: &usize| {

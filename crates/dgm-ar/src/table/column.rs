@@ -18,9 +18,9 @@ const FAR: f64 = 700.0;
 /// A cell, coded for the network.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
-    /// It is not shown.
+    /// The cell is not shown.
     Unknown,
-    /// It is known to be empty.
+    /// The cell is known to be empty.
     Gap,
     /// A category, by its slot.
     Slot(usize),
@@ -92,7 +92,7 @@ pub struct Column {
     pub odds: Vec<f64>,
     /// Whether its gaps are modelled.
     pub has_gaps: bool,
-    /// Its share of the network's inputs and outputs. If it has gaps, the last of each is theirs.
+    /// The column's part of the network's inputs and outputs. If it has gaps, the last of each is theirs.
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
 }
@@ -148,7 +148,7 @@ impl Column {
     }
 
     /// A value's cell, and what to add to that cell's log-probability to have the value's. NaN is not shown.
-    pub fn code(&self, value: f64) -> (Cell, f64) {
+    pub fn encode(&self, value: f64) -> (Cell, f64) {
         match (&self.marginal.values, self.marginal.count(value)) {
             _ if value.is_nan() => (Cell::Unknown, 0.0),
             (Values::Numbers(numbers), _) => {

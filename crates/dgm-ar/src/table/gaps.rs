@@ -1,10 +1,10 @@
 //! Telling gaps that mean something from those that fall at random.
 
 use dgm_core::marginal::{Marginal, Values, sigmoids};
-use dgm_core::{Dataset, Model, Real, Result, Subset, Var};
+use dgm_core::{Context, Dataset, Model, Real, Result, Subset, Var};
 
 use super::column::{Cell, Column};
-use super::learning::{cells_of, fold_of};
+use super::learning::cells_of;
 use super::output::Output;
 use super::{BATCH, Table, fetch};
 
@@ -17,7 +17,7 @@ const MOST_ROWS: usize = 1 << 17;
 
 /// A gap is meant if the row's other cells make a value this many times less likely than it is in general.
 const MEANT: f64 = 5.0;
-/// That is checked on the held-out rows among at most so many.
+/// Whether gaps are meant is checked on the held-out rows among at most so many.
 const CHECKED_ROWS: usize = 100_000;
 
 /// The columns whose gaps depend on some other column's values or gaps, by a G-test of each pair that a thousandth
@@ -86,12 +86,12 @@ impl<T: Real> Table<T> {
     /// only in columns where the held-out cells that it takes for meant gaps are indeed seldom there.
     pub(super) fn find_meant_gaps(&self, data: &dyn Dataset<T>) -> Result<Var<T>> {
         let width = self.columns.len();
-        let count = |x: &Var<T>, _: &mut _| {
+        let count = |x: &Var<T>, context: &mut Context<T>| {
             let mut counts = vec![[0.0; 2]; width];
             for (fold, member) in self.members.iter().enumerate() {
                 let cells = cells_of(
                     x,
-                    &Vec::from_iter((0..x.rows()).filter(|&row| fold_of(x, row) == fold)),
+                    &Vec::from_iter((0..x.rows()).filter(|&row| context.label(row) == Some(fold))),
                 );
                 let shown = Vec::from_iter(
                     cells.iter().map(|&cell| if cell.has_value() { cell } else { Cell::Unknown }),

@@ -15,7 +15,8 @@ const VALIDATION_MASKS: usize = 8000;
 /// Wide rows are steady with fewer, so the masks cover about this many cells at most.
 const VALIDATION_CELLS: usize = 250_000;
 
-/// Rows to train a [`Table`] on. Each batch is coded as it is asked for.
+/// Rows to train a [`Table`] on. Each batch is encoded as it is asked for, and has each row's fold as
+/// the [label](Context::label) in its context.
 pub struct TableRows<'a> {
     rows: &'a dyn Dataset<f64>,
     columns: Arc<[Column]>,
@@ -52,22 +53,22 @@ impl<T: Real> Dataset<T> for TableRows<'_> {
         self.rows.rows()
     }
 
-    fn batch(&self, indices: &[usize], _: &mut Context<T>) -> Var<T> {
-        let mut batch = Var::scratch([indices.len(), CELL * self.columns.len() + 1]);
+    fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
+        context.set_labels(|row| Some(self.fold(indices[row])));
+        let mut batch = Var::scratch([indices.len(), CELL * self.columns.len()]);
         let rows = fetch(self.rows, indices);
-        let outs = batch.values_mut().chunks_exact_mut(CELL * self.columns.len() + 1);
-        for ((out, &row), values) in outs.zip(indices).zip(rows.matrix().outer_iter()) {
+        let outs = batch.values_mut().chunks_exact_mut(CELL * self.columns.len());
+        for (out, values) in outs.zip(rows.matrix().outer_iter()) {
             for ((out, column), &value) in
                 out.chunks_exact_mut(CELL).zip(&*self.columns).zip(values)
             {
                 let cell = if value.is_nan() && column.has_gaps {
                     Cell::Gap
                 } else {
-                    column.code(value).0
+                    column.encode(value).0
                 };
                 out.copy_from_slice(&cell.to_numbers().map(T::of));
             }
-            out[CELL * self.columns.len()] = T::of(self.fold(row) as f64);
         }
         batch
     }
@@ -77,21 +78,14 @@ impl<T: Real> Dataset<T> for TableRows<'_> {
     }
 }
 
-/// The fold of a row of a batch of [`TableRows`].
-pub(super) fn fold_of<T: Real>(x: &Var<T>, row: usize) -> usize {
-    x.values()[(row + 1) * x.columns() - 1].widen() as usize
-}
-
-/// The cells of some such rows.
+/// The cells of some rows of a batch of [`TableRows`].
 pub(super) fn cells_of<T: Real>(x: &Var<T>, rows: &[usize]) -> Vec<Cell> {
-    let cells = rows
-        .iter()
-        .flat_map(|row| x.values()[row * x.columns()..][..x.columns() - 1].chunks_exact(CELL));
-    cells.map(Cell::from_numbers).collect()
+    let cells = |row: &usize| x.values()[row * x.columns()..][..x.columns()].chunks_exact(CELL);
+    rows.iter().flat_map(cells).map(Cell::from_numbers).collect()
 }
 
 impl<T: Real> Table<T> {
-    /// `rows`, for the trainer.
+    /// Checks `rows`, and wraps them as the data set that the trainer takes.
     pub fn rows<'a>(&self, rows: &'a dyn Dataset<f64>) -> Result<TableRows<'a>> {
         for first in (0..rows.rows()).step_by(BATCH) {
             let batch = fetch(rows, &Vec::from_iter(first..rows.rows().min(first + BATCH)));
@@ -109,14 +103,14 @@ impl<T: Real> Table<T> {
     /// rows, with each span of scores taken at its mean density. In training, a row counts once for each member
     /// that may see it; otherwise once, for the member of its fold. It has first derivatives only.
     pub fn masked_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let fold = |row| fold_of(x, row);
         let mut total = Var::scalar(0.0);
         for (index, member) in self.members.iter().enumerate() {
             let is_own = |&row: &usize| {
+                let fold = context.label(row);
                 if context.is_training() {
-                    fold(row) != index
+                    fold != Some(index)
                 } else {
-                    fold(row) % self.members.len() == index
+                    fold.unwrap_or(0) % self.members.len() == index
                 }
             };
             let rows = Vec::from_iter((0..x.rows()).filter(is_own));

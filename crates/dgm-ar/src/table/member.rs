@@ -87,7 +87,7 @@ impl<T: Real> Member<T> {
         self.top(first, context).matmul_transposed(&self.last) + &*self.bias
     }
 
-    /// Those of one column.
+    /// The outputs of one column, from the first layer.
     pub fn predict_column(&self, first: &Var<T>, column: &Column) -> Var<T> {
         let [last, bias] =
             [&self.last, &self.bias].map(|weights| weights.slice(0, column.outputs.clone()));

@@ -4,8 +4,8 @@
 //! [`Marginal`].
 
 mod column;
-mod fill;
 mod gaps;
+mod impute;
 mod learning;
 mod member;
 mod output;
@@ -21,11 +21,11 @@ use dgm_core::{
 };
 
 use column::{CELL, Column};
-pub use fill::Gaps;
 pub use gaps::linked_gaps;
+pub use impute::Gaps;
 pub use learning::TableRows;
 use member::Member;
-pub use score::{Oddness, Scores};
+pub use score::{AnomalyScore, Scores};
 
 /// Rows that go through the network together, outside training.
 const BATCH: usize = 240;
@@ -33,29 +33,29 @@ const BATCH: usize = 240;
 settings! {
     /// The settings of a [`Table`].
     pub struct TableConfig(
-        /// Each column's distribution by itself.
+        /// The marginal distribution of each column.
         columns: Vec<Marginal>,
         /// The columns whose gaps are modelled, as [`linked_gaps`] finds them. Any others fall at random.
         linked_gaps: Vec<usize>,
     ) {
-        /// Units in each layer.
-        hidden: usize = 256,
+        /// Units in each hidden layer.
+        hidden: usize = 256 => COUNT,
         /// Residual blocks, of two layers each.
-        blocks: usize = 2,
-        /// The share of a block's units left out of each training pass.
-        dropout: f64 = 0.0,
-        /// Steps of its rank by which the network sees a number.
-        bins: usize = 16,
-        /// Logistic distributions in the mixture for a number.
-        components: usize = 8,
+        blocks: usize = 2 => 1..=64,
+        /// The dropout rate of each block's units.
+        dropout: f64 = 0.0 => FRACTION,
+        /// Quantile bins by which the network reads a numeric column.
+        bins: usize = 16 => 1..=64,
+        /// Logistic components in the output mixture of a numeric column.
+        components: usize = 8 => 1..=output::MAX_COMPONENTS,
         /// The weight of a category in the loss, where a number has 1. Sharp densities would otherwise drown it out.
-        category_weight: f64 = 3.0,
+        category_weight: f64 = 3.0 => POSITIVE,
         /// Networks in the ensemble.
-        members: usize = 1,
-        /// Parts that the rows are divided into. Each member leaves out one, which validates it and calibrates p-values.
-        folds: usize = 10,
-        /// Each member's orders of the columns. They define the likelihood.
-        orders: usize = 4,
+        members: usize = 1 => 1..=64,
+        /// Cross-validation folds, at least `members`. Each member leaves out one, which validates it and calibrates p-values.
+        folds: usize = 10 => 2..=1 << 16,
+        /// Orderings of the columns for each member. Their ensemble defines the likelihood.
+        orders: usize = 4 => 1..=64,
     }
 }
 
@@ -102,36 +102,13 @@ impl Config for TableConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Table<T>> {
         Error::require_count("columns", self.columns.len())?;
-        if let Some(index) = self.columns.iter().position(|column| !column.is_sound()) {
+        if let Some(index) = self.columns.iter().position(|column| !column.is_valid()) {
             return Err(Error::Unsupported(format!(
                 "the distribution of column {} is damaged, or its values are too large",
                 index + 1
             )));
         }
-        Error::require_count("hidden", self.hidden)?;
-        Error::require_positive("category_weight", self.category_weight)?;
-        Error::require_fraction("dropout", self.dropout)?;
-        let counts = [
-            ("blocks", self.blocks),
-            ("bins", self.bins),
-            ("components", self.components),
-            ("members", self.members),
-            ("orders", self.orders),
-        ];
-        for (name, count) in counts {
-            Error::require(
-                (1..=output::MAX_COMPONENTS).contains(&count),
-                name,
-                count,
-                "from 1 to 64",
-            )?;
-        }
-        Error::require(
-            (self.members.max(2)..=1 << 16).contains(&self.folds),
-            "folds",
-            self.folds,
-            "from 2 to 65536, and at least `members`",
-        )?;
+        Error::require(self.folds >= self.members, "folds", self.folds, "at least `members`")?;
         let columns = Column::all(self);
         let members =
             (0..self.members).map(|_| Member::new(self, &columns, init)).collect::<Result<_>>()?;
@@ -190,10 +167,10 @@ fn fetch(rows: &dyn Dataset<f64>, indices: &[usize]) -> Var<f64> {
     rows.batch(indices, &mut Context::at(0, 0..indices.len()))
 }
 
-/// Its domain is that of [`TableRows`], which are coded for the network.
+/// The domain is that of [`TableRows`], which are encoded for the network.
 impl<T: Real> Model<T> for Table<T> {
     fn domain(&self) -> Domain {
-        Domain::new(CELL * self.columns.len() + 1, Support::Real)
+        Domain::new(CELL * self.columns.len(), Support::Real)
     }
 
     fn batch_rows(&self) -> usize {

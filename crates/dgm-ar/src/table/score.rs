@@ -1,4 +1,4 @@
-//! How probable rows are, how odd, and which cells are to blame.
+//! How probable rows are, how anomalous, and which cells are to blame.
 
 use dgm_core::marginal::{LOG_UNSEEN, Marginal};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
@@ -9,34 +9,35 @@ use super::member::Member;
 use super::output::Output;
 use super::{BATCH, Table, fetch};
 
-/// Two ways in which a row can be odd, each 0 or more. Unlike a density, neither depends on units or on which
+/// Two ways in which a row can be anomalous, each 0 or more. Unlike a density, neither depends on units or on which
 /// values are point masses.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Oddness {
-    /// Its cells do not go together: the root of the sum of their squared surprises, each given those before it in one order.
+pub struct AnomalyScore {
+    /// How badly the row's cells go together: the root of the sum of their squared surprises, each given those before it in one order.
     pub jointly: f64,
-    /// Its cells are extreme in their own columns: the root of the sum of their squared −ln tail probabilities.
+    /// How extreme the row's cells are in their own columns: the root of the sum of their squared −ln tail probabilities.
     pub singly: f64,
 }
 
 /// What a [`Table`] makes of some rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scores {
-    /// Of the cells that are there, given that they are. It is exact if no row has a gap. Gaps are skipped, which
+    /// The likelihood of the observed cells, given that they are observed.
+    /// It is exact if no row has a gap. Gaps are skipped, which
     /// only estimates a sum over their values.
     pub likelihood: Likelihood,
-    /// By one member, which the row's content picks, so that it can be compared with
-    /// [that of held-out rows](Table::oddness_by).
-    pub oddness: Vec<Oddness>,
+    /// Each row's anomaly score by one member, which the row's content picks, so that it can be compared with
+    /// [that of held-out rows](Table::anomaly_scores_by).
+    pub anomaly_scores: Vec<AnomalyScore>,
 }
 
 impl<T: Real> Table<T> {
-    /// The likelihood and the oddness of each row, which depend on that row alone.
+    /// The likelihood and the anomaly score of each row, which depend on that row alone.
     pub fn score(&self, rows: ArrayView2<f64>) -> Result<Scores> {
         self.check(rows)?;
         let of_batch = |batch: std::ops::Range<usize>| {
             let rows = rows.slice_axis(Axis(0), batch.into());
-            let (cells, corrections) = self.code(rows);
+            let (cells, corrections) = self.encode(rows);
             let chains = Vec::from_iter((0..self.orders()).map(|order| self.chain(order, &cells)));
             let mut context = Context::<f64>::at(0, 0..rows.nrows());
             context.key_by_content(
@@ -50,12 +51,12 @@ impl<T: Real> Table<T> {
                 let jointly = chains[picks.values()[row] as usize][row][1];
                 (
                     log_sum - (chains.len() as f64).ln() + corrections[row],
-                    self.oddness(rows.row(row), jointly),
+                    self.anomaly_score(rows.row(row), jointly),
                 )
             };
             Vec::from_iter((0..rows.nrows()).map(of_row))
         };
-        let (log_prob, oddness): (Vec<_>, _) =
+        let (log_prob, anomaly_scores): (Vec<_>, _) =
             map_ranges(rows.nrows(), BATCH, of_batch).into_iter().flatten().unzip();
         let (kind, method) = match rows.iter().any(|value| value.is_nan()) {
             true => (Kind::Estimate, "closed form, of the cells that are there"),
@@ -67,17 +68,17 @@ impl<T: Real> Table<T> {
             Marginal::measure_of(self.marginals()),
             method,
         );
-        Ok(Scores { likelihood, oddness })
+        Ok(Scores { likelihood, anomaly_scores })
     }
 
-    /// The oddness of some of the `rows`, each by the member that it is paired with, as
+    /// The anomaly score of some of the `rows`, each by the member that it is paired with, as
     /// [`TableRows::held_out`](super::TableRows::held_out) pairs them.
-    pub fn oddness_by(
+    pub fn anomaly_scores_by(
         &self,
         rows: &dyn Dataset<f64>,
         pairs: &[(usize, usize)],
-    ) -> Result<Vec<Oddness>> {
-        let mut all = vec![Oddness::default(); pairs.len()];
+    ) -> Result<Vec<AnomalyScore>> {
+        let mut all = vec![AnomalyScore::default(); pairs.len()];
         for member in 0..self.members.len() {
             let places = Vec::from_iter(
                 (0..pairs.len()).filter(|&place| pairs[place].1 % self.members.len() == member),
@@ -86,25 +87,25 @@ impl<T: Real> Table<T> {
                 .to_matrix();
             self.check(own.view())?;
             let chains = map_ranges(places.len(), BATCH, |batch| {
-                self.chain(member, &self.code(own.slice_axis(Axis(0), batch.into())).0)
+                self.chain(member, &self.encode(own.slice_axis(Axis(0), batch.into())).0)
             });
             for ((place, row), [_, jointly]) in
                 places.into_iter().zip(own.outer_iter()).zip(chains.concat())
             {
-                all[place] = self.oddness(row, jointly);
+                all[place] = self.anomaly_score(row, jointly);
             }
         }
         Ok(all)
     }
 
-    /// How surprising each cell is: about −ln of the chance of so odd a value given the others in its row, plus the same
-    /// by itself. The second term keeps a wild cell from shifting the blame to those that it makes look odd.
+    /// How surprising each cell is: about −ln of the chance of so unusual a value given the others in its row, plus the same
+    /// by itself. The second term keeps a wild cell from shifting the blame to those that it makes look unusual.
     pub fn surprises(&self, rows: ArrayView2<f64>) -> Result<Array2<f64>> {
         self.check(rows)?;
         let width = self.columns.len();
         let of_batch = |batch: std::ops::Range<usize>| {
             let rows = rows.slice_axis(Axis(0), batch.into());
-            let cells = self.code(rows).0;
+            let cells = self.encode(rows).0;
             let mut surprises = Vec::from_iter(
                 rows.iter()
                     .zip(self.columns.iter().cycle())
@@ -131,11 +132,11 @@ impl<T: Real> Table<T> {
     }
 
     /// The cells of `rows`, and what to add to each row's log-probability to have it in its own units.
-    pub(super) fn code(&self, rows: ArrayView2<f64>) -> (Vec<Cell>, Vec<f64>) {
+    pub(super) fn encode(&self, rows: ArrayView2<f64>) -> (Vec<Cell>, Vec<f64>) {
         let (cells, corrections): (Vec<_>, Vec<f64>) = rows
             .iter()
             .zip(self.columns.iter().cycle())
-            .map(|(&value, column)| column.code(value))
+            .map(|(&value, column)| column.encode(value))
             .unzip();
         (cells, corrections.chunks_exact(self.columns.len()).map(|row| row.iter().sum()).collect())
     }
@@ -167,9 +168,9 @@ impl<T: Real> Table<T> {
         totals
     }
 
-    fn oddness(&self, row: dgm_core::ndarray::ArrayView1<f64>, jointly: f64) -> Oddness {
+    fn anomaly_score(&self, row: dgm_core::ndarray::ArrayView1<f64>, jointly: f64) -> AnomalyScore {
         let cells = || self.columns.iter().zip(row);
-        Oddness {
+        AnomalyScore {
             jointly: (jointly
                 + cells().map(|(column, &value)| novelty(column, value).powi(2)).sum::<f64>())
             .sqrt(),

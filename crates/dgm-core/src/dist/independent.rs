@@ -1,9 +1,9 @@
-//! Rows whose cells are independent.
+//! Rows whose features are independent.
 
 use super::Output;
 use crate::{Context, Density, Domain, Init, Model, Param, Real, Result, Sample, Var, module};
 
-/// A learned [`Output`] for each cell by itself.
+/// A learned [`Output`] for each feature by itself.
 #[derive(Clone, Debug)]
 pub struct IndependentCells<T: Real = f32> {
     output: Output,
@@ -12,7 +12,7 @@ pub struct IndependentCells<T: Real = f32> {
 module!(IndependentCells { parameters: "parameters" });
 
 impl<T: Real> IndependentCells<T> {
-    /// For rows of `width` cells, with all parameters zero.
+    /// For rows of `width` features, with all parameters zero.
     pub fn new(width: usize, output: Output, init: &mut Init) -> Result<Self> {
         Ok(Self { output, parameters: init.zeros([width.saturating_mul(output.parameters())])? })
     }

@@ -7,7 +7,7 @@ use crate::{Real, Var};
 /// ln s stays within ± this, so that tied values cannot draw a component into a spike.
 const MAX_LOG_SCALE: f64 = 7.0;
 
-/// A mixture for each of m cells. Arrays are `[components, m]`, which keeps every op vectorised
+/// A mixture for each of m features. Arrays are `[components, m]`, which keeps every op vectorised
 /// however few components there are.
 pub(super) struct Mixture<T: Real> {
     location: Var<T>,
@@ -63,12 +63,12 @@ impl<T: Real> Mixture<T> {
         self.mix(width - (-upper).softplus() * has_upper - lower.softplus() * has_lower)
     }
 
-    /// A Gaussian draw from two uniform numbers for each cell.
+    /// A Gaussian draw from two uniform numbers for each feature.
     pub fn draw_gaussian(&self, choice: &Var<T>, uniform: &Var<T>) -> Var<T> {
         self.place(choice, uniform.map(Unary::NormalQuantile))
     }
 
-    /// A level from two uniform numbers for each cell.
+    /// A level from two uniform numbers for each feature.
     pub fn draw_level(&self, choice: &Var<T>, uniform: &Var<T>, levels: usize) -> Var<T> {
         let top = (levels - 1) as f64;
         let value = self.place(choice, (uniform / (1.0 - uniform)).ln());
@@ -82,7 +82,7 @@ impl<T: Real> Mixture<T> {
         let values = &self.location + self.log_scale.exp() * noise;
         let Some(logits) = &self.logits else { return values };
         let (components, values) = (choose(logits, choice), values.matrix());
-        Var::from_fn(choice.shape(), |cell| values[[components[cell], cell]].widen())
+        Var::from_fn(choice.shape(), |feature| values[[components[feature], feature]].widen())
     }
 }
 

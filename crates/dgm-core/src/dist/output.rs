@@ -1,11 +1,11 @@
-//! The distribution of a cell, given a network's output.
+//! The distribution of a feature, given a network's output.
 
 use serde::{Deserialize, Serialize};
 
 use super::mixture::{Mixture, choose, starting_value};
 use crate::{Context, Dataset, Domain, Error, Param, Real, Result, Support, Var};
 
-/// The setting that picks an [`Output`] for cells with more than two levels.
+/// The setting that picks an [`Output`] for features with more than two levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OutputKind {
@@ -15,8 +15,8 @@ pub enum OutputKind {
     Categorical,
 }
 
-/// A family of distributions over one cell. A network gives [`parameters`](Self::parameters)
-/// adjacent numbers for each cell of a row: `[n, d · p]` for rows of `[n, d]`.
+/// A family of distributions over one feature. A network gives [`parameters`](Self::parameters)
+/// adjacent numbers for each feature of a row: `[n, d · p]` for rows of `[n, d]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Output {
@@ -64,7 +64,7 @@ impl Output {
         })
     }
 
-    /// The values that it gives.
+    /// The values that the distribution gives.
     pub fn support(self) -> Support {
         match self {
             Self::Bernoulli => Support::BINARY,
@@ -73,7 +73,7 @@ impl Output {
         }
     }
 
-    /// p, the numbers that it needs for each cell.
+    /// p, the numbers that it needs for each feature.
     pub fn parameters(self) -> usize {
         match self {
             Self::Bernoulli => 1,
@@ -84,7 +84,7 @@ impl Output {
         }
     }
 
-    /// How many of a cell's first parameters are locations, in the units of
+    /// How many of a feature's first parameters are locations, in the units of
     /// [`as_input`](Self::as_input).
     pub fn locations(self) -> usize {
         match self {
@@ -93,7 +93,7 @@ impl Output {
         }
     }
 
-    /// One cell's parameters, `[p]`, for a mixture of this `scale` around zero, or for equal odds.
+    /// One feature's parameters, `[p]`, for a mixture of this `scale` around zero, or for equal odds.
     pub fn around_zero<T: Real>(self, scale: f64) -> Var<T> {
         match self.locations() {
             0 => Var::zeros([self.parameters()]),
@@ -103,7 +103,7 @@ impl Output {
         }
     }
 
-    /// Cells as a network should see them: several levels are spread over [−1, 1].
+    /// Features as a network should see them: several levels are spread over [−1, 1].
     pub fn as_input<T: Real>(self, x: &Var<T>) -> Var<T> {
         match self.support() {
             Support::Levels(levels @ 3..) => x.affine(2.0 / (levels - 1) as f64, -1.0),
@@ -112,35 +112,36 @@ impl Output {
     }
 
     /// Σᵢ ln p(xᵢ | parametersᵢ) for each row of `parameters`: `[n]`. Each row of `x` may have
-    /// several adjacent ones.
+    /// several adjacent rows of parameters.
     pub fn log_prob<T: Real>(self, parameters: &Var<T>, x: &Var<T>) -> Var<T> {
         let repeats = parameters.rows() / x.rows().max(1);
-        let cells = || x.repeat_rows(repeats).reshape([1, repeats * x.shape().size()]);
+        let features = || x.repeat_rows(repeats).reshape([1, repeats * x.shape().size()]);
         let each = match self {
             Self::Bernoulli => return parameters.bernoulli_log_prob(x),
             Self::Categorical { levels } => {
-                let place = |(cell, level): (usize, &T)| cell * levels + level.widen() as usize;
-                let places = cells().values().iter().enumerate().map(place).collect();
+                let place =
+                    |(feature, level): (usize, &T)| feature * levels + level.widen() as usize;
+                let places = features().values().iter().enumerate().map(place).collect();
                 let chosen = parameters.reshape([parameters.shape().size()]).select(0, &places);
-                chosen - self.by_cell(parameters).log_sum_exp(1)
+                chosen - self.by_feature(parameters).log_sum_exp(1)
             }
             Self::Gaussian { components } => {
-                self.mixture(parameters, components).gaussian_log_prob(&cells())
+                self.mixture(parameters, components).gaussian_log_prob(&features())
             }
             Self::Logistic { levels, components } => {
-                self.mixture(parameters, components).logistic_log_prob(&cells(), levels)
+                self.mixture(parameters, components).logistic_log_prob(&features(), levels)
             }
         };
         each.reshape(x.shape().with(0, parameters.rows())).sum_each_row()
     }
 
-    /// The mean of each cell, `[n, d]`. For logistics it is that of their locations.
+    /// The mean of each feature, `[n, d]`. For logistics it is that of their locations.
     pub fn mean<T: Real>(self, parameters: &Var<T>) -> Var<T> {
         let means = match self {
             Self::Bernoulli => parameters.sigmoid(),
             Self::Categorical { levels } => {
                 let values = Var::from_fn([levels, 1], |level| level as f64);
-                self.by_cell(parameters).log_softmax(1).exp().matmul(&values)
+                self.by_feature(parameters).log_softmax(1).exp().matmul(&values)
             }
             Self::Gaussian { components } => self.mixture(parameters, components).mean(),
             Self::Logistic { levels, components } => {
@@ -154,16 +155,16 @@ impl Output {
         means.reshape([parameters.rows(), parameters.columns() / self.parameters()])
     }
 
-    /// A draw for each cell: `[n, d]`, not traced.
+    /// A draw for each feature: `[n, d]`, not traced.
     pub fn draw<T: Real>(self, parameters: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let parameters = &parameters.detach();
         let (rows, width) = (parameters.rows(), parameters.columns() / self.parameters());
         let mut uniform = || context.uniform(width).reshape([1, rows * width]);
-        let cells = match self {
+        let features = match self {
             Self::Bernoulli => return context.bernoulli(&parameters.sigmoid()),
             Self::Categorical { .. } => {
-                let levels = choose(&self.by_cell(parameters).transpose(), &uniform());
-                Var::from_fn([levels.len()], |cell| levels[cell] as f64)
+                let levels = choose(&self.by_feature(parameters).transpose(), &uniform());
+                Var::from_fn([levels.len()], |feature| levels[feature] as f64)
             }
             Self::Gaussian { components } => {
                 self.mixture(parameters, components).draw_gaussian(&uniform(), &uniform())
@@ -172,10 +173,10 @@ impl Output {
                 self.mixture(parameters, components).draw_level(&uniform(), &uniform(), levels)
             }
         };
-        cells.reshape([rows, width])
+        features.reshape([rows, width])
     }
 
-    /// Parameters, `[width · p]`, under which each cell is roughly as it is in `data`. As the bias of
+    /// Parameters, `[width · p]`, under which each feature is roughly as it is in `data`. As the bias of
     /// a network's last layer, they save it from spending its first epochs on the marginals.
     pub fn marginals<T: Real>(
         self,
@@ -221,11 +222,11 @@ impl Output {
         Ok(())
     }
 
-    fn by_cell<T: Real>(self, parameters: &Var<T>) -> Var<T> {
+    fn by_feature<T: Real>(self, parameters: &Var<T>) -> Var<T> {
         parameters.reshape([parameters.shape().size() / self.parameters(), self.parameters()])
     }
 
     fn mixture<T: Real>(self, parameters: &Var<T>, components: usize) -> Mixture<T> {
-        Mixture::new(&self.by_cell(parameters), components)
+        Mixture::new(&self.by_feature(parameters), components)
     }
 }

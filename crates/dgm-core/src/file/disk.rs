@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-/// The same, with zeros for its training state. Those are never touched, and so cost nothing.
+/// The bytes of a file, with zeros for its training state. Those are never touched, and so cost nothing.
 pub fn read_but_training(path: &Path) -> io::Result<Vec<u8>> {
     if !is_model_file(path) {
         return read(path);

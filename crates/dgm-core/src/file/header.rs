@@ -23,6 +23,9 @@ pub struct Header {
     pub pipeline: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub training: Option<Record>,
+    /// The modules' [`Metadata`](crate::Metadata), named as tensors are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, Value>,
     /// The CRC-32 of each tensor's bytes.
     #[serde(default)]
     pub checksums: BTreeMap<String, u32>,

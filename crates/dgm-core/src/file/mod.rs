@@ -29,11 +29,11 @@ const TRAINING_PREFIX: &str = "training/";
 pub struct ModelFile<T: Real = f32> {
     /// The tag of the config, such as `made`; `custom` for bare weights.
     pub model: String,
-    /// The config.
+    /// The config, as JSON.
     pub settings: Value,
     /// How data reaches the model: its schema and scaling. Null if rows go in as they are.
     pub pipeline: Value,
-    /// The model's arrays.
+    /// The model's arrays, and the metadata that goes with them.
     pub weights: Weights<T>,
     /// What it takes to go on training. Set it to `None` for a smaller file.
     pub training: Option<TrainState<T>>,
@@ -72,7 +72,7 @@ impl<T: Real> ModelFile<T> {
         let held: usize = self.weights.values().map(|var| var.shape().size().max(SMALLEST)).sum();
         // The slack lets a modest mismatch get as far as the check that names the tensor.
         let init = &mut Init::placeholders(2 * held + (1 << 16));
-        let mut model = memory::guard(|| config.build_with(init)).map_err(|error| match error {
+        let mut model = config.build_with(init).map_err(|error| match error {
             Error::TooLarge(_) => fault("its settings need larger tensor shapes than it holds"),
             Error::Memory { .. } => error,
             other => fault(format!("its settings are damaged: {other}")),
@@ -83,14 +83,14 @@ impl<T: Real> ModelFile<T> {
 
     /// Puts the weights into a model of the same layout. On an error, the model is unchanged.
     pub fn load_into(&self, model: &mut impl Module<T>) -> Result<()> {
-        crate::module::same_layout(&model.weights(), &self.weights)?;
+        let weights = self.weights.upgraded_for(model)?;
         if let Some(damage) = &self.damaged {
             return Err(fault(damage));
         }
         if let Some((name, _)) = self.weights.iter().find(|(_, var)| !var.is_finite()) {
             return Err(fault(format!("tensor `{name}` is damaged: it holds NaN or infinity")));
         }
-        model.set_weights(&self.weights)
+        model.set_weights(&weights)
     }
 
     /// Reads a file.
@@ -103,12 +103,12 @@ impl<T: Real> ModelFile<T> {
     pub fn read_without_training(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let bytes = disk::read_but_training(path).map_err(Error::at(path))?;
-        memory::guard(|| Self::parse(&bytes, false))
+        Self::parse(&bytes, false)
     }
 
     /// Parses the bytes of a file. Tensors of the other precision are converted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        memory::guard(|| Self::parse(bytes, true))
+        Self::parse(bytes, true)
     }
 
     fn parse(bytes: &[u8], with_training: bool) -> Result<Self> {
@@ -118,11 +118,11 @@ impl<T: Real> ModelFile<T> {
         let (header, is_intact) = Header::parse(
             text.ok_or_else(|| fault("it is a safetensors file, but not a dgm model"))?,
         )?;
-        if with_training && header.training.as_ref().is_some_and(|record| !record.is_sound()) {
+        if with_training && header.training.as_ref().is_some_and(|record| !record.is_valid()) {
             return Err(fault("its training state is damaged"));
         }
         let mut file = Self::of_weights(Weights::new());
-        let mut arrays = Weights::new();
+
         let tensors = SafeTensors::deserialize(bytes).map_err(unreadable)?;
         if !is_intact {
             file.damaged = Some("its metadata is damaged: its checksum does not match".into());
@@ -138,12 +138,10 @@ impl<T: Real> ModelFile<T> {
                 file.damaged =
                     Some(format!("tensor `{name}` is damaged: its checksum does not match"));
             }
-            let var = decode(name, &tensor)?;
-            match name.strip_prefix(TRAINING_PREFIX) {
-                Some(name) => arrays.insert(name.into(), var),
-                None => file.weights.insert(name.into(), var),
-            };
+            file.weights.insert(name.into(), decode(name, &tensor)?);
         }
+        file.weights.metadata = header.metadata;
+        let arrays = file.weights.take_prefixed(TRAINING_PREFIX);
         let training = header
             .training
             .filter(|_| with_training)
@@ -164,9 +162,14 @@ impl<T: Real> ModelFile<T> {
                 "tensor `{name}` holds NaN or infinity, so the model is not saved"
             )));
         }
-        let arrays = self.training.iter().flat_map(|state| state.to_arrays(&self.weights));
         let mut tensors = self.weights.clone();
-        tensors.extend(arrays.map(|(name, var)| (format!("{TRAINING_PREFIX}{name}"), var)));
+        if let Some(state) = &self.training {
+            tensors.add_differences(
+                TRAINING_PREFIX,
+                &state.to_arrays(&self.weights),
+                &Weights::new(),
+            );
+        }
         memory::claim(tensors.values().map(|var| size_of_val(var.values())).sum())?;
         let header = Header {
             format: FORMAT,
@@ -174,6 +177,7 @@ impl<T: Real> ModelFile<T> {
             settings: self.settings.clone(),
             pipeline: self.pipeline.clone(),
             training: self.training.as_ref().map(|state| state.record.clone()),
+            metadata: tensors.metadata.clone(),
             checksums: tensors
                 .iter()
                 .map(|(name, var)| (name.clone(), crc32fast::hash(&encode(var))))

@@ -6,7 +6,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::fault;
-use crate::{Real, Result, Shape, Var};
+use crate::{Real, Result, Shape, Var, memory};
 
 pub fn encode<T: Real>(var: &Var<T>) -> Vec<u8> {
     let values = var.values().iter().map(|value| value.widen());
@@ -18,6 +18,7 @@ pub fn encode<T: Real>(var: &Var<T>) -> Vec<u8> {
 
 pub fn decode<T: Real>(name: &str, tensor: &TensorView) -> Result<Var<T>> {
     let (shape, bytes) = (tensor.shape(), tensor.data());
+    memory::claim(bytes.len().saturating_mul(size_of::<T>() / 2).max(1024))?;
     match tensor.dtype() {
         _ if shape.len() > Shape::MAX_RANK => {
             Err(fault(format!("tensor `{name}` has the impossible shape {shape:?}")))

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Verdict, Violation, agree};
 use crate::train::{Optimiser, TrainState, Trainable, Trainer};
-use crate::{Dataset, ModelFile, Persist, Real, Result, Rng, Sample, Weights};
+use crate::{Dataset, ModelFile, Persist, Real, Result, Rng, Sample, Var, Weights};
 
 fn same_weights<T: Real>(
     what: &str,
@@ -12,7 +12,10 @@ fn same_weights<T: Real>(
     expected: &Weights<T>,
     tolerance: f64,
 ) -> Verdict {
-    crate::module::same_layout(expected, found)?;
+    expected.require_same_layout(found)?;
+    if found.metadata != expected.metadata && tolerance == 0.0 {
+        return Err(Violation(format!("the metadata {what} is {:?}", found.metadata)));
+    }
     expected.iter().try_for_each(|(name, var)| {
         agree(&format!("`{name}` {what}"), found[name].values(), var.values(), tolerance)
     })
@@ -43,7 +46,7 @@ pub fn sharding<M: Trainable<f64>>(
         Ok::<_, Violation>((model.weights(), state.has_sharded))
     };
     let ((whole, _), (in_parts, has_sharded)) = (stepped(1)?, stepped(3)?);
-    if same_weights("", &whole, &build()?.weights(), 0.0).is_ok() {
+    if whole.values().map(Var::values).eq(build()?.weights().values().map(Var::values)) {
         return Err(Violation("a step changed nothing".into()));
     }
     if !has_sharded {

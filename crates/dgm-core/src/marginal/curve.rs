@@ -94,7 +94,7 @@ impl Curve {
         (piece[0][0] + (g - piece[0][1]) / slope(piece)).clamp(low, high)
     }
 
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let is_knot = |[x, g]: &[f64; 2]| x.abs() < 1e150 && g.abs() <= 30.0;
         let rises = |pair: &[[f64; 2]]| {
             pair[0][0] < pair[1][0]

@@ -28,7 +28,7 @@ pub const SCORE_DEVIATION: f64 = 1.813_799_364_234_218;
 /// A column's distribution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Marginal {
-    /// That of the cells that are there.
+    /// The distribution of the cells that are not empty.
     pub values: Values,
     /// The share of the cells that are gaps.
     pub gaps: f64,
@@ -40,16 +40,16 @@ pub struct Marginal {
 pub enum Values {
     /// Categories, numbered from zero. For each, how many cells have it or an earlier one.
     Levels(Vec<u64>),
-    /// Numbers.
+    /// Numbers, with their point masses and quantiles.
     Numbers(Numbers),
 }
 
 /// The scores that stand for one value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
-    /// The lowest.
+    /// The lowest score of the span.
     pub low: f64,
-    /// How far they reach. It is tiny, and never zero, where the value has only a density.
+    /// How far the scores reach. It is tiny, and never zero, where the value has only a density.
     pub width: f64,
     /// Add this to the log-probability of the span to have the value's, in the column's own units.
     pub log_scale: f64,
@@ -83,7 +83,7 @@ impl Span {
         Self { low: logit(from), width: logit(to) - logit(from), log_scale: 0.0 }
     }
 
-    /// Its log-probability under the standard logistic distribution.
+    /// The span's log-probability under the standard logistic distribution.
     pub fn log_mass(self) -> f64 {
         log_sigmoid(self.low + self.width) + log_sigmoid(-self.low) + (-(-self.width).exp_m1()).ln()
     }
@@ -103,7 +103,7 @@ impl Span {
 }
 
 impl Marginal {
-    /// Of whole numbers from zero that stand for categories, with NaN for a gap. `None` if all are gaps.
+    /// The distribution of a column of categories, numbered from zero, with NaN for a gap. `None` if all are gaps.
     pub fn of_levels(cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>) -> Option<Self> {
         let cells = cells.into_iter().map(|cell| *cell.borrow());
         Self::of(cells.clone(), || {
@@ -114,7 +114,8 @@ impl Marginal {
         })
     }
 
-    /// Of finite numbers, likewise. A long column is [`thinned`], but its range, its rounding and
+    /// The distribution of a column of finite numbers, with NaN for a gap; `None` if all are gaps.
+    /// A long column is [`thinned`], but its range, its rounding and
     /// its share of gaps are those of every cell. It holds no value that fewer than [`MIN_PEOPLE`] cells have.
     pub fn of_numbers(
         cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>,
@@ -123,7 +124,7 @@ impl Marginal {
         Self::of_numbers_keeping(cells, precision, |_, count| count >= MIN_PEOPLE)
     }
 
-    /// The same, holding only values for which `may_keep(value, cells that have it)`. Round numbers that no cell has
+    /// Like [`of_numbers`](Self::of_numbers), but it holds only values for which `may_keep(value, cells that have it)`. Round numbers that no cell has
     /// stand in for the other quantiles and bounds.
     pub fn of_numbers_keeping(
         cells: impl IntoIterator<Item: Borrow<f64>, IntoIter: Clone>,
@@ -199,14 +200,14 @@ impl Marginal {
         }
     }
 
-    /// Whether it is fit for use. It is, unless its file was damaged or its numbers are near the largest there are.
-    pub fn is_sound(&self) -> bool {
+    /// Whether the distribution is fit for use. It is, unless its file was damaged or its numbers are near the largest there are.
+    pub fn is_valid(&self) -> bool {
         (0.0..1.0).contains(&self.gaps)
             && match &self.values {
                 Values::Levels(counts) => {
                     counts.is_sorted() && counts.last().is_some_and(|&total| total > 0)
                 }
-                Values::Numbers(numbers) => numbers.is_sound(),
+                Values::Numbers(numbers) => numbers.is_valid(),
             }
     }
 }

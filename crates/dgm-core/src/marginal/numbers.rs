@@ -24,11 +24,11 @@ const POINT: f64 = 1e-6;
 /// How finely a column's numbers are recorded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precision {
-    /// To the coarsest step, with up to 9 decimal places, that they all show.
+    /// Rounded to the coarsest step, with up to 9 decimal places, that they all show.
     Inferred,
-    /// Likewise, but they are counts of this unit: days, where the numbers are seconds.
+    /// Rounded to an inferred step that is counted in this unit: days, where the numbers are seconds.
     Unit(f64),
-    /// They are not rounded.
+    /// Not rounded: the numbers are continuous.
     Continuous,
 }
 
@@ -38,7 +38,7 @@ pub struct Numbers {
     /// For each point mass in rising order: its value, the share of the cells in it and those before it,
     /// and F at its top.
     atoms: Vec<[f64; 3]>,
-    /// Of the other cells.
+    /// The distribution of the cells that are in no point mass.
     curve: Curve,
     /// The middle of each wide stretch with no values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -60,7 +60,7 @@ struct Grid {
 }
 
 impl Grid {
-    /// Of `cells`, which lie from `low` to `high`. The step between a few values would give them away, so
+    /// The rounding of `cells`, which lie from `low` to `high`. The step between a few values would give them away, so
     /// `is_step_secret` leaves it at 1.
     fn of(
         cells: impl Iterator<Item = f64> + Clone,
@@ -324,9 +324,9 @@ impl Numbers {
         }
     }
 
-    pub(super) fn is_sound(&self) -> bool {
+    pub(super) fn is_valid(&self) -> bool {
         let is_grid = |grid: Grid| grid.step >= 1.0 && grid.scale >= 1.0;
-        self.curve.is_sound()
+        self.curve.is_valid()
             && self.atoms.is_sorted_by(|a, b| a[0] < b[0] && a[1] < b[1])
             && self.atoms.iter().all(|atom| atom[1] > 0.0 && atom[1] < 1.0)
             && self.grid.is_none_or(is_grid)

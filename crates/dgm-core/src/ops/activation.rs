@@ -10,19 +10,19 @@ use crate::{Real, Var};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Activation {
-    /// x.
+    /// The identity: x.
     Identity,
-    /// max(x, 0).
+    /// The rectified linear unit: max(x, 0).
     Relu,
-    /// max(x, 0.2x).
+    /// The leaky rectifier: max(x, 0.2x).
     LeakyRelu,
-    /// x above zero, and eˣ − 1 below.
+    /// The exponential linear unit: x above zero, and eˣ − 1 below.
     Elu,
-    /// ln(1 + eˣ).
+    /// Softplus: ln(1 + eˣ).
     Softplus,
-    /// tanh x.
+    /// The hyperbolic tangent.
     Tanh,
-    /// 1 / (1 + e⁻ˣ).
+    /// The logistic sigmoid: 1 / (1 + e⁻ˣ).
     Sigmoid,
     /// x · σ(x), also called swish.
     Silu,
@@ -68,22 +68,22 @@ impl<T: Real> Var<T> {
         })
     }
 
-    /// max(x, 0).
+    /// The rectifier: max(x, 0).
     pub fn relu(&self) -> Self {
         self.activate(Activation::Relu)
     }
 
-    /// tanh x.
+    /// The hyperbolic tangent.
     pub fn tanh(&self) -> Self {
         self.activate(Activation::Tanh)
     }
 
-    /// 1 / (1 + e⁻ˣ).
+    /// The logistic sigmoid: 1 / (1 + e⁻ˣ).
     pub fn sigmoid(&self) -> Self {
         self.activate(Activation::Sigmoid)
     }
 
-    /// x · σ(x).
+    /// SiLU: x · σ(x).
     pub fn silu(&self) -> Self {
         self.activate(Activation::Silu)
     }

@@ -6,7 +6,7 @@ use super::bilinear::Bilinear;
 use crate::kernels::Gemm;
 use crate::{Activation, Real, Shape, Var};
 
-/// About this many multiply-adds of a product cost as much as one element of a plain loop.
+/// About this many multiply-adds of a matrix multiplication cost as much as one element of a plain loop.
 const MULTIPLY_ADDS_PER_ELEMENT: usize = 16;
 
 /// Each matrix of x times the matching one of w. A matrix is the last two axes.

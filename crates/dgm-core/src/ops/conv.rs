@@ -20,7 +20,7 @@ const MAX_PARTIAL_SUMS: usize = 16;
 
 /// The convolution of images of `size` and `channels`.
 struct Convolution {
-    window: ConvKernel,
+    kernel: ConvKernel,
     size: [usize; 2],
     channels: usize,
     /// For each output position and tap, the offset in an image of the pixel that it reads.
@@ -28,16 +28,16 @@ struct Convolution {
 }
 
 impl Convolution {
-    fn new(window: &ConvKernel, size: [usize; 2], channels: usize) -> Arc<Self> {
-        Arc::new(Self { window: window.clone(), size, channels, reads: OnceLock::new() })
+    fn new(kernel: &ConvKernel, size: [usize; 2], channels: usize) -> Arc<Self> {
+        Arc::new(Self { kernel: kernel.clone(), size, channels, reads: OnceLock::new() })
     }
 
     fn output_size(&self) -> [usize; 2] {
-        self.size.map(|length| length.div_ceil(self.window.stride()))
+        self.size.map(|length| length.div_ceil(self.kernel.stride()))
     }
 
     fn taps(&self) -> usize {
-        self.window.taps().len()
+        self.kernel.taps().len()
     }
 
     fn image_values(&self) -> usize {
@@ -54,11 +54,11 @@ impl Convolution {
             let [of_lines, of_columns] = [0, 1].map(|axis| {
                 let unit = self.channels * if axis == 0 { self.size[1] } else { 1 };
                 let offset = |(place, tap): (usize, &[isize; 2])| {
-                    let at = (place * self.window.stride()).wrapping_add_signed(tap[axis]);
+                    let at = (place * self.kernel.stride()).wrapping_add_signed(tap[axis]);
                     if at < self.size[axis] { at * unit } else { NOWHERE }
                 };
                 let places = (0..self.output_size()[axis])
-                    .flat_map(|place| self.window.taps().iter().map(move |tap| (place, tap)));
+                    .flat_map(|place| self.kernel.taps().iter().map(move |tap| (place, tap)));
                 Vec::from_iter(places.map(offset))
             });
             let mut reads = Vec::with_capacity(self.output_size()[0] * of_columns.len());
@@ -97,16 +97,16 @@ impl Convolution {
 
     /// For each pixel, the offsets in an image's patches that read it, and how many each has.
     fn readers(&self) -> (Vec<usize>, usize) {
-        let (pixels, stride) = (self.size[0] * self.size[1], self.window.stride() as isize);
+        let (pixels, stride) = (self.size[0] * self.size[1], self.kernel.stride() as isize);
         let phase = |tap: &[isize; 2]| tap.map(|offset| offset.rem_euclid(stride));
         // Taps of different phases never read the same pixel, and so can share a slot.
-        let taps = self.window.taps();
+        let taps = self.kernel.taps();
         let slot =
             |tap: usize| taps[..tap].iter().filter(|t| phase(t) == phase(&taps[tap])).count();
         let slots: Vec<_> = (0..taps.len()).map(slot).collect();
         let terms = slots.iter().max().map_or(1, |last| last + 1);
         let (by_pixel, mut readers) =
-            (Self::new(&self.window, self.size, 1), vec![NOWHERE; pixels * terms]);
+            (Self::new(&self.kernel, self.size, 1), vec![NOWHERE; pixels * terms]);
         for (index, (&pixel, slot)) in by_pixel.reads().iter().zip(slots.iter().cycle()).enumerate()
         {
             if pixel != NOWHERE {
@@ -140,12 +140,12 @@ impl Convolution {
 
 /// With no stride, a convolution's adjoint is a convolution too: its taps are mirrored, and each
 /// one's weights are transposed.
-fn mirrored<T: Real>(window: &ConvKernel, w: &Var<T>) -> (ConvKernel, Var<T>) {
-    let (taps, outputs) = (window.taps(), w.columns());
+fn mirrored<T: Real>(kernel: &ConvKernel, w: &Var<T>) -> (ConvKernel, Var<T>) {
+    let (taps, outputs) = (kernel.taps(), w.columns());
     let channels = w.rows() / taps.len();
     let w = w.reshape([taps.len(), channels, outputs]).swap_axes(1);
-    let window = ConvKernel::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
-    (window, w.reshape([taps.len() * outputs, channels]))
+    let kernel = ConvKernel::new(taps.iter().map(|tap| tap.map(|offset| -offset)));
+    (kernel, w.reshape([taps.len() * outputs, channels]))
 }
 
 impl<T: Real> Bilinear<T> for Arc<Convolution> {
@@ -167,11 +167,11 @@ impl<T: Real> Bilinear<T> for Arc<Convolution> {
     }
 
     fn input_gradient(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
-        if self.window.stride() > 1 || self.channels < w.columns() {
+        if self.kernel.stride() > 1 || self.channels < w.columns() {
             return self.fold(g, &w.detach());
         }
-        let (window, transposed) = mirrored(&self.window, &w.detach());
-        Convolution::new(&window, self.size, w.columns()).apply(
+        let (kernel, transposed) = mirrored(&self.kernel, &w.detach());
+        Convolution::new(&kernel, self.size, w.columns()).apply(
             g,
             &transposed,
             None,
@@ -204,41 +204,41 @@ impl<T: Real> Var<T> {
         w: &Self,
         bias: Option<&Self>,
         activation: Activation,
-        window: &ConvKernel,
+        kernel: &ConvKernel,
     ) -> Self {
-        let (shape, taps) = (self.shape(), window.taps().len());
+        let (shape, taps) = (self.shape(), kernel.taps().len());
         let fits = shape.len() == 4
             && w.shape().len() == 2
             && w.rows() == taps * self.columns()
             && w.shape().size() > 0;
         assert!(fits, "conv: shapes {shape:?} and {:?}, with {taps} taps", w.shape());
         let size = [shape[1], shape[2]];
-        if window.stride() == 1 && window.taps() == [[0, 0]] {
+        if kernel.stride() == 1 && kernel.taps() == [[0, 0]] {
             return self.dense(w, bias, activation, None);
         }
-        if window.stride() == 1 && 2 * w.columns() <= self.columns() {
+        if kernel.stride() == 1 && 2 * w.columns() <= self.columns() {
             // As an adjoint, it unfolds the few outputs and not the many inputs.
-            let (window, w) = mirrored(window, w);
-            let sums = self.conv_transposed(&w, &window, size);
+            let (kernel, w) = mirrored(kernel, w);
+            let sums = self.conv_transposed(&w, &kernel, size);
             return bias.into_iter().fold(sums, |sums, bias| sums + bias).activate(activation);
         }
-        if let Some(halving) = Halving::new(window, size, [shape[3], w.columns()]) {
+        if let Some(halving) = Halving::new(kernel, size, [shape[3], w.columns()]) {
             return bilinear::layer(&halving, [self, w], bias, activation);
         }
-        bilinear::layer(&Convolution::new(window, size, shape[3]), [self, w], bias, activation)
+        bilinear::layer(&Convolution::new(kernel, size, shape[3]), [self, w], bias, activation)
     }
 
     /// The adjoint of [`conv`](Self::conv) on images of `size`, with the same weights: from
     /// `[n, ⌈H/s⌉, ⌈W/s⌉, outputs]` to `[n, H, W, c]`.
-    pub fn conv_transposed(&self, w: &Self, window: &ConvKernel, size: [usize; 2]) -> Self {
-        let (shape, taps) = (self.shape(), window.taps().len());
-        let convolution = Convolution::new(window, size, w.rows() / taps);
+    pub fn conv_transposed(&self, w: &Self, kernel: &ConvKernel, size: [usize; 2]) -> Self {
+        let (shape, taps) = (self.shape(), kernel.taps().len());
+        let convolution = Convolution::new(kernel, size, w.rows() / taps);
         let fits = shape.len() == 4
             && shape[1..3] == convolution.output_size()
             && w.columns() == self.columns();
         let fits = fits && w.rows().is_multiple_of(taps) && w.shape().size() > 0;
         assert!(fits, "conv_transposed: shapes {shape:?} and {:?}, to {size:?}", w.shape());
-        match Halving::new(window, size, [convolution.channels, w.columns()]) {
+        match Halving::new(kernel, size, [convolution.channels, w.columns()]) {
             Some(halving) => bilinear::transposed(&halving, self, w),
             None => bilinear::transposed(&convolution, self, w),
         }

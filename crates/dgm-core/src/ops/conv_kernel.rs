@@ -22,13 +22,13 @@ impl From<usize> for ConvKernel {
 }
 
 impl ConvKernel {
-    /// These `[row, column]` offsets.
+    /// A kernel whose taps are at these `[row, column]` offsets.
     ///
     /// # Panics
-    /// If there are none.
+    /// If there are no taps.
     pub fn new(taps: impl IntoIterator<Item = [isize; 2]>) -> Self {
         let taps: Arc<[_]> = taps.into_iter().collect();
-        assert!(!taps.is_empty(), "a window needs a tap");
+        assert!(!taps.is_empty(), "a kernel needs a tap");
         Self { taps, stride: 1 }
     }
 
@@ -43,7 +43,7 @@ impl ConvKernel {
         Self::spanning(span.clone(), span)
     }
 
-    /// 4×4 taps with a stride of 2, which halve an image. With many channels it is the fastest window
+    /// 4×4 taps with a stride of 2, which halve an image. With many channels it is the fastest kernel
     /// for its size, as it takes only nine multiplications in sixteen.
     pub fn halving() -> Self {
         Self::square(4).strided(2)
@@ -71,7 +71,7 @@ impl ConvKernel {
         Self::new(self.taps[..count].iter().copied()).strided(self.stride)
     }
 
-    /// The offsets.
+    /// The `[row, column]` offset of each tap.
     pub fn taps(&self) -> &[[isize; 2]] {
         &self.taps
     }

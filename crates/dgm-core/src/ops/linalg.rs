@@ -8,25 +8,25 @@ use crate::{Real, Var};
 /// Returns the sign of det A and the logarithm of its size.
 fn eliminate(both: &mut Array2<f64>) -> (f64, f64) {
     let (size, width) = both.dim();
-    let cells = both.as_slice_mut().expect("a contiguous array");
+    let entries = both.as_slice_mut().expect("a contiguous array");
     let (mut sign, mut log_size) = (1.0, 0.0);
     for column in 0..size {
-        let entry = |row: &usize| cells[row * width + column].abs();
+        let entry = |row: &usize| entries[row * width + column].abs();
         let best = (column..size).max_by(|a, b| entry(a).total_cmp(&entry(b))).unwrap_or(column);
-        (0..width).for_each(|j| cells.swap(best * width + j, column * width + j));
-        let (above, rest) = cells.split_at_mut(column * width);
+        (0..width).for_each(|j| entries.swap(best * width + j, column * width + j));
+        let (above, rest) = entries.split_at_mut(column * width);
         let (top, below) = rest.split_at_mut(width);
         let pivot = top[column];
         if pivot == 0.0 {
-            cells.fill(f64::NAN);
+            entries.fill(f64::NAN);
             return (0.0, f64::NEG_INFINITY);
         }
         sign *= if best == column { pivot.signum() } else { -pivot.signum() };
         log_size += pivot.abs().ln();
-        top.iter_mut().for_each(|cell| *cell /= pivot);
+        top.iter_mut().for_each(|value| *value /= pivot);
         for row in above.chunks_exact_mut(width).chain(below.chunks_exact_mut(width)) {
             let factor = row[column];
-            row.iter_mut().zip(&*top).for_each(|(cell, top)| *cell -= factor * top);
+            row.iter_mut().zip(&*top).for_each(|(value, top)| *value -= factor * top);
         }
     }
     (sign, log_size)

@@ -61,8 +61,8 @@ impl<T: Real> Bilinear<T> for MatMul {
 }
 
 impl<T: Real> Var<T> {
-    /// x·w, for x of shape `[…, k]` and w of shape `[k, n]`. If w has more axes, this is a batched
-    /// product of `[…, m, k]` and `[…, k, n]`, whose leading axes broadcast as in NumPy.
+    /// Matrix multiplication x·w, for x of shape `[…, k]` and w of shape `[k, n]`. If w has more axes, this is a batched
+    /// multiplication of `[…, m, k]` and `[…, k, n]`, whose leading axes broadcast as in NumPy.
     #[doc(alias = "bmm")]
     pub fn matmul(&self, w: &Self) -> Self {
         if let rank @ 3.. = w.shape().len() {

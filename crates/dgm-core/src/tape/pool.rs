@@ -112,7 +112,7 @@ impl<T: Real> Allocation<T> {
     #[cold]
     fn allocate(capacity: usize, class: usize, home: usize) -> Self {
         let len = capacity + CACHE_LINE / size_of::<T>();
-        let mut values = memory::vec_with_capacity(len).unwrap_or_else(|e| memory::give_up(e));
+        let mut values = memory::vec_for_op(len);
         values.resize(len, T::zero());
         let array = Array1::from(values);
         let first_aligned = array.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();

@@ -3,7 +3,7 @@
 use std::ops::Add;
 
 use super::optimiser::STRETCH;
-use crate::{Module, Real, Result, Var, map_ranges, memory};
+use crate::{Module, Real, Var, map_ranges};
 
 /// One array for each of a model's [parameters](Module::parameters), in their order. Gradients can
 /// be added, to take one step on several batches.
@@ -18,14 +18,12 @@ impl<T: Real> Gradient<T> {
     pub fn of<M: Module<T> + ?Sized>(
         model: &mut M,
         loss: impl FnOnce(&M) -> Var<T>,
-    ) -> Result<(f64, Self)> {
+    ) -> (f64, Self) {
         model.parameters_mut().into_iter().for_each(|var| *var = var.traced());
-        let result = memory::guard(|| {
-            let mean = loss(model).mean();
-            Ok((mean.item(), mean.gradients(&model.parameters()).into()))
-        });
+        let mean = loss(model).mean();
+        let gradient = mean.gradients(&model.parameters()).into();
         model.parameters_mut().into_iter().for_each(|var| *var = var.detach());
-        result
+        (mean.item(), gradient)
     }
 
     /// The array for each parameter.

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 /// One measurement on the validation rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
-    /// Epochs finished by then.
+    /// Epochs finished before this validation.
     pub epoch: u64,
-    /// Steps taken by then.
+    /// Steps taken before this validation.
     pub step: u64,
     /// The model's validation loss.
     pub loss: f64,
@@ -28,11 +28,11 @@ pub(super) fn has_learned(validations: &[Validation]) -> bool {
 pub enum Outcome {
     /// Validation stopped improving, or the planned steps were taken.
     Converged,
-    /// It did the epochs asked for.
+    /// The run did the epochs that were asked for.
     Epochs,
-    /// Its time ran out.
+    /// The time budget ran out.
     Time,
-    /// The observer stopped it.
+    /// The observer stopped the run.
     Interrupted,
 }
 
@@ -65,7 +65,7 @@ impl Diagnosis {
     }
 }
 
-/// The story of a run, with any earlier runs that it resumed.
+/// The record of a run, with any earlier runs that it resumed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct History {
@@ -73,11 +73,11 @@ pub struct History {
     pub validations: Vec<Validation>,
     /// The validation loss of the weights that were kept; infinite if pretraining was interrupted.
     pub best: f64,
-    /// Whole epochs.
+    /// Whole epochs of training.
     pub epochs: u64,
-    /// Steps.
+    /// Training steps taken.
     pub steps: u64,
-    /// Time taken.
+    /// The time that training took, in seconds.
     pub seconds: f64,
     /// How often training diverged, and went back to the best weights with smaller steps.
     pub recoveries: usize,
@@ -85,9 +85,9 @@ pub struct History {
     pub train_rows: usize,
     /// Rows validated on. For a model with no validation this is 0, and so is every validation loss.
     pub valid_rows: usize,
-    /// Why it ended.
+    /// Why the run ended.
     pub outcome: Outcome,
-    /// Of the weights that were kept, on the validation rows; empty if the run was interrupted.
+    /// The diagnosis of the weights that were kept, on the validation rows; empty if the run was interrupted.
     pub diagnosis: Diagnosis,
 }
 
@@ -101,7 +101,7 @@ pub struct Progress<'a> {
     pub steps: u64,
     /// How much of the epochs or the time is used, if there is a limit.
     pub fraction: Option<f64>,
-    /// What the validation loss is.
+    /// The name of the validation loss, such as `NLL`.
     pub validation_name: &'static str,
     /// The stage of pretraining, counted from zero, or `None` in the main stage.
     pub pretraining: Option<usize>,

@@ -63,7 +63,7 @@ pub trait Trainable<T: Real>: Model<T> {
     }
 
     /// Sets starting weights from the data, before the first step of a run. It must leave alone the
-    /// weights of a model that has been trained before.
+    /// weights of a model that has been trained before, which an [`Initialised`](crate::Initialised) flag tells.
     fn prepare(&mut self, _data: &dyn Dataset<T>, _seed: u64) -> Result<()> {
         Ok(())
     }

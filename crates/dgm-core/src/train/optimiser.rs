@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use super::{Gradient, Optimiser, TrainSettings};
 use crate::kernels::update::{Direction, Stretch, Update};
 use crate::module::AFTER_STEP;
-use crate::{Error, Module, Name, Real, Result, Role, Var, Weights, parallel};
+use crate::range::{NOT_NEGATIVE, Range};
+use crate::{Error, Module, Name, Real, Result, Role, Settings, Var, Weights, parallel};
 
 /// Elements of a parameter in one task.
 pub(super) const STRETCH: usize = 1 << 13;
@@ -60,11 +61,11 @@ impl<T: Real> DerefMut for Adam<T> {
 #[derive(Clone, Debug)]
 #[doc(alias("Optimizer", "SGD", "RMSprop"))]
 pub struct GradientDescent<T: Real = f32> {
-    /// It reads `optimiser`, `learning_rate`, `momentum`, `beta2`, `weight_decay` and `clip`. A
+    /// The optimiser reads `optimiser`, `learning_rate`, `momentum`, `beta2`, `weight_decay` and `clip`. A
     /// schedule may change the learning rate between steps.
     pub settings: TrainSettings,
     pub(super) updates: u64,
-    /// Those of the latest update's parameters come first, in their order.
+    /// The moments of the latest update's parameters come first, in their order.
     moments: Vec<Moments<T>>,
 }
 
@@ -90,7 +91,7 @@ impl<T: Real> GradientDescent<T> {
         model: &mut M,
         loss: impl FnOnce(&M) -> Var<T>,
     ) -> Result<f64> {
-        let (loss, gradient) = Gradient::of(model, loss)?;
+        let (loss, gradient) = Gradient::of(model, loss);
         require_finite("loss", loss)?;
         self.apply(model, &gradient)?;
         Ok(loss)
@@ -106,7 +107,7 @@ impl<T: Real> GradientDescent<T> {
         gradient: &Gradient<T>,
     ) -> Result<()> {
         // A schedule may take the rate down to zero.
-        Error::require_not_negative("learning_rate", self.settings.learning_rate)?;
+        NOT_NEGATIVE.check("learning_rate", &self.settings.learning_rate)?;
         self.settings.clone().learning_rate(1.0).check()?;
         require_finite("gradient's norm", gradient.norm())?;
         self.update(model, gradient)
@@ -128,6 +129,7 @@ impl<T: Real> GradientDescent<T> {
         });
         self.descend(parameters, gradient)?;
         model.refresh(AFTER_STEP);
+        model.visit_metadata(Name::ROOT, &mut |_, metadata| metadata.after_step());
         Ok(())
     }
 
@@ -254,14 +256,14 @@ fn require_finite(what: &str, value: f64) -> Result<()> {
 /// The direction of update number `count`, and the factor on the rate that corrects the moments' bias towards zero.
 fn direction(settings: &TrainSettings, count: u64) -> (Direction, f64) {
     let (beta1, beta2) = (settings.momentum, settings.beta2);
-    let filled = |beta: f64| 1.0 - beta.powf(count as f64);
-    let root = filled(beta2).sqrt();
+    let bias_correction = |beta: f64| 1.0 - beta.powf(count as f64);
+    let root = bias_correction(beta2).sqrt();
     let epsilon = EPSILON * root;
     match settings.optimiser {
         Optimiser::Sgd if beta1 == 0.0 => (Direction::Plain, 1.0),
         Optimiser::Sgd => (Direction::Momentum { beta: beta1 }, 1.0),
         Optimiser::Adam if beta1 > 0.0 => {
-            (Direction::Adam { beta1, beta2, epsilon }, root / filled(beta1))
+            (Direction::Adam { beta1, beta2, epsilon }, root / bias_correction(beta1))
         }
         Optimiser::Adam | Optimiser::RmsProp => (Direction::RmsProp { beta: beta2, epsilon }, root),
     }

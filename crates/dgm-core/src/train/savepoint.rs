@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::run::{Run, all_finite};
 use super::{History, TrainState, Trainable};
-use crate::{Real, Result, memory};
+use crate::{Real, Result, Weights};
 
 /// Each savepoint makes the next step copy the weights and the moments, so they come this many steps apart.
 const SAVEPOINT_EVERY: u64 = 64;
@@ -15,10 +15,10 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
     pub fn complete_or_roll_back(mut self) -> Result<History> {
         if self.state.record.begun {
             self.model.set_weights(&self.state.current)?;
-            self.state.current.clear();
+            self.state.current = Weights::new();
         }
         self.savepoint = self.snapshot();
-        memory::guard(|| self.complete()).or_else(|error| {
+        self.complete().or_else(|error| {
             *self.state = self.savepoint;
             self.model.set_weights(&self.state.current)?;
             Err(error)

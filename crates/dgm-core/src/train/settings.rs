@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, settings};
+use crate::settings;
 
 /// How gradients become changes of the weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,9 +10,9 @@ use crate::{Error, Result, settings};
 pub enum Optimiser {
     /// Gradient descent with heavy-ball momentum.
     Sgd,
-    /// Tieleman and Hinton (2012).
+    /// RMSProp: each step is divided by the root of the mean squared gradient (Tieleman and Hinton, 2012).
     RmsProp,
-    /// Kingma and Ba (2015). With weight decay it is AdamW (Loshchilov and Hutter, 2019).
+    /// Adam: RMSProp with momentum and bias correction (Kingma and Ba, 2015). With weight decay it is AdamW (Loshchilov and Hutter, 2019).
     Adam,
 }
 
@@ -20,59 +20,45 @@ pub enum Optimiser {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Schedule {
-    /// It halves whenever validation stalls, and falls to zero over the second half of a time
+    /// The rate halves whenever validation stalls, and falls to zero over the second half of a time
     /// budget. A number of epochs has no effect on it, so an extended run equals a longer one.
     Plateau,
-    /// Half a cosine wave, down to zero at the last epoch or second.
+    /// The rate follows half a cosine wave, down to zero at the last epoch or second.
     Cosine,
-    /// It does not.
+    /// The rate stays the same throughout.
     Constant,
 }
 
 settings! {
     /// How a model is trained. Each model has defaults of its own.
     pub struct TrainSettings() {
-        /// The most rows in a step.
-        batch: usize = 100,
-        /// The size of a step, before the schedule.
-        learning_rate: f64 = 1e-3,
-        /// `adam`, `rmsprop` or `sgd`.
+        /// The batch size: the most rows in a step.
+        batch: usize = 100 => COUNT,
+        /// The learning rate, before the schedule scales it.
+        learning_rate: f64 = 1e-3 => POSITIVE,
+        /// The optimiser: `adam`, `rmsprop` or `sgd`.
         optimiser: Optimiser = Optimiser::Adam,
         /// The decay of the mean gradient: SGD's momentum, or Adam's β₁.
-        momentum: f64 = 0.9,
+        momentum: f64 = 0.9 => FRACTION,
         /// The decay of the mean squared gradient, in Adam and RMSProp.
-        beta2: f64 = 0.999,
+        beta2: f64 = 0.999 => FRACTION,
         /// Each step shrinks weight matrices by this times the learning rate.
-        weight_decay: f64 = 0.0,
+        weight_decay: f64 = 0.0 => NOT_NEGATIVE,
         /// Gradients with a larger norm are scaled down to this; 0 for no limit.
-        clip: f64 = 0.0,
-        /// `plateau`, `cosine` or `constant`.
+        clip: f64 = 0.0 => NOT_NEGATIVE,
+        /// How the learning rate falls: `plateau`, `cosine` or `constant`.
         schedule: Schedule = Schedule::Plateau,
         /// With no epochs given, training ends after this many steps, and `plateau` falls to zero over their second half; 0 for no limit.
         steps: u64 = 0,
         /// Steps over which the learning rate first rises from zero.
         warmup: u64 = 0,
         /// The weights kept are an average over about this share of the latest steps; 0 for none.
-        average: f64 = 0.05,
+        average: f64 = 0.05 => FRACTION,
         /// The fewest steps between validations, which come at the ends of epochs; in the first 100 steps they come sooner.
         validate_every: u64 = 100,
         /// Validations without progress that make a stall. Three stalls in a row end training.
-        patience: u64 = 4,
+        patience: u64 = 4 => Where(|count| *count > 0, "at least 1"),
         /// Parts that a batch is divided into for threads; 0 chooses by the shapes.
         shards: usize = 0,
-    }
-}
-
-impl TrainSettings {
-    /// Fails if a setting is out of its range.
-    pub fn check(&self) -> Result<()> {
-        Error::require_count("batch", self.batch)?;
-        Error::require_positive("learning_rate", self.learning_rate)?;
-        Error::require_fraction("momentum", self.momentum)?;
-        Error::require_fraction("beta2", self.beta2)?;
-        Error::require_not_negative("weight_decay", self.weight_decay)?;
-        Error::require_not_negative("clip", self.clip)?;
-        Error::require_fraction("average", self.average)?;
-        Error::require(self.patience > 0, "patience", self.patience, "at least 1")
     }
 }

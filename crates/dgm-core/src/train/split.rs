@@ -54,7 +54,7 @@ impl<T: Real> TrainState<T> {
         (0..rows.count()).map(move |index| rows.at(index))
     }
 
-    /// Those, and the rest. Labelled rows are divided by themselves, so that both parts have their
+    /// The validation rows and the training rows. Labelled rows are divided by themselves, so that both parts have their
     /// share of however few there are.
     pub(super) fn split<'a>(&self, data: &'a dyn Dataset<T>) -> [Part<'a, T>; 2] {
         let (count, held) = (data.rows(), data.rows().div_ceil(10));

@@ -9,7 +9,7 @@ use super::history::has_learned;
 use super::{GradientDescent, Step, TrainSettings, Trainable, Validation};
 use crate::kernels::elementwise::Binary;
 use crate::module::SETTLED;
-use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, memory};
+use crate::{Dataset, Module, Real, Result, Rng, Var, Weights};
 
 /// The average is brought up to date once in this many steps, which makes it almost free.
 const AVERAGE_EVERY: u64 = 8;
@@ -61,7 +61,7 @@ pub(crate) struct Record {
 
 impl Record {
     /// Whether a run could have come to this. It could, unless its file was damaged.
-    pub(crate) fn is_sound(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         const MOST: u64 = 1 << 48;
         let own = [self.epochs, self.steps, self.stale, self.recoveries as u64];
         let running = self.running.values().map(|&(_, count)| count);
@@ -159,7 +159,7 @@ impl<T: Real> TrainState<T> {
         let rng = self.stream(Stream::Step).stream(self.record.steps);
         let rate = self.record.settings.learning_rate * schedule;
         let mut step = Step { state: self, data, rows: rows.into(), rng, rate, finite: true };
-        memory::guard(|| model.step(&mut step)).inspect_err(|_| {
+        model.step(&mut step).inspect_err(|_| {
             model.parameters_mut().into_iter().for_each(|var| *var = var.detach());
         })?;
         let finite = step.finite;
@@ -225,17 +225,8 @@ impl<T: Real> TrainState<T> {
     /// The arrays to save beside the model's `weights`, leaving out copies of those.
     pub(crate) fn to_arrays(&self, weights: &Weights<T>) -> Weights<T> {
         let mut arrays = Weights::new();
-        for (group, snapshot) in [("best", &self.best), ("current", &self.current)] {
-            let differs = |(name, var): &(&String, &Var<T>)| {
-                weights.get(*name).is_none_or(|saved| saved.values() != var.values())
-            };
-            arrays.extend(
-                snapshot
-                    .iter()
-                    .filter(differs)
-                    .map(|(name, var)| (format!("{group}/{name}"), var.clone())),
-            );
-        }
+        arrays.add_differences("best/", &self.best, weights);
+        arrays.add_differences("current/", &self.current, weights);
         for (phase, optimiser) in &self.arrays.optimisers {
             let named = |(name, var)| (format!("{OPTIMISER}{phase}/{name}"), var);
             arrays.extend(optimiser.to_arrays().into_iter().map(named));
@@ -250,25 +241,25 @@ impl<T: Real> TrainState<T> {
         arrays
     }
 
-    pub(crate) fn from_arrays(record: Record, arrays: Weights<T>, weights: &Weights<T>) -> Self {
-        let mut state = Self {
-            record,
-            best: weights.clone(),
-            current: weights.clone(),
-            arrays: Arrays::default(),
-            labelled: None,
-            has_sharded: false,
-        };
+    pub(crate) fn from_arrays(
+        record: Record,
+        mut arrays: Weights<T>,
+        weights: &Weights<T>,
+    ) -> Self {
+        let [best, current] = ["best/", "current/"].map(|prefix| {
+            let mut snapshot = weights.clone();
+            snapshot.add_differences("", &arrays.take_prefixed(prefix), &Weights::new());
+            snapshot
+        });
+        let settings = record.settings.clone();
+        let mut state = Self { record, best, current, ..Self::new(settings.clone(), 0) };
         for (name, var) in arrays {
-            match name.split_once('/').unwrap_or((&name, "")) {
-                ("best", name) => drop(state.best.insert(name.into(), var)),
-                ("current", name) => drop(state.current.insert(name.into(), var)),
-                (group, name) => match group.strip_prefix(OPTIMISER) {
-                    Some(phase) => (state.arrays.optimisers.entry(phase.into()))
-                        .or_insert_with(|| GradientDescent::new(state.record.settings.clone()))
-                        .restore(name, var),
-                    None => state.arrays.lists.entry(group.into()).or_default().push(var),
-                },
+            let (group, name) = name.split_once('/').unwrap_or((&name, ""));
+            match group.strip_prefix(OPTIMISER) {
+                Some(phase) => (state.arrays.optimisers.entry(phase.into()))
+                    .or_insert_with(|| GradientDescent::new(settings.clone()))
+                    .restore(name, var),
+                None => state.arrays.lists.entry(group.into()).or_default().push(var),
             }
         }
         state

@@ -12,7 +12,7 @@ use crate::{Context, Dataset, Density, Error, Module, Real, Result, Rng, Var};
 const MIN_SHARD_ROWS: usize = 32;
 /// Beyond two, a shard needs this many multiply-adds to outweigh the cost of its own tape.
 const MIN_SHARD_WORK: usize = 3 << 20;
-/// And this many rows, to outweigh writing and summing a gradient of its own.
+/// Beyond two, a shard also needs this many rows, to outweigh writing and summing a gradient of its own.
 const AMPLE_SHARD_ROWS: usize = 200;
 /// Each shard also writes a whole gradient. Past this many numbers in all, that costs more than
 /// dividing each product among the threads does.

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::run::Run;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
-use crate::{Dataset, Error, Real, Result, Rng, memory, parallel};
+use crate::{
+    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Settings, Var, memory, parallel,
+};
 
 /// A run holds about this many arrays of each weight's size: gradients, moments, averages, their savepoint and their file.
 const COPIES: usize = 16;
@@ -94,15 +96,10 @@ impl<'a, T: Real> Trainer<'a, T> {
         self.plan(state, model.finishing_share(), model.has_validation())?;
         memory::claim(model.parameter_count() * size_of::<T>() * COPIES)?;
         state.labelled = None;
-        let given = self.valid;
-        for data in [Some(train), given].into_iter().flatten() {
-            if data.rows() == 0 {
-                return Err(Error::NoRows);
-            }
-            model.domain().map_batches(data, model.batch_rows(), 0, |_, _| ())?;
-        }
+        let train = &Checked::new(train, model)?;
+        let given = self.valid.map(|valid| Checked::new(valid, model)).transpose()?;
         let parts;
-        let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match given {
+        let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match &given {
             Some(valid) => (train, valid),
             None if train.rows() == 1 || !model.has_validation() => (train, train),
             None => {
@@ -153,5 +150,36 @@ impl<'a, T: Real> Trainer<'a, T> {
             "cosine",
             "another, unless epochs or a time are given",
         )
+    }
+}
+
+/// Rows that all suit a model, and come in the shapes that it takes.
+struct Checked<'a, T>(&'a dyn Dataset<T>, Domain);
+
+impl<'a, T: Real> Checked<'a, T> {
+    fn new(data: &'a dyn Dataset<T>, model: &(impl Model<T> + ?Sized)) -> Result<Self> {
+        if data.rows() == 0 {
+            return Err(Error::NoRows);
+        }
+        model.domain().map_batches(data, model.batch_rows(), 0, |_, _| ())?;
+        Ok(Self(data, model.domain()))
+    }
+}
+
+impl<T: Real> Dataset<T> for Checked<'_, T> {
+    fn rows(&self) -> usize {
+        self.0.rows()
+    }
+
+    fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
+        self.1.reshape(self.0.batch(indices, context), context)
+    }
+
+    fn label(&self, row: usize) -> Option<usize> {
+        self.0.label(row)
+    }
+
+    fn group(&self, row: usize) -> Option<usize> {
+        self.0.group(row)
     }
 }

@@ -27,7 +27,7 @@ pub trait MarkovChain<T: Real>: Sample<T> {
         Ok(join(batches, steps.len(), self.domain().width))
     }
 
-    /// The same, for a chain from each of the rows `starts`.
+    /// Like [`chains`](Self::chains), with a chain from each of the rows `starts`.
     fn chains_from(
         &self,
         starts: &dyn Dataset<T>,
@@ -63,7 +63,7 @@ fn follow<T: Real>(
     let (mut state, mut taken, mut shown) = (model.begin(x, context), 0, Vec::new());
     for &step in steps {
         state = (taken..step).fold(state, |state, _| model.advance(&state, context));
-        shown.push(model.show(&state));
+        shown.push(model.show(&state).flatten_rows());
         taken = step;
     }
     Var::concat(&Vec::from_iter(&shown), 1).values().to_vec()

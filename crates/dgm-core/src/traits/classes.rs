@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView1};
 
-use super::sample_in_batches;
+use super::sample_rows;
 use crate::{Context, Dataset, Error, Model, Real, Result, Rng, Sample, Subset, Var};
 
 /// A model that gives rows a class.
@@ -64,7 +64,7 @@ pub trait SampleClass<T: Real>: Sample<T> {
                 self.drawn_classes()
             )));
         }
-        sample_in_batches(self, classes.len(), rng.seed(), |rows, context| {
+        sample_rows(self, classes.len(), rng.seed(), |rows, context| {
             context.set_labels(|row| Some(classes[rows.start + row]))
         })
     }

@@ -8,16 +8,15 @@ mod classes;
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView2};
 
 pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 
 use crate::{
-    Context, Dataset, Domain, Effort, Kind, Likelihood, Module, Param, Real, Result, Rng, Support,
-    Var,
+    Context, Dataset, Domain, Effort, Error, Kind, Likelihood, Module, Param, Real, Result, Rng,
+    Sequences, Support, Var, map_ranges, memory,
 };
-use crate::{map_ranges, memory};
 
 /// A function from rows to rows, with weights.
 pub trait Network<T: Real>: Module<T> {
@@ -63,42 +62,99 @@ pub trait Model<T: Real>: Module<T> {
 
 /// A model that can make new rows.
 pub trait Sample<T: Real>: Model<T> {
-    /// One row for each of the context's: `[n, d]`.
+    /// One new row for each row of the context: `[n, …]`. A model of sequences puts their tokens and
+    /// lengths in the context, as a [`Dataset`] does.
     fn draw(&self, context: &mut Context<T>) -> Var<T>;
 
-    /// `count` new rows. With the same generator, a shorter sample is the start of a longer one.
+    /// `count` new rows, flattened. With the same generator, a shorter sample is the start of a longer one.
     fn sample(&self, count: usize, rng: &mut Rng) -> Result<Array2<T>> {
-        sample_in_batches(self, count, rng.seed(), |_, _| ())
+        sample_rows(self, count, rng.seed(), |_, _| ())
     }
 
     /// One new row for each row of `conditions`.
     fn sample_given(&self, conditions: ArrayView2<T>, rng: &mut Rng) -> Result<Array2<T>> {
-        sample_in_batches(self, conditions.nrows(), rng.seed(), |rows, context| {
-            context.set_condition(Some(Var::from(&conditions.slice(s![rows, ..]))));
-        })
+        self.sample_conditional(&conditions, 1, rng)
+    }
+
+    /// `count` new rows for the first of `conditions`, then as many for the next, and so on.
+    fn sample_conditional(
+        &self,
+        conditions: &dyn Dataset<T>,
+        count: usize,
+        rng: &mut Rng,
+    ) -> Result<Array2<T>> {
+        let total = count.saturating_mul(conditions.rows());
+        sample_rows(self, total, rng.seed(), condition_on(Some(conditions), count))
+    }
+
+    /// `count` new sequences; or, for a conditional model, as many for each of `conditions` in turn.
+    fn sample_sequences(
+        &self,
+        count: usize,
+        conditions: Option<&dyn Dataset<T>>,
+        rng: &mut Rng,
+    ) -> Result<Sequences<T>> {
+        let longest =
+            self.domain().shape.filter(|_| self.domain().has_lengths).map(|shape| shape[0]);
+        let longest =
+            longest.ok_or_else(|| Error::Unsupported("the model makes no sequences".into()))?;
+        let total = count.saturating_mul(conditions.map_or(1, Dataset::rows));
+        memory::claim(total.saturating_mul(16 * (self.domain().width + longest + 8)))?;
+        let (describe, mut sequences) = (condition_on(conditions, count), Sequences::default());
+        for (x, context) in
+            draw_batches(self, total, rng.seed(), describe, |x, context| (x, context))?
+        {
+            sequences.push_batch(&x, &context);
+        }
+        Ok(sequences)
     }
 }
 
-fn sample_in_batches<T: Real>(
+/// Gives each run of `count` rows the next of `conditions`.
+fn condition_on<T: Real>(
+    conditions: Option<&dyn Dataset<T>>,
+    count: usize,
+) -> impl Fn(Range<usize>, &mut Context<T>) + Sync {
+    move |rows, context| {
+        let indices = Vec::from_iter(rows.map(|row| row / count));
+        let condition = conditions.map(|all| all.batch(&indices, context));
+        context.set_condition(condition);
+    }
+}
+
+/// What `keep` makes of each batch of `count` draws. `describe` gives a batch its conditions or labels.
+fn draw_batches<T: Real, R: Send>(
+    model: &(impl Sample<T> + ?Sized),
+    count: usize,
+    seed: u64,
+    describe: impl Fn(Range<usize>, &mut Context<T>) + Sync,
+    keep: impl Fn(Var<T>, Context<T>) -> R + Sync,
+) -> Result<Vec<R>> {
+    let domain = model.domain();
+    let of_batch = |rows: Range<usize>| {
+        let mut context = Context::at(seed, rows.clone());
+        describe(rows, &mut context);
+        domain.check_condition(&context)?;
+        domain.reshape_condition(&mut context);
+        Ok(keep(model.draw(&mut context), context))
+    };
+    map_ranges(count, model.batch_rows(), of_batch).into_iter().collect()
+}
+
+fn sample_rows<T: Real>(
     model: &(impl Sample<T> + ?Sized),
     count: usize,
     seed: u64,
     describe: impl Fn(Range<usize>, &mut Context<T>) + Sync,
 ) -> Result<Array2<T>> {
-    let width = model.domain().width;
+    let width = model.domain().fixed_width("`sample`, unlike `sample_sequences`,")?;
     memory::claim(count.saturating_mul(width).saturating_mul(2 * size_of::<T>()))?;
-    let of_batch = |rows: Range<usize>| {
-        let mut context = Context::at(seed, rows.clone());
-        describe(rows, &mut context);
-        model.domain().check_condition(&context)?;
-        Ok(model.draw(&mut context).values().to_vec())
-    };
-    in_batches(count, model.batch_rows(), width, of_batch)
+    Ok(matrix(draw_batches(model, count, seed, describe, |x, _| x.values().to_vec())?, width))
 }
 
 /// A model whose likelihood is exact.
 pub trait Density<T: Real>: Model<T> {
-    /// ln p(x) for each row of `[n, d]`: `[n]`.
+    /// ln p(x) for each row of a batch: `[n, …]` to `[n]`.
     fn log_density(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
     /// ln p(x) for each row, in nats.
@@ -112,8 +168,24 @@ pub trait Density<T: Real>: Model<T> {
     fn log_prob_of(&self, row: &[T]) -> Result<T> {
         let x = Var::filled_by([1, row.len()], |x| x.copy_from_slice(row));
         let mut context = Context::at(0, 0..1);
-        self.domain().check(&x, &context, 0)?;
+        let x = self.domain().admit(x, &mut context, 0)?;
         Ok(self.log_density(&x, &mut context).values()[0])
+    }
+
+    /// The score ∇ₓ ln p(x) of each row, flattened: `[n, d]`. The rows must be continuous.
+    #[doc(alias = "score")]
+    fn grad_log_prob(&self, data: &dyn Dataset<T>) -> Result<Array2<T>> {
+        let domain = self.domain();
+        if domain.support.is_discrete() {
+            return Err(Error::Unsupported(
+                "a model of whole numbers has no gradient in them".into(),
+            ));
+        }
+        domain.fixed_width("`grad_log_prob`")?;
+        domain.map_rows(data, self.batch_rows(), |x, context| {
+            let x = x.traced();
+            self.log_density(&x, context).gradients(&[&x]).remove(0)
+        })
     }
 
     /// [`log_prob`](Self::log_prob), labelled with what it means.
@@ -161,7 +233,7 @@ pub trait Decode<T: Real>: Model<T> {
     /// How many numbers a code has.
     fn code_width(&self) -> usize;
 
-    /// What each of those numbers may be.
+    /// The values that each number of a code may take.
     fn code_support(&self) -> Support {
         Support::Real
     }
@@ -171,19 +243,20 @@ pub trait Decode<T: Real>: Model<T> {
 
     /// The mean row for each code.
     fn decode(&self, codes: &dyn Dataset<T>) -> Result<Array2<T>> {
-        let domain =
-            Domain { width: self.code_width(), support: self.code_support(), ..self.domain() };
+        let Domain { conditions, condition_shape, .. } = self.domain();
+        let codes_alone = Domain::new(self.code_width(), self.code_support());
+        let domain = Domain { conditions, condition_shape, ..codes_alone };
         domain
             .map_rows(codes, self.batch_rows(), |codes, context| self.decode_batch(codes, context))
     }
 }
 
-/// A model that can fill in the cells that a row lacks.
+/// A model that can impute the missing values of a row.
 pub trait Impute<T: Real>: Model<T> {
-    /// `x`, with a joint draw in the cells where `known` is 0. Both are `[n, d]`.
+    /// `x`, with a joint draw wherever `known`, which has the same shape, is 0.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
-    /// `x`, with a best guess in those cells: by default the mean of some draws, to the nearest level.
+    /// `x`, with a best guess wherever `known` is 0: by default the mean of some draws, to the nearest level.
     fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         const DRAWS: usize = 15;
         let draws = self.impute_batch(
@@ -191,21 +264,22 @@ pub trait Impute<T: Real>: Model<T> {
             &known.repeat_rows(DRAWS),
             &mut context.repeated(DRAWS),
         );
-        let mut mean = draws.reshape([x.rows(), DRAWS, x.columns()]).sum_axis(1) / DRAWS as f64;
+        let draws = draws.reshape([x.rows(), DRAWS, x.shape().without(0).size()]);
+        let mut mean = draws.sum_axis(1).reshape(x.shape()) / DRAWS as f64;
         if self.domain().support.is_discrete() {
             mean.values_mut().iter_mut().for_each(|value| *value = value.round());
         }
         x * known + mean * (1.0 - known)
     }
 
-    /// Fails if the model cannot fill this pattern of gaps, which is that of row number `row`.
+    /// Fails if the model cannot impute this pattern of missing values, which is that of row number `row`.
     fn check_missing(&self, _row: usize, _known: &[bool]) -> Result<()> {
         Ok(())
     }
 
     /// The rows, with the best guess in place of each NaN.
     fn impute(&self, rows: &dyn Dataset<T>) -> Result<Array2<T>> {
-        fill_gaps(self, rows, 0, |x, known, context| {
+        impute_rows(self, rows, 0, |x, known, context| {
             context.key_by_content(0, &(x + known));
             self.best_imputation(x, known, context)
         })
@@ -213,43 +287,37 @@ pub trait Impute<T: Real>: Model<T> {
 
     /// The rows, with a joint draw in place of each row's NaNs.
     fn impute_at_random(&self, rows: &dyn Dataset<T>, rng: &mut Rng) -> Result<Array2<T>> {
-        fill_gaps(self, rows, rng.seed(), |x, known, context| self.impute_batch(x, known, context))
+        impute_rows(self, rows, rng.seed(), |x, known, context| {
+            self.impute_batch(x, known, context)
+        })
     }
 }
 
-fn fill_gaps<T: Real>(
+fn impute_rows<T: Real>(
     model: &(impl Impute<T> + ?Sized),
     data: &dyn Dataset<T>,
     seed: u64,
-    fill: impl Fn(&Var<T>, &Var<T>, &mut Context<T>) -> Var<T> + Sync,
+    impute: impl Fn(&Var<T>, &Var<T>, &mut Context<T>) -> Var<T> + Sync,
 ) -> Result<Array2<T>> {
     let domain = model.domain();
+    let width = domain.fixed_width("imputation")?;
     let of_batch = |rows: Range<usize>| {
         let mut context = Context::at(seed, rows.clone());
-        let gapped = data.batch(&Vec::from_iter(rows.clone()), &mut context);
-        let known: Vec<bool> = gapped.values().iter().map(|value| !value.is_nan()).collect();
-        let x =
-            Var::from_fn(
-                gapped.shape(),
-                |i| if known[i] { gapped.values()[i].widen() } else { 0.0 },
-            );
-        domain.check(&x, &context, rows.start)?;
-        rows.zip(known.chunks_exact(domain.width))
+        let mut x = data.batch(&Vec::from_iter(rows.clone()), &mut context);
+        let known: Vec<bool> = x.values().iter().map(|value| !value.is_nan()).collect();
+        x.values_mut().iter_mut().filter(|value| value.is_nan()).for_each(T::set_zero);
+        let x = domain.admit(x, &mut context, rows.start)?;
+        rows.zip(known.chunks_exact(width))
             .try_for_each(|(row, known)| model.check_missing(row, known))?;
-        Ok(fill(&x, &Var::from_fn(x.shape(), |i| known[i].into()), &mut context).values().to_vec())
+        let known = Var::from_fn(x.shape(), |i| known[i].into());
+        Ok(impute(&x, &known, &mut context).values().to_vec())
     };
-    in_batches(data.rows(), model.batch_rows(), domain.width, of_batch)
+    let batches = map_ranges(data.rows(), model.batch_rows(), of_batch);
+    Ok(matrix(batches.into_iter().collect::<Result<_>>()?, width))
 }
 
-/// The `count` rows that `of_batch` gives, up to `batch` at a time.
-fn in_batches<T: Real>(
-    count: usize,
-    batch: usize,
-    width: usize,
-    of_batch: impl Fn(Range<usize>) -> Result<Vec<T>> + Sync,
-) -> Result<Array2<T>> {
-    let all = || map_ranges(count, batch, of_batch).into_iter().collect::<Result<Vec<_>>>();
-    let values = memory::guard(all)?.concat();
-    Ok(Array2::from_shape_vec((values.len() / width, width), values)
-        .expect("rows of the domain's width"))
+fn matrix<T: Real>(batches: Vec<Vec<T>>, width: usize) -> Array2<T> {
+    let values = batches.concat();
+    Array2::from_shape_vec((values.len() / width, width), values)
+        .expect("rows of the domain's width")
 }

@@ -1,6 +1,7 @@
 //! The core, through its public interface.
 
 mod attention;
+mod batches;
 mod blocks;
 mod distributions;
 mod files;
@@ -8,6 +9,7 @@ mod laws;
 mod layers;
 mod linalg;
 mod marginals;
+mod metadata;
 mod networks;
 mod noise;
 mod ops;

@@ -65,9 +65,9 @@ proptest! {
     ) {
         let round = |x: f64| (x * 10_f64.powi(places)).round() / 10_f64.powi(places);
         let cells = Vec::from_iter(normal(rows, seed).into_iter().map(|z| if z.abs() < zeros { 0.0 } else { round(z.powi(power)) }));
-        prop_assert!(of(cells.clone()).is_sound());
+        prop_assert!(of(cells.clone()).is_valid());
         let marginal = Marginal::of_numbers_keeping(&cells, Precision::Inferred, |_, _| true).unwrap();
-        prop_assert!(marginal.is_sound());
+        prop_assert!(marginal.is_valid());
         for &cell in &cells {
             let span = marginal.span(cell).unwrap();
             prop_assert!((marginal.value_at(span.score_at(0.5)) - cell).abs() < 1e-3 * (1.0 + cell.abs()), "{cell}");

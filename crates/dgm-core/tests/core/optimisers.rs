@@ -142,7 +142,7 @@ fn moments_that_were_saved_by_position_find_their_parameters() {
 #[test]
 fn gradients_add_and_any_optimiser_applies_them() {
     let mut bowl = Bowl::new();
-    let [a, b] = [(); 2].map(|()| Gradient::of(&mut bowl, Bowl::loss).unwrap().1);
+    let [a, b] = [(); 2].map(|()| Gradient::of(&mut bowl, Bowl::loss).1);
     let sum = a + b;
     assert_abs_diff_eq!(sum.norm(), 20.0_f64.hypot(2.0), epsilon = 1e-12);
     let settings = TrainSettings::new().optimiser(Optimiser::Sgd).learning_rate(0.01);

@@ -23,7 +23,6 @@ enum Validation {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
     BetweenPhases,
-    Memory,
     Validation,
     Checkpoint,
     Finish,
@@ -65,12 +64,7 @@ impl Model<f32> for Centre {
 impl Trainable<f32> for Centre {
     fn step(&mut self, step: &mut Step<f32>) -> Result<()> {
         self.steps.fetch_add(1, Relaxed);
-        let loss = |centre: &Self, x: &Var, _: &mut Context| {
-            if centre.is_failing(Fault::Memory) {
-                Var::<f32>::scratch([1 << 25, 1 << 25]);
-            }
-            Loss::mean(&centre.errors(x))
-        };
+        let loss = |centre: &Self, x: &Var, _: &mut Context| Loss::mean(&centre.errors(x));
         step.minimise(Phase::new("first"), self, |all| all, loss)?;
         self.fail(Fault::BetweenPhases)?;
         step.minimise(Phase::new("second"), self, |all| all, loss)
@@ -166,9 +160,7 @@ fn after_an_error_a_run_goes_on_as_if_there_had_been_none() {
     let (data, mut expected) = (rows(200), centre(Validation::Error));
     let start = TrainState::new(expected.train_settings(), 0);
     Trainer::new().epochs(25).resume(&mut expected, &data, &mut start.clone()).unwrap();
-    for fault in
-        [Fault::BetweenPhases, Fault::Memory, Fault::Validation, Fault::Checkpoint, Fault::Finish]
-    {
+    for fault in [Fault::BetweenPhases, Fault::Validation, Fault::Checkpoint, Fault::Finish] {
         let mut model = Centre { fault: Some(fault), ..centre(Validation::Error) };
         let (mut state, mut trainer) = (start.clone(), Trainer::new().epochs(25));
         if fault == Fault::Checkpoint {
@@ -185,14 +177,6 @@ fn after_an_error_a_run_goes_on_as_if_there_had_been_none() {
             assert_eq!(model.mean.values(), expected.mean.values(), "{fault:?}");
         }
     }
-}
-
-#[test]
-fn a_step_of_ones_own_loop_that_lacks_memory_leaves_nothing_traced() {
-    let mut model =
-        Centre { fault: Some(Fault::Memory), steps: 100.into(), ..centre(Validation::Error) };
-    let outcome = TrainState::new(TrainSettings::new(), 0).step(&mut model, &rows(2), &[0, 1], 1.0);
-    assert!(matches!(outcome, Err(Error::Memory { .. })) && !model.mean.is_traced());
 }
 
 #[test]

@@ -116,13 +116,13 @@ impl<T: Real> Trainable<T> for Dbm<T> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         data.check_labels(self.config.classes)?;
-        self.log_z.clear();
         self.enter_stage(0, data, seed)
     }
 
-    /// Pretraining would undo joint training, which a model that has a base has had.
+    /// Pretraining would undo joint training.
     fn pretraining(&self) -> Vec<u64> {
-        let layers = vec![if self.base.is_zero() { self.config.pretrain } else { 0 }; self.depth()];
+        let layers =
+            vec![if self.is_joint.is_set() { 0 } else { self.config.pretrain }; self.depth()];
         layers.into_iter().chain(self.classifier.is_some().then_some(self.config.joint)).collect()
     }
 
@@ -137,6 +137,7 @@ impl<T: Real> Trainable<T> for Dbm<T> {
         if stage > self.depth() {
             self.start_classifier();
         }
+        self.is_joint.set();
         self.set_base(data, seed)
     }
 
@@ -148,7 +149,7 @@ impl<T: Real> Trainable<T> for Dbm<T> {
     ) -> Result<()> {
         self.set_base(data, seed)?;
         if self.can_estimate() {
-            self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+            self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         }
         Ok(())
     }

@@ -3,8 +3,8 @@
 mod learning;
 
 use dgm_core::{
-    Buffer, Classify, Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity,
-    Impute, Init, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, Var, module,
+    Buffer, Classify, Config, Context, Dataset, Domain, Effort, Encode, EstimatedDensity, Impute,
+    Init, Initialised, Kind, Likelihood, Model, Param, Real, Result, Sample, Support, Var, module,
     persist, settings,
 };
 
@@ -20,36 +20,36 @@ settings! {
     /// The settings of a [`Dbm`].
     pub struct DbmConfig(
         /// Visible units.
-        width: usize,
-        /// `BINARY`; or `Unit` for grey levels, which have no likelihood.
-        support: Support,
+        width: usize => COUNT,
+        /// What the data holds: `BINARY`; or `Unit` for grey levels, which have no likelihood.
+        support: Support => common::BITS_OR_UNIT,
         /// Classes to predict; 0 for none.
         classes: usize,
     ) {
         /// Units in each hidden layer, of which there are at least two. A wide top one needs a low `joint_rate`.
-        hidden: Vec<usize> = vec![500, 250],
-        /// Epochs of each layer's own training, which come before the others.
+        hidden: Vec<usize> = vec![500, 250] => List(2..=64, COUNT),
+        /// Epochs of greedy pretraining for each layer, before the main training.
         pretrain: u64 = 10,
-        /// Whether that training is by `cd` or `pcd`.
+        /// The gradient estimator of pretraining: `pcd` (persistent contrastive divergence) or `cd`.
         train: Chains = Chains::Pcd,
         /// With labels, the epochs of joint training before the classifier is fine-tuned.
         joint: u64 = 3,
         /// The learning rate of joint training, as a share of the trainer's.
-        joint_rate: f64 = 0.3,
+        joint_rate: f64 = 0.3 => POSITIVE,
         /// Rounds of mean field in each training step.
-        mean_field: usize = 4,
+        mean_field: usize = 4 => COUNT,
         /// Gibbs sweeps in each step of joint training.
-        k: usize = 2,
+        k: usize = 2 => COUNT,
         /// Whether steps are taken with the units centred on their means.
         centering: bool = true,
-        /// The share of the classifier's units left out of each training pass.
-        dropout: f64 = 0.2,
-        /// Chains behind an estimate of Z.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 10_000,
-        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_steps: usize = 4000,
+        /// The classifier's dropout rate.
+        dropout: f64 = 0.2 => FRACTION,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 10_000 => COUNT,
+        /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
+        sample_steps: usize = 4000 => COUNT,
     }
 }
 
@@ -65,10 +65,18 @@ pub struct Dbm<T: Real = f32> {
     stack: Stack<T>,
     /// The logits that annealing starts from: those of the even layers, and then of the odd ones.
     base: Buffer<T>,
+    /// Set once joint training has begun.
+    is_joint: Initialised,
     classifier: Option<Classifier<T>>,
-    log_z: Stored<T>,
+    log_z: Stored,
 }
-module!(Dbm { stack: "layers", base: "base_logits", classifier: "classifier", log_z: "log_z" });
+module!(Dbm {
+    stack: "layers",
+    base: "base_logits",
+    is_joint: "base_logits.initialised",
+    classifier: "classifier",
+    log_z: "log_z"
+});
 persist!(Dbm: DbmConfig);
 
 impl Config for DbmConfig {
@@ -76,10 +84,6 @@ impl Config for DbmConfig {
     const NAME: &str = "dbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbm<T>> {
-        common::check_layers(self.support, &self.hidden, 2)?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
-        Error::require_count("mean_field", self.mean_field)?;
-        Error::require_positive("joint_rate", self.joint_rate)?;
         let stack = Stack::new(self.width, &self.hidden, true, init)?;
         let units = self.width + self.hidden.iter().sum::<usize>();
         let classifier = Classifier::new(
@@ -93,8 +97,9 @@ impl Config for DbmConfig {
             config: self.clone(),
             stack,
             base: init.state([units], 0.0)?,
+            is_joint: Initialised::default(),
             classifier,
-            log_z: Stored::unknown(),
+            log_z: Stored::default(),
         })
     }
 }
@@ -181,6 +186,7 @@ impl<T: Real> Dbm<T> {
             hidden_bias: Param(alternate(&biases, 1)),
             base: Buffer(base),
             hidden_base: Buffer(hidden_base),
+            initialised: self.is_joint.clone(),
             units: HiddenUnits::Binary,
         }
     }
@@ -210,7 +216,7 @@ impl<T: Real> Normalisable<T> for Dbm<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }
@@ -246,7 +252,7 @@ impl<T: Real> Impute<T> for Dbm<T> {
         let (machine, width) = (self.flattened(), self.config.width);
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, machine.sizes()[0] - width));
         BinaryPath::new(machine)
-            .impute_batch(&x, &known, common::filling_sweeps(self.config.sample_steps), context)
+            .impute_batch(&x, &known, common::imputation_sweeps(self.config.sample_steps), context)
             .slice(1, 0..width)
     }
 }

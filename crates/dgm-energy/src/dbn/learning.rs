@@ -58,7 +58,7 @@ impl<T: Real> Dbn<T> {
 /// distribution and an exact bound, and training can only add to it.
 fn start_as<T: Real>(machine: &mut Machine<T>, below: &Machine<T>) {
     let (copied, units) = (below.sizes()[1], machine.sizes()[1]);
-    if units >= copied && machine.visible_bias.is_zero() {
+    if units >= copied && machine.initialised.set() {
         machine.weight.0 =
             Var::concat(&[&below.weight, &machine.weight.slice(1, copied..units)], 1);
         machine.hidden_bias.0 = below.hidden_bias.pad(0, 0, units - copied);
@@ -102,7 +102,6 @@ impl<T: Real> Trainable<T> for Dbn<T> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         data.check_labels(self.config.classes)?;
-        self.log_z.clear();
         self.enter_stage(0, data, seed)
     }
 
@@ -145,7 +144,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
     ) -> Result<()> {
         self.set_hidden_base(data, seed)?;
         if self.can_estimate() {
-            self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+            self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         }
         Ok(())
     }

@@ -3,15 +3,15 @@
 mod learning;
 
 use dgm_core::{
-    Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, Error, EstimatedDensity,
-    Init, Likelihood, Model, Real, Result, Sample, Support, Var, module, persist, settings,
+    Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, EstimatedDensity, Init,
+    Likelihood, Model, Real, Result, Sample, Support, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::classifier::Classifier;
 use crate::common;
 use crate::machine::{BinaryPath, Chains, Machine, Stack};
-use crate::partition::{Normalisable, Path, Stored};
+use crate::partition::{self, Normalisable, Path, Stored};
 use crate::{Partition, Rbm};
 
 const DEFAULT_SAMPLES: usize = 16;
@@ -22,7 +22,7 @@ const DEFAULT_SAMPLES: usize = 16;
 pub enum LayerInput {
     /// Draws of the layer below, which is what raises the bound.
     Samples,
-    /// Its means, which have less noise and make better features.
+    /// The means of the layer below, which have less noise and make better features.
     Means,
 }
 
@@ -30,9 +30,9 @@ pub enum LayerInput {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FineTuning {
-    /// It goes on training the top RBM alone.
+    /// Go on training the top RBM alone.
     Top,
-    /// It unties the directed layers, and trains them too, by contrastive wake-sleep.
+    /// Untie the directed layers, and train them too, by contrastive wake-sleep.
     UpDown,
 }
 
@@ -40,36 +40,36 @@ settings! {
     /// The settings of a [`Dbn`].
     pub struct DbnConfig(
         /// Visible units.
-        width: usize,
-        /// `BINARY`; or `Unit` for grey levels, which have no likelihood.
-        support: Support,
+        width: usize => COUNT,
+        /// What the data holds: `BINARY`; or `Unit` for grey levels, which have no likelihood.
+        support: Support => common::BITS_OR_UNIT,
         /// Classes to predict; 0 for none.
         classes: usize,
     ) {
         /// Units in each hidden layer. One as large as the layer two below starts as that RBM, flipped.
-        hidden: Vec<usize> = vec![500, 1000],
-        /// Epochs of each layer's own training, which come before the others.
+        hidden: Vec<usize> = vec![500, 1000] => List(1..=64, COUNT),
+        /// Epochs of greedy pretraining for each layer, before the main training.
         pretrain: u64 = 15,
         /// Whether a layer learns from `samples` or `means` of the layer below.
         input: LayerInput = LayerInput::Samples,
-        /// With no labels: `top` goes on training the top RBM, and `up-down` trains every layer.
+        /// Fine-tuning with no labels: `top` goes on training the top RBM, and `up-down` trains every layer.
         fine_tune: FineTuning = FineTuning::Top,
-        /// With no labels, the learning rate of that stage, as a share of the trainer's.
-        fine_rate: f64 = 0.3,
-        /// `pcd` or `cd`.
+        /// With no labels, the learning rate of fine-tuning, as a share of the trainer's.
+        fine_rate: f64 = 0.3 => POSITIVE,
+        /// The gradient estimator: `pcd` (persistent contrastive divergence) or `cd`.
         train: Chains = Chains::Pcd,
         /// Gibbs sweeps in each training step.
-        k: usize = 1,
+        k: usize = 1 => COUNT,
         /// Whether steps are taken with the units centred on their means.
         centering: bool = true,
-        /// The share of the classifier's units left out of each training pass.
-        dropout: f64 = 0.2,
-        /// Chains behind an estimate of the top RBM's Z.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 10_000,
-        /// Gibbs sweeps behind each sample.
-        sample_steps: usize = 4000,
+        /// The classifier's dropout rate.
+        dropout: f64 = 0.2 => FRACTION,
+        /// Chains of annealed importance sampling (AIS) in an estimate of the top RBM's Z.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 10_000 => COUNT,
+        /// Gibbs sweeps for each sample.
+        sample_steps: usize = 4000 => COUNT,
     }
 }
 
@@ -86,7 +86,7 @@ pub struct Dbn<T: Real = f32> {
     directed: Stack<T>,
     top: Machine<T>,
     classifier: Option<Classifier<T>>,
-    log_z: Stored<T>,
+    log_z: Stored,
 }
 module!(Dbn { directed: "layers", top: "top", classifier: "classifier", log_z: "log_z" });
 persist!(Dbn: DbnConfig);
@@ -96,9 +96,6 @@ impl Config for DbnConfig {
     const NAME: &str = "dbn";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbn<T>> {
-        common::check_layers(self.support, &self.hidden, 1)?;
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
-        Error::require_positive("fine_rate", self.fine_rate)?;
         let (&top, below) = self.hidden.split_last().expect("a hidden layer");
         let tied = self.fine_tune == FineTuning::Top || self.classes > 0;
         Ok(Dbn {
@@ -112,7 +109,7 @@ impl Config for DbnConfig {
                 self.dropout,
                 init,
             )?,
-            log_z: Stored::unknown(),
+            log_z: Stored::default(),
         })
     }
 }
@@ -155,7 +152,7 @@ impl<T: Real> Normalisable<T> for Dbn<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }

@@ -16,7 +16,7 @@ const POINTS: usize = 300;
 
 pub struct Langevin<'a, T: Real> {
     model: &'a Ebm<T>,
-    /// 1 in the cells that may move.
+    /// 1 for the features that may move.
     free: Var<T>,
 }
 

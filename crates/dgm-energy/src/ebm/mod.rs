@@ -8,8 +8,8 @@ use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
     Activation, Buffer, Config, Context, Dataset, Domain, Effort, Error, EstimatedDensity, Impute,
-    Init, Kind, Likelihood, Model, Network, Param, Real, Result, Rng, Sample, Support,
-    TrainSettings, Trainable, Var, module, persist, settings,
+    Init, Initialised, Kind, Likelihood, Model, Network, Param, Real, Result, Rng, Sample,
+    Settings, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,36 +27,36 @@ const SPREAD: f64 = 2.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EbmTraining {
-    /// By [`score_matching`].
+    /// Exact score matching: [`score_matching`].
     ScoreMatching,
-    /// By [`sliced_score_matching`].
+    /// Score matching along random directions: [`sliced_score_matching`].
     Sliced,
-    /// By [`denoising_score_matching`].
+    /// Score matching on noisy data: [`denoising_score_matching`].
     Denoising,
-    /// By [`noise_contrast`] with the base.
+    /// Noise-contrastive estimation against the Gaussian base: [`noise_contrast`].
     Nce,
 }
 
 settings! {
     /// The settings of an [`Ebm`].
     pub struct EbmConfig(
-        /// Columns.
-        width: usize
+        /// Features in a row.
+        width: usize => COUNT
     ) {
         /// Units in each hidden layer of the network.
-        hidden: Vec<usize> = vec![64, 64],
-        /// `softplus`, `tanh` or `sigmoid`; score matching needs a smooth one.
+        hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
+        /// The network's activation: `softplus`, `tanh` or `sigmoid`; score matching needs a smooth one.
         activation: Activation = Activation::Softplus,
-        /// `score-matching`, `sliced`, `denoising` or `nce`.
+        /// The objective: `score-matching`, `sliced`, `denoising` or `nce`.
         train: EbmTraining = EbmTraining::Nce,
         /// For `denoising`, the size of the noise, in standard deviations of each column.
-        noise: f64 = 0.1,
-        /// Chains behind an estimate of Z, which more than two columns need.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 5000,
-        /// Langevin steps behind each sample. Filling gaps takes a twentieth as many.
-        sample_steps: usize = 2000,
+        noise: f64 = 0.1 => POSITIVE,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z, which more than two columns need.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 5000 => COUNT,
+        /// Langevin steps for each sample. Imputation takes a twentieth as many.
+        sample_steps: usize = 2000 => COUNT,
     }
 }
 
@@ -71,15 +71,16 @@ pub struct Ebm<T: Real = f32> {
     /// What NCE takes ln Z to be, beyond that of the base.
     offset: Param<T>,
     mean: Buffer<T>,
-    /// Zero until it is first trained.
     log_std: Buffer<T>,
-    log_z: Stored<T>,
+    initialised: Initialised,
+    log_z: Stored,
 }
 module!(Ebm {
     network: "network",
     offset: "nce_offset",
     mean: "mean",
     log_std: "log_std",
+    initialised: "log_std.initialised",
     log_z: "log_z"
 });
 persist!(Ebm: EbmConfig, unless has_own_parts);
@@ -109,7 +110,6 @@ impl Config for EbmConfig {
             matches!(self.train, EbmTraining::ScoreMatching | EbmTraining::Sliced);
         let expected = "`softplus`, `tanh` or `sigmoid` for score matching, which needs a continuous curvature";
         Error::require(is_smooth || !needs_curvature, "activation", "not smooth", expected)?;
-        Error::require_count("width", self.width)?;
         let mut mlp = Mlp::new(self.width, &self.hidden, 1, self.activation, init)?;
         mlp.output_layer().weight.0.values_mut().fill(T::zero());
         Ok(Ebm { has_own_parts: false, ..Ebm::from_network(self, Bounded { mlp })? })
@@ -120,9 +120,7 @@ impl<T: Real> Ebm<T> {
     /// A model with your own f in place of the one that `config` describes. It maps `[n, width]` to
     /// `[n, 1]`, treats rows independently, and must not fall as fast as the base rises.
     pub fn from_network(config: &EbmConfig, network: impl Network<T> + 'static) -> Result<Self> {
-        Error::require_count("width", config.width)?;
-        Error::require_positive("noise", config.noise)?;
-        common::check_chains(1, [config.chains, config.temperatures], config.sample_steps)?;
+        config.check()?;
         let init = &mut Init::new(&mut Rng::seeded(0));
         Ok(Self {
             config: config.clone(),
@@ -131,11 +129,12 @@ impl<T: Real> Ebm<T> {
             offset: init.zeros([1])?,
             mean: init.state([config.width], 0.0)?,
             log_std: init.state([config.width], 0.0)?,
-            log_z: Stored::unknown(),
+            initialised: Initialised::default(),
+            log_z: Stored::default(),
         })
     }
 
-    /// E(x), from `[n, d]` to `[n]`.
+    /// The energy E(x), from `[n, d]` to `[n]`.
     pub fn energy(&self, x: &Var<T>) -> Var<T> {
         self.standard_energy(&self.standardised(x))
     }
@@ -197,7 +196,7 @@ impl<T: Real> Normalisable<T> for Ebm<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }
@@ -216,10 +215,12 @@ impl<T: Real> Sample<T> for Ebm<T> {
 }
 
 impl<T: Real> Impute<T> for Ebm<T> {
-    /// The same dynamics, in the unknown cells alone.
+    /// Annealed Langevin dynamics in the missing values alone.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (path, sweeps) =
-            (Langevin::moving(self, 1.0 - known), common::filling_sweeps(self.config.sample_steps));
+        let (path, sweeps) = (
+            Langevin::moving(self, 1.0 - known),
+            common::imputation_sweeps(self.config.sample_steps),
+        );
         x * known
             + self.restored(&path.impute_batch(&self.standardised(x), known, sweeps, context))
                 * (1.0 - known)
@@ -242,11 +243,10 @@ impl<T: Real> Trainable<T> for Ebm<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        if self.log_std.is_zero() {
+        if self.initialised.set() {
             let (mean, std) = common::mean_and_std(self.domain(), data, seed)?;
             (self.mean.0, self.log_std.0) = (mean, std.ln());
         }
-        self.log_z.clear();
         Ok(())
     }
 
@@ -256,7 +256,7 @@ impl<T: Real> Trainable<T> for Ebm<T> {
         seed: u64,
         deadline: Option<Instant>,
     ) -> Result<()> {
-        self.log_z.set(&[partition::final_log_z(self, data, seed, deadline)?]);
+        self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         Ok(())
     }
 

@@ -15,9 +15,9 @@ const FAST_DECAY: f64 = 0.95;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Chains {
-    /// At the batch: contrastive divergence (Hinton, 2002).
+    /// Chains begin at the batch: contrastive divergence (Hinton, 2002).
     Cd,
-    /// Where they ended last time: persistent contrastive divergence (Tieleman, 2008).
+    /// Chains begin where they ended last time: persistent contrastive divergence (Tieleman, 2008).
     Pcd,
 }
 
@@ -38,11 +38,12 @@ impl<T: Real> Statistics<T> {
     /// (μ, λ), it is that of the same machine written with (v − μ)ᵀW(h − λ).
     pub fn gradient(&self, offsets: Option<&[Var<T>]>) -> [Var<T>; 3] {
         let (rows, [visible, hidden]) = (self.visible.rows(), [&self.visible, &self.hidden]);
-        let shares = [-1.0 / self.data_rows as f64, 1.0 / (rows - self.data_rows) as f64];
-        let shares = Var::from_fn([rows, 1], |row| shares[usize::from(row >= self.data_rows)]);
+        let row_weights = [-1.0 / self.data_rows as f64, 1.0 / (rows - self.data_rows) as f64];
+        let row_weights =
+            Var::from_fn([rows, 1], |row| row_weights[usize::from(row >= self.data_rows)]);
         let [of_visible, of_hidden] =
-            [visible, hidden].map(|layer| shares.reshape([1, rows]).matmul(layer));
-        let weighted = hidden * shares;
+            [visible, hidden].map(|layer| row_weights.reshape([1, rows]).matmul(layer));
+        let weighted = hidden * row_weights;
         let of_weight = match offsets {
             Some([mu, lambda]) => {
                 let left = Var::concat(&[visible, mu, &of_visible], 0);

@@ -5,8 +5,8 @@ mod path;
 mod stack;
 
 use dgm_core::{
-    Activation, Buffer, Context, Dataset, Domain, Error, Init, Param, Real, Result, Rng, Subset,
-    Var, module,
+    Activation, Buffer, Context, Dataset, Domain, Init, Initialised, Param, Real, Result, Rng,
+    Subset, Var, module,
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +18,11 @@ pub use stack::Stack;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HiddenUnits {
-    /// 1 with probability σ(a), and else 0.
+    /// Bernoulli: 1 with probability σ(a), and else 0.
     Binary,
-    /// max(0, a + N(0, σ(a))) (Nair and Hinton, 2010).
+    /// Noisy rectified linear: max(0, a + N(0, σ(a))) (Nair and Hinton, 2010).
     NoisyRelu,
-    /// a + N(0, 1).
+    /// Gaussian: a + N(0, 1).
     Linear,
 }
 
@@ -58,13 +58,15 @@ pub struct Machine<T: Real> {
     pub base: Buffer<T>,
     pub hidden_base: Buffer<T>,
     pub units: HiddenUnits,
+    pub initialised: Initialised,
 }
 module!(Machine {
     weight: "weight",
     visible_bias: "visible_bias",
     hidden_bias: "hidden_bias",
     base: "base_logits",
-    hidden_base: "hidden_base_logits"
+    hidden_base: "hidden_base_logits",
+    initialised: "visible_bias.initialised"
 });
 
 /// activation(x·w + bias), for a bias of either rank.
@@ -102,14 +104,13 @@ pub fn base_logits<T: Real>(
 
 impl<T: Real> Machine<T> {
     pub fn new(visible: usize, hidden: usize, init: &mut Init) -> Result<Self> {
-        Error::require_count("width", visible)?;
-        Error::require_count("hidden", hidden)?;
         Ok(Self {
             weight: init.uniform([visible, hidden], 0.02)?,
             visible_bias: init.zeros([visible])?,
             hidden_bias: init.zeros([hidden])?,
             base: init.state([visible], 0.0)?,
             hidden_base: init.state([hidden], 0.0)?,
+            initialised: Initialised::default(),
             units: HiddenUnits::Binary,
         })
     }
@@ -121,7 +122,7 @@ impl<T: Real> Machine<T> {
 
     /// Sets the base of annealing and, unless they have been trained, the visible biases.
     pub fn start_at(&mut self, logits: Var<T>) {
-        if self.visible_bias.is_zero() {
+        if self.initialised.set() {
             self.visible_bias.0 = logits.clone();
         }
         self.base.0 = logits;
@@ -158,6 +159,7 @@ impl<T: Real> Machine<T> {
             hidden_bias,
             base,
             hidden_base,
+            initialised: self.initialised.clone(),
             units: HiddenUnits::Binary,
         }
     }

@@ -1,12 +1,19 @@
 //! Neal, "Annealed importance sampling" (2001), forwards and backwards.
 
-use dgm_core::{Context, Error, Real, Result, Var};
+use std::ops::RangeInclusive;
+
+use dgm_core::range::{COUNT, Range};
+use dgm_core::{Context, Real, Result, Var};
 
 use super::LogZ;
 
-pub fn check_annealing(name: &'static str, chains: usize, temperatures: usize) -> Result<()> {
-    Error::require((2..=1 << 24).contains(&chains), name, chains, "from 2 to 16777216 for AIS")?;
-    Error::require_count("temperatures", temperatures)
+/// A standard error takes at least two chains.
+pub const CHAINS: RangeInclusive<usize> = 2..=*COUNT.end();
+
+/// Checks an effort that a caller asks for.
+pub fn check_annealing(chains: usize, temperatures: usize) -> Result<()> {
+    CHAINS.check("samples", &chains)?;
+    COUNT.check("temperatures", &temperatures)
 }
 
 /// Unnormalised distributions p*(·; β) that lead from a simple base, at β = 0, to a model, at β = 1.
@@ -70,7 +77,7 @@ pub trait Path<T: Real>: Sync {
         })
     }
 
-    /// `x` with draws where `known` is 0. Each sweep must draw those cells from their conditional.
+    /// `x` with draws where `known` is 0. Each sweep must draw those units from their conditional.
     fn impute_batch(
         &self,
         x: &Var<T>,

@@ -2,22 +2,22 @@
 
 use std::fmt;
 
-use dgm_core::{
-    Buffer, Init, Kind, Likelihood, Module, Name, Real, Result, Role, Var, log_add_exp,
-};
+use dgm_core::{Datum, Kind, Likelihood, Metadata, Module, Real, Weights, log_add_exp};
+use serde::{Deserialize, Serialize};
 
 /// How a Z was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Method {
     /// By summing over every state, exactly.
     Enumeration,
-    /// On a grid.
+    /// By numerical integration on a grid.
     Quadrature,
     /// By annealed importance sampling.
     Annealing {
-        /// How many chains.
+        /// How many chains were annealed.
         chains: usize,
-        /// How many temperatures each passed through.
+        /// How many temperatures each chain passed through.
         temperatures: usize,
     },
 }
@@ -35,14 +35,14 @@ impl fmt::Display for Method {
 }
 
 /// ln Z, and how far it can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogZ {
-    /// ln Z.
+    /// The logarithm of the partition function Z.
     pub value: f64,
-    /// Its standard error; 0 if it is exact.
+    /// The standard error of the value; 0 if it is exact.
     pub stderr: f64,
-    /// How it was found.
+    /// How the value was found.
     pub method: Method,
     /// ln Z by [reverse annealing](super::Partition::reverse_log_z) from training rows, if that was run.
     pub reverse: Option<f64>,
@@ -76,92 +76,48 @@ impl LogZ {
     }
 }
 
-/// Values of [`LogZ`] in a model file. Whoever may change the model's weights voids them, unless they
-/// supply these too, as loading does.
-#[derive(Clone, Debug)]
-pub struct Stored<T: Real> {
-    /// A row for each: the method, or 0 if it is unknown; ln Z in two parts, since it may need more
-    /// digits than `f32` has; its error; chains; temperatures; 1 if there is a reverse; and its gap.
-    table: Buffer<T>,
+/// The values of ln Z that were found when training ended, kept in the model and its file.
+pub type Stored = Metadata<Estimates>;
+
+/// Values of ln Z, and the checksum of the weights that they are true of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Estimates {
+    checksum: u32,
+    values: Vec<LogZ>,
 }
 
-const NUMBERS: usize = 8;
-
-impl<T: Real> Stored<T> {
-    pub fn new(count: usize, init: &mut Init) -> Result<Self> {
-        Ok(Self { table: init.state([count, NUMBERS], 0.0)? })
+impl Estimates {
+    /// `values`, for the weights that `model` has now. If one is not finite, none is kept.
+    pub fn new<T: Real>(model: &impl Module<T>, mut values: Vec<LogZ>) -> Self {
+        if values.iter().any(|z| !(z.value + z.stderr + z.reverse.unwrap_or(0.0)).is_finite()) {
+            values.clear();
+        }
+        Self { checksum: model.weights().checksum(""), values }
     }
 
-    /// Room for one.
-    pub fn unknown() -> Self {
-        Self { table: Buffer(Var::zeros([1, NUMBERS])) }
+    /// The values, or none if `model`'s weights have changed since they were found.
+    pub fn valid_for<T: Real>(self, model: &impl Module<T>) -> Vec<LogZ> {
+        let is_valid = !self.values.is_empty() && self.checksum == model.weights().checksum("");
+        if is_valid { self.values } else { Vec::new() }
     }
+}
 
-    pub fn clear(&mut self) {
-        self.table.0.values_mut().fill(T::zero());
-    }
-
-    pub fn set(&mut self, all: &[LogZ]) {
-        let numbers = |log_z: &LogZ| {
-            let [method, chains, temperatures] = match log_z.method {
-                Method::Enumeration => [1, 0, 0],
-                Method::Quadrature => [2, 0, 0],
-                Method::Annealing { chains, temperatures } => [3, chains, temperatures],
-            }
-            .map(|number| number as f64);
-            let (LogZ { value, stderr, .. }, gap) =
-                (*log_z, log_z.reverse.map(|reverse| reverse - log_z.value));
-            [
-                method,
-                value.trunc(),
-                value.fract(),
-                stderr,
-                chains,
-                temperatures,
-                gap.is_some().into(),
-                gap.unwrap_or(0.0),
-            ]
-        };
-        self.table.0 =
-            Var::from_fn(self.table.shape(), |i| numbers(&all[i / NUMBERS])[i % NUMBERS]);
-    }
-
-    /// The first, which for most models is the only one.
-    pub fn get(&self) -> Option<LogZ> {
-        self.all()?.first().copied()
-    }
-
-    pub fn all(&self) -> Option<Vec<LogZ>> {
-        let read = |numbers: &[T; NUMBERS]| {
+impl Datum for Estimates {
+    /// Earlier files have a tensor of this name, with eight numbers for each ln Z.
+    fn migrate<T: Real>(name: &str, weights: &mut Weights<T>) -> Self {
+        let Some(table) = weights.remove(name) else { return Self::default() };
+        let read = |numbers: &[T; 8]| {
             let [method, whole, fraction, stderr, chains, temperatures, reversed, gap] =
                 numbers.map(T::widen);
-            let method = match method as usize {
-                1 => Method::Enumeration,
-                2 => Method::Quadrature,
-                3 => Method::Annealing {
-                    chains: chains as usize,
-                    temperatures: temperatures as usize,
-                },
-                _ => return None,
-            };
-            let value = whole + fraction;
+            let (chains, temperatures) = (chains as usize, temperatures as usize);
+            let annealing = Method::Annealing { chains, temperatures };
+            let methods =
+                [None, Some(Method::Enumeration), Some(Method::Quadrature), Some(annealing)];
+            let (method, value) = ((*methods.get(method as usize)?)?, whole + fraction);
             Some(LogZ { value, stderr, method, reverse: (reversed > 0.0).then_some(value + gap) })
         };
-        self.table.values().as_chunks().0.iter().map(read).collect()
-    }
-}
-
-impl<T: Real> Module<T> for Stored<T> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        self.table.visit(name, visitor);
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        self.clear();
-        self.table.visit_mut(name, visitor);
+        let values: Option<_> = table.values().as_chunks().0.iter().map(read).collect();
+        let model = &name[..name.rfind('.').map_or(0, |dot| dot + 1)];
+        Self { checksum: weights.checksum(model), values: values.unwrap_or_default() }
     }
 }

@@ -10,20 +10,24 @@ use dgm_core::{
     log_add_exp, map_ranges,
 };
 
-pub(crate) use anneal::{Path, check_annealing};
-pub(crate) use log_z::Stored;
+pub(crate) use anneal::{CHAINS, Path, check_annealing};
+pub(crate) use log_z::{Estimates, Stored};
 pub use log_z::{LogZ, Method};
 
 /// An exact Z is the default up to this many terms, which is a few seconds of work.
 pub(crate) const DEFAULT_TERMS: f64 = 2.5e9;
-/// It is refused past this many, which would take minutes.
+/// An exact Z is refused past this many, which would take minutes.
 const MAX_TERMS: f64 = 2e11;
-/// Validation uses it up to this many.
+/// Validation uses an exact Z up to this many.
 const VALIDATION_TERMS: f64 = 3e7;
 /// Otherwise validation anneals this many chains through this many temperatures, once each way.
 const VALIDATION_ANNEALING: [usize; 2] = [32, 600];
+/// Rows wider than this get fewer temperatures in proportion, so that validation costs no more.
+const VALIDATION_WIDTH: usize = 2000;
+/// The temperatures of the shortest run that is worth making.
+const FEWEST_TEMPERATURES: usize = 50;
 
-/// A model that has one Z.
+/// A model with one partition function Z, the normaliser of e^(−E).
 pub trait Partition<T: Real>: Model<T> {
     /// ln Z, by summing over every state of the smaller layer or, for real values, by quadrature. It is
     /// refused at once if that would take more than minutes.
@@ -57,7 +61,7 @@ pub trait Normalisable<T: Real>: Model<T> {
     /// The chains and temperatures of its settings.
     fn annealing(&self) -> [usize; 2];
 
-    fn stored(&self) -> &Stored<T>;
+    fn stored(&self) -> &Stored;
 
     fn validates_exactly(&self) -> bool {
         self.path().is_ok_and(|path| path.terms() <= VALIDATION_TERMS)
@@ -72,7 +76,7 @@ impl<T: Real, M: Normalisable<T>> Partition<T> for M {
     }
 
     fn annealed_log_z(&self, chains: usize, temperatures: usize, seed: u64) -> Result<LogZ> {
-        check_annealing("samples", chains, temperatures)?;
+        check_annealing(chains, temperatures)?;
         let path = self.path()?;
         let log_weights = map_ranges(chains, task_rows(chains), |rows| {
             path.forward(temperatures, &mut Context::at(seed, rows))
@@ -101,8 +105,8 @@ impl<T: Real, M: Normalisable<T>> Partition<T> for M {
 
     fn log_z(&self, effort: Effort) -> Result<LogZ> {
         let [chains, temperatures] = self.annealing();
-        match self.stored().get() {
-            Some(stored)
+        match self.stored().get().valid_for(self).first() {
+            Some(&stored)
                 if effort.samples.is_none()
                     || !matches!(stored.method, Method::Annealing { .. }) =>
             {
@@ -148,8 +152,10 @@ pub(crate) fn validation_log_z<T: Real>(
     if model.validates_exactly() {
         return Ok(model.exact_log_z()?.value);
     }
-    let (chains, temperatures) =
-        (VALIDATION_ANNEALING[0], VALIDATION_ANNEALING[1].min(model.annealing()[1]));
+    let [chains, most] = VALIDATION_ANNEALING;
+    let affordable =
+        (most * VALIDATION_WIDTH / model.domain().width).clamp(FEWEST_TEMPERATURES, most);
+    let temperatures = affordable.min(model.annealing()[1]);
     let forward = model.annealed_log_z(chains, temperatures, seed)?.value;
     Ok(0.5 * (forward + reverse_from_some(model, data, [chains, temperatures], seed)?))
 }
@@ -169,14 +175,17 @@ pub(crate) fn within_deadline<R>(
     deadline: Option<Instant>,
     run: impl Fn(usize) -> Result<R>,
 ) -> Result<R> {
-    const PILOT: usize = 50;
+    const PILOT: usize = FEWEST_TEMPERATURES;
     if deadline.is_none() || temperatures <= PILOT {
         return run(temperatures);
     }
     let started = Instant::now();
-    run(PILOT)?;
+    let pilot = run(PILOT)?;
     let affordable = 0.9 * PILOT as f64 * seconds_left(deadline) / started.elapsed().as_secs_f64();
-    run((affordable as usize).clamp(PILOT, temperatures))
+    match (affordable as usize).min(temperatures) {
+        ..=PILOT => Ok(pilot),
+        more => run(more),
+    }
 }
 
 /// The ln Z to keep once training is over.
@@ -185,16 +194,17 @@ pub(crate) fn final_log_z<T: Real>(
     data: &dyn Dataset<T>,
     seed: u64,
     deadline: Option<Instant>,
-) -> Result<LogZ> {
+) -> Result<Estimates> {
     if affords(model.path()?.terms(), deadline) {
-        return model.exact_log_z();
+        return Ok(Estimates::new(model, vec![model.exact_log_z()?]));
     }
     let [chains, temperatures] = model.annealing();
-    within_deadline(temperatures, deadline, |temperatures| {
+    let log_z = within_deadline(temperatures, deadline, |temperatures| {
         let reverse =
             Some(reverse_from_some(model, data, [chains.div_ceil(2), temperatures], seed)?);
         Ok(LogZ { reverse, ..model.annealed_log_z(chains, temperatures, seed)? })
-    })
+    })?;
+    Ok(Estimates::new(model, vec![log_z]))
 }
 
 /// The likelihood of `data`, from ln p*(x) for each batch. `kind` and `method` describe that part.

@@ -25,28 +25,18 @@ pub enum RbmTraining {
     Cd,
     /// Chains go on from where they ended: persistent contrastive divergence (Tieleman, 2008).
     Pcd,
-    /// Likewise, with fast weights that push them out of the modes they are in (Tieleman and Hinton, 2009).
+    /// Fast PCD: persistent chains, with fast weights that push them out of the modes they are in (Tieleman and Hinton, 2009).
     Fpcd,
-    /// Likewise, swapping with chains at higher temperatures (Desjardins and others, 2010).
+    /// Parallel tempering: persistent chains that swap with chains at higher temperatures (Desjardins and others, 2010).
     Tempering,
-    /// No chains: each row is made likelier than the rows one flip away (Hyvärinen, 2007).
+    /// Ratio matching, with no chains: each row is made likelier than the rows one flip away (Hyvärinen, 2007).
     RatioMatching,
-    /// No chains: rows are told apart from independent bits (Gutmann and Hyvärinen, 2010).
+    /// Noise-contrastive estimation, with no chains: rows are told apart from independent bits (Gutmann and Hyvärinen, 2010).
     Nce,
 }
 
 impl RbmConfig {
     pub(super) fn check_training(&self) -> Result<()> {
-        Error::require_fraction("sparsity", self.sparsity)?;
-        Error::require_not_negative("sparsity_cost", self.sparsity_cost)?;
-        Error::require_positive("fast_rate", self.fast_rate)?;
-        Error::require(
-            (2..=1024).contains(&self.replicas),
-            "replicas",
-            self.replicas,
-            "from 2 to 1024",
-        )?;
-        Error::require_fraction("hottest", self.hottest)?;
         let needs_energy = matches!(
             self.train,
             RbmTraining::Tempering | RbmTraining::RatioMatching | RbmTraining::Nce
@@ -82,12 +72,12 @@ impl<T: Real> Rbm<T> {
     /// Σᵢ σ(F(v) − F(v with unit i flipped))² for each row, or an unbiased estimate of it.
     fn ratio_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (machine, [width, hidden], rows) = (&self.machine, self.machine.sizes(), x.rows());
-        let (flips, luck) = (FLIPS.min(width), context.uniform(FLIPS));
+        let (flips, uniform) = (FLIPS.min(width), context.uniform(FLIPS));
         let unit = |i: usize| {
             if flips == width {
                 i % width
             } else {
-                (luck.values()[i].widen() * width as f64) as usize
+                (uniform.values()[i].widen() * width as f64) as usize
             }
         };
         let units = (0..rows * flips).map(unit).collect();
@@ -158,7 +148,6 @@ impl<T: Real> Trainable<T> for Rbm<T> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         self.machine.start_at(base_logits(self.domain(), data, seed, |x, _| x.clone())?);
-        self.log_z.clear();
         Ok(())
     }
 
@@ -171,7 +160,7 @@ impl<T: Real> Trainable<T> for Rbm<T> {
         if self.can_estimate() {
             self.machine.hidden_base.0 =
                 rough_base_logits(self.domain(), data, seed, |x, _| self.machine.hidden_means(x))?;
-            self.log_z.set(&[final_log_z(self, data, seed, deadline)?]);
+            self.log_z.replace(final_log_z(self, data, seed, deadline)?);
         }
         Ok(())
     }

@@ -18,34 +18,34 @@ settings! {
     /// The settings of an [`Rbm`].
     pub struct RbmConfig(
         /// Visible units.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Hidden units.
-        hidden: usize = 500,
-        /// `binary`; or `noisy-relu` or `linear`, which give features and no likelihood.
+        hidden: usize = 500 => COUNT,
+        /// The kind of hidden unit: `binary`; or `noisy-relu` or `linear`, which give features and no likelihood.
         units: HiddenUnits = HiddenUnits::Binary,
-        /// `pcd`, `cd`, `fpcd`, `tempering`, `ratio-matching` or `nce`.
+        /// The training method: `pcd`, `cd`, `fpcd`, `tempering`, `ratio-matching` or `nce`.
         train: RbmTraining = RbmTraining::Pcd,
         /// Gibbs sweeps in each training step.
-        k: usize = 1,
+        k: usize = 1 => COUNT,
         /// Whether steps are taken with the units centred on their means.
         centering: bool = true,
-        /// The mean that hidden units are drawn towards.
-        sparsity: f64 = 0.1,
-        /// How hard they are drawn; 0 for not at all.
-        sparsity_cost: f64 = 0.0,
+        /// The target mean activation of the hidden units, if `sparsity_cost` is above 0.
+        sparsity: f64 = 0.1 => FRACTION,
+        /// The weight of the penalty that draws hidden units towards `sparsity`; 0 for none.
+        sparsity_cost: f64 = 0.0 => NOT_NEGATIVE,
         /// For `fpcd`, the learning rate of the fast weights.
-        fast_rate: f64 = 0.01,
+        fast_rate: f64 = 0.01 => POSITIVE,
         /// For `tempering`, how many temperatures there are.
-        replicas: usize = 4,
+        replicas: usize = 4 => 2..=1024,
         /// For `tempering`, the lowest inverse temperature.
-        hottest: f64 = 0.94,
-        /// Chains behind an estimate of Z.
-        chains: usize = 96,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 10_000,
-        /// Gibbs sweeps behind each sample. Filling gaps takes a twentieth as many.
-        sample_steps: usize = 4000,
+        hottest: f64 = 0.94 => FRACTION,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z.
+        chains: usize = 96 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 10_000 => COUNT,
+        /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
+        sample_steps: usize = 4000 => COUNT,
     }
 }
 
@@ -58,7 +58,7 @@ pub struct Rbm<T: Real = f32> {
     machine: Machine<T>,
     /// What NCE takes ln Z to be, beyond that of the base rates.
     offset: Option<Param<T>>,
-    log_z: Stored<T>,
+    log_z: Stored,
 }
 module!(Rbm { machine: "", offset: "nce_offset", log_z: "log_z" });
 persist!(Rbm: RbmConfig);
@@ -68,13 +68,12 @@ impl Config for RbmConfig {
     const NAME: &str = "rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Rbm<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         self.check_training()?;
         Ok(Rbm {
             config: self.clone(),
             machine: Machine { units: self.units, ..Machine::new(self.width, self.hidden, init)? },
             offset: (self.train == RbmTraining::Nce).then(|| init.zeros([1])).transpose()?,
-            log_z: Stored::unknown(),
+            log_z: Stored::default(),
         })
     }
 }
@@ -87,7 +86,7 @@ impl<T: Real> Rbm<T> {
             config: RbmConfig::new(width).hidden(hidden),
             machine,
             offset: None,
-            log_z: Stored::unknown(),
+            log_z: Stored::default(),
         }
     }
 
@@ -158,7 +157,7 @@ impl<T: Real> Normalisable<T> for Rbm<T> {
         [self.config.chains, self.config.temperatures]
     }
 
-    fn stored(&self) -> &Stored<T> {
+    fn stored(&self) -> &Stored {
         &self.log_z
     }
 }
@@ -187,7 +186,7 @@ impl<T: Real> Sample<T> for Rbm<T> {
 impl<T: Real> Impute<T> for Rbm<T> {
     /// Gibbs sampling with the known units clamped.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let sweeps = common::filling_sweeps(self.config.sample_steps);
+        let sweeps = common::imputation_sweeps(self.config.sample_steps);
         match self.path() {
             Ok(path) => path.impute_batch(x, known, sweeps, context),
             Err(_) => self.run(sweeps, context, |visible| x * known + visible * (1.0 - known)),

@@ -12,9 +12,8 @@ use dgm_core::{
     module, persist, settings,
 };
 
-use crate::common;
 use crate::machine::{Chains, Machine};
-use crate::partition::{self, DEFAULT_TERMS, Stored, check_annealing};
+use crate::partition::{self, DEFAULT_TERMS, Estimates, Stored, check_annealing};
 use crate::{LogZ, Method};
 use lengths::{Lengths, grid, interpolate, log_orderings};
 use topics::Topics;
@@ -27,20 +26,20 @@ settings! {
     /// The settings of a [`ReplicatedSoftmax`].
     pub struct ReplicatedSoftmaxConfig(
         /// Words in the vocabulary.
-        width: usize
+        width: usize => COUNT
     ) {
         /// Hidden units.
-        hidden: usize = 50,
-        /// `pcd` or `cd`.
+        hidden: usize = 50 => COUNT,
+        /// The gradient estimator: `pcd` (persistent contrastive divergence) or `cd`.
         train: Chains = Chains::Pcd,
         /// Gibbs sweeps in each training step.
-        k: usize = 1,
-        /// Chains behind an estimate of Z.
-        chains: usize = 64,
-        /// Temperatures that each of those chains passes through.
-        temperatures: usize = 3000,
-        /// Gibbs sweeps behind each sample.
-        sample_steps: usize = 200,
+        k: usize = 1 => COUNT,
+        /// Chains of annealed importance sampling (AIS) in an estimate of Z.
+        chains: usize = 64 => partition::CHAINS,
+        /// Temperatures that each chain of annealed importance sampling passes through.
+        temperatures: usize = 3000 => COUNT,
+        /// Gibbs sweeps for each sample.
+        sample_steps: usize = 200 => COUNT,
     }
 }
 
@@ -55,8 +54,8 @@ pub struct ReplicatedSoftmax<T: Real = f32> {
     config: ReplicatedSoftmaxConfig,
     machine: Machine<T>,
     lengths: Lengths<T>,
-    /// For each length of the [`grid`].
-    log_z: Stored<T>,
+    /// ln Z at each length of the [`grid`].
+    log_z: Stored,
 }
 module!(ReplicatedSoftmax { machine: "", lengths: "lengths", log_z: "log_z" });
 persist!(ReplicatedSoftmax: ReplicatedSoftmaxConfig);
@@ -66,13 +65,12 @@ impl Config for ReplicatedSoftmaxConfig {
     const NAME: &str = "replicated-softmax";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ReplicatedSoftmax<T>> {
-        common::check_chains(self.k, [self.chains, self.temperatures], self.sample_steps)?;
         let machine = Machine::new(self.width, self.hidden, init)?;
         Ok(ReplicatedSoftmax {
             config: self.clone(),
             machine,
             lengths: Lengths::new(init)?,
-            log_z: Stored::new(grid().len(), init)?,
+            log_z: Stored::default(),
         })
     }
 }
@@ -104,7 +102,7 @@ impl<T: Real> ReplicatedSoftmax<T> {
         temperatures: usize,
         seed: u64,
     ) -> Result<LogZ> {
-        check_annealing("samples", chains, temperatures)?;
+        check_annealing(chains, temperatures)?;
         let on_the_way = Vec::from_iter(
             grid().into_iter().filter(|&shorter| shorter < length as f64).chain([length as f64]),
         );
@@ -129,9 +127,12 @@ impl<T: Real> ReplicatedSoftmax<T> {
     fn table(&self, effort: Effort) -> Result<Vec<LogZ>> {
         let (topics, chains) =
             (Topics::new(&self.machine), effort.samples.unwrap_or(self.config.chains));
-        check_annealing("samples", chains, self.config.temperatures)?;
-        Ok(match self.log_z.all() {
-            Some(stored) if effort.samples.is_none() || stored[0].method == Method::Enumeration => {
+        check_annealing(chains, self.config.temperatures)?;
+        Ok(match self.log_z.get().valid_for(self) {
+            stored
+                if stored.len() == grid().len()
+                    && (effort.samples.is_none() || stored[0].method == Method::Enumeration) =>
+            {
                 stored
             }
             _ if topics.terms() <= DEFAULT_TERMS => topics.enumerate(&grid()),
@@ -162,9 +163,9 @@ impl<T: Real> ReplicatedSoftmax<T> {
 /// The parts of a row's likelihood.
 struct Document {
     length: f64,
-    /// Of its words in one order, given its length.
+    /// ln p of its words in one order, given its length.
     log_words: f64,
-    /// Of its length, and the number of orders.
+    /// ln p of its length, plus ln of the number of orders.
     log_rest: f64,
     /// The standard error of its ln Z.
     error: f64,
@@ -305,7 +306,6 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
             format_args!("at most {} words for each row", lengths::LONGEST),
         )?;
         self.lengths.fit(&lengths);
-        self.log_z.clear();
         Ok(())
     }
 
@@ -317,7 +317,7 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
                 Ok(topics.anneal(&grid(), [config.chains, temperatures], seed))
             })?,
         };
-        self.log_z.set(&table);
+        self.log_z.replace(Estimates::new(self, table));
         Ok(())
     }
 

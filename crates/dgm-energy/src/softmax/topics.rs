@@ -48,7 +48,7 @@ impl<T: Real> Topics<T> {
     pub fn sweep(&self, hidden: &Var<T>, lengths: &[f64], context: &mut Context<T>) -> Var<T> {
         let (units, probabilities, factors) =
             (hidden.columns(), self.word_probabilities(hidden), self.factors.matrix());
-        let (luck, biases) = (context.uniform(units), self.machine.hidden_bias.values());
+        let (uniform, biases) = (context.uniform(units), self.machine.hidden_bias.values());
         let chain = |row: usize| {
             let (mut state, mut odds) =
                 (hidden.matrix().row(row).to_vec(), probabilities.matrix().row(row).to_owned());
@@ -58,7 +58,7 @@ impl<T: Real> Topics<T> {
                 } else {
                     (factors.row(units + unit), -1.0)
                 };
-                let (growth, u) = (odds.dot(&factor), luck.values()[row * units + unit].widen());
+                let (growth, u) = (odds.dot(&factor), uniform.values()[row * units + unit].widen());
                 if (u / (1.0 - u)).ln()
                     < lengths[row] * (sign * biases[unit].widen() + growth.widen().ln())
                 {
@@ -76,7 +76,7 @@ impl<T: Real> Topics<T> {
 
     /// The counts of `lengths` words for each row of `hidden`.
     pub fn draw_words(&self, hidden: &Var<T>, lengths: &[f64], context: &mut Context<T>) -> Var<T> {
-        let (probabilities, luck) = (
+        let (probabilities, uniform) = (
             self.word_probabilities(hidden),
             context.uniform(lengths.iter().copied().fold(1.0, f64::max) as usize),
         );
@@ -87,7 +87,7 @@ impl<T: Real> Topics<T> {
                 total += share.widen();
                 total
             }));
-            for u in luck.matrix().row(row).iter().take(lengths[row] as usize) {
+            for u in uniform.matrix().row(row).iter().take(lengths[row] as usize) {
                 counts[cumulative.partition_point(|&sum| sum < u.widen() * total)] += T::one();
             }
         }

@@ -178,6 +178,9 @@ fn z_is_kept_in_the_file_and_dropped_when_the_weights_change() {
     );
     assert!(likelihood.stderr() > likelihood.log_prob.std(1.0) / 300_f64.sqrt());
 
+    // Only a change voids it, and not the mere chance of one.
+    rbm.parameters_mut();
+    assert_eq!(likelihood, with_seed(&rbm, 3));
     *rbm.parameters_mut()[2] = Var::full([40], 3.0);
     assert!(
         rbm.log_z(Effort::default()).unwrap().value
@@ -194,5 +197,22 @@ fn training_is_reproducible() {
             3,
         )
         .unwrap();
+    }
+}
+
+#[test]
+fn z_in_an_earlier_files_tensor_is_read_in_either_precision_and_saved_as_metadata() {
+    let rbm = wide_config().build(&mut Rng::seeded(0)).unwrap();
+    let mut file = rbm.to_file().unwrap();
+    let packed = [3.0, 123_456.0, 0.125, 0.5, 96.0, 7.0, 1.0, 2.0];
+    let tensor = ("log_z".into(), Var::from_fn([1, 8], |i| packed[i]));
+    file.weights = rbm.weights().into_iter().chain([tensor]).collect();
+    let migrated = Rbm::<f32>::from_bytes(&file.to_bytes().unwrap()).unwrap();
+    assert!(!migrated.weights().contains_key("log_z"));
+    let wider = Rbm::<f64>::from_bytes(&migrated.to_file().unwrap().to_bytes().unwrap()).unwrap();
+    for z in [migrated.log_z(Effort::default()), wider.log_z(Effort::default())] {
+        let z = z.unwrap();
+        assert_eq!((z.value, z.stderr, z.reverse), (123_456.125, 0.5, Some(123_458.125)));
+        assert_eq!(z.method, dgm_energy::Method::Annealing { chains: 96, temperatures: 7 });
     }
 }

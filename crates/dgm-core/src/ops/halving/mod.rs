@@ -41,7 +41,7 @@ impl Halving {
     /// `None` for any other convolution, and for one that is faster unfolded. The number of images
     /// has no say, so that an image's result never depends on its batch.
     pub fn new(
-        window: &ConvKernel,
+        kernel: &ConvKernel,
         size: [usize; 2],
         [inputs, outputs]: [usize; 2],
     ) -> Option<Arc<Self>> {
@@ -50,7 +50,7 @@ impl Halving {
         let pays = inputs.min(outputs) >= MIN_CHANNELS
             && 3 * halving.tiles_per_image() <= positions
             && positions > 0;
-        (pays && *window == ConvKernel::halving()).then(|| Arc::new(halving))
+        (pays && *kernel == ConvKernel::halving()).then(|| Arc::new(halving))
     }
 
     fn output_size(&self) -> [usize; 2] {
@@ -103,7 +103,7 @@ impl Halving {
         Squares::new(Square::Pairs, 1, self.outputs, cells)
     }
 
-    /// Of the weights' transpose: a tile for each output.
+    /// The tiles of the weights' transpose: one for each output.
     fn transposed_weight_squares(&self) -> Squares {
         let cells = (0..self.outputs)
             .flat_map(|output| grid(2).flat_map(taps_of).map(move |tap| Some(output * TAPS + tap)));

@@ -36,7 +36,7 @@ impl Squares {
         Tiles { offsets: &self.offsets[range.start * each..range.end * each], ..none }
     }
 
-    /// Of all the tiles, in parallel.
+    /// The points of all the tiles, found in parallel.
     pub fn points<T: Real>(&self, cells: &Var<T>) -> Points<T> {
         let none = self.tiles(0..0);
         let (rows, row) = (self.offsets.len() / none.offsets_per_tile(), none.row_width());

@@ -1,4 +1,4 @@
-//! New rows, and new cells.
+//! Sampling rows, and imputing cells.
 
 use dgm_core::marginal::Values;
 use dgm_core::ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
@@ -11,9 +11,9 @@ use super::{BATCH, Table};
 /// Which cells may be left empty when a row is completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gaps {
-    /// As many as in training, as suits a new row.
+    /// As many cells as in training, as suits a new row.
     AsInTraining,
-    /// Only those that the other cells show to have no value, such as the spouse of someone unmarried.
+    /// Only the cells that the other cells show to have no value, such as the spouse of someone unmarried.
     OnlyIfMeant,
 }
 
@@ -94,7 +94,7 @@ impl<T: Real> Table<T> {
         places: &[(usize, usize)],
         figures: impl Fn(&Output<T>) -> Vec<f64>,
     ) -> Vec<Vec<f64>> {
-        let (cells, mut means) = (self.code(rows).0, vec![Vec::new(); places.len()]);
+        let (cells, mut means) = (self.encode(rows).0, vec![Vec::new(); places.len()]);
         for member in self.members.iter().filter(|_| !places.is_empty()) {
             let outputs = member
                 .predict(&member.see(&self.columns, &cells), &mut Context::at(0, 0..rows.nrows()));
@@ -121,7 +121,7 @@ impl<T: Real> Table<T> {
         }
         // A slot of several levels counts for its commonest.
         let commonest = |slot: usize| column.level_in(slot, 0.0);
-        let chance = |slot: usize| expected[slot] * column.code(commonest(slot)).1.exp();
+        let chance = |slot: usize| expected[slot] * column.encode(commonest(slot)).1.exp();
         commonest(
             (0..column.counts.len()).max_by(|&a, &b| chance(a).total_cmp(&chance(b))).unwrap_or(0),
         )
@@ -140,7 +140,7 @@ impl<T: Real> Table<T> {
             }
             let member = self.member_of(order);
             let mut first =
-                member.see(&self.columns, &self.code(rows.select(Axis(0), &own).view()).0);
+                member.see(&self.columns, &self.encode(rows.select(Axis(0), &own).view()).0);
             for index in self.order(order) {
                 if !own.iter().any(|&row| rows[[row, index]].is_nan()) {
                     continue;
@@ -160,7 +160,7 @@ impl<T: Real> Table<T> {
                         (true, true) => Cell::Gap,
                         (true, false) => {
                             *value = output.draw([choice, place]);
-                            column.code(*value).0
+                            column.encode(*value).0
                         }
                     }
                 };
@@ -173,17 +173,17 @@ impl<T: Real> Table<T> {
     }
 }
 
-/// These are coded rows, as in [`TableRows`](super::TableRows). For values, use [`Table::sample_rows`].
+/// The samples are encoded rows, as in [`TableRows`](super::TableRows). For values, use [`Table::sample_rows`].
 impl<T: Real> Sample<T> for Table<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let mut rows = Array2::from_elem((context.rows(), self.columns.len()), f64::NAN);
         self.draw_into(rows.view_mut(), Gaps::AsInTraining, context);
         let cells = self
-            .code(rows.view())
+            .encode(rows.view())
             .0
             .into_iter()
             .map(|cell| if cell.has_value() { cell } else { Cell::Gap });
         let numbers = Vec::from_iter(cells.flat_map(Cell::to_numbers));
-        Var::from_fn([rows.nrows(), CELL * rows.ncols()], |index| numbers[index]).pad(1, 0, 1)
+        Var::from_fn([rows.nrows(), CELL * rows.ncols()], |index| numbers[index])
     }
 }
