@@ -15,6 +15,7 @@ mod hints;
 mod info;
 mod input;
 mod inspect;
+mod memory;
 mod progress;
 mod report;
 mod rows;
@@ -37,7 +38,8 @@ pub fn main() -> ExitCode {
             "with --json, standard output holds only the summary, so the rows need -o OUT";
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }
-    let Err(error) = dgm::core::memory::guard(|| run(cli)) else { return ExitCode::SUCCESS };
+    memory::watch();
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
     let _ = match fault_of_printing(&error) {
         Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
             writeln!(io::stderr(), "error: standard output was closed before all was written")

@@ -1,6 +1,6 @@
 //! The small networks that metrics train for themselves.
 
-use dgm_core::nn::{Contracting, Dense, Expanding, Tower};
+use dgm_core::nn::{Decoder, Dense, Encoder, Tower};
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
     Activation, Classify, Context, Dataset, Domain, Encode, Init, Layout, Model, Network, Result,
@@ -12,9 +12,9 @@ const BATCH: usize = 64;
 /// Features, and from those either a class or the row again.
 pub(crate) struct Learner {
     width: usize,
-    body: Contracting,
+    body: Encoder,
     classifier: Option<Dense>,
-    decoder: Option<Expanding>,
+    decoder: Option<Decoder>,
 }
 module!(Learner<f32> { body: "body", classifier: "classifier", decoder: "decoder" });
 
@@ -38,13 +38,11 @@ impl Learner {
         };
         let mut learner = Self {
             width: layout.width,
-            body: Contracting::new(tower, features, init)?,
+            body: Encoder::new(tower, features, init)?,
             classifier: (classes > 0)
                 .then(|| Dense::new(features, classes, Activation::Identity, init))
                 .transpose()?,
-            decoder: (classes == 0)
-                .then(|| Expanding::new(tower, features, 1, init))
-                .transpose()?,
+            decoder: (classes == 0).then(|| Decoder::new(tower, features, 1, init)).transpose()?,
         };
         let epochs = (steps * BATCH).div_ceil(data.rows().max(1)).min(100);
         Trainer::new().epochs(epochs as u64).fit(&mut learner, data, rng)?;

@@ -4,7 +4,8 @@
 use std::f64::consts::TAU;
 
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
-use dgm_core::{Error, Neighbours, Result, Support, Var};
+use dgm_core::range::{POSITIVE, Range};
+use dgm_core::{Neighbours, Result, Support, Var};
 
 use crate::check;
 
@@ -27,7 +28,7 @@ impl Parzen {
     /// With a standard deviation of `sigma`.
     pub fn new(samples: ArrayView2<f64>, sigma: f64) -> Result<Self> {
         check(samples, samples.ncols(), Support::Real)?;
-        Error::require_positive("sigma", sigma)?;
+        POSITIVE.check("sigma", &sigma)?;
         let mean = samples.sum_axis(Axis(0)) / samples.nrows() as f64;
         Ok(Self { centred: Neighbours::new(&centre(samples, &mean)), mean, sigma })
     }

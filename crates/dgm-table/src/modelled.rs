@@ -59,7 +59,7 @@ impl Modelled {
                     data.schema().describe_column(place)
                 )
             };
-            marginal.filter(Marginal::is_sound).ok_or_else(|| data.error(problem()))
+            marginal.filter(Marginal::is_valid).ok_or_else(|| data.error(problem()))
         };
         // Fitting a column takes several megabytes, so few are fitted at once.
         let of_some =

@@ -36,7 +36,7 @@ impl Ranks {
     pub fn is_consistent(&self, width: usize) -> bool {
         self.modelled.is_consistent(width)
             && self.modelled.places().len() == self.marginals.len()
-            && self.marginals.iter().all(Marginal::is_sound)
+            && self.marginals.iter().all(Marginal::is_valid)
     }
 
     /// What a likelihood of its rows is a likelihood of.

@@ -80,6 +80,7 @@ impl Error {
         match self {
             Self::Data(error) => error.remedies.iter().cloned().map(Remedy::Reading).collect(),
             Self::Mendable { remedy, .. } => vec![remedy.clone()],
+            Self::Model(dgm_core::Error::NeedsBits) => vec![Remedy::Binarize],
             _ => Vec::new(),
         }
     }

@@ -169,9 +169,10 @@ fn gently(_: &DataStatistics, settings: TrainSettings) -> TrainSettings {
 fn markov_gan(data: &DataStatistics) -> MarkovGanConfig {
     let dense = wgan_gp(data);
     let config = MarkovGanConfig::new(data.layout(), data.support)
-        .latents(dense.latents.clamp(4, 32))
-        .penalty(dense.penalty);
-    let config = config.hidden(dense.hidden[0]).critic_hidden(dense.critic_hidden);
+        .latents(dense.generator.latents.clamp(4, 32))
+        .penalty(dense.objective.penalty);
+    let config =
+        config.hidden(dense.generator.hidden[0]).critic_hidden(dense.discriminator.critic_hidden);
     if data.is_large_image() { config.operator(Operator::Dcgan) } else { config }
 }
 

@@ -145,11 +145,8 @@ impl Pipeline {
         let Form { width, support, .. } = self.codec().form();
         let conditions = self.conditions.as_ref().map_or(0, Conditions::width);
         let history = self.sequences.map_or(0, |sequences| sequences.order.saturating_mul(width));
-        Domain {
-            width,
-            support,
-            conditions: history.saturating_add(self.given_classes() + conditions),
-        }
+        Domain::new(width, support)
+            .given([history.saturating_add(self.given_classes() + conditions)])
     }
 
     /// Whether `model` takes the rows that it gives.

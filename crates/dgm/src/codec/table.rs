@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use dgm_ar::{Gaps, Oddness, Table};
+use dgm_ar::{AnomalyScore, Gaps, Table};
 use dgm_core::marginal::{Marginal, Values};
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::train::History;
@@ -21,7 +21,7 @@ fn table(model: &AnyModel) -> &Table {
     model.table().expect("a model that suits tables").borrow()
 }
 
-fn anomaly_scores<'a>(rows: impl IntoIterator<Item = &'a Oddness>) -> Array2<f64> {
+fn anomaly_scores<'a>(rows: impl IntoIterator<Item = &'a AnomalyScore>) -> Array2<f64> {
     Vec::from_iter(rows.into_iter().map(|row| [row.jointly, row.singly])).into()
 }
 
@@ -79,7 +79,10 @@ impl Codec for &Modelled {
 
     fn score(&self, model: &AnyModel, rows: &mut Encoded, _: Effort) -> Result<Scores> {
         let scores = table(model).score(self.gather(&rows.data).view())?;
-        Ok(Scores { anomaly: anomaly_scores(&scores.oddness), likelihood: scores.likelihood })
+        Ok(Scores {
+            anomaly: anomaly_scores(&scores.anomaly_scores),
+            likelihood: scores.likelihood,
+        })
     }
 
     fn cross_validate(
@@ -93,7 +96,7 @@ impl Codec for &Modelled {
         let pairs = table.rows(&rows)?.held_out(most);
         let order = Rng::seeded(0).permutation(pairs.len());
         let pairs = Vec::from_iter(order.into_iter().map(|place| pairs[place]));
-        let parts = in_parts(&pairs, deadline, |pairs| Ok(table.oddness_by(&rows, pairs)?))?;
+        let parts = in_parts(&pairs, deadline, |pairs| Ok(table.anomaly_scores_by(&rows, pairs)?))?;
         Ok(Some(anomaly_scores(parts.iter().flatten())))
     }
 
