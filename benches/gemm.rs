@@ -1,4 +1,4 @@
-//! Matrix products on one thread, beside that thread's multiply-add peak.
+//! Matrix multiplication on one thread, beside that thread's multiply-add peak.
 
 use std::hint::black_box;
 

@@ -182,7 +182,7 @@ fn training(
     let step = move || {
         let rows = &rows[starts.next().expect("an endless cycle")..][..batch];
         assert!(
-            state.step(&mut model, &data, rows, 1.0).expect("a sound workload"),
+            state.step(&mut model, &data, rows, 1.0).expect("a valid workload"),
             "the loss is not finite"
         );
     };
@@ -196,6 +196,6 @@ fn inference<M: Module<f32> + 'static, R: 'static>(
     let (params, mut rng) = (model.parameter_count(), Rng::seeded(0));
     Workload {
         params,
-        step: Box::new(move || drop(black_box(run(&model, &mut rng).expect("a sound workload")))),
+        step: Box::new(move || drop(black_box(run(&model, &mut rng).expect("a valid workload")))),
     }
 }

@@ -3,8 +3,9 @@
 use dgm_core::nn::Mlp;
 use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Decode, Domain, Error, Init, Mmd, Model, Network, Real,
-    Result, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
+    Activation, Config, Context, Dataset, Decode, Domain, Error, Init, Initialised, Mmd, Model,
+    Network, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist,
+    settings,
 };
 
 use crate::scale::{REAL_OR_UNIT, start_at_means};
@@ -41,8 +42,9 @@ pub struct Gmmn<T: Real = f32> {
     config: GmmnConfig,
     generator: Mlp<T>,
     autoencoder: Option<Autoencoder<T>>,
+    initialised: Initialised,
 }
-module!(Gmmn { generator: "generator", autoencoder: "" });
+module!(Gmmn { generator: "generator", autoencoder: "", initialised: "initialised" });
 persist!(Gmmn: GmmnConfig);
 
 struct Autoencoder<T: Real> {
@@ -61,10 +63,11 @@ impl Config for GmmnConfig {
             network.output_layer().activation = last;
             Ok::<_, Error>(network)
         };
+        let (config, initialised) = (self.clone(), Initialised::default());
         if self.features == 0 {
             let generator =
                 network(self.latents, &self.hidden, self.width, self.last_activation())?;
-            return Ok(Gmmn { config: self.clone(), generator, autoencoder: None });
+            return Ok(Gmmn { config, generator, autoencoder: None, initialised });
         }
         let mirrored = Vec::from_iter(self.autoencoder.iter().rev().copied());
         let autoencoder = Autoencoder {
@@ -73,7 +76,7 @@ impl Config for GmmnConfig {
             decoder: network(self.features, &mirrored, self.width, Activation::Identity)?,
         };
         let generator = network(self.latents, &self.hidden, self.features, Activation::Identity)?;
-        Ok(Gmmn { config: self.clone(), generator, autoencoder: Some(autoencoder) })
+        Ok(Gmmn { config, generator, autoencoder: Some(autoencoder), initialised })
     }
 }
 
@@ -127,6 +130,7 @@ impl<T: Real> Sample<T> for Gmmn<T> {
 
 impl<T: Real> Trainable<T> for Gmmn<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        self.initialised.set();
         let GmmnConfig { support, dropout, .. } = self.config;
         let Some(autoencoder) = self.autoencoder.as_mut().filter(|_| step.stage() == 0) else {
             return step.minimise(Phase::new("mmd"), self, |gmmn| &mut gmmn.generator, Self::loss);
@@ -173,15 +177,12 @@ impl<T: Real> Trainable<T> for Gmmn<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        if !self.initialised.set() {
+            return Ok(());
+        }
         let domain = self.domain();
-        start_at_means(
-            self.autoencoder
-                .as_mut()
-                .map_or(&mut self.generator, |autoencoder| &mut autoencoder.decoder),
-            1.0,
-            domain,
-            data,
-        )
+        let last = self.autoencoder.as_mut().map_or(&mut self.generator, |both| &mut both.decoder);
+        start_at_means(last, 1.0, domain, data)
     }
 
     fn pretraining(&self) -> Vec<u64> {

@@ -3,8 +3,9 @@
 use dgm_core::nn::{Decoder, Encoder, Tower};
 use dgm_core::train::{Diagnosis, Loss, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Domain, Error, Init, Layout, MarkovChain, Model, Network,
-    Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
+    Activation, Config, Context, Dataset, Domain, Error, Init, Initialised, Layout, MarkovChain,
+    Model, Network, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist,
+    settings,
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +31,7 @@ settings! {
     /// The settings of a [`MarkovGan`].
     pub struct MarkovGanConfig(
         /// The rows: a width, or an image's shape.
-        layout: Layout,
+        layout: Layout => Unconditional,
         /// The rows' values: `Real` or `Unit`.
         support: Support => REAL_OR_UNIT,
     ) {
@@ -82,15 +83,15 @@ persist!(MarkovGan: MarkovGanConfig);
 struct Transition<T: Real> {
     encoder: Encoder<T>,
     decoder: Decoder<T>,
+    initialised: Initialised,
 }
-module!(Transition { encoder: "encoder", decoder: "decoder" });
+module!(Transition { encoder: "encoder", decoder: "decoder", initialised: "initialised" });
 
 impl Config for MarkovGanConfig {
     type Model<T: Real> = MarkovGan<T>;
     const NAME: &str = "markov-gan";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<MarkovGan<T>> {
-        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let suits = self.operator == Operator::Mlp || self.layout.image.is_some();
         Error::require(suits, "operator", "convolutional", "`mlp` for rows that are not images")?;
 
@@ -109,6 +110,7 @@ impl Config for MarkovGanConfig {
             transition: Transition {
                 encoder: Encoder::new(tower, self.latents, init)?,
                 decoder: Decoder::new(tower, self.latents, 1, init)?,
+                initialised: Initialised::default(),
             },
             critic: self.discriminator.build(
                 self.layout,
@@ -217,6 +219,9 @@ impl<T: Real> Trainable<T> for MarkovGan<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        if !self.transition.initialised.set() {
+            return Ok(());
+        }
         let domain = self.domain();
         start_at_means(&mut self.transition.decoder, 0.5, domain, data)
     }

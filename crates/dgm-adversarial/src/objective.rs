@@ -11,9 +11,9 @@ use crate::GanLoss;
 pub enum Constraint {
     /// The discriminator is unconstrained.
     None,
-    /// Its weights are clipped after each step (Arjovsky, Chintala and Bottou, 2017).
+    /// The discriminator's weights are clipped after each step (Arjovsky, Chintala and Bottou, 2017).
     Clipping,
-    /// A [`gradient_penalty`] is added to its loss (Gulrajani and others, 2017).
+    /// A [`gradient_penalty`] is added to the discriminator's loss (Gulrajani and others, 2017).
     GradientPenalty,
     /// Each layer's weights are divided by their largest singular value (Miyato and others, 2018).
     SpectralNorm,

@@ -29,18 +29,17 @@ impl Scale {
     }
 }
 
-/// Sets the last array of `network`, if it is a bias of zeros for each cell of `Unit` rows, to `factor` times the
-/// logit of the cell's mean. Pixels that start far from their usual shade can stick at the wrong end.
+/// Sets the last array of `network`, if it is a bias for each feature of `Unit` rows, to `factor` times the
+/// logit of the feature's mean. Pixels that start far from their usual shade can stick at the wrong end.
 pub(crate) fn start_at_means<T: Real>(
     network: &mut (impl Module<T> + ?Sized),
     factor: f64,
     domain: Domain,
     data: &dyn Dataset<T>,
 ) -> Result<()> {
-    let is_fresh = |bias: &&mut Var<T>| {
-        domain.support == Support::Unit && bias.shape()[..] == [domain.width] && bias.is_zero()
-    };
-    if let Some(bias) = network.parameters_mut().pop().filter(is_fresh) {
+    let fits =
+        |bias: &&mut Var<T>| domain.support == Support::Unit && bias.shape()[..] == [domain.width];
+    if let Some(bias) = network.parameters_mut().pop().filter(fits) {
         let means = domain.column_means(data, 0, |x, _| x.clone())?.clamp(0.01, 0.99);
         *bias = (&means / (1.0 - &means)).ln() * factor;
     }

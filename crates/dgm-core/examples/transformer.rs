@@ -1,9 +1,8 @@
 //! A causal transformer learns sequences of tokens whose second half mirrors the first.
 
-use dgm_core::ndarray::Array2;
 use dgm_core::nn::{Dense, Embedding, LayerNorm, Mlp, MultiHeadAttention, Residual, Sequential};
 use dgm_core::prelude::*;
-use dgm_core::{Context, Init, Network, Param, Result, Var, module};
+use dgm_core::{Context, Init, Network, Param, Result, Sequences, Var, module};
 
 const TOKENS: usize = 8;
 const LENGTH: usize = 10;
@@ -32,29 +31,30 @@ impl Transformer {
     }
 
     /// −ln p of each sequence. Each position reads the tokens before its own.
-    fn nll(&self, tokens: &Var, context: &mut Context) -> Var {
-        let vectors = self.tokens.apply(tokens).reshape([tokens.rows(), LENGTH, WIDTH]);
+    fn nll(&self, context: &mut Context) -> Var {
+        let vectors = self.tokens.embed(context.tokens().expect("sequences of tokens"));
         let shifted = vectors.slice(1, 0..LENGTH - 1).pad(1, 1, 0);
         let logits = self.body.forward(&(shifted + &*self.positions), context);
-        let is_token = |i: usize| tokens.values()[i / TOKENS] as usize == i % TOKENS;
-        let one_hot = Var::from_fn(logits.shape(), |i| is_token(i).into());
-        -(logits.log_softmax(2) * one_hot).sum_each_row()
+        -(logits.log_softmax(2) * context.one_hot_tokens(TOKENS)).sum_each_row()
     }
 }
 
-fn palindromes(count: usize, rng: &mut Rng) -> Array2<f32> {
-    let halves = Array2::from_shape_fn((count, LENGTH / 2), |_| rng.choose(1, TOKENS)[0] as f32);
-    Array2::from_shape_fn((count, LENGTH), |(row, t)| halves[[row, t.min(LENGTH - 1 - t)]])
+fn palindromes(count: usize, rng: &mut Rng) -> Sequences {
+    Sequences::of_tokens((0..count).map(|_| {
+        let half = [(); LENGTH / 2].map(|()| rng.choose(1, TOKENS)[0]);
+        Vec::from_iter(half.into_iter().chain(half.into_iter().rev()))
+    }))
 }
 
 fn main() -> Result<()> {
     let rng = &mut Rng::seeded(0);
     let (train, test) = (palindromes(8192, rng), palindromes(512, rng));
     let (mut model, mut adam) = (Transformer::new(&mut Init::new(rng))?, Adam::new(3e-3));
-    for (tokens, mut context) in train.batches(32, rng) {
-        adam.step(&mut model, |model| model.nll(&tokens, &mut context))?;
+    for (_, mut context) in train.batches(32, rng) {
+        adam.step(&mut model, |model| model.nll(&mut context))?;
     }
-    let nll = model.nll(&Var::from(&test), &mut Context::new(512, rng)).mean().item();
+    let (_, mut context) = test.batches(512, rng).next().expect("one batch");
+    let nll = model.nll(&mut context).mean().item();
     let entropy = (LENGTH / 2) as f64 * (TOKENS as f64).ln();
     println!("NLL {nll:.2}, where the entropy is {entropy:.2} and chance is {:.2}", 2.0 * entropy);
     // A model that could see ahead would fall below the entropy.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use crate::{Error, Result, Settings};
+use crate::{Error, Layout, Result, Settings};
 
 /// The values that a setting of type `T` may take. An inclusive range, such as `2..=256`, is one.
 pub trait Range<T> {
@@ -74,5 +74,14 @@ impl<T: std::fmt::Debug, R: Range<T>> Range<Vec<T>> for List<R> {
         let expected = format_args!("a list of {} to {} values", self.0.start(), self.0.end());
         Error::require(self.0.contains(&values.len()), name, format_args!("{values:?}"), expected)?;
         values.iter().try_for_each(|value| self.1.check(name, value))
+    }
+}
+
+/// For the [`Layout`] of a model that takes no condition.
+pub struct Unconditional;
+
+impl Range<Layout> for Unconditional {
+    fn check(&self, _: &'static str, layout: &Layout) -> Result<()> {
+        Error::require(layout.conditions == 0, "conditions", layout.conditions, 0)
     }
 }

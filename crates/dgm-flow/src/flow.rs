@@ -2,6 +2,7 @@
 
 use dgm_core::dist::StandardNormal;
 use dgm_core::ndarray::Array2;
+use dgm_core::range::{NOT_NEGATIVE, Range};
 use dgm_core::train::Step;
 use dgm_core::{
     Bijection, Context, Dataset, Decode, Density, Distribution, Domain, Encode, Error, IntoFact,
@@ -103,7 +104,7 @@ impl<T: Real, C: Send + Sync> Flow<T, C> {
     /// `count` new rows, from draws of the base that are multiplied by `temperature`. Below 1 it
     /// trades variety for typicality (Kingma and Dhariwal, 2018).
     pub fn sample_at(&self, temperature: f64, count: usize, rng: &mut Rng) -> Result<Array2<T>> {
-        Error::require_not_negative("temperature", temperature)?;
+        NOT_NEGATIVE.check("temperature", &temperature)?;
         self.decode(&(self.base.sample(count, rng)? * T::of(temperature)))
     }
 

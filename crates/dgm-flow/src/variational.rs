@@ -2,8 +2,8 @@
 
 use dgm_core::train::{History, Loss, Phase, Step};
 use dgm_core::{
-    Context, Dataset, Domain, Error, Model, Module, Name, Real, Result, Rng, Role, Support,
-    TrainSettings, Trainable, Trainer, Var,
+    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Support, TrainSettings, Trainable,
+    Trainer, Var, module,
 };
 
 use crate::Flow;
@@ -28,12 +28,8 @@ impl<T: Real, C: Send + Sync> Flow<T, C> {
         rng: &mut Rng,
     ) -> Result<History> {
         let conditions = self.domain().conditions;
-        Error::require(
-            conditions == 0,
-            "conditions",
-            conditions,
-            "0 to fit an unnormalised density",
-        )?;
+        let expected = "0 to fit an unnormalised density";
+        Error::require(conditions == 0, "conditions", conditions, expected)?;
         trainer.fit(&mut Approximation { flow: self, log_target }, &NoData, rng)
     }
 }
@@ -42,6 +38,7 @@ struct Approximation<'a, T: Real, C, F> {
     flow: &'a mut Flow<T, C>,
     log_target: F,
 }
+module!(@impl [T: Real, C: Send + Sync, F: Send + Sync] T, Approximation<'_, T, C, F>, flow: "");
 
 /// Rows of no features, which bring only their noise.
 struct NoData;
@@ -60,24 +57,6 @@ impl<T: Real, C: Send + Sync, F: Fn(&Var<T>) -> Var<T>> Approximation<'_, T, C, 
     fn divergence(&self, context: &mut Context<T>) -> Var<T> {
         let (x, log_density) = self.flow.draw_with_log_density(context);
         log_density - (self.log_target)(&x).reshape([x.rows()])
-    }
-}
-
-impl<T: Real, C: Send + Sync, F: Send + Sync> Module<T> for Approximation<'_, T, C, F> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        self.flow.visit(name, visitor);
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        self.flow.visit_mut(name, visitor);
-    }
-
-    fn refresh(&mut self, rounds: usize) {
-        self.flow.refresh(rounds);
     }
 }
 

@@ -40,11 +40,11 @@ module!(Affine<f32> { means: "means", log_std: "log_std" });
 impl Network<f32> for Affine {
     /// A Gaussian output wants each column's mean and ln σ side by side.
     fn forward(&self, z: &Var, _: &mut Context) -> Var {
-        let cells = [z.rows(), self.log_std.rows(), 1];
+        let shape = [z.rows(), self.log_std.rows(), 1];
         Var::concat(
             &[
-                &self.means.apply(z).reshape(cells),
-                &self.log_std.reshape([cells[1], 1]).broadcast_to(cells),
+                &self.means.apply(z).reshape(shape),
+                &self.log_std.reshape([shape[1], 1]).broadcast_to(shape),
             ],
             2,
         )
@@ -72,8 +72,8 @@ impl Sample<f32> for TwoModes {
 
 impl Density<f32> for TwoModes {
     fn log_density(&self, z: &Var, _: &mut Context) -> Var {
-        let gaps = Var::concat(&[&(z - &*self.centre), &(z + &*self.centre)], 1);
-        (gaps.square() * -0.5).log_sum_exp(1) - (2.0 * std::f64::consts::TAU.sqrt()).ln()
+        let offsets = Var::concat(&[&(z - &*self.centre), &(z + &*self.centre)], 1);
+        (offsets.square() * -0.5).log_sum_exp(1) - (2.0 * std::f64::consts::TAU.sqrt()).ln()
     }
 }
 

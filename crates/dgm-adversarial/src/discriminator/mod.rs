@@ -11,7 +11,7 @@ pub use config::DiscriminatorConfig;
 use crate::loss::feature_kernel;
 use crate::{Constraint, GanLoss, ObjectiveConfig, gradient_penalty};
 
-/// Its running statistics are those of real rows, in its own steps.
+/// A discriminator and its objective. Its running statistics are those of real rows, in its own steps.
 pub(crate) struct Discriminator<T: Real> {
     config: DiscriminatorConfig,
     objective: ObjectiveConfig,

@@ -94,6 +94,7 @@ impl<T: Real> Gan<T> {
 
 impl<T: Real> Trainable<T> for Gan<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        self.initialised.set();
         if self.config.supervised {
             step.add_labelled_rows(0.25)?;
         }
@@ -147,7 +148,7 @@ impl<T: Real> Trainable<T> for Gan<T> {
 
     fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
         let domain = self.domain();
-        if !self.has_own_parts {
+        if self.initialised.set() && !self.has_own_parts {
             start_at_means(&mut self.generator, 0.5, domain, data)?;
         }
         if let Some(logits) = self.class_logits.as_mut().filter(|_| self.config.supervised) {

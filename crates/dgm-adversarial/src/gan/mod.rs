@@ -6,8 +6,8 @@ mod config;
 mod learning;
 
 use dgm_core::{
-    Buffer, Classify, Context, Decode, Domain, Error, Init, Model, Network, Real, Result, Rng,
-    Sample, SampleClass, Settings, Var, module, persist,
+    Buffer, Classify, Context, Decode, Domain, Error, Init, Initialised, Model, Network, Real,
+    Result, Rng, Sample, SampleClass, Settings, Var, module, persist,
 };
 
 pub use config::GanConfig;
@@ -28,8 +28,14 @@ pub struct Gan<T: Real = f32> {
     critic: Discriminator<T>,
     /// ln of how common each class is, up to a constant.
     class_logits: Option<Buffer<T>>,
+    initialised: Initialised,
 }
-module!(Gan { generator: "generator", critic: "critic", class_logits: "class_logits" });
+module!(Gan {
+    generator: "generator",
+    critic: "critic",
+    class_logits: "class_logits",
+    initialised: "initialised"
+});
 persist!(Gan: GanConfig, unless has_own_parts);
 
 impl<T: Real> Gan<T> {
@@ -68,6 +74,7 @@ impl<T: Real> Gan<T> {
             generator: Box::new(generator),
             critic,
             class_logits,
+            initialised: Initialised::default(),
         })
     }
 

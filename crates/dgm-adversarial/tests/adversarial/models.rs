@@ -1,7 +1,7 @@
 //! What each model learns.
 
 use dgm_adversarial::prelude::*;
-use dgm_adversarial::{Constraint, GanConfig, GanLoss, GmmnConfig};
+use dgm_adversarial::{Constraint, GanConfig, GanLoss, GmmnConfig, MarkovGanConfig};
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Var, laws};
@@ -157,4 +157,30 @@ fn training_is_reproducible() {
     {
         laws::reproducible(|| config.build(&mut Rng::seeded(0)), &two_modes(200), 4).unwrap();
     }
+}
+
+#[test]
+fn the_last_bias_starts_at_the_data_s_mean_once_only_even_if_it_is_zero() {
+    fn check<C: Config<Model<f32>: Trainable<f32> + Persist<f32>>>(
+        config: C,
+        name: &str,
+        factor: f64,
+    ) {
+        let [even, light] = [0.5, 0.9].map(|mean| Array2::from_elem((10, 1), mean));
+        let build = || config.build(&mut Rng::seeded(0)).unwrap();
+        let (mut fresh, mut prepared) = (build(), build());
+        fresh.prepare(&light, 0).unwrap();
+        approx::assert_abs_diff_eq!(
+            fresh.weights()[name].item(),
+            factor * 9_f64.ln(),
+            epsilon = 1e-4
+        );
+        prepared.prepare(&even, 0).unwrap();
+        let mut loaded = prepared.to_file().unwrap().build::<C>().unwrap();
+        loaded.prepare(&light, 0).unwrap();
+        assert_eq!(loaded.weights()[name].item(), 0.0);
+    }
+    check(GanConfig::new(1, Support::Unit), "generator.3.bias", 0.5);
+    check(GmmnConfig::new(1, Support::Unit), "generator.3.bias", 1.0);
+    check(MarkovGanConfig::new(1, Support::Unit), "decoder.1.bias", 0.5);
 }

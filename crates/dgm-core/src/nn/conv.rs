@@ -57,7 +57,7 @@ impl<T: Real> Conv<T> {
     }
 
     /// The kernel, without any masked taps.
-    pub fn window(&self) -> &ConvKernel {
+    pub fn kernel(&self) -> &ConvKernel {
         &self.kernel
     }
 

@@ -9,9 +9,9 @@ use crate::{Activation, Context, Init, Network, Param, Real, Result, Var, module
 #[derive(Clone, Debug)]
 #[doc(alias = "Linear")]
 pub struct Dense<T: Real = f32> {
-    /// W, `[inputs, outputs]`.
+    /// The weights W, `[inputs, outputs]`.
     pub weight: Param<T>,
-    /// b, `[outputs]`.
+    /// The biases b, `[outputs]`.
     pub bias: Param<T>,
     /// The activation of the output.
     pub activation: Activation,

@@ -1,8 +1,10 @@
 //! A learned vector for each of some symbols.
 
+use ndarray::ArrayView2;
+
 use crate::{Context, Init, Network, Param, Real, Result, Support, Var, module};
 
-/// Looks up whole numbers: `[n, d]` to `[n, d · size]`.
+/// A learned vector for each token. As a [`Network`] it looks up whole numbers: `[n, d]` to `[n, d · size]`.
 #[derive(Clone, Debug)]
 pub struct Embedding<T: Real = f32> {
     /// The vector of each symbol, `[symbols, size]`.
@@ -15,6 +17,15 @@ impl<T: Real> Embedding<T> {
     /// Vectors of `size` for the numbers below `symbols`, drawn uniformly from ±`bound`.
     pub fn new(symbols: usize, size: usize, bound: f64, init: &mut Init) -> Result<Self> {
         Ok(Self { table: init.uniform([symbols, size], bound)? })
+    }
+
+    /// The vectors of `tokens`, such as a [context's](Context::tokens): `[n, t]` to `[n, t, size]`.
+    ///
+    /// # Panics
+    /// If a token is past the table.
+    pub fn embed(&self, tokens: ArrayView2<usize>) -> Var<T> {
+        let vectors = self.table.select(0, &tokens.iter().copied().collect());
+        vectors.reshape([tokens.nrows(), tokens.ncols(), self.table.columns()])
     }
 
     /// The vectors of `symbols`, along its last axis. Fails unless each is the number of a row of the table.

@@ -4,7 +4,7 @@ use super::{Conv, Dense};
 use crate::Activation::Identity;
 use crate::{Init, Real, Result, Var, module};
 
-/// With (r, z, n) an affine function of the input, and (r′, z′, n′) one of the state h,
+/// One step of a gated recurrent unit. With (r, z, n) an affine function of the input, and (r′, z′, n′) one of the state h,
 ///
 /// h′ = (1 − u) ⊙ tanh(n + σ(r + r′) ⊙ n′) + u ⊙ h, where u = σ(z + z′).
 #[derive(Clone, Debug)]

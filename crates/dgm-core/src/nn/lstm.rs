@@ -6,9 +6,9 @@ use crate::{Activation, Init, Real, Result, Shape, Var, module};
 /// What an LSTM carries from step to step, each `[…, units]`.
 #[derive(Clone, Debug)]
 pub struct Memory<T: Real = f32> {
-    /// h, the output.
+    /// The hidden state h, which is also the output.
     pub hidden: Var<T>,
-    /// c, the cell.
+    /// The cell state c.
     pub cell: Var<T>,
 }
 
@@ -31,7 +31,7 @@ impl<T: Real> Memory<T> {
     }
 }
 
-/// With (i, f, o, g) an affine function of what a step reads,
+/// One step of long short-term memory. With (i, f, o, g) an affine function of what a step reads,
 ///
 /// c′ = σ(f) ⊙ c + σ(i) ⊙ tanh g, and h′ = σ(o) ⊙ tanh c′.
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
 //! The multilayer perceptron.
 
 use super::Dense;
+use crate::range::{FRACTION, Range};
 use crate::{Activation, Context, Error, Init, Network, Real, Result, Var, module};
 
 /// Dense layers in sequence, from `[n, inputs]` to `[n, outputs]`.
@@ -47,7 +48,7 @@ impl<T: Real> Mlp<T> {
 
     /// The same network, with dropout at this rate on its hidden units.
     pub fn with_dropout(self, dropout: f64) -> Result<Self> {
-        Error::require_fraction("dropout", dropout)?;
+        FRACTION.check("dropout", &dropout)?;
         Ok(Self { dropout, ..self })
     }
 

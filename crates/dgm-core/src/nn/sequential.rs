@@ -1,6 +1,6 @@
 //! Networks made of other networks.
 
-use crate::{Context, Module, Name, Network, Param, Real, Role, Var, module};
+use crate::{AnyMetadata, Context, Module, Name, Network, Param, Real, Role, Var, module};
 
 /// Layers applied in turn. Their weights are named by position: `0.weight`, `2.bias`.
 ///
@@ -74,6 +74,12 @@ impl<T: Real> Module<T> for Sequential<T> {
     ) {
         for Named { name, layer } in &mut self.layers {
             layer.visit_mut(parent.child(name), visitor);
+        }
+    }
+
+    fn visit_metadata(&self, parent: Name, visitor: &mut dyn FnMut(Name, &dyn AnyMetadata<T>)) {
+        for Named { name, layer } in &self.layers {
+            layer.visit_metadata(parent.child(name), visitor);
         }
     }
 

@@ -32,7 +32,7 @@ impl<T: Real> SpectralNorm<T> {
     /// `layer`, with a norm of at most `bound` on images of `size`.
     pub fn conv(layer: Conv<T>, size: [usize; 2], bound: f64, init: &mut Init) -> Result<Self> {
         let direction = Buffer(init.uniform([1, size[0], size[1], layer.inputs()], 1.0)?.0);
-        let kernel = Some(layer.window().clone());
+        let kernel = Some(layer.kernel().clone());
         Ok(Self { layer: layer.patch, kernel, direction, bound, exact: false }.settled(init))
     }
 

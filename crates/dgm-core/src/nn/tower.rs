@@ -150,14 +150,14 @@ module!(Decoder { dense: "", convolutions: "conv" });
 impl<T: Real> Decoder<T> {
     /// The layers of `tower` in reverse, with `per_feature` adjacent outputs for each feature.
     pub fn new(tower: Tower, inputs: usize, per_feature: usize, init: &mut Init) -> Result<Self> {
-        let (cells, hidden) = (
+        let (features, hidden) = (
             tower.shapes()?[tower.channels.len()].cells(),
             Vec::from_iter(tower.hidden.iter().rev().copied()),
         );
         let (outputs, last) = if tower.channels.is_empty() {
-            (cells.saturating_mul(per_feature), Activation::Identity)
+            (features.saturating_mul(per_feature), Activation::Identity)
         } else {
-            (cells, tower.activation)
+            (features, tower.activation)
         };
         let mut dense =
             Mlp::new(inputs + tower.layout.conditions, &hidden, outputs, tower.activation, init)?;

@@ -2,7 +2,7 @@
 
 use crate::{Activation, Context, ImageShape, Network, Real, Var, module};
 
-/// [`Context::dropout`] at this rate.
+/// Dropout at this rate, in training only; see [`Context::dropout`].
 #[derive(Clone, Copy, Debug)]
 pub struct Dropout(pub f64);
 
@@ -18,25 +18,25 @@ pub struct Flatten;
 #[derive(Clone, Copy, Debug)]
 pub struct Unflatten(pub ImageShape);
 
-/// [`Var::avg_pool`] over squares of this size.
+/// Average pooling over squares of this size; see [`Var::avg_pool`].
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "AvgPool2d")]
 pub struct AvgPool(pub usize);
 
-/// [`Var::max_pool`] over squares of this size.
+/// Max pooling over squares of this size; see [`Var::max_pool`].
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "MaxPool2d")]
 pub struct MaxPool(pub usize);
 
-/// [`Var::upsample`] by this factor.
+/// Nearest-neighbour upsampling by this factor; see [`Var::upsample`].
 #[derive(Clone, Copy, Debug)]
 pub struct Upsample(pub usize);
 
-/// [`Var::pixel_shuffle`] by this factor.
+/// Depth to space: channels become blocks of pixels of this size; see [`Var::pixel_shuffle`].
 #[derive(Clone, Copy, Debug)]
 pub struct PixelShuffle(pub usize);
 
-/// [`Var::pixel_unshuffle`] by this factor.
+/// Space to depth: blocks of pixels of this size become channels; see [`Var::pixel_unshuffle`].
 #[derive(Clone, Copy, Debug)]
 pub struct PixelUnshuffle(pub usize);
 

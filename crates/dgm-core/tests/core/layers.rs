@@ -197,6 +197,8 @@ fn an_embedding_looks_up_rows() {
         embedding.apply(&symbols).to_matrix(),
         array![[4.0, 5.0, 0.0, 1.0], [4.0, 5.0, 2.0, 3.0]]
     );
+    let tokens = symbols.to_matrix().mapv(|symbol| symbol as usize);
+    assert_eq!(embedding.embed(tokens.view()).values(), embedding.apply(&symbols).values());
     laws::parameter_gradients(&mut embedding, |embedding| embedding.apply(&symbols).square())
         .unwrap();
 }

@@ -11,7 +11,7 @@ pub struct Chain<T: Real = f32> {
 module!(Chain { links: "" });
 
 impl<T: Real> Chain<T> {
-    /// The identity.
+    /// An empty chain, which is the identity.
     pub fn new() -> Self {
         Self::default()
     }

@@ -32,7 +32,7 @@ impl Permutation {
         Self::new(order.collect()).expect("each column is even or odd")
     }
 
-    /// The last column first.
+    /// The columns in reverse order.
     pub fn reversed(width: usize) -> Self {
         Self::new((0..width).rev().collect()).expect("every column")
     }

@@ -64,7 +64,7 @@ struct Planes<T: Real> {
     gain: Var<T>,
 }
 
-/// Of each pair of rows, `[n, 1]`.
+/// The dot product of each pair of rows, `[n, 1]`.
 fn dot<T: Real>(a: &Var<T>, b: &Var<T>) -> Var<T> {
     let products = a * b;
     products.sum_each_row().reshape([products.rows(), 1])

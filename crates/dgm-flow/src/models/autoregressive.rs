@@ -27,7 +27,7 @@ fn standardised<T: Real>(chain: Chain<T>, logit: f64, init: &mut Init) -> Result
 flow! {
     /// The masked autoregressive flow. It scores in one pass, and samples a feature at a time.
     "maf": pub type Maf = MafConfig {
-        /// Autoregressive layers.
+        /// The number of autoregressive layers.
         layers: usize = 5 => 1..=1024,
         /// Units in each hidden layer of each layer's network.
         hidden: Vec<usize> = vec![64, 64] => Each(COUNT),
@@ -47,7 +47,7 @@ flow! {
     /// The inverse autoregressive flow: a [`Maf`] run the other way. It samples in one pass, and scores
     /// a feature at a time.
     "iaf": pub type Iaf = IafConfig {
-        /// Autoregressive layers.
+        /// The number of autoregressive layers.
         layers: usize = 5 => 1..=1024,
         /// Units in each hidden layer of each layer's network.
         hidden: Vec<usize> = vec![64, 64] => Each(COUNT),

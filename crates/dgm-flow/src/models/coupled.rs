@@ -9,7 +9,7 @@ use crate::{ActNorm, Additive, Affine, Chain, Plan};
 flow! {
     /// NICE: additive couplings of dense networks, and then a scale for each feature.
     "nice": pub type Nice = NiceConfig {
-        /// Coupling layers.
+        /// The number of coupling layers.
         layers: usize = 8 => 1..=1024,
         /// Units in each hidden layer of each coupling's network.
         hidden: Vec<usize> = vec![64, 64] => Each(COUNT),

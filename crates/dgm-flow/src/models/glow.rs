@@ -8,17 +8,28 @@ use super::levels::{Scales, WARP, couple, warp};
 use crate::transforms::{BINS, BOUND};
 use crate::{ActNorm, Affine, Autoregressive, Chain, Lu, Permutation, Plan, Spline, Transform};
 
-/// Adds `layers` of Glow's steps: actnorm, an invertible linear map of the channels, and a coupling.
+/// Adds an invertible linear map of `channels` channels, if `linear`.
+fn mix<T: Real>(
+    chain: Chain<T>,
+    channels: usize,
+    linear: bool,
+    init: &mut Init,
+) -> Result<Chain<T>> {
+    Ok(if linear { chain.then(Lu::new(channels, init)?) } else { chain })
+}
+
+/// Adds `layers` of Glow's steps: actnorm, with `linear` an invertible linear map of the channels, and a coupling.
 fn steps<T: Real>(
     chain: Chain<T>,
     plan: Plan,
     layers: usize,
+    linear: bool,
     transform: impl Transform<T> + Copy + 'static,
     init: &mut Init,
 ) -> Result<Chain<T>> {
     let channels = plan.layout.shape().channels;
     (0..layers).try_fold(chain, |chain, index| {
-        let chain = chain.then(ActNorm::new(channels, init)?).then(Lu::new(channels, init)?);
+        let chain = mix(chain.then(ActNorm::new(channels, init)?), channels, linear, init)?;
         couple(chain, plan, index, transform, init)
     })
 }
@@ -38,6 +49,8 @@ flow! {
         widen: bool = false,
         /// Bins of a learned spline that every value goes through first; 0 for none.
         warp: usize = 0 => WARP,
+        /// Whether each step has a learned invertible linear map, or 1×1 convolution; without it the permutations are fixed, which is far quicker on wide rows.
+        linear: bool = true,
     }
 }
 
@@ -46,7 +59,7 @@ impl GlowConfig {
         let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
         let scales = Scales { levels: self.levels, widen: self.widen };
         scales.build(warp(chain, self.warp, init)?, plan, &mut |chain, plan| {
-            steps(chain, plan, self.layers, Affine, init)
+            steps(chain, plan, self.layers, self.linear, Affine, init)
         })
     }
 }
@@ -76,6 +89,8 @@ flow! {
         bins: usize = 8 => BINS,
         /// The tail bound: each spline is the identity further than this from zero.
         bound: f64 = 5.0 => BOUND,
+        /// Whether each layer has a learned invertible linear map, or 1×1 convolution; without it the permutations are fixed, which is far quicker on wide rows.
+        linear: bool = true,
         /// For images, the most levels of the multiscale architecture.
         levels: usize = 3 => 1..=16,
     }
@@ -88,16 +103,14 @@ impl NsfConfig {
             let plan = Plan { layout, hidden: &self.hidden, activation: self.activation };
             let scales = Scales { levels: self.levels, widen: false };
             return scales.build(chain, plan, &mut |chain, plan| {
-                steps(chain, plan, self.layers, spline, init)
+                steps(chain, plan, self.layers, self.linear, spline, init)
             });
         }
         Error::require(layout.image.is_none(), "kind", "autoregressive", "`coupling` for images")?;
         (0..self.layers).try_fold(chain.then(ActNorm::new(layout.width, init)?), |chain, _| {
             let layer = Autoregressive::new(layout, spline, &self.hidden, self.activation, init)?;
-            Ok(chain
-                .then(layer)
-                .then(Permutation::reversed(layout.width))
-                .then(Lu::new(layout.width, init)?))
+            let chain = chain.then(layer).then(Permutation::reversed(layout.width));
+            mix(chain, layout.width, self.linear, init)
         })
     }
 }

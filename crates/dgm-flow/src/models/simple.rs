@@ -30,7 +30,7 @@ fn scaled<T: Real, B: Bijection<T> + 'static>(
 flow! {
     /// The planar flow: layers that each stretch or squeeze space across one plane.
     "planar": pub type PlanarFlow = PlanarConfig {
-        /// Planar layers.
+        /// The number of planar layers.
         layers: usize = 32 => 1..=1024,
     }
 }
@@ -44,7 +44,7 @@ impl PlanarConfig {
 flow! {
     /// The radial flow: layers that each stretch or squeeze space around one point.
     "radial": pub type RadialFlow = RadialConfig {
-        /// Radial layers.
+        /// The number of radial layers.
         layers: usize = 32 => 1..=1024,
     }
 }

@@ -34,6 +34,11 @@ fn learns_the_posterior<C: Send + Sync>(flow: &mut Flow<f32, C>) {
     let errors = &flow.sample_given(test_x.view(), rng).unwrap().column(0) - &means;
     assert_abs_diff_eq!(errors.mean().unwrap(), 0.0, epsilon = 0.05);
     assert_abs_diff_eq!(errors.std(0.0), 0.5, epsilon = 0.05);
+
+    // For one observation, the score is −4 (θ − mean).
+    let (observed, around) = (test_x.row(0).to_owned(), ndarray::array![[-0.5], [0.5]] + means[0]);
+    let scores = flow.grad_log_prob(&Given::new(&around, &observed).unwrap()).unwrap();
+    assert_abs_diff_eq!(scores, ndarray::array![[2.0], [-2.0]], epsilon = 0.7);
 }
 
 fn maf(conditions: usize) -> MafConfig {

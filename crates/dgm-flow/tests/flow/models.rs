@@ -138,6 +138,26 @@ fn nsf_with_autoregressive_layers() {
 }
 
 #[test]
+fn without_linear_maps_every_feature_still_moves_with_the_others() {
+    fn check<C: Config<Model<f64> = Flow<f64, C>>>(config: impl Fn(Layout) -> C) {
+        let flow = random(&config(Layout::rows(4)));
+        assert!(flow.weights().keys().all(|name| !name.ends_with("factors")));
+        let x = normal([1, 4], &mut Rng::seeded(0));
+        let jacobian = laws::jacobians(|x| flow.encode_batch(x, &mut Context::at(0, 0..1)), &x);
+        let mut outputs = jacobian.lanes(ndarray::Axis(2)).into_iter();
+        assert!(outputs.all(|slopes| slopes.iter().filter(|&&slope| slope != 0.0).count() > 2));
+        obeys_every_law(config);
+    }
+    check(|layout| {
+        GlowConfig::new(layout).layers(2).hidden(vec![4]).activation(SMOOTH).linear(false)
+    });
+    for kind in [SplineLayers::Coupling, SplineLayers::Autoregressive] {
+        let nsf = |layout| NsfConfig::new(layout).layers(2).hidden(vec![4]).activation(SMOOTH);
+        check(|layout| nsf(layout).bins(3).kind(kind).linear(false));
+    }
+}
+
+#[test]
 fn an_iaf_is_the_inverse_of_the_maf_with_its_weights() {
     let (maf, iaf) =
         (random(&MafConfig::new(4).hidden(vec![6])), random(&IafConfig::new(4).hidden(vec![6])));

@@ -44,7 +44,7 @@ settings! {
     /// The settings of an [`Aae`].
     pub struct AaeConfig(
         /// The rows: a width, or an image's shape.
-        layout: Layout,
+        layout: Layout => Unconditional,
         /// The rows' values: `Unit` or `Real`.
         support: Support => REAL_OR_UNIT,
         /// Classes of the labels; 0 if there are none.
@@ -116,7 +116,6 @@ impl AaeConfig {
     }
 
     fn check_mode(&self) -> Result<()> {
-        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let needs_labels = self.mode != AaeMode::Plain && !self.is_clustering();
         let expected = "`plain`, `clustering` or `embedding` when there are none";
         Error::require(

@@ -23,7 +23,7 @@ impl<T: Real> SemiSupervised<T> {
     /// each class, and ln q(y | …). Both are `[n, classes]`. An unlabelled row's bound is
     /// Σ_y q(y) (the first − the second).
     pub fn class_bounds(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
-        let shared = self.share(x, context);
+        let shared = self.infer_shared(x, context);
         let [reconstruction, kl] =
             self.terms(&shared, &Var::full(shared.log_q_y.shape(), 1.0), false);
         (-(reconstruction + kl), shared.log_q_y)
@@ -36,7 +36,7 @@ impl<T: Real> SemiSupervised<T> {
     /// more. That keeps the mean of the sum over y and of its gradient.
     pub fn objective(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (shared, labels) = (
-            self.share(x, context),
+            self.infer_shared(x, context),
             context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0),
         );
         let (q, column) =
@@ -87,7 +87,7 @@ impl<T: Real> SemiSupervised<T> {
         }
     }
 
-    fn share(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
+    fn infer_shared(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
         let input = self.output.as_input(x);
         let dropped = context.dropout(&input, self.config.dropout);
         let (a, log_q_a) = self.draw_auxiliary(&dropped, context);

@@ -8,8 +8,8 @@ use dgm_core::dist::{DiagonalNormal, Output, OutputKind};
 use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
     Activation, Classify, Config, Context, Dataset, Decode, Domain, Effort, Encode, Error,
-    EstimatedDensity, Init, Likelihood, Model, Real, Result, Sample, SampleClass, Support,
-    TrainSettings, Trainable, Var, module, persist, settings,
+    EstimatedDensity, Init, Initialised, Likelihood, Model, Real, Result, Sample, SampleClass,
+    Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
 use crate::diagnosis::{active_units, with_active_units};
@@ -79,8 +79,17 @@ pub struct SemiSupervised<T: Real = f32> {
     q_z: Joined<T>,
     p_a: Option<Joined<T>>,
     p_x: Joined<T>,
+    initialised: Initialised,
 }
-module!(SemiSupervised { first: "m1", q_a: "q_a", q_y: "q_y", q_z: "q_z", p_a: "p_a", p_x: "p_x" });
+module!(SemiSupervised {
+    first: "m1",
+    q_a: "q_a",
+    q_y: "q_y",
+    q_z: "q_z",
+    p_a: "p_a",
+    p_x: "p_x",
+    initialised: "initialised"
+});
 persist!(SemiSupervised: SemiSupervisedConfig);
 
 impl Config for SemiSupervisedConfig {
@@ -108,6 +117,7 @@ impl Config for SemiSupervisedConfig {
             config: self.clone(),
             first,
             output,
+            initialised: Initialised::default(),
             q_a: (a > 0).then(|| network(&[x], 2 * a)).transpose()?,
             q_y: network(&[x, a], y)?,
             q_z: network(&[x, a, y], 2 * z)?,
@@ -273,12 +283,13 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
     /// A decoder with scales starts at each feature's marginal, as a [`Vae`]'s does.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         data.check_labels(self.config.classes)?;
-        let domain = self.domain();
-        match &mut self.first {
-            Some(first) => first.prepare(data, seed),
-            None if self.output.locations() == 0 => Ok(()),
-            None => self.output.start_at_marginals(self.p_x.output_bias(), domain, data, seed),
+        if let Some(first) = &mut self.first {
+            return first.prepare(data, seed);
         }
+        if self.initialised.set() && self.output.locations() > 0 {
+            self.p_x.output_bias().0 = self.output.marginals(self.domain(), data, seed)?;
+        }
+        Ok(())
     }
 
     fn pretraining(&self) -> Vec<u64> {

@@ -10,8 +10,8 @@ use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
 use dgm_core::train::{Diagnosis, Phase, Step};
 use dgm_core::{
     Bijection, Context, Dataset, Decode, Distribution, Domain, Effort, Encode, EstimatedDensity,
-    IntoFact, Layout, Likelihood, Model, Network, Persist, Real, Result, Sample, TrainSettings,
-    Trainable, Var, module,
+    Initialised, IntoFact, Layout, Likelihood, Model, Network, Persist, Real, Result, Sample,
+    TrainSettings, Trainable, Var, module,
 };
 
 pub use config::{Posterior, VaeConfig};
@@ -50,13 +50,15 @@ pub struct Vae<T: Real = f32> {
     prior: Option<Box<dyn Distribution<T>>>,
     /// What the trainer should count as a sample's passes through the weights.
     passes: usize,
+    initialised: Initialised,
 }
 module!(Vae {
     encoder: "encoder",
     decoder: "decoder",
     upper: "layers",
     flow: "flow",
-    prior: "prior"
+    prior: "prior",
+    initialised: "initialised"
 });
 
 /// A stochastic layer above the first.
@@ -105,6 +107,7 @@ impl<T: Real> Vae<T> {
             flow: None,
             prior: None,
             passes: 1,
+            initialised: Initialised::default(),
         }
     }
 
@@ -299,13 +302,13 @@ impl<T: Real> Trainable<T> for Vae<T> {
         TrainSettings::new().weight_decay(0.05).validate_every(300)
     }
 
-    /// It starts near the model of independent features, with q(z | x) near the prior. From random outputs,
+    /// A new VAE starts near the model of independent features, with q(z | x) near the prior. From random outputs,
     /// the first gradients in a wide row's scales are so large that they fill Adam's moments and stall
     /// the run. Bits have no scales.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let (domain, has_scales) = (self.domain(), self.output.locations() > 0);
-        let last = self.decoder.output_parameters();
-        let Some([weight, bias]) = last.filter(|[_, bias]| has_scales && bias.is_zero()) else {
+        let (domain, is_needed) =
+            (self.domain(), self.initialised.set() && self.output.locations() > 0);
+        let Some([weight, bias]) = self.decoder.output_parameters().filter(|_| is_needed) else {
             return Ok(());
         };
         let marginals = self.output.marginals(domain, data, seed)?;

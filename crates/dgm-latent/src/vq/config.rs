@@ -35,7 +35,7 @@ settings! {
     /// The settings of a [`VqVae`].
     pub struct VqVaeConfig(
         /// The rows: a width, or an image's shape.
-        layout: Layout,
+        layout: Layout => Unconditional,
         /// The rows' values: `Unit` or `Real`.
         support: Support => REAL_OR_UNIT,
     ) {
@@ -71,7 +71,6 @@ impl VqVaeConfig {
         init: &mut Init,
     ) -> Result<VqVae<T>> {
         self.check()?;
-        Error::require(self.layout.conditions == 0, "conditions", self.layout.conditions, 0)?;
         let (dimensions, activation) = (self.dimensions, Activation::Relu);
         let tower = Tower {
             layout: self.layout,

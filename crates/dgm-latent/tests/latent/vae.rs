@@ -359,3 +359,18 @@ fn batch_norm_in_an_iwae_s_decoder_learns_the_statistics_of_its_codes() {
         assert_abs_diff_eq!(vae.weights()["decoder.0.variance"].item(), 1.3, epsilon = 0.02);
     }
 }
+
+#[test]
+fn a_decoder_starts_from_the_data_once_only_whatever_its_bias_holds() {
+    fn check<C: Config<Model<f64>: Trainable<f64>>>(config: C, bias: &str) {
+        let (rows, mut model) = (array![[1.0], [3.0], [5.0]], random(config, 0.3));
+        model.prepare(&rows, 0).unwrap();
+        assert_abs_diff_eq!(model.weights()[bias].values()[0], 3.0, epsilon = 1e-6);
+        model.parameters_mut().into_iter().for_each(|array| *array = Var::zeros(array.shape()));
+        model.prepare(&rows, 0).unwrap();
+        assert!(model.weights()[bias].is_zero());
+    }
+    check(VaeConfig::new(1, Support::Real).hidden(vec![2]), "decoder.1.bias");
+    let config = dgm_latent::SemiSupervisedConfig::new(1, Support::Real, 0);
+    check(config.hidden(vec![2]), "p_x.0.bias");
+}
