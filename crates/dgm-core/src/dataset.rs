@@ -1,6 +1,6 @@
 //! Where batches come from.
 
-use ndarray::{ArrayBase, Axis, Data, Dimension};
+use ndarray::{ArrayBase, ArrayViewMutD, Axis, Data, Dimension};
 
 use crate::{Context, Error, Real, Result, Shape, Support, Var, map_ranges};
 
@@ -47,8 +47,9 @@ impl<T: Real, S: Data<Elem = T> + Sync, D: Dimension> Dataset<T> for ArrayBase<S
             for (out, &index) in out.chunks_exact_mut(size.max(1)).zip(indices) {
                 match contiguous {
                     Some(values) => out.copy_from_slice(&values[index * size..][..size]),
-                    None => (all.index_axis(Axis(0), index).iter().enumerate())
-                        .for_each(|(place, value)| out[place] = *value),
+                    None => ArrayViewMutD::from_shape(&all.shape()[1..], out)
+                        .expect("a row's own size")
+                        .assign(&all.index_axis(Axis(0), index)),
                 }
             }
         })
