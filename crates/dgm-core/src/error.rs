@@ -122,19 +122,4 @@ impl Error {
     pub fn require_count(name: &'static str, value: usize) -> Result<()> {
         COUNT.check(name, &value)
     }
-
-    /// Requires a number to be finite and above zero.
-    pub fn require_positive(name: &'static str, value: f64) -> Result<()> {
-        Self::require(value > 0.0 && value.is_finite(), name, value, "above 0")
-    }
-
-    /// Requires a number to be finite and not negative.
-    pub fn require_not_negative(name: &'static str, value: f64) -> Result<()> {
-        Self::require(value >= 0.0 && value.is_finite(), name, value, "0 or more")
-    }
-
-    /// Requires a number to lie in [0, 1).
-    pub fn require_fraction(name: &'static str, value: f64) -> Result<()> {
-        Self::require((0.0..1.0).contains(&value), name, value, "at least 0 and below 1")
-    }
 }

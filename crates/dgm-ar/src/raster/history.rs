@@ -27,7 +27,7 @@ impl<T: Real> History<T> {
     /// A history that keeps what `conv` reads, even if it is filled a row ahead.
     pub fn feeding(conv: &Conv<T>, width: usize, rows: usize) -> Self {
         let back = |&[down, across]: &[isize; 2]| (-down * width as isize - across).max(0) as usize;
-        let taps = conv.window().taps();
+        let taps = conv.kernel().taps();
         let ahead =
             if taps.iter().any(|&[down, across]| down == 0 && across > 0) { width } else { 0 };
         Self::new(
@@ -61,7 +61,7 @@ impl<T: Real> History<T> {
 
     /// The output of `conv` at a position.
     pub fn convolve(&self, conv: &Conv<T>, at: Position) -> Var<T> {
-        let taps: Vec<_> = conv.window().taps().iter().map(|&tap| self.get(at, tap)).collect();
+        let taps: Vec<_> = conv.kernel().taps().iter().map(|&tap| self.get(at, tap)).collect();
         conv.apply_to_patch(&Var::concat(&taps, 1))
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::mixture::{Mixture, choose, starting_value};
-use crate::{Context, Dataset, Domain, Error, Param, Real, Result, Support, Var};
+use crate::{Context, Dataset, Domain, Error, Real, Result, Support, Var};
 
 /// The setting that picks an [`Output`] for features with more than two levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,20 +206,6 @@ impl Output {
                 }
             }
         }))
-    }
-
-    /// Sets `bias` to the [`marginals`](Self::marginals), unless it has been set or trained before.
-    pub fn start_at_marginals<T: Real>(
-        self,
-        bias: &mut Param<T>,
-        domain: Domain,
-        data: &dyn Dataset<T>,
-        seed: u64,
-    ) -> Result<()> {
-        if bias.is_zero() {
-            bias.0 = self.marginals(domain, data, seed)?;
-        }
-        Ok(())
     }
 
     fn by_feature<T: Real>(self, parameters: &Var<T>) -> Var<T> {

@@ -112,6 +112,11 @@ fn layout(data: &DataStatistics) -> Layout {
     if data.is_large_image() { data.layout() } else { plain(data) }
 }
 
+/// On plain rows, each of those maps is a layer as wide as the row.
+fn affords_linear_maps(data: &DataStatistics) -> bool {
+    data.is_large_image() || data.affordable(data.width) == data.width
+}
+
 fn realnvp(data: &DataStatistics) -> RealNvpConfig {
     let layers = if data.is_large_image() { 6 } else { 12 };
     RealNvpConfig::new(layout(data))
@@ -125,6 +130,7 @@ fn realnvp(data: &DataStatistics) -> RealNvpConfig {
 fn glow(data: &DataStatistics) -> GlowConfig {
     let layers = if data.is_large_image() { 6 } else { 12 };
     GlowConfig::new(layout(data))
+        .linear(affords_linear_maps(data))
         .layers(layers)
         .hidden(hidden(data))
         .widen(true)
@@ -135,6 +141,7 @@ fn glow(data: &DataStatistics) -> GlowConfig {
 fn nsf(data: &DataStatistics) -> NsfConfig {
     NsfConfig::new(layout(data))
         .layers(if data.width > 64 { 4 } else { 6 })
+        .linear(affords_linear_maps(data))
         .hidden(hidden(data))
         .logit(logit(data))
 }
