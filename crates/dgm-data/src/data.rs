@@ -1,6 +1,7 @@
 //! Rows of numbers in memory.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use dgm_core::Support;
 use dgm_core::ndarray::{Array2, CowArray, Ix2};
@@ -39,6 +40,8 @@ pub struct Data {
     pub(crate) values: Values,
     pub(crate) labels: Option<Vec<String>>,
     pub(crate) clips: Option<Vec<usize>>,
+    /// The file of each image, within its folder.
+    pub(crate) files: Option<Vec<PathBuf>>,
     /// How many rows of its file come before these.
     pub(crate) rows_before: usize,
     pub(crate) notes: Vec<String>,
@@ -92,6 +95,7 @@ impl Data {
             values,
             labels: None,
             clips: None,
+            files: None,
             rows_before: 0,
             notes: Vec::new(),
             gap_marks: BTreeMap::new(),
@@ -132,6 +136,7 @@ impl Data {
         Ok(Self {
             labels: labels.clone(),
             clips: clips.clone(),
+            files: self.files.clone(),
             rows_before: *rows_before,
             keys: self.keys.clone(),
             ..Self::new(&self.source, self.schema.clone(), values)?
@@ -148,6 +153,12 @@ impl Data {
             )));
         }
         Ok(Self { labels: Some(labels), ..self })
+    }
+
+    /// The same rows, which are written to a folder under the names of the files that `originals` were read from, if any.
+    #[must_use]
+    pub fn named_after(self, originals: &Self) -> Self {
+        Self { files: originals.files.clone().filter(|files| files.len() == self.rows()), ..self }
     }
 
     /// The columns that identify people, as hashes.

@@ -4,7 +4,7 @@
 //!
 //! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or sound, into rows of
 //! numbers and a [`Schema`] that remembers what they stand for and how they were written.
-//! [`Data::write`] writes rows back the same way, or as a grid of images. An [`Input`] is read a
+//! [`Data::write`] writes rows back the same way, or as images. Photos are brought to one [`Size`]. An [`Input`] is read a
 //! [`Part`] at a time, in constant memory.
 //!
 //! Reading keeps nothing of a column that identifies someone but its [`Identity`] and, beside the rows, its [`Keys`].
@@ -12,6 +12,7 @@
 pub mod builtin;
 mod data;
 mod error;
+mod gallery;
 mod identity;
 mod matching;
 mod notation;
@@ -21,6 +22,7 @@ mod pooling;
 mod read;
 mod reshape;
 mod schema;
+mod size;
 mod sound;
 mod summary;
 mod write;
@@ -36,8 +38,10 @@ pub use notation::{
 pub use part::{Filled, Part};
 
 pub use read::{
-    Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROW_CELLS, Parts,
+    Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, MAX_PHOTO_PIXELS, MAX_ROW_CELLS,
+    Observer, Parts,
 };
 pub use schema::{Column, LabelColumn, Schema};
+pub use size::Size;
 pub use summary::ColumnSummary;
 pub use write::{Format, as_text};

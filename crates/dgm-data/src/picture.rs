@@ -21,8 +21,21 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Bytes are shown on the scale of [`Data::grey_levels`]; other values from their smallest, as
-    /// black, to their largest.
+    /// The values that are shown as black and as white. Images from files keep their own scale. Other bytes are on
+    /// that of [`Data::grey_levels`], and other values run from their smallest to their largest.
+    pub fn scale(data: &Data) -> [f64; 2] {
+        let levels = if data.files.is_some() { Some(256) } else { data.grey_levels() };
+        levels.map_or_else(|| data.range(), |levels| [0.0, (levels - 1) as f64])
+    }
+
+    /// Row `index` alone, pixel for pixel.
+    pub fn of_one(data: &Data, index: usize, shape: ImageShape, scale: [f64; 2]) -> Self {
+        let mut row = vec![0.0; data.width()];
+        data.copy_row(index, &mut row);
+        Self { pixels: row.into_iter().map(|value| shade(value, scale)).collect(), shape }
+    }
+
+    /// The image of a single file stays as it is, with no margin.
     pub fn of(data: &Data, across: usize) -> Result<Self, Problem> {
         if data.clips.is_some() {
             return Err("sound is not a picture; write .wav".into());
@@ -36,6 +49,10 @@ impl Grid {
         let ImageShape { height, width, channels } = image;
         if channels > 4 {
             return Err(format!("a picture has at most 4 channels, not {channels}").into());
+        }
+        let scale = Self::scale(data);
+        if data.files.is_some() && data.rows() == 1 {
+            return Ok(Self::of_one(data, 0, image, scale));
         }
         let zoom = (TILE_SIDE / height.max(width)).max(1);
         let across = across.clamp(1, data.rows().max(1));
@@ -52,8 +69,6 @@ impl Grid {
             )
             .into());
         }
-        let [black, white] =
-            data.grey_levels().map_or(data.range(), |levels| [0.0, (levels - 1) as f64]);
         let (mut pixels, mut row) = (vec![GAP_SHADE; shape.cells()], vec![0.0; data.width()]);
         for index in 0..data.rows() {
             data.copy_row(index, &mut row);
@@ -62,10 +77,10 @@ impl Grid {
             for y in 0..height * zoom {
                 let line = &mut pixels[((top + y) * shape.width + left) * channels..]
                     [..width * zoom * channels];
-                for (at, shade) in line.iter_mut().enumerate() {
+                for (at, byte) in line.iter_mut().enumerate() {
                     let value =
                         row[(y / zoom * width + at / channels / zoom) * channels + at % channels];
-                    *shade = (255.0 * (value - black) / (white - black)).round() as u8;
+                    *byte = shade(value, scale);
                 }
             }
         }
@@ -80,4 +95,8 @@ impl Grid {
             .write_image(&self.pixels, width as u32, height as u32, colour)
             .map_err(io::Error::other)
     }
+}
+
+fn shade(value: f64, [black, white]: [f64; 2]) -> u8 {
+    (255.0 * (value - black) / (white - black)).round() as u8
 }

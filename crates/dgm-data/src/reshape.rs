@@ -3,7 +3,7 @@
 use dgm_core::ndarray::{Array2, Axis, concatenate};
 
 use crate::identity::Keys;
-use crate::{Data, Decimals, Notation, Schema, Values};
+use crate::{Data, Decimals, ImageShape, Notation, Schema, Values};
 
 impl Values {
     fn select(&self, axis: Axis, indices: &[usize]) -> Self {
@@ -36,6 +36,10 @@ impl Data {
         Self {
             labels,
             clips,
+            files: self
+                .files
+                .as_ref()
+                .map(|files| indices.iter().map(|&row| files[row].clone()).collect()),
             keys: self.keys.iter().map(select).collect(),
             ..Self::unchecked(
                 &self.source,
@@ -55,10 +59,15 @@ impl Data {
             .map(Self::labels)
             .collect::<Option<Vec<_>>>()
             .map(|labels| labels.concat());
-        let last = parts.last()?;
-        Self { labels, ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values)) }
-            .checked()
-            .ok()
+        let files = parts.iter().map(|part| part.files.as_deref()).collect::<Option<Vec<_>>>();
+        let (last, files) = (parts.last()?, files.map(|files| files.concat()));
+        Self {
+            labels,
+            files,
+            ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values))
+        }
+        .checked()
+        .ok()
     }
 
     /// The columns at `places`, as a plain table.
@@ -76,10 +85,35 @@ impl Data {
         };
         Self {
             labels: self.labels.clone(),
+            files: self.files.clone(),
             rows_before: self.rows_before,
             keys: self.keys.clone(),
             ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
         }
+    }
+
+    /// The images at `indices`, each mirrored left to right if it `is_mirrored` at its place among them.
+    #[must_use]
+    pub fn select_mirrored(&self, indices: &[usize], is_mirrored: impl Fn(usize) -> bool) -> Self {
+        fn mirror<E>(
+            images: &mut Array2<E>,
+            shape: ImageShape,
+            is_mirrored: impl Fn(usize) -> bool,
+        ) {
+            let cells = images.as_slice_mut().expect("a selection is in the standard layout");
+            let images = cells.chunks_exact_mut(shape.cells()).enumerate();
+            for (_, image) in images.filter(|(place, _)| is_mirrored(*place)) {
+                image.chunks_exact_mut(shape.width * shape.channels).for_each(<[E]>::reverse);
+                image.chunks_exact_mut(shape.channels).for_each(<[E]>::reverse);
+            }
+        }
+        let mut rows = self.select_rows(indices);
+        match (&mut rows.values, self.schema.image) {
+            (Values::Bytes(bytes), Some(shape)) => mirror(bytes, shape, is_mirrored),
+            (Values::Reals(reals), Some(shape)) => mirror(reals, shape, is_mirrored),
+            _ => {}
+        }
+        rows
     }
 
     /// The same rows, with `number` in a first column called `name`.

@@ -45,6 +45,9 @@ pub struct Schema {
     pub decimal_comma: bool,
     /// The shape of the image that each row is, if it is one.
     pub image: Option<ImageShape>,
+    /// Whether images are resized and centre-cropped to that shape as they are read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resized: bool,
     /// For images of more than 8 bits, the value that became 255.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub white: Option<u16>,
@@ -87,6 +90,7 @@ impl Schema {
             separator: ',',
             decimal_comma: false,
             image: None,
+            resized: false,
             white: None,
             sample_rate: None,
             label_column: None,

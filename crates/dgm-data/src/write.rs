@@ -24,11 +24,16 @@ pub enum Format {
     Png,
     /// Clips of sound, one after another.
     Wav,
+    /// A folder, with a new PNG or WAV file for each image or clip: under the name of the file that it came from, or else numbered.
+    Folder,
 }
 
 impl Format {
-    /// The format that the extension of `path` names.
+    /// The format that the extension of `path` names, or a folder if it ends in a separator.
     pub fn of(path: &Path) -> Result<Self> {
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            return Ok(Self::Folder);
+        }
         match path
             .extension()
             .map(|extension| extension.to_string_lossy().to_lowercase())
@@ -41,14 +46,14 @@ impl Format {
             Some("wav") => Ok(Self::Wav),
             _ => Err(Error::new(
                 path.display(),
-                "the name of an output must end in .csv, .tsv, .npy, .png or .wav",
+                "the name of an output must end in .csv, .tsv, .npy, .png or .wav, or in / for a folder",
             )),
         }
     }
 }
 
 impl Data {
-    /// Writes the rows, whole or not at all, in the format that the extension names.
+    /// Writes the rows, whole or not at all, in the [format](Format::of) that the name asks for.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let unfit = |problem: String| Error::new(path.display(), problem);
@@ -58,6 +63,7 @@ impl Data {
             Format::Npy | Format::Png if !self.schema.is_numeric() => {
                 Err(unfit("these rows have text or dates; write .csv or .tsv".into()))
             }
+            Format::Folder => self.write_folder(path),
             Format::Npy => write_file(path, |out| self.write_npy(out)),
             Format::Png => self.write_picture(path, (self.rows() as f64).sqrt().ceil() as usize),
             Format::Wav => {

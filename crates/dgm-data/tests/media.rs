@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use dgm_data::{Columns, Data, Input};
+use dgm_data::ndarray::Array2;
+use dgm_data::{Columns, Data, Input, Size};
 use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
 use image::{Frame, GrayImage, ImageBuffer, Luma, Rgb, Rgb32FImage, RgbImage, Rgba, RgbaImage};
 
@@ -36,7 +37,8 @@ fn subfolders_are_labels_and_one_colour_image_makes_all_colour() {
     assert!(data.column(0)[2] > 240.0 && data.column(1)[2] < 10.0);
 
     GrayImage::new(3, 3).save(root.join("dog/big.png")).unwrap();
-    assert!(complaint(root).contains("big.png: it is 3x3, but"));
+    let later = Data::read_with(root, Columns::like(data.schema()));
+    assert!(later.unwrap_err().to_string().contains("big.png: it is 3x3, but"));
     fs::write(root.join("dog/big.png"), "not a picture").unwrap();
     assert!(complaint(root).contains("big.png: "));
 }
@@ -203,6 +205,128 @@ fn a_colour_model_takes_grey_images_but_a_grey_one_refuses_colour() {
     assert_eq!(matched.schema(), colour.schema());
     assert!(colour.matching(grey.schema()).unwrap_err().problem.contains("they are in colour"));
     assert!(read(vec![0; 18]).matching(colour.schema()).unwrap_err().problem.contains("resize"));
+}
+
+fn sized(path: &Path, size: &str) -> Data {
+    Data::read_with(path, Columns { size: size.parse().ok(), ..Columns::default() }).unwrap()
+}
+
+#[test]
+fn photos_of_any_size_are_cropped_to_their_middle_without_aliasing_and_so_are_later_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    // A square of the finest checks, between red margins.
+    let checks = |x: u32, y: u32| match x {
+        100..500 => Rgb([255 * ((x + y) % 2) as u8; 3]),
+        _ => Rgb([255, 0, 0]),
+    };
+    RgbImage::from_fn(600, 400, checks).save(root.join("a.png")).unwrap();
+    GrayImage::from_pixel(40, 90, Luma([70])).save(root.join("b.png")).unwrap();
+    RgbaImage::from_pixel(8, 8, Rgba([0, 0, 0, 0])).save(root.join("c.png")).unwrap();
+    RgbImage::from_pixel(50, 50, Rgb([1, 2, 3])).save(root.join("d.png")).unwrap();
+    let data = Data::read(root).unwrap();
+    assert_eq!(data.notes(), ["4 images of various sizes are resized and centre-cropped to 32x32"]);
+    let rows = data.to_array();
+    assert!(rows.row(0).iter().all(|value| (value - 127.5).abs() < 8.0), "{}", rows.row(0));
+    assert!(
+        rows.row(1).iter().all(|&grey| grey == 70.0)
+            && rows.row(2).iter().all(|&white| white == 255.0)
+    );
+    assert_eq!(rows.row(3).to_vec(), [1.0, 2.0, 3.0].repeat(32 * 32));
+
+    let later = Data::read_with(root.join("c.png"), Columns::like(data.schema())).unwrap();
+    assert_eq!(later.matching(data.schema()).unwrap().to_array().row(0), rows.row(2));
+    assert_eq!(sized(root, "5x7").schema().image.unwrap().to_string(), "5x7x3");
+    assert!(["0", "3x", "2x2x3", "2000"].iter().all(|text| text.parse::<Size>().is_err()));
+}
+
+#[test]
+fn cmyk_progressive_and_rotated_jpegs_are_the_same_upright_picture() {
+    // Each is 48 by 32, red above and blue below.
+    let folder = Path::new("tests/photos");
+    assert_eq!(Data::read(folder).unwrap().schema().image.unwrap().to_string(), "48x32x3");
+    for image in sized(folder, "12x4").to_array().outer_iter() {
+        let ends = image.iter().take(3).chain(image.iter().skip(12 * 4 * 3 - 3));
+        let expected = [200.0, 40.0, 40.0, 40.0, 40.0, 200.0];
+        assert!(ends.zip(expected).all(|(found, value)| (found - value).abs() < 6.0), "{image}");
+    }
+}
+
+#[test]
+fn an_array_is_resized_only_on_request_and_keeps_its_scale_and_its_gaps() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = &folder.path().join("ramp.npy");
+    let ramp = |(_, cell): (usize, usize)| {
+        if cell < 20 * 100 { f64::NAN } else { (cell % 100) as f64 - 50.25 }
+    };
+    let rows = Data::from_array("ramp", Array2::from_shape_fn((1, 80 * 100), ramp)).unwrap();
+    assert!(
+        rows.clone()
+            .resized("8".parse().unwrap())
+            .unwrap_err()
+            .problem
+            .contains("only files and arrays of images")
+    );
+    rows.with_shape("80x100".parse().unwrap()).unwrap().write(path).unwrap();
+    assert_eq!(Data::read(path).unwrap().width(), 80 * 100);
+    let small = sized(path, "8");
+    let values = small.to_array().into_shape_with_order((8, 8)).unwrap();
+    assert!(values.indexed_iter().all(|((y, _), value)| value.is_nan() == (y < 2)));
+    assert!(
+        (2..6).all(|x| (values[[5, x]] - (10.0 * x as f64 + 14.5 - 50.25)).abs() < 1e-3),
+        "{values}"
+    );
+    assert_eq!(Data::read_with(path, Columns::like(small.schema())).unwrap().width(), 64);
+}
+
+#[test]
+fn transparent_pixels_can_be_gaps_that_lend_their_neighbours_no_colour() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = &folder.path().join("a.png");
+    let pixel = |x, _| Rgba(if x < 20 { [255, 0, 0, 100] } else { [90, 90, 90, 200] });
+    RgbaImage::from_fn(40, 40, pixel).save(path).unwrap();
+    for side in [40, 4] {
+        let columns = Columns {
+            size: Size::new(side, side),
+            transparent_is_missing: true,
+            ..Columns::default()
+        };
+        let values = Data::read_with(path, columns).unwrap().to_array();
+        let is_right = |(cell, value): (usize, &f64)| {
+            if cell % side < side / 2 { value.is_nan() } else { (value - 90.0).abs() <= 1.0 }
+        };
+        assert!(values.len() == side * side && values.iter().enumerate().all(is_right), "{values}");
+    }
+}
+
+#[test]
+fn a_folder_gets_a_file_for_each_image_or_clip_and_loses_none_that_it_had() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::create_dir_all(at("in/cat")).unwrap();
+    GrayImage::from_pixel(2, 3, Luma([9])).save(at("in/cat/a.bmp")).unwrap();
+    GrayImage::from_pixel(2, 3, Luma([5])).save(at("in/b.png")).unwrap();
+    let data = Data::read(at("in")).unwrap();
+    data.write(at("out/deep/")).unwrap();
+    let copy = Data::read(at("out/deep")).unwrap();
+    assert!(
+        copy.values() == data.values()
+            && copy.labels() == data.labels()
+            && at("out/deep/cat/a.png").exists()
+    );
+    assert!(data.write(at("in/")).unwrap_err().to_string().contains("b.png: it exists"));
+    assert!(!at("in/cat/a.png").exists());
+    // A file stands where the second image's subfolder would.
+    fs::write(at("out/cat"), "mine").unwrap();
+    assert!(data.write(at("out/")).is_err() && !at("out/b.png").exists());
+
+    write_wav(&at("a.wav"), [8000, 1, 16], &[0.5, 0.0, -0.25]);
+    Data::read(at("a.wav")).unwrap().with_clips(vec![1, 2]).unwrap().write(at("clips/")).unwrap();
+    assert_eq!(Data::read(at("clips/0002.wav")).unwrap().column(0), [128.0, 32.0]);
+    let table = Data::from_array("table", Array2::zeros((2, 4))).unwrap();
+    assert!(
+        table.write(at("rows/")).unwrap_err().problem.contains("neither") && !at("rows").exists()
+    );
 }
 
 /// A mono file with a chunk of odd length, in the extensible form if `bits` do not fill `size` bytes.

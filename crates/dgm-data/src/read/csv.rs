@@ -129,10 +129,10 @@ impl Lines {
                 && !rest.iter().any(|line| line.cell(0) == first.cell(0));
             if first.len == 0 {
                 empty_rows.push_back(first);
-            } else if first.len <= 2 && first.cell(0).to_lowercase().starts_with("sep=") {
-            } else if is_comment(first.cell(0).as_bytes())
-                && !rest.iter().any(|line| line.cell(0) == first.cell(0))
-                && !is_commented_header(&first, &rest, usual, like)?
+            } else if first.len <= 2 && first.cell(0).to_lowercase().starts_with("sep=")
+                || is_comment(first.cell(0).as_bytes())
+                    && !rest.iter().any(|line| line.cell(0) == first.cell(0))
+                    && !is_commented_header(&first, &rest, usual, like)?
             {
             } else if is_title {
                 title = title.or(Some(first));

@@ -6,7 +6,7 @@ use dgm_core::memory;
 use dgm_core::ndarray::Array2;
 use walkdir::WalkDir;
 
-use super::{MAX_CELLS, counted, images};
+use super::{Columns, MAX_CELLS, counted, images};
 use crate::{Data, Decimals, Error, Result, Schema, Values, sound};
 
 const FORMATS: &str = "PNG, JPEG, BMP, GIF, TIFF, WebP or WAV";
@@ -32,15 +32,14 @@ impl Medium {
 /// What the files of a folder hold.
 pub struct Contents {
     pub schema: Schema,
-    /// Every value, row by row.
-    pub bytes: Vec<u8>,
+    pub values: Values,
     /// The length of each clip of sound.
     pub clips: Option<Vec<usize>>,
     pub notes: Vec<String>,
 }
 
 /// Reads the files under `root`, in the order of their names, or the one file that it is.
-pub fn read(root: &Path, like: Option<&Schema>) -> Result<Data> {
+pub fn read(root: &Path, columns: Columns) -> Result<Data> {
     let (files, passed_over) = walk(root)?;
     let medium = files.first().and_then(|file| Medium::of(file));
     let medium =
@@ -51,13 +50,11 @@ pub fn read(root: &Path, like: Option<&Schema>) -> Result<Data> {
             "its folder mixes images and sound; keep them apart",
         ));
     }
-    let Contents { schema, bytes, clips, mut notes } = match medium {
-        Medium::Image => images::read(&files, like)?,
+    let Contents { schema, values, clips, mut notes } = match medium {
+        Medium::Image => images::read(&files, columns)?,
         Medium::Sound => sounds(&files)?,
     };
     notes.extend(note(&passed_over, &format!("passed over as hidden or not {FORMATS}")));
-    let values = Array2::from_shape_vec((bytes.len() / schema.width(), schema.width()), bytes)
-        .expect("whole rows");
     let label = |file: &PathBuf| {
         let subfolder =
             file.parent().and_then(|folder| folder.strip_prefix(root).ok()?.iter().next());
@@ -66,8 +63,12 @@ pub fn read(root: &Path, like: Option<&Schema>) -> Result<Data> {
     let labels: Vec<String> = files.iter().map(label).collect();
     let labels =
         (medium == Medium::Image && labels.iter().any(|label| !label.is_empty())).then_some(labels);
-    let data = Data::unchecked(&root.to_string_lossy(), schema, Values::Bytes(values));
-    Ok(Data { labels, clips, notes, ..data })
+    let name = |file: &PathBuf| {
+        PathBuf::from_iter(file.iter().skip(root.iter().count() - usize::from(file == root)))
+    };
+    let files = (medium == Medium::Image).then(|| files.iter().map(name).collect());
+    let data = Data::unchecked(&root.to_string_lossy(), schema, values);
+    Ok(Data { labels, clips, files, notes, ..data })
 }
 
 /// The files of images or sound, and all the others.
@@ -142,7 +143,7 @@ fn sounds(files: &[PathBuf]) -> Result<Contents> {
     let rescaled = format!("rescaled to a peak of 1, from as much as {}", highest as f32);
     Ok(Contents {
         schema: Schema { sample_rate: first_rate, ..Schema::plain(1, Decimals::Exactly(0)) },
-        bytes: codes,
+        values: Values::Bytes(Array2::from_shape_vec((codes.len(), 1), codes).expect("one column")),
         clips: Some(lengths),
         notes: Vec::from_iter(note(&loud, &rescaled)),
     })

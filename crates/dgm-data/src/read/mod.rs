@@ -11,6 +11,7 @@ mod images;
 mod labels;
 mod marks;
 pub(crate) mod npy;
+mod photo;
 mod source;
 mod stream;
 mod survey;
@@ -18,8 +19,10 @@ mod table;
 mod tally;
 mod times;
 
+use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use self::csv::{Line, Lines};
 use archive::Archive;
@@ -29,7 +32,7 @@ pub use stream::{Input, Parts};
 use survey::Survey;
 use table::Table;
 
-use crate::{ColumnType, Data, Error, Result, Schema, builtin};
+use crate::{ColumnType, Data, Error, Result, Schema, Size, builtin};
 
 /// The most cells that a file or folder may hold, unless it is read in [`Parts`].
 pub const MAX_CELLS: usize = 1 << 30;
@@ -37,6 +40,8 @@ pub const MAX_CELLS: usize = 1 << 30;
 pub const MAX_COLUMNS: usize = 1 << 18;
 /// The most values in an image, or in a row of an array.
 pub const MAX_ROW_CELLS: usize = 1 << 20;
+/// The most pixels in the file of an image that is resized.
+pub const MAX_PHOTO_PIXELS: usize = 1 << 28;
 /// The longest line that a text table may have, and so the longest cell.
 pub const MAX_LINE_BYTES: usize = 1 << 24;
 
@@ -57,7 +62,17 @@ pub enum Label<'a> {
     IfPresent(&'a str),
 }
 
-/// What is known about a table's columns. The rest is inferred from its cells.
+/// A function that is told what fraction of a folder's images has been read.
+#[derive(Clone, Copy)]
+pub struct Observer<'a>(pub &'a (dyn Fn(f64) + Sync));
+
+impl fmt::Debug for Observer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}
+
+/// What is known about a table's columns, or wanted of images. The rest is inferred from the data.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Columns<'a> {
     /// The one that holds labels.
@@ -71,6 +86,16 @@ pub struct Columns<'a> {
     pub missing: &'a [String],
     /// Which array of an `.npz` holds the rows, in place of `X` or `x_train`. Other files ignore it.
     pub array: Option<&'a str>,
+    /// The size that images, in files or in an array, are resized and centre-cropped to. Otherwise they are treated as
+    /// those of [`like`](Self::like) were, or else as suits the [`budget`](Self::budget).
+    pub size: Option<Size>,
+    /// The time that training will have. Files of images become 32×32 with under 10 minutes or no budget, 48×48 with up to 30, and
+    /// 64×64 beyond, but no larger than most of them are. Those of one size, of up to 64×64 pixels, stay as they are.
+    pub budget: Option<Duration>,
+    /// Whether a pixel that is over half transparent is missing, to be imputed. Otherwise transparency shows white.
+    pub transparent_is_missing: bool,
+    /// What is told of progress through a folder of images.
+    pub observer: Option<Observer<'a>>,
 }
 
 impl<'a> Columns<'a> {
@@ -83,8 +108,15 @@ impl<'a> Columns<'a> {
         Self { label, like: Some(schema), ..Self::default() }
     }
 
-    /// Fails unless `data` has the column of labels that was asked for.
-    fn check_labels(self, data: Data) -> Result<Data> {
+    /// The size that is asked for, or that the images of `like` were brought to.
+    fn asked_size(self) -> Option<Size> {
+        self.size.or_else(|| Size::of(self.like.filter(|like| like.resized)?.image?))
+    }
+
+    /// `data` at any size that is asked for. Fails unless it has the column of labels that was asked for.
+    fn finish(self, data: Data) -> Result<Data> {
+        let size = if data.schema.image.is_some() { self.asked_size() } else { self.size };
+        let data = size.into_iter().try_fold(data, Data::resized)?;
         match self.label {
             Label::Column(column) if data.schema.label_column.is_none() => {
                 Err(data.error(format!("it has no column `{column}` to take labels from")))
@@ -99,7 +131,7 @@ impl<'a> Columns<'a> {
         if !self.types.is_empty() {
             return Err(data.error("columns have types only in text tables; save the rows as CSV"));
         }
-        self.check_labels(data.checked()?)
+        self.finish(data.checked()?)
     }
 }
 
@@ -116,6 +148,11 @@ impl Data {
             Some(data) => columns.apply_to(data),
             None => read_whole(&Source::at(path.as_ref()).repeatable()?, columns),
         }
+    }
+
+    /// Whether `path` is a file that is read as an image or a clip, alone or with its folder.
+    pub fn is_media_file(path: &Path) -> bool {
+        path.is_file() && folder::Medium::of(path).is_some()
     }
 
     /// Reads the content of a table or an array. `source` is what messages call it.
@@ -142,7 +179,7 @@ fn read_special(path: &Path) -> Result<Option<Binary>> {
     let name = path.to_string_lossy();
     if name.starts_with('@') && !path.exists() {
         Ok(Some(Binary::Rows(builtin::named(&name)?.into())))
-    } else if path.is_dir() || (path.is_file() && folder::Medium::of(path).is_some()) {
+    } else if path.is_dir() || Data::is_media_file(path) {
         Ok(Some(Binary::Media(path.into())))
     } else {
         Ok(None)
@@ -161,7 +198,7 @@ impl Binary {
         match self {
             Self::Rows(data) => Ok(*data),
             Self::Archive(archive) => archive.read(columns.array),
-            Self::Media(path) => folder::read(&path, columns.like),
+            Self::Media(path) => folder::read(&path, columns),
         }
     }
 }
@@ -203,7 +240,7 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
         while lines.read(&mut line)? {
             table.push(&line)?;
         }
-        Ok(columns.check_labels(table.finish(&source.name)?)?)
+        Ok(columns.finish(table.finish(&source.name)?)?)
     };
     read().map_err(|problem| source.blame(problem))
 }
@@ -227,7 +264,7 @@ fn check_length(text: impl Read, most_rows: usize) -> Result<(), Problem> {
 }
 
 /// Such as "1 file" or "2 files".
-fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -36,6 +36,11 @@ impl<'a> Input<'a> {
         Self { labels, ..self }
     }
 
+    /// Takes the transparent pixels of images as [missing](Columns::transparent_is_missing).
+    pub fn transparent_is_missing(self) -> Self {
+        Self { columns: Columns { transparent_is_missing: true, ..self.columns }, ..self }
+    }
+
     /// Has all the rows come as one part, if `whole`.
     pub fn whole(self, whole: bool) -> Self {
         Self { whole: self.whole || whole, ..self }
@@ -89,7 +94,7 @@ impl<'a> Input<'a> {
         // A column that one part showed to be an identifier would be a category in the next.
         rest.plan.is_first = false;
         let mut first = rest.part(first)?;
-        first.data = self.columns.check_labels(first.data)?;
+        first.data = self.columns.finish(first.data)?;
         Ok(Parts { first: Some(first), rest: Some(rest) })
     }
 }
