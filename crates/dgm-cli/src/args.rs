@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use dgm::data::{ColumnType, ImageShape};
+use dgm::data::{ColumnType, ImageShape, Size};
 
 const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
     images or WAV files, whose subfolders are labels; `-` for standard input; \
@@ -55,7 +55,13 @@ pub enum Command {
     },
     /// Show how a file is read: its rows, each column's type and gaps, and what a model would hold back
     #[command(after_help = "Example: dgm inspect survey.csv --column postcode=category")]
-    Inspect(TableArgs),
+    Inspect {
+        #[command(flatten)]
+        rows: TableArgs,
+        /// Size images as `fit` would with this budget
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        time: Option<Duration>,
+    },
     /// Train a model
     #[command(after_help = format!("{DATA_HELP}\n\nExample: dgm fit wine.csv -m realnvp --time 30 -o wine.safetensors"))]
     Fit(Box<FitArgs>),
@@ -83,7 +89,7 @@ pub enum Command {
     /// Make new rows, images or sound
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
-    /// Fill in the gaps: empty cells, `?`, `NA` and the like
+    /// Fill in the gaps: empty cells, `?`, `NA` and the like, or an image's transparent pixels
     #[command(after_help = "Example: dgm impute survey.safetensors survey.csv -o filled.csv")]
     Impute(ImputeArgs),
     /// Give the latent code of each row
@@ -92,6 +98,20 @@ pub enum Command {
     /// Make the row of each latent code
     #[command(after_help = "Example: dgm decode wine.safetensors codes.csv -o rows.csv")]
     Decode(RowArgs),
+    /// Take each row through its latent code and back
+    #[command(
+        after_help = "Example: dgm reconstruct digits.safetensors new.npy -o reconstructed.png"
+    )]
+    Reconstruct(RowArgs),
+    /// Go from the first row to the second, and so on, through the latent codes
+    #[command(after_help = "Example: dgm interpolate digits.safetensors new.npy -n 8 -o paths.png")]
+    Interpolate {
+        #[command(flatten)]
+        rows: RowArgs,
+        /// The rows in each path, its ends included; a .png has a path on each line
+        #[arg(short = 'n', value_name = "STEPS", default_value_t = 8, value_parser = value_parser!(u32).range(2..))]
+        steps: u32,
+    },
     /// Give the most probable label of each row, and its probability
     #[command(after_help = "Example: dgm classify digits.safetensors new.npy -o labels.csv")]
     Classify(RowArgs),
@@ -121,6 +141,8 @@ impl Command {
             Self::Impute(ImputeArgs { rows, .. })
             | Self::Encode(rows)
             | Self::Decode(rows)
+            | Self::Reconstruct(rows)
+            | Self::Interpolate { rows, .. }
             | Self::Classify(rows) => rows.output.is_none(),
             _ => false,
         }
@@ -140,6 +162,9 @@ pub struct TableArgs {
     /// Take flat rows as images of this shape
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,
+    /// Resize and centre-crop images, in files or an array, to this [default: for large or mixed photos, 32, 48 or 64, by --time]
+    #[arg(long, value_name = "N|HxW", conflicts_with = "shape")]
+    pub size: Option<Size>,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -200,6 +225,12 @@ pub struct FitArgs {
     /// Settings from a file; --set overrules it
     #[arg(long, value_name = "FILE.toml")]
     pub config: Option<PathBuf>,
+    /// Write a line of losses at each validation
+    #[arg(long, value_name = "FILE.csv")]
+    pub log: Option<PathBuf>,
+    /// Redraw a grid of samples at each validation, from the same noise
+    #[arg(long, value_name = "FILE.png")]
+    pub preview: Option<PathBuf>,
     /// Go on from the model file, or from FILE.checkpoint beside it, with the same data
     #[arg(long)]
     pub resume: bool,
@@ -242,7 +273,7 @@ pub struct RowArgs {
     pub file: PathBuf,
     /// The rows; their columns are matched by name
     pub data: PathBuf,
-    /// A .csv, .tsv, .npy or .png file [default: CSV on standard output]
+    /// A .csv, .tsv, .npy or .png file, or a FOLDER/ for a file of each image [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -290,7 +321,7 @@ pub struct SampleArgs {
     /// How many
     #[arg(short = 'n', value_name = "N", default_value_t = 100)]
     pub count: usize,
-    /// A .csv, .tsv, .npy, .png or .wav file [default: CSV on standard output]
+    /// A .csv, .tsv, .npy, .png or .wav file, or a FOLDER/ for a file of each image or clip [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Any cell of a `table`, a column that another model is conditioned on, or label=K; repeatable
@@ -299,8 +330,11 @@ pub struct SampleArgs {
     /// Scale a flow's noise; below 1, samples are more typical and less varied
     #[arg(long, value_name = "T")]
     pub temperature: Option<f64>,
+    /// Add the pixel noise to a VAE's grey or colour images, which otherwise are the decoder's means; =false leaves it out
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub noise: Option<bool>,
     /// Show each of N Markov chains after these numbers of steps; 0 is its start
-    #[arg(long, value_name = "A,B,…", value_delimiter = ',', conflicts_with_all = ["given", "temperature"])]
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', conflicts_with_all = ["given", "temperature", "noise"])]
     pub steps: Vec<usize>,
     /// Begin those chains at the first N of these rows, and not at noise
     #[arg(long, value_name = "DATA", requires = "steps")]

@@ -15,16 +15,21 @@ pub fn list(console: Console) -> Result<()> {
 
 pub fn describe(console: Console, name: &str) -> Result<()> {
     let entry = catalogue::find(name)?;
-    let [own, trainer] = entry.settings()?;
+    let ([own, trainer], images) = (entry.settings()?, entry.image_settings());
     let mut json = json!(entry);
-    let defaults =
-        own.iter().chain(&trainer).map(|setting| (setting.name.into(), setting.value.clone()));
+    let defaults = own
+        .iter()
+        .chain(&trainer)
+        .chain(&images)
+        .map(|setting| (setting.name.into(), setting.value.clone()));
     json["settings"] = defaults.collect::<Map<String, Value>>().into();
     let rows = |settings: &[Setting]| {
         table(settings.iter().map(|s| [format!("  {}", s.name), plain(&s.value), s.help.into()]))
     };
+    let images =
+        if images.is_empty() { String::new() } else { format!("Images\n{}\n", rows(&images)) };
     let text = format!(
-        "{name}: {}\n\nModel\n{}\nTrainer\n{}\nThese defaults are for 50,000 rows of 784 columns; they adapt to the data and to --time.\n",
+        "{name}: {}\n\nModel\n{}\nTrainer\n{}\n{images}These defaults are for 50,000 rows of 784 columns; they adapt to the data and to --time.\n",
         entry.about,
         rows(&own),
         rows(&trainer),

@@ -43,7 +43,7 @@ impl Console {
 
 /// The warnings of one command: each is shown as it comes, and kept for the JSON.
 pub struct Warnings {
-    console: Console,
+    pub console: Console,
     all: Vec<String>,
 }
 

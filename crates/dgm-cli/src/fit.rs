@@ -30,7 +30,9 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .chain(&args.valid_labels)
         .map(|path| &**path)
         .collect();
-    dgm::check_output(&args.output, &inputs)?;
+    for output in [&args.output].into_iter().chain(&args.log).chain(&args.preview) {
+        dgm::check_output(output, &inputs)?;
+    }
     let from_file = args.config.as_ref().map(Overrides::read).transpose()?.unwrap_or_default();
     let overrides =
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
@@ -39,7 +41,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     // The column that names sequences is read as labels are.
     let mut rows = args.rows.clone();
     rows.reading.label_column = args.sequence.clone().or(rows.reading.label_column);
-    let data = rows.read(resumed.as_ref().map(Fitted::schema), &mut warnings)?;
+    let data = rows.read(resumed.as_ref().map(Fitted::schema), args.time, &mut warnings)?;
     let read_valid = |path| {
         let valid = rows.shaped(input::rows(
             path,
@@ -56,7 +58,8 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         fit.binarize(args.binarize).sequences(args.sequence.is_some()).labelled(args.labelled);
     let fit =
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
-    let fit = fit.keep_rare(args.keep_rare);
+    let fit =
+        fit.keep_rare(args.keep_rare).log(args.log.as_deref()).preview(args.preview.as_deref());
     let entry = fit.entry()?;
     if args.rows.reading.has_labels() && !entry.labels.takes_labels() {
         let able = catalogue::names(|entry| entry.labels.takes_labels());
@@ -136,6 +139,9 @@ fn report(
         warnings.add("training did not improve on the starting weights; try longer, or another `learning_rate`");
     }
     warnings.extend(&info.warnings);
+    warnings.extend(
+        history.diagnosis.warnings.iter().filter(|&warning| !info.warnings.contains(warning)),
+    );
     let mut json = json!(info);
     let more = json!({"outcome": outcome, "train_rows": train_rows, "valid_rows": valid_rows, "validation_loss": best});
     json.as_object_mut().expect("an object").extend(more.as_object().cloned().expect("an object"));

@@ -18,7 +18,8 @@ pub fn run(console: Console, file: &Path) -> Result<()> {
     warnings.extend(&info.warnings);
     let mut lines = summary(&info);
     let shape = info.shape.map_or(String::new(), |shape| format!(", as images of {shape}"));
-    lines.push(["columns".into(), format!("{}{shape}", info.columns)]);
+    let resized = if info.resized { ", to which others are resized" } else { "" };
+    lines.push(["columns".into(), format!("{}{shape}{resized}", info.columns)]);
     lines.extend((!info.labels.is_empty()).then(|| ["labels".into(), info.labels.join(", ")]));
     lines.extend(
         (!info.conditions.is_empty()).then(|| ["conditions".into(), info.conditions.join(", ")]),

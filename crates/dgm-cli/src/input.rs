@@ -1,13 +1,15 @@
 //! Reading models, and rows as the flags describe them.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
-use dgm::data::{Columns, Input, Label, Schema};
+use dgm::data::{Columns, Input, Label, Observer, Schema};
 use dgm::{Data, Fitted};
 
 use crate::args::{Reading, TableArgs};
 use crate::console::Warnings;
+use crate::progress::Meter;
 
 /// The model in a file, without the trainer's state.
 pub fn model(path: &Path, warnings: &mut Warnings) -> Result<Fitted> {
@@ -32,7 +34,9 @@ pub fn model_by(
 
 /// Every file of rows that is read whole comes through here, so that its notes are shown.
 pub fn rows(path: &Path, columns: Columns, warnings: &mut Warnings) -> Result<Data> {
-    let data = Data::read_with(path, columns)?;
+    let observer = Meter::observer(warnings.console, "reading");
+    let data = Data::read_with(path, Columns { observer: Some(Observer(&observer)), ..columns })?;
+    drop(observer);
     warnings.extend(data.notes());
     Ok(data)
 }
@@ -68,10 +72,20 @@ impl Reading {
 }
 
 impl TableArgs {
-    pub fn read(&self, like: Option<&Schema>, warnings: &mut Warnings) -> Result<Data> {
-        let columns =
-            Columns { types: &self.types, missing: &self.missing, ..self.reading.columns(like) };
-        self.shaped(self.reading.attach(rows(&self.data, columns, warnings)?)?)
+    /// Photos are sized to suit a `budget` for training.
+    pub fn read(
+        &self,
+        like: Option<&Schema>,
+        budget: Option<Duration>,
+        warnings: &mut Warnings,
+    ) -> Result<Data> {
+        let Self { types, missing, size, .. } = self;
+        let columns = Columns { types, missing, size: *size, budget, ..self.reading.columns(like) };
+        let data = rows(&self.data, columns, warnings)?;
+        if data.schema().resized && size.is_none() && like.is_none() {
+            warnings.console.note("--size N or HxW chooses another size");
+        }
+        self.shaped(self.reading.attach(data)?)
     }
 
     pub fn shaped(&self, data: Data) -> Result<Data> {

@@ -1,5 +1,7 @@
 //! `dgm inspect`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -11,8 +13,8 @@ const LISTED_PIXELS: usize = 5;
 
 pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identifies nobody, and --keep-rare keeps rare values";
 
-pub fn run(console: Console, args: &TableArgs) -> Result<()> {
-    let data = args.read(None, &mut Warnings::new(console))?;
+pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result<()> {
+    let data = args.read(None, time, &mut Warnings::new(console))?;
     let (schema, columns, model) =
         (data.schema(), data.summary(), dgm::catalogue::default_for(&data, false).name);
     let mut facts = vec![

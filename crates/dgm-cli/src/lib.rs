@@ -73,12 +73,14 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Score { rows, explain, output } => {
             rows::score(console, &rows, explain, output.as_deref())
         }
-        Command::Inspect(args) => inspect::run(console, &args),
+        Command::Inspect { rows, time } => inspect::run(console, &rows, time),
         Command::Compare(args) => compare::run(console, &args, global.seed),
         Command::Report(args) => report::run(console, &args),
         Command::Impute(args) => rows::impute(console, &args, global.seed),
         Command::Encode(args) => rows::encode(console, &args),
         Command::Decode(args) => rows::decode(console, &args),
+        Command::Reconstruct(args) => rows::reconstruct(console, &args),
+        Command::Interpolate { rows, steps } => rows::interpolate(console, &rows, steps as usize),
         Command::Classify(args) => rows::classify(console, &args),
         Command::Completions { shell } => completions::run(console, shell),
         Command::Sample(args) => rows::sample(console, &args, global.seed),

@@ -1,6 +1,7 @@
 //! Showing how long work goes: a bar on a terminal, and an occasional line elsewhere.
 
 use std::io::{self, IsTerminal};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use dgm::core::train::Progress;
@@ -14,13 +15,39 @@ pub struct Meter {
     console: Console,
     bar: Option<ProgressBar>,
     shown: Instant,
+    /// When the present work was first seen, and the fraction of it that was done.
+    first_seen: Option<(Instant, f64)>,
 }
 
 impl Meter {
     pub fn new(console: Console) -> Self {
         let bar =
             (!console.quiet && io::stderr().is_terminal()).then(|| ProgressBar::new(TICKS as u64));
-        Self { console, bar, shown: Instant::now() }
+        Self { console, bar, shown: Instant::now(), first_seen: None }
+    }
+
+    /// A function that any thread may tell what fraction of the work is done.
+    pub fn observer(console: Console, label: &str) -> impl Fn(f64) + Sync {
+        let meter = Mutex::new(Self::new(console));
+        move |fraction| {
+            // No thread waits for another to show much the same figure.
+            if let Ok(mut meter) = meter.try_lock() {
+                meter.show_fraction(label, fraction);
+            }
+        }
+    }
+
+    /// The time left at the pace so far. A fraction that has fallen is of new work.
+    fn time_left(&mut self, fraction: Option<f64>) -> Option<Duration> {
+        let earlier = self.first_seen.take();
+        let fraction = fraction?;
+        let (since, start) = *self.first_seen.insert(
+            earlier.filter(|&(_, start)| start <= fraction).unwrap_or((Instant::now(), fraction)),
+        );
+        Duration::try_from_secs_f64(
+            since.elapsed().as_secs_f64() * (1.0 - fraction) / (fraction - start),
+        )
+        .ok()
     }
 
     fn is_due(&mut self) -> bool {
@@ -32,21 +59,28 @@ impl Meter {
         is_due
     }
 
-    pub fn show_fraction(&mut self, label: &str, fraction: f64) {
+    fn show_fraction(&mut self, label: &str, fraction: f64) {
+        let left = self.time_left(Some(fraction));
         if self.is_due() {
             let percent = self.bar.is_none().then(|| format!(": {:.0}%", 100.0 * fraction));
-            self.draw(format!("{label}{}", percent.unwrap_or_default()), Some(fraction));
+            self.draw(
+                format!("{label}{}{}", percent.unwrap_or_default(), clause(left)),
+                Some(fraction),
+            );
         }
     }
 
     pub fn show(&mut self, label: &str, progress: &Progress) {
+        // Another model's run begins at its first step.
+        self.first_seen = self.first_seen.filter(|_| progress.steps > 1);
+        let left = self.time_left(progress.fraction);
         if !self.is_due() {
             return;
         }
         let stage = progress
             .pretraining
             .map_or(String::new(), |stage| format!("pretraining {}, ", stage + 1));
-        let mut text = format!("{label}: {stage}epoch {:.1}", progress.epochs);
+        let mut text = format!("{label}: {stage}epoch {:.1}{}", progress.epochs, clause(left));
         // The first validation is of the untrained model, which says nothing of how long work goes.
         if let [_, .., latest] = progress.validations {
             text += &format!(", validation {} {:.4}", progress.validation_name, latest.loss);
@@ -68,8 +102,27 @@ impl Meter {
     }
 }
 
+/// Such as `, 2:05 left`.
+fn clause(left: Option<Duration>) -> String {
+    left.map_or(String::new(), |left| match left.as_secs_f64().ceil() as u64 {
+        all @ ..3600 => format!(", {}:{:02} left", all / 60, all % 60),
+        all => format!(", {}:{:02}:{:02} left", all / 3600, all / 60 % 60, all % 60),
+    })
+}
+
 impl Drop for Meter {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
+}
+
+#[test]
+fn the_time_left_follows_the_pace_since_the_work_was_first_seen() {
+    let mut meter = Meter::new(Console { json: false, quiet: true });
+    assert_eq!(meter.time_left(Some(0.5)), None);
+    meter.first_seen = Some((Instant::now() - Duration::from_secs(10), 0.5));
+    assert!((40..50).contains(&meter.time_left(Some(0.6)).unwrap().as_secs()));
+    assert_eq!(meter.time_left(Some(0.1)), None);
+    let clauses = [125, 3725].map(|seconds| clause(Some(Duration::from_secs(seconds))));
+    assert_eq!(clauses, [", 2:05 left", ", 1:02:05 left"]);
 }

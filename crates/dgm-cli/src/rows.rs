@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use dgm::data::{Columns, Format, Schema, describe_gap_marks};
@@ -23,7 +22,7 @@ pub fn score(
     let inputs = [&args.file, &args.data].into_iter().chain(&args.reading.label_file);
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
-        !matches!(format, Format::Png | Format::Wav),
+        !matches!(format, Format::Png | Format::Wav | Format::Folder),
         "scores are not images or sound; write them to .csv, .tsv or .npy"
     );
     ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
@@ -44,26 +43,23 @@ pub fn score(
 }
 
 pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<()> {
-    let format = check(
+    check(
         args.output.as_deref(),
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
     let warnings = &mut Warnings::new(console);
     let fitted = input::model(&args.file, warnings)?;
     let seed = console.seed(seed);
-    let options = Sampling::default().temperature(args.temperature);
+    let options = Sampling::default().temperature(args.temperature).noise(args.noise);
     let options =
         args.given.iter().fold(options, |options, (column, value)| options.given(column, value));
     let rows = match &args.from {
-        _ if args.steps.is_empty() => {
-            let meter = Mutex::new(Meter::new(console));
-            fitted.sample_observed(args.count, &options, seed, |fraction| {
-                // No thread waits for another to show much the same figure.
-                if let Ok(mut meter) = meter.try_lock() {
-                    meter.show_fraction("sampling", fraction);
-                }
-            })?
-        }
+        _ if args.steps.is_empty() => fitted.sample_observed(
+            args.count,
+            &options,
+            seed,
+            Meter::observer(console, "sampling"),
+        )?,
         None => fitted.chains(args.count, &args.steps, seed)?,
         Some(path) => {
             let columns =
@@ -77,16 +73,13 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         }
     };
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
-    if let Some(path) =
-        args.output.as_deref().filter(|_| format == Format::Png && !args.steps.is_empty())
-    {
-        rows.write_picture(path, args.steps.len())?;
-        return report(console, rows.rows(), path, json!({"seed": seed}));
-    }
-    emit(console, &rows, args.output.as_deref(), json!({"seed": seed}))
+    let across = Some(args.steps.len()).filter(|&steps| steps > 0);
+    emit_lines(console, &rows, across, args.output.as_deref(), json!({"seed": seed}))
 }
 
 pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
+    let format = check(args.output.as_deref(), &[])?;
+    ensure!(format != Format::Folder, "codes are not images; write them to .csv, .tsv or .npy");
     let fitted = load(console, args)?;
     let codes = fitted.encode(&read(console, args, fitted.schema())?)?;
     emit(console, &codes, args.output.as_deref(), json!({}))
@@ -96,6 +89,19 @@ pub fn decode(console: Console, args: &RowArgs) -> Result<()> {
     let fitted = load(console, args)?;
     let rows = fitted.decode(&read(console, args, &fitted.code_schema()?)?)?;
     emit(console, &rows, args.output.as_deref(), json!({}))
+}
+
+pub fn reconstruct(console: Console, args: &RowArgs) -> Result<()> {
+    let fitted = load(console, args)?;
+    let rows = fitted.reconstruct(&read(console, args, fitted.schema())?)?;
+    emit(console, &rows, args.output.as_deref(), json!({}))
+}
+
+pub fn interpolate(console: Console, args: &RowArgs, steps: usize) -> Result<()> {
+    let fitted = load(console, args)?;
+    let rows = fitted.interpolate(&read(console, args, fitted.schema())?, steps)?;
+    let summary = json!({"paths": rows.rows() / steps, "steps": steps});
+    emit_lines(console, &rows, Some(steps), args.output.as_deref(), summary)
 }
 
 pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
@@ -156,6 +162,23 @@ fn emit(console: Console, rows: &Data, output: Option<&Path>, summary: Value) ->
     let Some(path) = output else { return Ok(rows.write_csv(io::stdout().lock())?) };
     rows.write(path)?;
     report(console, rows.clips().map_or(rows.rows(), <[_]>::len), path, summary)
+}
+
+/// Like [`emit`], but a picture has this many images `across`, if that is given.
+fn emit_lines(
+    console: Console,
+    rows: &Data,
+    across: Option<usize>,
+    output: Option<&Path>,
+    summary: Value,
+) -> Result<()> {
+    match output.filter(|path| matches!(Format::of(path), Ok(Format::Png))).zip(across) {
+        Some((path, across)) if rows.schema().is_numeric() => {
+            rows.write_picture(path, across)?;
+            report(console, rows.rows(), path, summary)
+        }
+        _ => emit(console, rows, output, summary),
+    }
 }
 
 fn report(console: Console, rows: usize, path: &Path, mut summary: Value) -> Result<()> {

@@ -3,6 +3,7 @@
 mod commands;
 #[cfg(unix)]
 mod docs;
+mod images;
 mod own_model;
 #[cfg(unix)]
 mod survival;

@@ -246,6 +246,10 @@ fn what_is_past_a_limit_or_past_the_memory_is_refused_under_a_cap() {
     folder.write("bytes.gz", bomb(&idx_header(8, &[1 << 19, 600]), 0));
     folder.write("reals.gz", bomb(&idx_header(9, &[1 << 20, 1000]), 0));
     image::GrayImage::new(2000, 1000).save(folder.path("large.png")).unwrap();
+    image::RgbImage::new(1, 1).save(folder.path("vast.bmp")).unwrap();
+    let mut vast = folder.read("vast.bmp");
+    vast[18..26].copy_from_slice([20_000_u32.to_le_bytes(); 2].as_flattened());
+    folder.write("vast.bmp", vast);
     fs::File::create(folder.path("huge")).unwrap().set_len(1 << 33).unwrap();
     let refusals = [
         ("dgm inspect columns.csv", "the most is 262144"),
@@ -255,7 +259,8 @@ fn what_is_past_a_limit_or_past_the_memory_is_refused_under_a_cap() {
         ("dgm inspect row.idx", "limit of 1048576 values"),
         ("dgm inspect bytes.gz", "500 times its size"),
         ("dgm inspect reals.gz", "not enough memory"),
-        ("dgm inspect large.png", "shrink the images"),
+        ("dgm score m large.png", "shrink the images"),
+        ("dgm inspect vast.bmp", "limit of 268435456 pixels"),
         ("yes 1,2 | dgm inspect -", "not enough memory"),
         ("dgm info huge", "not a model file"),
         ("dgm fit bits.csv --config huge -o n", "over 1 MB"),

@@ -226,7 +226,12 @@ impl Dataset<f32> for Encoded<'_> {
 
     fn batch(&self, indices: &[usize], context: &mut Context) -> Var {
         self.set_condition(indices, context);
-        self.codec.encode(self, indices, context)
+        let Some(changed) = self.pipeline.augmentation.apply(&self.data, indices, context) else {
+            return self.codec.encode(self, indices, context);
+        };
+        let changed = Encoded::new(self.pipeline, Cow::Owned(changed), None, self.purpose);
+        let changed = changed.expect("rows that have been encoded once");
+        self.codec.encode(&changed, &Vec::from_iter(0..indices.len()), context)
     }
 
     fn label(&self, row: usize) -> Option<usize> {

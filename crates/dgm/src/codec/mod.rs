@@ -4,6 +4,7 @@
 //! and the conditioning columns.
 
 mod audio;
+mod augmentation;
 mod checks;
 mod choice;
 mod classes;
@@ -29,12 +30,14 @@ use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
 use dgm_data::{Data, Schema};
 
+pub(crate) use augmentation::Augmentation;
 pub(crate) use checks::check_count;
 pub(crate) use encoded::{DEQUANTISATIONS, Encoded, Purpose, sum_probabilities};
 pub(crate) use model::AnyModel;
 pub(crate) use model::Capabilities;
 pub use model::{
-    Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences, SequenceDensity,
+    Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences,
+    SequenceDensity, Variational,
 };
 pub(crate) use pace::in_parts;
 pub(crate) use pipeline::Pipeline;

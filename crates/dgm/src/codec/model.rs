@@ -8,8 +8,8 @@ use std::ops::{Deref, DerefMut};
 use dgm_ar::Table;
 use dgm_core::ndarray::Array2;
 use dgm_core::{
-    Classify, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute, Likelihood,
-    MarkovChain, Result, Rng, Sample, SampleClass, Trainable,
+    Classify, Context, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
+    Likelihood, MarkovChain, Result, Rng, Sample, SampleClass, Trainable, Var,
 };
 
 /// What every model of the catalogue can do: be trained, and be sampled.
@@ -19,6 +19,17 @@ impl<M: Trainable<f32> + Sample<f32> + Any> Generative for M {}
 
 /// A model whose samples are decoded from standard normal codes, which a temperature can scale.
 pub trait NormalCodes: Decode<f32> {}
+
+/// A variational autoencoder, whose decoder gives each feature a distribution and not a value.
+pub trait Variational: Sync {
+    /// A new row for each of the context's: with `noise` a draw from the decoder, and otherwise its mean.
+    fn draw_with(&self, noise: bool, context: &mut Context) -> Var;
+
+    /// Whether the prior of its codes is the standard normal.
+    fn has_normal_codes(&self) -> bool {
+        false
+    }
+}
 
 /// A model that makes whole sequences, such as clips of audio.
 pub trait SampleSequences {
@@ -114,6 +125,7 @@ capabilities! {
     sequence_sampler: SampleSequences,
     sequence_density: SequenceDensity,
     own_metrics: OwnMetrics,
+    variational: Variational,
     table: Borrow<Table>,
 }
 
@@ -122,6 +134,12 @@ impl AnyModel {
         self.density().is_some()
             || self.table().is_some()
             || self.estimator().is_some_and(EstimatedDensity::can_estimate)
+    }
+
+    /// Whether the prior of its codes is the standard normal.
+    pub fn has_normal_codes(&self) -> bool {
+        self.normal_codes().is_some()
+            || self.variational().is_some_and(Variational::has_normal_codes)
     }
 
     /// In the model's own units.

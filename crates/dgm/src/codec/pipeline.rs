@@ -12,7 +12,8 @@ use super::choice::{Stored, suited_schema};
 use super::classes::Classes;
 use super::conditions::Conditions;
 use super::{
-    AnyModel, Codec, DataKind, Encoded, Form, LabelUse, Preprocessing, Purpose, Requirements, Roles,
+    AnyModel, Augmentation, Codec, DataKind, Encoded, Form, LabelUse, Preprocessing, Purpose,
+    Requirements, Roles,
 };
 use crate::{Error, Result};
 
@@ -58,6 +59,8 @@ pub(crate) struct Pipeline {
     /// Whether values that fewer than five people have were held back. Files of format 1 do not say, and kept them.
     #[serde(default)]
     pub protects: Option<bool>,
+    #[serde(default, skip_serializing_if = "Augmentation::is_none")]
+    pub augmentation: Augmentation,
 }
 
 pub(super) fn median(mut lengths: Vec<usize>) -> usize {
@@ -97,6 +100,7 @@ impl Pipeline {
             conditions,
             sequences,
             audio: Audio::learn(data),
+            augmentation: Augmentation::new(),
         })
     }
 

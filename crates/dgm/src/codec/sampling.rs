@@ -1,8 +1,10 @@
 //! Drawing a model's rows.
 
+use std::ops;
+
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::range::Range;
-use dgm_core::{Context, Given, Rng};
+use dgm_core::{Context, Given, Rng, Var, map_ranges};
 
 use super::{AnyModel, Pipeline};
 use crate::{Error, Remedy, Result};
@@ -15,6 +17,8 @@ pub(crate) struct Draw<'a> {
     pub cells: &'a [&'a (String, String)],
     /// The scale of the noise, for a model with normal codes.
     pub temperature: Option<f64>,
+    /// Whether a VAE adds its decoder's noise, if that is not left to its own setting.
+    pub noise: Option<bool>,
     /// It is told the fraction that is done, if the work is slow.
     pub observer: &'a (dyn Fn(f64) + Sync),
 }
@@ -25,6 +29,7 @@ impl Default for Draw<'_> {
             conditions: Array2::default((0, 0)),
             cells: &[],
             temperature: None,
+            noise: None,
             observer: &|_| (),
         }
     }
@@ -44,6 +49,45 @@ impl Draw<'_> {
         Err(Remedy::Condition(name.clone()).for_fault(Error::Request(problem)))
     }
 
+    /// `count` of the model's rows of one `class`, from a model that draws its classes itself.
+    pub fn of_class(
+        &self,
+        model: &AnyModel,
+        class: usize,
+        count: usize,
+        rng: &mut Rng,
+    ) -> Result<Array2<f32>> {
+        let sampler = model.class_sampler().expect("a model that samples classes");
+        let describe = |_, context: &mut Context| context.set_labels(|_| Some(class));
+        match self
+            .of_decoder(model, count, rng, describe)
+            .filter(|_| class < sampler.drawn_classes())
+        {
+            Some(rows) => Ok(rows),
+            None => Ok(sampler.sample_classes(&vec![class; count], rng)?),
+        }
+    }
+
+    /// If a VAE's noise has been chosen, its rows, of the codes that they would have had anyway. `describe` gives a batch its conditions or labels.
+    fn of_decoder(
+        &self,
+        model: &AnyModel,
+        count: usize,
+        rng: &mut Rng,
+        describe: impl Fn(ops::Range<usize>, &mut Context) + Sync,
+    ) -> Option<Array2<f32>> {
+        let ((noise, vae), seed) = (self.noise.zip(model.variational())?, rng.seed());
+        let batches = map_ranges(count, model.batch_rows(), |rows| {
+            let context = &mut Context::at(seed, rows.clone());
+            describe(rows, context);
+            vae.draw_with(noise, context).values().to_vec()
+        });
+        Some(
+            Array2::from_shape_vec((count, model.domain().width), batches.concat())
+                .expect("whole rows"),
+        )
+    }
+
     /// One of the model's rows for each row of the conditions.
     pub(super) fn rows(
         &self,
@@ -59,6 +103,13 @@ impl Draw<'_> {
             let codes =
                 (Context::new(count, rng).normal(model.code_width()) * temperature).to_matrix();
             return Ok(model.decode(&Given::new(&codes, &self.conditions)?)?);
+        }
+        let describe = |rows: ops::Range<usize>, context: &mut Context| {
+            let own = self.conditions.slice_axis(Axis(0), rows.into()).to_owned();
+            context.set_condition((own.ncols() > 0).then(|| Var::from(&own)));
+        };
+        if let Some(rows) = self.of_decoder(model, count, rng, describe) {
+            return Ok(rows);
         }
         if let Some((model, sequences)) = model.sequence_sampler().zip(pipeline.sequences) {
             let length = sequences.length.min(count).max(1);

@@ -1,15 +1,17 @@
 //! From data to a trained model.
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, absolute};
 use std::time::{Duration, Instant};
 
 use dgm_core::train::{History, Outcome, Progress, TrainState};
 use dgm_core::{Rng, Trainer};
-use dgm_data::Data;
+use dgm_data::{Data, Format};
 
 use super::checkpoint::ModelOutput;
 use super::fitted::Manifest;
+use super::log::Log;
+use super::preview::Preview;
 use crate::catalogue::{self, DataStatistics, Entry, LabelUse};
 use crate::codec::{Pipeline, Purpose, Roles, Train};
 use crate::{Error, Fitted, Overrides, Remedy, Result};
@@ -38,6 +40,8 @@ pub struct Fit<'a> {
     epochs: Option<u64>,
     time: Option<Duration>,
     output: Option<&'a Path>,
+    log: Option<&'a Path>,
+    preview: Option<&'a Path>,
     resumed: Option<Fitted>,
     observer: Observer<'a>,
 }
@@ -57,6 +61,8 @@ impl<'a> Fit<'a> {
             epochs: None,
             time: None,
             output: None,
+            log: None,
+            preview: None,
             resumed: None,
             observer: Box::new(|_| ControlFlow::Continue(())),
         }
@@ -128,6 +134,18 @@ impl<'a> Fit<'a> {
         Self { output: Some(path), ..self }
     }
 
+    /// Writes a line to this CSV file at each validation: `step`, `epoch`, `seconds`, `validation_loss`, and the mean of
+    /// each training loss since the line before. A resumed run keeps the lines that came before it.
+    pub fn log(self, path: impl Into<Option<&'a Path>>) -> Self {
+        Self { log: path.into(), ..self }
+    }
+
+    /// Redraws a grid of samples in this PNG file at each validation, always from the same noise, and at last from the
+    /// finished model. Some are skipped, so that they take about a tenth of the run at most. They change no weight.
+    pub fn preview(self, path: impl Into<Option<&'a Path>>) -> Self {
+        Self { preview: path.into(), ..self }
+    }
+
     /// Goes on training `fitted`, on the same data.
     pub fn resume(self, fitted: impl Into<Option<Fitted>>) -> Self {
         Self { resumed: fitted.into(), ..self }
@@ -147,6 +165,7 @@ impl<'a> Fit<'a> {
     pub fn run(mut self) -> Result<(Fitted, History)> {
         let started = Instant::now();
         let output = self.output.map(ModelOutput::claim).transpose()?;
+        self.check_watched()?;
         let mut fitted = match self.resumed.take() {
             Some(fitted) => self.check_resumable(fitted)?,
             None => self.untrained()?,
@@ -161,6 +180,25 @@ impl<'a> Fit<'a> {
             None => {}
         }
         Ok((fitted, history))
+    }
+
+    /// Fails now if the log or the preview could not be written later.
+    fn check_watched(&self) -> Result<()> {
+        let named = [
+            (self.log, Format::Csv, "log must end in .csv"),
+            (self.preview, Format::Png, "preview must end in .png"),
+        ];
+        for (path, format, rule) in named {
+            let Some(path) = path else { continue };
+            if Format::of(path).ok() != Some(format) {
+                return Err(Error::file(path, format!("the name of a {rule}")));
+            }
+            if self.output.is_some_and(|output| absolute(output).ok() == absolute(path).ok()) {
+                return Err(Error::file(path, "the model is saved there; choose another name"));
+            }
+            dgm_core::check_writable(path)?;
+        }
+        Ok(())
     }
 
     /// The model that it will train.
@@ -257,6 +295,14 @@ impl<'a> Fit<'a> {
         started: Instant,
         output: Option<&ModelOutput>,
     ) -> Result<History> {
+        let augmentation = self.overrides.apply(fitted.manifest.pipeline.augmentation.clone())?;
+        augmentation.check_suits(&fitted.manifest.pipeline)?;
+        fitted.manifest.pipeline.augmentation = augmentation;
+        let mut preview =
+            self.preview.map(|path| Preview::plan(path, fitted, self.time)).transpose()?;
+        let mut log = self.log.map(Log::new);
+        let (mut log_fault, mut preview_fault) = (None, None);
+
         let Fitted { entry, model, config, manifest, training } = fitted;
         let state = training.as_mut().expect("a new or resumable model has a state");
         let pipeline = manifest.pipeline.clone();
@@ -281,7 +327,8 @@ impl<'a> Fit<'a> {
         let saving = Duration::from_secs_f64(
             0.02 + SAVE_SECONDS_PER_PARAMETER * model.parameter_count() as f64,
         );
-        let deadline = self.time.map(|time| started + time.mul_f64(0.99).saturating_sub(saving));
+        let ending = saving + preview.as_ref().map_or(Duration::ZERO, Preview::cost);
+        let deadline = self.time.map(|time| started + time.mul_f64(0.99).saturating_sub(ending));
         let calibrates = self.calibrates && model.has_likelihood();
         let share = if calibrates { 1.0 - CALIBRATION_SHARE } else { 1.0 };
         let time = deadline
@@ -307,25 +354,44 @@ impl<'a> Fit<'a> {
                 })
             });
         }
+        // A run is worth more than its log or its preview, so their faults are only warnings.
+        trainer = trainer.on_validation(|validation, seconds, weights| {
+            if let Some(log) = log.as_mut().filter(|_| log_fault.is_none()) {
+                log_fault =
+                    log.add(validation, seconds).err().map(|cause| Error::file(log.path(), cause));
+            }
+            if let Some(preview) = preview.as_mut().filter(|_| validation.step > 0) {
+                preview_fault = preview
+                    .draw_if_due(|| manifest.file(entry, config, weights.clone(), None))
+                    .err();
+            }
+        });
         let run: Train = Box::new(|model, train, valid| {
             let trainer = valid.into_iter().fold(trainer, |trainer, valid| trainer.valid(valid));
             Ok(trainer.resume(model, train, state)?)
         });
         let mut history = pipeline.codec().train(model, &train, valid.as_ref(), run)?;
         (manifest.epochs, manifest.seconds) = (history.epochs, history.seconds);
-        if history.outcome == Outcome::Interrupted {
-            return Ok(history);
+        if history.outcome != Outcome::Interrupted {
+            if calibrates {
+                let deadline =
+                    deadline.map(|deadline| deadline.max(Instant::now() + CALIBRATION_GRACE));
+                let (calibration, held_out) = fitted.calibrate(self.data, self.valid, deadline)?;
+                let check = |rows| fitted.check_against_baseline(self.data, self.valid, &rows);
+                history.diagnosis.warnings.extend(held_out.and_then(check));
+                fitted.manifest.calibration = Some(calibration);
+            }
+            fitted.manifest.warnings = history.diagnosis.warnings.clone();
+            fitted.manifest.finished = Some(true);
+            preview_fault = preview.and_then(|preview| preview.draw(fitted).err());
         }
-        if calibrates {
-            let deadline =
-                deadline.map(|deadline| deadline.max(Instant::now() + CALIBRATION_GRACE));
-            let (calibration, held_out) = fitted.calibrate(self.data, self.valid, deadline)?;
-            let check = |rows| fitted.check_against_baseline(self.data, self.valid, &rows);
-            history.diagnosis.warnings.extend(held_out.and_then(check));
-            fitted.manifest.calibration = Some(calibration);
-        }
-        fitted.manifest.warnings = history.diagnosis.warnings.clone();
-        fitted.manifest.finished = Some(true);
+        let faults = [("log", log_fault), ("preview", preview_fault)].into_iter();
+        history
+            .diagnosis
+            .warnings
+            .extend(faults.filter_map(|(what, fault)| {
+                Some(format!("the {what} is out of date: {}", fault?))
+            }));
         Ok(history)
     }
 }

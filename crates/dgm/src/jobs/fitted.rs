@@ -94,6 +94,8 @@ pub struct Info {
     pub columns: usize,
     /// The shape of an image, if rows are images.
     pub shape: Option<ImageShape>,
+    /// Whether images are resized and centre-cropped to that shape as they are read.
+    pub resized: bool,
     /// The labels that it is conditioned on or predicts, if any.
     pub labels: Vec<String>,
     /// The columns that it is conditioned on, if any.
@@ -104,7 +106,7 @@ pub struct Info {
     pub finished: bool,
     /// As from [`Fitted::warnings`].
     pub warnings: Vec<String>,
-    /// The settings of the model and, if it is resumable, of the trainer.
+    /// The settings of the model, of the trainer if it is resumable, and for images if its rows are.
     pub settings: serde_json::Map<String, Value>,
 }
 
@@ -131,7 +133,7 @@ impl Fitted {
         Self::from_file(ModelFile::from_bytes(bytes)?)
     }
 
-    fn from_file(file: ModelFile) -> Result<Self> {
+    pub(super) fn from_file(file: ModelFile) -> Result<Self> {
         let fault = |text: String| Error::Model(dgm_core::Error::ModelFile(text));
         if file.pipeline.is_null() {
             return Err(fault(format!(
@@ -203,7 +205,7 @@ impl Fitted {
         self.manifest.pipeline.whole_schema()
     }
 
-    /// Reads rows whose columns are of the types that the model was fitted on.
+    /// Reads rows whose columns are of the types that the model was fitted on. Images are resized if its own were.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Data> {
         Ok(Data::read_with(path, Columns::like(self.schema()))?)
     }
@@ -223,7 +225,10 @@ impl Fitted {
     pub fn info(&self) -> Info {
         let training = self.training.iter().flat_map(|state| Setting::list(state.settings()));
         let settings = self.entry.recipe.config.describe(&self.config).into_iter().chain(training);
-        let classes = &self.manifest.pipeline.classes;
+        let Pipeline { classes, schema, augmentation, .. } = &self.manifest.pipeline;
+        let takes_images = schema.image.is_some() && !self.entry.image_settings().is_empty();
+        let settings =
+            settings.chain(Setting::list(augmentation).into_iter().filter(|_| takes_images));
         Info {
             model: self.entry.name,
             family: self.entry.family,
@@ -233,6 +238,7 @@ impl Fitted {
             seed: self.manifest.seed,
             columns: self.schema().width(),
             shape: self.schema().image,
+            resized: self.schema().resized,
             labels: (0..classes.len()).map(|class| classes.name(class).into()).collect(),
             conditions: self
                 .manifest

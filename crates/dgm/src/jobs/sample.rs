@@ -14,6 +14,7 @@ use crate::{Error, Fitted, Remedy, Result};
 pub struct Sampling {
     given: Vec<(String, String)>,
     temperature: Option<f64>,
+    noise: Option<bool>,
 }
 
 impl Sampling {
@@ -26,6 +27,12 @@ impl Sampling {
     /// Scales a flow's noise. Below 1 it trades variety for typicality.
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
+    }
+
+    /// Has a VAE add its decoder's noise to each pixel, or give the decoder's means. Otherwise its setting
+    /// `sample_means` decides, and [`Fit`](crate::Fit) sets that for grey and colour images.
+    pub fn noise(self, noise: impl Into<Option<bool>>) -> Self {
+        Self { noise: noise.into(), ..self }
     }
 }
 
@@ -57,6 +64,15 @@ impl Fitted {
                 "a temperature is for flows, and `{name}` is not one"
             )));
         }
+        if options.noise.is_some() && self.model.variational().is_none() {
+            let (name, able) = (
+                self.entry.name,
+                catalogue::names(|entry| entry.recipe.capabilities.variational.is_some()),
+            );
+            return Err(Error::Request(format!(
+                "`{name}` has no decoder's noise to add or leave out; these models have: {able}"
+            )));
+        }
         let (labels, mut cells): (Vec<_>, Vec<_>) =
             options.given.iter().partition(|(name, _)| self.names_the_label(name));
         let class = labels.last().map(|(_, label)| self.find_class(label)).transpose()?;
@@ -69,14 +85,13 @@ impl Fitted {
         let draw = Draw {
             cells: &cells,
             temperature: options.temperature,
+            noise: options.noise,
             observer: &observer,
             ..Draw::default()
         };
-        if let Some((class, model)) =
-            class.zip(self.model.class_sampler()).filter(|_| pipeline.given_classes() == 0)
-        {
+        if let Some(class) = class.filter(|_| pipeline.given_classes() == 0) {
             draw.refuse_cells()?;
-            let rows = pipeline.decode(&model.sample_classes(&vec![class; count], rng)?)?;
+            let rows = pipeline.decode(&draw.of_class(&self.model, class, count, rng)?)?;
             let label = match self.model.clusterer() {
                 Some(_) => class.to_string(),
                 None => pipeline.classes.name(class).into(),

@@ -12,7 +12,7 @@ use crate::{Error, Fitted, Result, Scoring};
 
 /// Where rows go.
 pub enum Destination<'a> {
-    /// A file, written whole or not at all, in the format that its extension names. Only text is streamed.
+    /// A file or a folder, written whole or not at all, in the [format](Format::of) that its name asks for. Only text is streamed.
     File(&'a Path),
     /// CSV.
     Text(&'a mut dyn Write),
@@ -129,7 +129,7 @@ impl Fitted {
 
     /// Writes the rows of `input` with their gaps [filled](Self::impute). In text, every cell that was there keeps
     /// its bytes. With `draws` and a seed, it writes that many [random completions](Self::impute_at_random), one
-    /// after another, numbered in a first column `draw`.
+    /// after another, numbered in a first column `draw`. The transparent pixels of an image are gaps.
     pub fn impute_file(
         &self,
         input: Input,
@@ -138,9 +138,8 @@ impl Fitted {
     ) -> Result<Imputed> {
         let (count, mut rng) =
             (draws.map_or(1, |(count, _)| count), draws.map(|(_, seed)| Rng::seeded(seed)));
-        let input = if count > 1 { input.repeatable()? } else { input };
-        let is_picture =
-            matches!(output, Destination::File(path) if Format::of(path).ok() == Some(Format::Png));
+        let input = if count > 1 { input.repeatable()? } else { input }.transparent_is_missing();
+        let is_picture = matches!(output, Destination::File(path) if matches!(Format::of(path), Ok(Format::Png | Format::Folder)));
         output.fill(|mut sink| {
             let mut summary = Imputed::default();
             for draw in (1..=count).map(|draw| draws.map(|_| draw)) {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod damage;
+mod images;
 mod models;
 mod people;
 mod stored;
