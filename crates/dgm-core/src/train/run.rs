@@ -164,7 +164,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             if self.has_diverged(loss)? {
                 self.recover()?;
             } else {
-                validations.push(self.validation(loss));
+                validations.push(self.announce(loss, &weights));
                 (best, kept) = if self.is_best(loss) { (loss, weights) } else { (best, kept) };
             }
         } else if self.has_diverged(last_loss)? {

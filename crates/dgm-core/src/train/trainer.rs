@@ -4,15 +4,17 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::run::Run;
-use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable};
+use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable, Validation};
 use crate::{
-    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Settings, Var, memory, parallel,
+    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Settings, Var, Weights, memory,
+    parallel,
 };
 
 /// A run holds about this many arrays of each weight's size: gradients, moments, averages, their savepoint and their file.
 const COPIES: usize = 16;
 
 type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
+type Watcher<'a, T> = Box<dyn FnMut(&Validation, f64, &Weights<T>) + Send + 'a>;
 type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
 
 /// Fits a model, and leaves it with its best validated weights.
@@ -28,6 +30,7 @@ pub struct Trainer<'a, T: Real = f32> {
     epochs: Option<u64>,
     pub(super) time: Option<Duration>,
     pub(super) observer: Option<Observer<'a>>,
+    pub(super) watcher: Option<Watcher<'a, T>>,
     pub(super) checkpoints: Option<(Duration, Saver<'a, T>)>,
 }
 
@@ -60,6 +63,15 @@ impl<'a, T: Real> Trainer<'a, T> {
     /// Calls `observer` after each step. It can interrupt the run.
     pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
         Self { observer: Some(Box::new(observer)), ..self }
+    }
+
+    /// Calls `watcher` with each validation, the seconds that the run has taken, and the weights that were validated.
+    /// Its own time counts towards a time budget.
+    pub fn on_validation(
+        self,
+        watcher: impl FnMut(&Validation, f64, &Weights<T>) + Send + 'a,
+    ) -> Self {
+        Self { watcher: Some(Box::new(watcher)), ..self }
     }
 
     /// Hands the state to `save` at intervals.

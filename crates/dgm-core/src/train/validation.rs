@@ -32,7 +32,7 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
             let text = "the untrained model's validation loss is not finite; rescale the data";
             return Err(Error::Unsupported(text.into()));
         }
-        let validation = self.validation(loss);
+        let validation = self.announce(loss, &weights);
         self.state.record.validations.push(validation);
         (self.state.record.benchmark, self.state.best) = (loss, weights);
         Ok(())
@@ -69,10 +69,10 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         if (!is_early || !loss.is_finite()) && self.has_diverged(loss)? {
             return self.recover();
         }
+        let validation = self.announce(loss, &weights);
         if self.is_best(loss) {
             self.state.best = weights;
         }
-        let validation = self.validation(loss);
         let record = &mut self.state.record;
         record.validations.push(validation);
         record.running.clear();
@@ -122,11 +122,19 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         Ok((if all_finite(&weights) && all_finite(&current) { loss? } else { f64::NAN }, weights))
     }
 
-    pub fn validation(&self, loss: f64) -> Validation {
-        let record = &self.state.record;
+    /// The record of a validation, of which any watcher has been told.
+    pub fn announce(&mut self, loss: f64, weights: &Weights<T>) -> Validation {
+        let (record, seconds) = (&self.state.record, self.seconds());
         let training =
             record.running.iter().map(|(name, &(sum, count))| (name.clone(), sum / count as f64));
-        Validation { epoch: record.epochs, step: record.steps, loss, training: training.collect() }
+        let validation = Validation {
+            epoch: record.epochs,
+            step: record.steps,
+            loss,
+            training: training.collect(),
+        };
+        self.trainer.watcher.iter_mut().for_each(|watcher| watcher(&validation, seconds, weights));
+        validation
     }
 
     /// A validation loss can stay finite and yet be hopeless: far worse than before any training. If

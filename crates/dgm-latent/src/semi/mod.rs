@@ -13,6 +13,7 @@ use dgm_core::{
 };
 
 use crate::diagnosis::{active_units, with_active_units};
+use crate::vae::draw_or_mean;
 use crate::{Vae, VaeConfig};
 use joined::Joined;
 
@@ -56,6 +57,8 @@ settings! {
         kl_warmup: u64 = 0,
         /// The output distribution of features that are not binary: `mixture`, or `categorical` for a probability per level.
         output: OutputKind = OutputKind::Mixture,
+        /// Whether a sample is the decoder's mean, without the independent noise of each feature, as is usual for images.
+        sample_means: bool = false,
     }
 }
 
@@ -148,6 +151,17 @@ impl<T: Real> SemiSupervised<T> {
         }
     }
 
+    /// A new row for each of the context's: with `noise` a draw from the decoder, and otherwise its mean, to the nearest level.
+    pub fn draw_with(&self, noise: bool, context: &mut Context<T>) -> Var<T> {
+        let (y, z) =
+            (context.labels_or_draws(self.categories()), context.normal(self.config.latents));
+        let parameters = self.generate(&y, &z, |p_a| p_a.draw(context));
+        match &self.first {
+            Some(first) => first.row_given(&self.output.draw(&parameters, context), noise, context),
+            None => draw_or_mean(self.output, &parameters, noise, context),
+        }
+    }
+
     fn training_loss(&self, x: &Var<T>, step: u64, context: &mut Context<T>) -> Loss<T> {
         let kl_weight = ((step + 1) as f64 / self.config.kl_warmup as f64).min(1.0);
         let parts = self.objective(&self.observe(x, context).0, context);
@@ -186,11 +200,7 @@ impl<T: Real> EstimatedDensity<T> for SemiSupervised<T> {
 
 impl<T: Real> Sample<T> for SemiSupervised<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let (y, z) =
-            (context.labels_or_draws(self.categories()), context.normal(self.config.latents));
-        let parameters = self.generate(&y, &z, |p_a| p_a.draw(context));
-        let seen = self.output.draw(&parameters, context);
-        self.first.iter().fold(seen, |code, first| first.draw_given(&code, context))
+        self.draw_with(!self.config.sample_means, context)
     }
 }
 

@@ -203,9 +203,23 @@ impl<T: Real> Vae<T> {
         DiagonalNormal::from_halves(&self.statistics(x, context)).draw_with_log_density(context)
     }
 
-    /// A draw from p(x | z).
-    pub(crate) fn draw_given(&self, z: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.output.draw(&self.decoder.forward(z, context), context)
+    /// A new row for each of the context's: with `noise` a draw from p(x | z), and otherwise its mean, to the nearest level.
+    pub fn draw_with(&self, noise: bool, context: &mut Context<T>) -> Var<T> {
+        let z = self
+            .upper
+            .iter()
+            .rfold(self.draw_top(context), |z, layer| layer.predict(&z, context).draw(context));
+        self.row_given(&z, noise, context)
+    }
+
+    /// Whether the prior of its codes is the standard normal.
+    pub fn has_normal_codes(&self) -> bool {
+        self.prior.is_none() && self.categories.is_none() && self.upper.is_empty()
+    }
+
+    /// With `noise` a draw from p(x | z), and otherwise its mean.
+    pub(crate) fn row_given(&self, z: &Var<T>, noise: bool, context: &mut Context<T>) -> Var<T> {
+        draw_or_mean(self.output, &self.decoder.forward(z, context), noise, context)
     }
 
     fn draw_top(&self, context: &mut Context<T>) -> Var<T> {
@@ -239,18 +253,7 @@ impl<T: Real> EstimatedDensity<T> for Vae<T> {
 
 impl<T: Real> Sample<T> for Vae<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let z = self
-            .upper
-            .iter()
-            .rfold(self.draw_top(context), |z, layer| layer.predict(&z, context).draw(context));
-        if !self.sample_means {
-            return self.draw_given(&z, context);
-        }
-        let mut means = self.decode_batch(&z, context);
-        if self.output.support().is_discrete() {
-            means.values_mut().iter_mut().for_each(|mean| *mean = mean.round());
-        }
-        means
+        self.draw_with(!self.sample_means, context)
     }
 }
 
@@ -342,4 +345,21 @@ impl<T: Real> Persist<T> for Vae<T> {
     fn config(&self) -> Option<&VaeConfig> {
         self.config.as_ref()
     }
+}
+
+/// With `noise` a draw from `output`, and otherwise its mean, to the nearest level.
+pub(crate) fn draw_or_mean<T: Real>(
+    output: Output,
+    parameters: &Var<T>,
+    noise: bool,
+    context: &mut Context<T>,
+) -> Var<T> {
+    if noise {
+        return output.draw(parameters, context);
+    }
+    let mut means = output.mean(parameters);
+    if output.support().is_discrete() {
+        means.values_mut().iter_mut().for_each(|mean| *mean = mean.round());
+    }
+    means
 }

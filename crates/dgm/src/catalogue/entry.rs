@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{DataKind, DataStatistics, LabelUse, Overrides, Preprocessing, Recipe, Setting};
 use crate::Result;
-use crate::codec::Requirements;
+use crate::codec::{Augmentation, Requirements};
 
 /// A way of defining a distribution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -85,6 +85,8 @@ impl Profile {
             ("impute", (has.imputer.is_some() || has.table.is_some()) && data != [DataKind::Audio]),
             ("encode", has.encoder.is_some()),
             ("decode", has.decoder.is_some()),
+            ("reconstruct", has.encoder.is_some() && has.decoder.is_some()),
+            ("interpolate", has.encoder.is_some() && has.decoder.is_some()),
             ("classify", classifies),
         ];
         let jobs = jobs.into_iter().filter_map(|(job, is_able)| is_able.then_some(job));
@@ -140,9 +142,20 @@ impl Entry {
         Requirements { name, data, labels, preprocessing }
     }
 
-    /// The names of its settings, and of the trainer's.
+    /// The names of its settings, of the trainer's, and of those for images.
     pub fn setting_names(&self) -> Vec<&'static str> {
-        self.recipe.config.setting_names()
+        let for_images = self.image_settings().into_iter().map(|setting| setting.name);
+        self.recipe.config.setting_names().into_iter().chain(for_images).collect()
+    }
+
+    /// The settings that apply when its rows are images, with their defaults; none if it never takes images.
+    pub fn image_settings(&self) -> Vec<Setting> {
+        let is_of_rows =
+            !self.data.iter().any(|kind| matches!(kind, DataKind::Audio | DataKind::Sequence));
+        match is_of_rows && self.preprocessing != Preprocessing::Table {
+            true => Setting::list(&Augmentation::new()),
+            false => Vec::new(),
+        }
     }
 
     /// The settings of the model and then of the trainer, with their defaults for 50,000 rows of

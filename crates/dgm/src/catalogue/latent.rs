@@ -1,15 +1,16 @@
 //! The latent-variable models of the catalogue.
 
-use dgm_core::{Activation, Dataset, Effort, Result, Support, TrainSettings};
+use dgm_core::{Activation, Context, Dataset, Effort, Result, Support, TrainSettings, Var};
 use dgm_latent::{
-    AaeConfig, AaeMode, CodePrior, SemiSupervisedConfig, VaeConfig, VqVae, VqVaeConfig,
+    AaeConfig, AaeMode, CodePrior, SemiSupervised, SemiSupervisedConfig, Vae, VaeConfig, VqVae,
+    VqVaeConfig,
 };
 
 use super::DataKind::{Binary, Image, Real, Table};
 use super::wired::Wired;
 use super::{
     DataStatistics, Entry, Family, LabelUse, OwnFigures, OwnMetrics, Preprocessing, Profile,
-    regularised,
+    Variational, regularised,
 };
 use crate::recipe;
 
@@ -57,13 +58,18 @@ fn is_tabular(data: &DataStatistics) -> bool {
     data.support == Support::Real && data.shape.cells() == 0 && data.width <= 100
 }
 
+/// Whether rows are grey or colour images, on which a decoder's noise is only grain.
+fn has_shades(data: &DataStatistics) -> bool {
+    data.shape.cells() > 0 && data.support != Support::BINARY
+}
+
 fn vae(data: &DataStatistics) -> VaeConfig {
     let warmup = (data.rows / 100).min(500);
     let config = VaeConfig::new(data.layout(), data.support)
         .hidden(vec![data.units(4, 128, 512); 2])
         .latents(vec![latents(data)])
         .kl_warmup(warmup as u64)
-        .sample_means(data.is_large_image() && data.support != Support::BINARY);
+        .sample_means(has_shades(data));
     if !is_tabular(data) {
         // On narrow rows a mixture costs little, and spares the code from shaping each cell's levels.
         let is_narrow = matches!(data.support, Support::Levels(3..)) && data.width <= 100;
@@ -94,7 +100,10 @@ fn for_vae(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
 
 fn m2(data: &DataStatistics) -> SemiSupervisedConfig {
     let config = SemiSupervisedConfig::new(data.width, data.support, data.classes);
-    config.latents(latents(data).min(32)).hidden(vec![data.units(4, 64, 256); 2])
+    config
+        .latents(latents(data).min(32))
+        .hidden(vec![data.units(4, 64, 256); 2])
+        .sample_means(has_shades(data))
 }
 
 fn vq_vae(data: &DataStatistics) -> Wired<VqVaeConfig> {
@@ -119,6 +128,22 @@ fn aae(data: &DataStatistics) -> AaeConfig {
         .adversarial(weight)
         .categorical(weight)
         .critic_rate(if data.support == Support::Unit { 1.0 } else { 5.0 })
+}
+
+impl Variational for Vae {
+    fn draw_with(&self, noise: bool, context: &mut Context) -> Var {
+        Vae::draw_with(self, noise, context)
+    }
+
+    fn has_normal_codes(&self) -> bool {
+        Vae::has_normal_codes(self)
+    }
+}
+
+impl Variational for SemiSupervised {
+    fn draw_with(&self, noise: bool, context: &mut Context) -> Var {
+        SemiSupervised::draw_with(self, noise, context)
+    }
 }
 
 impl OwnMetrics for VqVae {

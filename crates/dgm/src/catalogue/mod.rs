@@ -30,7 +30,7 @@ use statistics::{decayed, regularised};
 
 pub use crate::codec::{
     DataKind, Generative, LabelUse, NormalCodes, OwnFigures, OwnMetrics, Preprocessing,
-    SampleSequences, SequenceDensity,
+    SampleSequences, SequenceDensity, Variational,
 };
 #[doc(hidden)]
 pub use crate::codec::{Lacks, Probe};

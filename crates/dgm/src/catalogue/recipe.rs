@@ -39,7 +39,7 @@ macro_rules! recipe {
         let (defaults, probe) = $crate::catalogue::Defaults::with_probe($config, $training);
         let probe = probe.density().estimator().imputer().encoder().decoder().classifier();
         let probe = probe.class_sampler().markov_chain().normal_codes().own_metrics();
-        defaults.recipe(probe.sequence_sampler().sequence_density().table())
+        defaults.recipe(probe.sequence_sampler().sequence_density().table().variational())
     }};
 }
 
