@@ -46,6 +46,13 @@ impl<T: Real> Gradient<T> {
             .sqrt()
     }
 
+    /// The array for parameter number `index`.
+    pub(super) fn array(&self, index: usize) -> Var<T> {
+        self.shards[1..]
+            .iter()
+            .fold(self.shards[0][index].clone(), |sum, shard| sum + &shard[index])
+    }
+
     /// For each parameter, its term from each shard.
     pub(super) fn terms(&self) -> Vec<Vec<&[T]>> {
         let of_parameter = |i: usize| self.shards.iter().map(|shard| shard[i].values()).collect();

@@ -9,6 +9,7 @@
 mod batches;
 mod gradient;
 mod history;
+mod muon;
 mod optimiser;
 mod pretraining;
 mod run;

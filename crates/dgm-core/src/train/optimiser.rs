@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Gradient, Optimiser, TrainSettings};
+use super::{Gradient, Optimiser, TrainSettings, muon};
 use crate::kernels::update::{Direction, Stretch, Update};
 use crate::module::AFTER_STEP;
 use crate::range::{NOT_NEGATIVE, Range};
@@ -55,7 +55,7 @@ impl<T: Real> DerefMut for Adam<T> {
     }
 }
 
-/// The optimiser of one model: Adam, RMSProp or SGD. The trainer has one for each phase.
+/// The optimiser of one model: Adam, Muon, RMSProp or SGD. The trainer has one for each phase.
 ///
 /// It keeps each parameter's moments by name, so a model may gain or lose layers between steps.
 #[derive(Clone, Debug)]
@@ -147,7 +147,12 @@ impl<T: Real> GradientDescent<T> {
 
     fn moment_sizes(&self, size: usize) -> [usize; 2] {
         let TrainSettings { optimiser, momentum, .. } = self.settings;
-        let used = [optimiser != Optimiser::RmsProp && momentum > 0.0, optimiser != Optimiser::Sgd];
+        let used = match optimiser {
+            Optimiser::Sgd => [momentum > 0.0, false],
+            Optimiser::RmsProp => [false, true],
+            Optimiser::Adam => [momentum > 0.0, true],
+            Optimiser::Muon => [true, true],
+        };
         used.map(|used| if used { size } else { 0 })
     }
 
@@ -167,10 +172,22 @@ impl<T: Real> GradientDescent<T> {
         let gradient_scale = if clip > 0.0 { (clip / gradient.norm()).min(1.0) } else { 1.0 };
         let (terms, usual) = (gradient.terms(), direction(&self.settings, self.updates));
 
-        let mut tasks = Vec::new();
-        for ((parameter, moments), shards) in
-            parameters.into_iter().zip(&mut self.moments).zip(&terms)
+        let are_hidden = match self.settings.optimiser {
+            Optimiser::Muon => {
+                muon::are_hidden(&Vec::from_iter(parameters.iter().map(|p| p.shape())))
+            }
+            _ => Vec::new(),
+        };
+
+        let (mut tasks, mut hidden) = (Vec::new(), Vec::new());
+        for (index, (parameter, moments)) in
+            parameters.into_iter().zip(&mut self.moments).enumerate()
         {
+            if are_hidden.get(index) == Some(&true) {
+                hidden.push((index, parameter, &mut moments.means[0]));
+                continue;
+            }
+            let shards = &terms[index];
             let (direction, correction) = match moments.since {
                 0 => usual,
                 since => direction(&self.settings, self.updates.saturating_sub(since).max(1)),
@@ -193,6 +210,14 @@ impl<T: Real> GradientDescent<T> {
         } else {
             parallel::for_each(tasks, &run);
         }
+        let update = muon::Update {
+            rate,
+            keep: 1.0 - rate * weight_decay,
+            momentum: self.settings.momentum,
+        };
+        parallel::for_each(hidden, &|(index, weights, mean)| {
+            update.apply(weights, mean, &(gradient.array(index) * gradient_scale));
+        });
         Ok(())
     }
 
@@ -262,9 +287,9 @@ fn direction(settings: &TrainSettings, count: u64) -> (Direction, f64) {
     match settings.optimiser {
         Optimiser::Sgd if beta1 == 0.0 => (Direction::Plain, 1.0),
         Optimiser::Sgd => (Direction::Momentum { beta: beta1 }, 1.0),
-        Optimiser::Adam if beta1 > 0.0 => {
+        Optimiser::Adam | Optimiser::Muon if beta1 > 0.0 => {
             (Direction::Adam { beta1, beta2, epsilon }, root / bias_correction(beta1))
         }
-        Optimiser::Adam | Optimiser::RmsProp => (Direction::RmsProp { beta: beta2, epsilon }, root),
+        _ => (Direction::RmsProp { beta: beta2, epsilon }, root),
     }
 }

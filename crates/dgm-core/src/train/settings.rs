@@ -14,6 +14,9 @@ pub enum Optimiser {
     RmsProp,
     /// Adam: RMSProp with momentum and bias correction (Kingma and Ba, 2015). With weight decay it is AdamW (Loshchilov and Hutter, 2019).
     Adam,
+    /// Muon (Jordan and others, 2024) for hidden matrices, and Adam for all else. An n × n matrix costs
+    /// 30n³ operations a step, so it pays where weights are shared among positions.
+    Muon,
 }
 
 /// How the learning rate falls.
@@ -36,7 +39,7 @@ settings! {
         batch: usize = 100 => COUNT,
         /// The learning rate, before the schedule scales it.
         learning_rate: f64 = 1e-3 => POSITIVE,
-        /// The optimiser: `adam`, `rmsprop` or `sgd`.
+        /// The optimiser: `adam`, `muon`, `rmsprop` or `sgd`.
         optimiser: Optimiser = Optimiser::Adam,
         /// The decay of the mean gradient: SGD's momentum, or Adam's β₁.
         momentum: f64 = 0.9 => FRACTION,

@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 41] = [
+        let ops: [(&str, Op); 42] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -36,7 +36,11 @@ proptest! {
             ("broadcast column", |a, b| a * b.slice(1, 0..1)),
             ("broadcast both", |a, b| a.slice(0, 0..1) * b.slice(1, 0..1) * a.mean()),
             ("scale columns", |a, b| a.scale_columns(&b.column_sums(), &a.column_sums()) * a),
-            ("column dots", |a, b| a.column_dots(&a.square()) * a.column_dots(b)),
+            ("scale by row", |a, b| {
+let stack = Var::concat(&[a, &b.square()], 1).reshape([a.rows(), 2, a.columns()]);
+stack.scale_columns(b, a).square().sum_axis(1)
+}),
+("column dots", |a, b| a.column_dots(&a.square()) * a.column_dots(b)),
             ("sqrt", |a, _| positive(a).sqrt()),
             ("exp", |a, _| a.exp()),
             ("exp_m1", |a, _| a.exp_m1()),

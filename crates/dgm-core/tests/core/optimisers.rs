@@ -199,3 +199,35 @@ fn a_plain_loop_updates_running_statistics() {
     }
     assert_abs_diff_eq!(Module::<f64>::weights(&norm)["mean"].item(), 0.95, epsilon = 1e-12);
 }
+
+#[test]
+fn muon_moves_a_hidden_matrix_evenly_in_every_direction_and_leaves_masked_entries() {
+    let init = &mut Init::new(&mut Rng::seeded(0));
+    let mut matrices: Vec<Param<f64>> =
+        [[16, 16], [16, 25], [25, 16], [16, 16]].map(|shape| init.zeros(shape).unwrap()).into();
+    // Singular values from 1 to 16 along a diagonal, and one more entry that orthogonalising would spread.
+    let slope = |matrix: &Param<f64>| {
+        let width = matrix.columns();
+        Var::from_fn(matrix.shape(), |i| {
+            if i / width == i % width { (1 + i % width) as f64 } else { f64::from(i == 1) }
+        })
+    };
+    let loss = |all: &Vec<Param<f64>>| {
+        all.iter().fold(Var::scalar(0.0), |sum, matrix| sum + (slope(matrix) * &**matrix).sum())
+    };
+    let mut muon =
+        GradientDescent::new(TrainSettings::new().optimiser(Optimiser::Muon).learning_rate(1.0));
+    muon.step(&mut matrices, loss).unwrap();
+    for hidden in &matrices[1..3] {
+        // 0.2 · √25 times singular values that five iterations bring within about 0.3 of 1.
+        assert!(
+            hidden.matrix().diag().iter().all(|&step| (-1.25..-0.6).contains(&step)),
+            "{hidden:?}"
+        );
+        assert_eq!(hidden.values().iter().filter(|&&value| value != 0.0).count(), 17);
+        assert!(hidden.values()[1].abs() < 0.5);
+    }
+    for end in [&matrices[0], &matrices[3]] {
+        assert_abs_diff_eq!(end.values()[1], -1.0, epsilon = 1e-6);
+    }
+}

@@ -1,0 +1,60 @@
+//! Muon: momentum, orthogonalised by Newton–Schulz iteration (Jordan and others, 2024).
+
+use crate::{Real, Shape, Var};
+
+/// A narrower matrix is an input or an output layer in all but name.
+const LEAST_SIDE: usize = 16;
+/// (a, b, c) of X ← aX + b(XXᵀ)X + c(XXᵀ)²X, which drives every singular value to about 1.
+const QUINTIC: [f64; 3] = [3.4445, -4.775, 2.0315];
+const ITERATIONS: usize = 5;
+/// The root mean square of an update. It is Adam's usual one, so that one learning rate serves both (Liu and others, 2025).
+const UPDATE_SIZE: f64 = 0.2;
+
+/// Which parameters of these `shapes` are hidden matrices: all matrices but the first, the last and the narrow.
+pub(super) fn are_hidden(shapes: &[Shape]) -> Vec<bool> {
+    let is_matrix = |shape: &Shape| shape.len() == 2;
+    let ends = [shapes.iter().position(is_matrix), shapes.iter().rposition(is_matrix)];
+    let is_hidden = |(place, shape): (usize, &Shape)| {
+        is_matrix(shape) && shape[0].min(shape[1]) >= LEAST_SIDE && !ends.contains(&Some(place))
+    };
+    shapes.iter().enumerate().map(is_hidden).collect()
+}
+
+/// One update of a hidden matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Update {
+    pub rate: f64,
+    /// The factor of weight decay.
+    pub keep: f64,
+    pub momentum: f64,
+}
+
+impl Update {
+    pub fn apply<T: Real>(self, weights: &mut Var<T>, mean: &mut Var<T>, gradient: &Var<T>) {
+        let towards = |mean: &Var<T>| mean * self.momentum + gradient * (1.0 - self.momentum);
+        let new_mean = towards(&mean.reshape(gradient.shape()));
+        let nesterov = towards(&new_mean);
+        *mean = new_mean.reshape(mean.shape());
+        let size = UPDATE_SIZE * (weights.rows().max(weights.columns()) as f64).sqrt();
+        let (direction, keep, rate) =
+            (orthogonalised(&nesterov), T::of(self.keep), T::of(self.rate * size));
+        let steps = direction.values().iter().zip(nesterov.values());
+        for (weight, (&step, &pull)) in weights.values_mut().iter_mut().zip(steps) {
+            // Orthogonalising fills in masked entries, which have no gradient and must not move.
+            *weight = *weight * keep - if pull == T::zero() { pull } else { step * rate };
+        }
+    }
+}
+
+/// Nearly UVᵀ, for `matrix` = UΣVᵀ.
+fn orthogonalised<T: Real>(matrix: &Var<T>) -> Var<T> {
+    let ([a, b, c], is_tall) = (QUINTIC, matrix.rows() > matrix.columns());
+    let norm = matrix.square().sum().item().sqrt();
+    (0..ITERATIONS).fold(matrix / (norm + 1e-20), |x, _| {
+        // The Gram matrix of the shorter side.
+        let gram = if is_tall { x.outer_sum(&x) } else { x.matmul_transposed(&x) };
+        let mut factor = gram.matmul(&gram) * c + gram * b;
+        factor.matrix_mut().diag_mut().mapv_inplace(|value| value + T::of(a));
+        if is_tall { x.matmul(&factor) } else { factor.matmul(&x) }
+    })
+}
