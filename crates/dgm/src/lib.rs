@@ -7,7 +7,7 @@
 //! whose likelihoods and samples are in the data's own units.
 //!
 //! To work with a model directly, on arrays, use its family: [`energy`], [`ar`], [`flow`],
-//! [`latent`] or [`adversarial`]. Each is also a crate of its own.
+//! [`latent`], [`adversarial`] or [`diffusion`]. Each is also a crate of its own.
 
 pub mod catalogue;
 mod codec;
@@ -22,6 +22,7 @@ pub use error::{Error, Remedy, Result};
 pub use jobs::*;
 pub use report::{Check, Report, Reporting};
 pub use {
-    dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_energy as energy,
-    dgm_eval as eval, dgm_flow as flow, dgm_latent as latent, dgm_table as table,
+    dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_diffusion as diffusion,
+    dgm_energy as energy, dgm_eval as eval, dgm_flow as flow, dgm_latent as latent,
+    dgm_table as table,
 };

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const FAMILIES: [&str; 5] = ["dgm-energy", "dgm-ar", "dgm-flow", "dgm-latent", "dgm-adversarial"];
+const FAMILIES: [&str; 6] =
+    ["dgm-energy", "dgm-ar", "dgm-flow", "dgm-latent", "dgm-adversarial", "dgm-diffusion"];
 
 #[test]
 fn families_data_and_eval_depend_on_the_core_alone() {

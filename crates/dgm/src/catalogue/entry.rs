@@ -23,6 +23,8 @@ pub enum Family {
     Latent,
     /// By a sampler alone.
     Adversarial,
+    /// By undoing noise, a little at a time.
+    Diffusion,
 }
 
 /// What a model's traits cannot say of it: the data that it takes, and how.

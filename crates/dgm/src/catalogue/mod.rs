@@ -5,6 +5,7 @@
 
 mod adversarial;
 mod autoregressive;
+mod diffusion;
 mod energy;
 mod entry;
 mod flows;
@@ -45,6 +46,7 @@ fn registry() -> MutexGuard<'static, &'static [Entry]> {
             flows::entries,
             latent::entries,
             adversarial::entries,
+            diffusion::entries,
         ];
         Mutex::new(Vec::from_iter(families.iter().flat_map(|entries| entries())).leak())
     });
@@ -77,7 +79,7 @@ pub fn find(name: &str) -> Result<&'static Entry> {
 pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     let name = match data.grey_levels() {
         _ if data.schema().sample_rate.is_some() => "wavenet",
-        Some(3..) if data.schema().image.is_some() && !binarize => "pixelcnn",
+        Some(3..) if data.schema().image.is_some() && !binarize => "flow-matching",
         _ if !data.is_plain() && !binarize => "table",
         Some(2) => "made",
         // A `table` takes a pass for each column.
@@ -91,7 +93,7 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
 pub(crate) fn rivals_for(data: &Data) -> &'static [&'static str] {
     match default_for(data, false).name {
         "table" => &["table", "made", "nsf", "vae"],
-        "pixelcnn" => &["pixelcnn", "made", "realnvp", "vae"],
+        "flow-matching" => &["flow-matching", "pixelcnn", "made", "vae"],
         _ if data.grey_levels() == Some(2) => &["made", "nade", "rbm", "vae"],
         _ => &["made", "maf", "vae"],
     }

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use dgm::catalogue::{self, DataKind};
+use dgm::catalogue::{self, DataKind, Family};
 use dgm::core::ndarray::Array2;
 use dgm::data::{Decimals, Schema};
 use dgm::{Data, Fit, Fitted, Overrides, Sampling, Scoring};
@@ -18,6 +18,7 @@ pub enum Rows {
     Bits,
     Greys,
     BinarizedGreys,
+    Colours,
     Reals,
     /// The last column is a condition.
     Conditioned,
@@ -54,6 +55,9 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("aae", "embedding", Rows::Greys, "mode=embedding posterior=universal"),
     ("dcgan", "greys", Rows::Greys, "critic_batch_norm=true minibatch=true constraint=none"),
     ("markov-gan", "conv", Rows::Greys, "operator=conv"),
+    ("flow-matching", "unet", Rows::Colours, "channels=2,3 autoguidance=0.2"),
+    ("flow-matching", "reflow", Rows::Reals, "reflow=3 pretrain=1"),
+    ("ddpm", "mixed", Rows::Mixed, "solver=ancestral prediction=noise noise_schedule=linear"),
 ];
 
 pub fn cases() -> Vec<Case> {
@@ -93,6 +97,9 @@ impl Rows {
                 let images = cells(16, &|noise| (noise % 5) as f64);
                 images.with_shape("4x4".parse().unwrap()).unwrap()
             }
+            Self::Colours => cells(243, &|noise| noise as f64 * 2.0)
+                .with_shape("9x9x3".parse().unwrap())
+                .unwrap(),
             Self::Reals | Self::Conditioned => cells(3, &|noise| noise as f64 / 8.0 - 5.0),
             Self::Mixed => {
                 let line = |row| {
@@ -122,10 +129,12 @@ impl Case {
 
     /// Every size is made small, and every list short.
     pub fn tiny_settings(&self) -> Overrides {
-        let [own, _] = catalogue::find(self.model).unwrap().settings().unwrap();
+        let entry = catalogue::find(self.model).unwrap();
+        let [own, _] = entry.settings().unwrap();
         let shrunk = |value: &Value| value.as_u64().map(|count| count.min(3).to_string());
         let tiny = own.iter().filter_map(|setting| {
             let text = match &setting.value {
+                _ if setting.name == "channels" && entry.family == Family::Diffusion => "3".into(),
                 Value::Array(list) => {
                     format!(
                         "[{}]",

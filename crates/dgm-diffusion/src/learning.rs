@@ -1,0 +1,115 @@
+//! Regressing the velocity.
+
+use dgm_core::train::{Loss, Optimiser, Phase, Step};
+use dgm_core::{
+    Context, Dataset, Model, Real, Result, Rng, Subset, Support, TrainSettings, Trainable, Var,
+};
+
+use crate::{Diffusion, Process};
+
+/// How often a row's condition is withheld, so that guidance has an unconditional field.
+const WITHHELD: f64 = 0.1;
+/// The scale and the Gaussian fit come from about this many values.
+const FITTED_VALUES: usize = 1 << 24;
+/// Few validation rows are each noised several times, to make about this many.
+const VALIDATED: usize = 500;
+
+impl<T: Real, P: Process> Diffusion<T, P> {
+    /// Each row's training loss, `[n]`: the weighted mean squared error of the velocity, at a random time and noise.
+    pub fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (x, noise) = (self.standardised(x), context.normal(x.columns()));
+        self.loss_between(&noise, &x, self.guide(context), context)
+    }
+
+    pub(crate) fn loss_between(
+        &self,
+        noise: &Var<T>,
+        x: &Var<T>,
+        guide: Option<Var<T>>,
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        let ([t, weight], direction) = (self.process.training_times(context), x - noise);
+        let guide = guide.map(|guide| guide * Var::scalar(WITHHELD).below(&context.uniform(1)));
+        let velocity = self.velocity(&(noise + &direction * &t), &t, guide.as_ref(), context);
+        (velocity - direction).square().sum_each_row() * weight.reshape([x.rows()])
+            / x.columns() as f64
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        let shape = self.process.common().layout.shape();
+        // Most weights are at the lowest level, which has about a sixteenth of the pixels.
+        Phase::new("mse").independent_rows((shape.height * shape.width).div_ceil(16))
+    }
+}
+
+impl<T: Real, P: Process> Trainable<T> for Diffusion<T, P> {
+    fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        match self.process.reflow_plan() {
+            Some((_, pairs, _)) if step.stage() > 0 => self.reflow_step(pairs, step),
+            _ => step.minimise(
+                self.phase(),
+                self,
+                |model| model,
+                |model, x, context| Loss::mean(&model.loss(x, context)),
+            ),
+        }
+    }
+
+    /// Reflow gives up this loss for straight paths, so its run keeps the last weights.
+    fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
+        if self.process.reflow_plan().is_some() {
+            return Ok(0.0);
+        }
+        let indices = &Vec::from_iter(
+            (0..data.rows()).cycle().take(VALIDATED.next_multiple_of(data.rows().max(1))),
+        );
+        self.domain().mean_over(
+            &Subset { of: data, indices },
+            self.batch_rows(),
+            seed,
+            |x, context| self.loss(x, context),
+        )
+    }
+
+    fn validation_name(&self) -> &'static str {
+        "squared error"
+    }
+
+    fn train_settings(&self) -> TrainSettings {
+        let settings = TrainSettings::new()
+            .beta2(0.99)
+            .weight_decay(0.1)
+            .warmup(100)
+            .patience(8)
+            .steps(20_000);
+        match self.process.common().layout.image {
+            Some(_) => {
+                settings.optimiser(Optimiser::Muon).momentum(0.95).learning_rate(5e-3).batch(64)
+            }
+            None => settings.learning_rate(4e-3).batch(256),
+        }
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        if !self.initialised.set() {
+            return Ok(());
+        }
+        let (domain, rng) = (self.domain(), &mut Rng::seeded(seed));
+        let indices = Vec::from_iter(
+            rng.shuffle(data.rows()).iter().take((FITTED_VALUES / domain.width).clamp(100, 20_000)),
+        );
+        let rows = data.batch(&indices, &mut Context::new(indices.len(), rng)).flatten_rows();
+        if domain.support == Support::Real {
+            self.centre.0 = rows.sum_axis(0) / rows.rows() as f64;
+            let variances = (&rows - &*self.centre).square().sum_axis(0) / rows.rows() as f64;
+            // A constant column keeps its own unit.
+            self.spread.0 = (variances.below(&Var::scalar(1e-30)) + variances).sqrt();
+        }
+        self.field.prepare(&self.standardised(&rows));
+        Ok(())
+    }
+
+    fn pretraining(&self) -> Vec<u64> {
+        Vec::from_iter(self.process.reflow_plan().map(|(epochs, ..)| epochs))
+    }
+}

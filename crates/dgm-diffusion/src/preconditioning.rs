@@ -1,0 +1,139 @@
+//! Karras, Aittala, Aila and Laine, "Elucidating the design space of diffusion-based generative models" (2022), with a
+//! variance for each frequency.
+
+use std::f64::consts::PI;
+
+use dgm_core::{Buffer, Context, ImageShape, Init, Layout, Real, Result, Var, module};
+
+use crate::VectorField;
+
+/// The least variance that data is taken to have.
+const LEAST_VARIANCE: f64 = 1e-5;
+
+/// The exact velocity of a Gaussian fit to the data, plus a network's correction. The network's input and its ideal
+/// output have unit variance at every time, and an untrained model is already that Gaussian.
+///
+/// With mean μ and variance s, and for y = xₜ − tμ of variance r = t²s + (1 − t)²:
+///
+/// v = μ + (ts − (1 − t)) / r · y + √(s / r) · F(y / √r, t)
+///
+/// For plain rows s is one number. For images, the Gaussian has one for each frequency of the discrete cosine transform,
+/// and the network F takes twice the channels: each pixel's own, and then those of the whitened image, in which fine
+/// detail is as loud as broad shading.
+pub struct Preconditioned<T: Real = f32> {
+    network: Box<dyn VectorField<T>>,
+    mean: Buffer<T>,
+    variance: Buffer<T>,
+    spectrum: Option<Spectrum<T>>,
+}
+module!(Preconditioned { network: "", mean: "mean", variance: "variance", spectrum: "spectrum" });
+
+struct Spectrum<T: Real> {
+    /// The transform down an image, `[H, H]`, and that along its lines and channels, `[W·C, W·C]`.
+    down: Buffer<T>,
+    along: Buffer<T>,
+    variances: Buffer<T>,
+    channels: usize,
+}
+module!(Spectrum { down: "down", along: "along", variances: "variances" });
+
+/// The orthonormal DCT-II of `size` values.
+fn cosine(size: usize, place: usize, frequency: usize) -> f64 {
+    let norm = if frequency == 0 { 1.0 } else { 2.0 } / size as f64;
+    norm.sqrt() * (PI * (place as f64 + 0.5) * frequency as f64 / size as f64).cos()
+}
+
+impl<T: Real> Spectrum<T> {
+    fn new(shape: ImageShape, init: &mut Init) -> Result<Self> {
+        let (ImageShape { height, width, channels }, line) = (shape, shape.width * shape.channels);
+        let (mut down, mut along) =
+            (init.state([height, height], 0.0)?, init.state([line, line], 0.0)?);
+        down.0 = Var::from_fn(down.shape(), |i| cosine(height, i / height, i % height));
+        along.0 = Var::from_fn(along.shape(), |i| {
+            let (place, frequency) = (i / line, i % line);
+            cosine(width, place / channels, frequency / channels)
+                * cosine(channels, place % channels, frequency % channels)
+        });
+        Ok(Self { down, along, variances: init.state([shape.cells()], 1.0)?, channels })
+    }
+
+    fn lines(&self, x: &Var<T>) -> Var<T> {
+        x.reshape([x.rows(), self.down.rows(), self.along.rows()])
+    }
+
+    fn analyse(&self, x: &Var<T>) -> Var<T> {
+        self.down.transpose().matmul(&self.lines(x).matmul(&self.along)).flatten_rows()
+    }
+
+    fn synthesise(&self, coefficients: &Var<T>) -> Var<T> {
+        self.down.matmul(&self.lines(coefficients).matmul_transposed(&self.along)).flatten_rows()
+    }
+}
+
+impl<T: Real> Preconditioned<T> {
+    /// Wraps `network`, for rows of `layout`.
+    pub fn new(
+        network: impl VectorField<T> + 'static,
+        layout: Layout,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let spectrum = layout.image.map(|shape| Spectrum::new(shape, init)).transpose()?;
+        let (mean, variance) = (init.state([layout.width], 0.0)?, init.state([1], 1.0)?);
+        Ok(Self { network: Box::new(network), mean, variance, spectrum })
+    }
+}
+
+/// The velocity of `centred` values, if the clean ones are Gaussian with this `variance`.
+fn gaussian_velocity<T: Real>(centred: &Var<T>, t: &Var<T>, variance: &Var<T>) -> Var<T> {
+    centred * ((t * variance - (1.0 - t)) / total_variance(t, variance))
+}
+
+fn total_variance<T: Real>(t: &Var<T>, variance: &Var<T>) -> Var<T> {
+    t.square() * variance + (1.0 - t).square()
+}
+
+impl<T: Real> VectorField<T> for Preconditioned<T> {
+    fn at(&self, x: &Var<T>, t: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let centred = x - t * &*self.mean;
+        let total = total_variance(t, &self.variance);
+        let (mut input, scale) = (&centred / total.sqrt(), (&*self.variance / total).sqrt());
+        let velocity = match &self.spectrum {
+            None => gaussian_velocity(&centred, t, &self.variance),
+            Some(spectrum) => {
+                let coefficients = spectrum.analyse(&centred);
+                let whitened = spectrum
+                    .synthesise(&(&coefficients / total_variance(t, &spectrum.variances).sqrt()));
+                let pixels = [x.rows(), x.columns() / spectrum.channels, spectrum.channels];
+                input = Var::concat(&[&input.reshape(pixels), &whitened.reshape(pixels)], 2)
+                    .flatten_rows();
+                spectrum.synthesise(&gaussian_velocity(&coefficients, t, &spectrum.variances))
+            }
+        };
+        velocity + &*self.mean + self.network.at(&input, t, context) * scale
+    }
+
+    /// The Gaussian's velocity alone.
+    fn crude(&self, x: &Var<T>, t: &Var<T>) -> Option<Var<T>> {
+        let centred = x - t * &*self.mean;
+        let velocity = match &self.spectrum {
+            None => gaussian_velocity(&centred, t, &self.variance),
+            Some(spectrum) => spectrum.synthesise(&gaussian_velocity(
+                &spectrum.analyse(&centred),
+                t,
+                &spectrum.variances,
+            )),
+        };
+        Some(velocity + &*self.mean)
+    }
+
+    fn prepare(&mut self, rows: &Var<T>) {
+        let mean_of = |rows: &Var<T>| rows.sum_axis(0) / rows.rows() as f64;
+        self.mean.0 = mean_of(rows);
+        let centred = rows - &*self.mean;
+        self.variance.0 = centred.square().mean().reshape([1]) + LEAST_VARIANCE;
+        if let Some(spectrum) = &mut self.spectrum {
+            spectrum.variances.0 = mean_of(&spectrum.analyse(&centred).square()) + LEAST_VARIANCE;
+        }
+        self.network.prepare(rows);
+    }
+}
