@@ -1,6 +1,7 @@
 //! Li, Swersky and Zemel, "Generative moment matching networks" (2015).
 
 use dgm_core::nn::Mlp;
+use dgm_core::range::{COUNT, Each, Range};
 use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
     Activation, Config, Context, Dataset, Decode, Domain, Error, Init, Initialised, Mmd, Model,
@@ -28,9 +29,9 @@ settings! {
         /// Dimensions of an autoencoder's code, in which moments are then matched; 0 for no autoencoder.
         features: usize = 0 => COUNT_OR_ZERO,
         /// Units in each hidden layer of the autoencoder's encoder; its decoder mirrors them.
-        autoencoder: Vec<usize> = vec![512] => Each(COUNT),
+        autoencoder: Vec<usize> = vec![512],
         /// The dropout rate of the autoencoder's hidden units, and of its inputs if they are from 0 to 1.
-        dropout: f64 = 0.2 => FRACTION,
+        dropout: f64 = 0.2,
         /// Epochs of the autoencoder's pretraining, before the generator's training.
         pretrain: u64 = 30,
     }
@@ -69,6 +70,7 @@ impl Config for GmmnConfig {
                 network(self.latents, &self.hidden, self.width, self.last_activation())?;
             return Ok(Gmmn { config, generator, autoencoder: None, initialised });
         }
+        Each(COUNT).check("autoencoder", &self.autoencoder)?;
         let mirrored = Vec::from_iter(self.autoencoder.iter().rev().copied());
         let autoencoder = Autoencoder {
             encoder: network(self.width, &self.autoencoder, self.features, Activation::Identity)?
@@ -93,11 +95,8 @@ impl<T: Real> Gmmn<T> {
 
     /// MMD² between the rows `x`, or their codes, and as many generated ones.
     pub fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
-        let real = self
-            .autoencoder
-            .iter()
-            .fold(x.clone(), |x, autoencoder| autoencoder.encoder.apply(&x))
-            .detach();
+        let real =
+            self.autoencoder.iter().fold(x.clone(), |x, both| both.encoder.apply(&x)).detach();
         let fake = self.generator.apply(&self.noise(context));
         Loss::mean(&Mmd::scaled_to(&real).terms(self.config.kernels).squared(&real, &fake))
     }
@@ -131,29 +130,21 @@ impl<T: Real> Sample<T> for Gmmn<T> {
 impl<T: Real> Trainable<T> for Gmmn<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         self.initialised.set();
-        let GmmnConfig { support, dropout, .. } = self.config;
+        let (is_unit, dropout) = (self.config.support == Support::Unit, self.config.dropout);
         let Some(autoencoder) = self.autoencoder.as_mut().filter(|_| step.stage() == 0) else {
             return step.minimise(Phase::new("mmd"), self, |gmmn| &mut gmmn.generator, Self::loss);
         };
-        let loss = |Autoencoder { encoder, decoder }: &Autoencoder<T>,
-                    x: &Var<T>,
-                    context: &mut Context<T>| {
+        let loss = |both: &Autoencoder<T>, x: &Var<T>, context: &mut Context<T>| {
             // In a table, a dropped value could not be told from one at its column's mean.
-            let seen =
-                if support == Support::Unit { context.dropout(x, dropout) } else { x.clone() };
-            let outputs = decoder.apply(&encoder.forward(&seen, context));
-            Loss::mean(&if support == Support::Unit {
-                -outputs.bernoulli_log_prob(x)
-            } else {
-                (outputs - x).square().sum_each_row()
-            })
+            let seen = if is_unit { context.dropout(x, dropout) } else { x.clone() };
+            let outputs = both.decoder.apply(&both.encoder.forward(&seen, context));
+            match is_unit {
+                true => Loss::mean(&-outputs.bernoulli_log_prob(x)),
+                false => Loss::mean(&(outputs - x).square().sum_each_row()),
+            }
         };
-        step.minimise(
-            Phase::new("reconstruction").independent_rows(1),
-            autoencoder,
-            |all| all,
-            loss,
-        )
+        let phase = Phase::new("reconstruction").independent_rows(1);
+        step.minimise(phase, autoencoder, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {

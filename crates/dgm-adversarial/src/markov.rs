@@ -40,7 +40,7 @@ settings! {
         /// Dimensions of the code between the operator's encoder and its decoder.
         latents: usize = 64 => COUNT,
         /// Units between two dense layers of the operator.
-        hidden: usize = 256 => COUNT,
+        hidden: usize = 256,
         /// Channels of a convolutional operator at half the image's size; at a quarter there are twice as many.
         channels: usize = 16 => COUNT,
         /// The standard deviation of the noise that is added to the code, whose own numbers lie between −1 and 1.
@@ -104,22 +104,12 @@ impl Config for MarkovGanConfig {
         let tower =
             Tower { layout: self.layout, channels, hidden, activation: Activation::LeakyRelu };
         let convolutions = ConvolutionConfig::new().channels(self.critic_channels.clone());
-        Ok(MarkovGan {
-            config: self.clone(),
-            scale: Scale::of(self.support),
-            transition: Transition {
-                encoder: Encoder::new(tower, self.latents, init)?,
-                decoder: Decoder::new(tower, self.latents, 1, init)?,
-                initialised: Initialised::default(),
-            },
-            critic: self.discriminator.build(
-                self.layout,
-                &convolutions,
-                &self.objective,
-                0,
-                init,
-            )?,
-        })
+        let encoder = Encoder::new(tower, self.latents, init)?;
+        let decoder = Decoder::new(tower, self.latents, 1, init)?;
+        let transition = Transition { encoder, decoder, initialised: Initialised::default() };
+        let critic =
+            self.discriminator.build(self.layout, &convolutions, &self.objective, 0, init)?;
+        Ok(MarkovGan { config: self.clone(), scale: Scale::of(self.support), transition, critic })
     }
 }
 
@@ -135,10 +125,8 @@ impl<T: Real> MarkovGan<T> {
         // Shorter chains join later, so that all end together and no step is wasted.
         let (mut running, mut state) = (Vec::new(), Var::zeros([0, real.columns()]));
         for left in (0..noise_steps.max(data_steps)).rev() {
-            let joining =
-                Vec::from_iter((0..real.rows()).filter(|&row| {
-                    (lengths.values()[row].widen().ceil() as usize).max(1) == left + 1
-                }));
+            let length = |row: usize| (lengths.values()[row].widen().ceil() as usize).max(1);
+            let joining = Vec::from_iter((0..real.rows()).filter(|&row| length(row) == left + 1));
             running.extend(&joining);
             let own = &mut context.repeated(1).select(&running);
             if !running.is_empty() {

@@ -33,7 +33,7 @@ fn rows_and_samples<T: Real>(
         let drawn = model.draw(context);
         described(&drawn, context)
     });
-    [described(&real, context), Var::concat(&Vec::from_iter(&samples), 0)]
+    [described(&real, context), Var::concat_all(samples, 0)]
 }
 
 pub(crate) fn loss<T: Real>(

@@ -63,14 +63,9 @@ impl Config for MadeConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Made<T>> {
         let output = Output::new(self.support, self.output, self.components)?;
-        let network = MaskedMlp::new(
-            self.width,
-            &self.hidden,
-            output.parameters(),
-            self.activation,
-            self.direct,
-            init,
-        )?;
+        let Self { width, activation, direct, .. } = *self;
+        let network =
+            MaskedMlp::new(width, &self.hidden, output.parameters(), activation, direct, init)?;
         let mut network = network.with_dropout(self.dropout)?;
         network.output_layer().weight.0.values_mut().fill(T::zero());
         if self.masks == 1 {
@@ -151,10 +146,8 @@ impl<T: Real> Sample<T> for Made<T> {
         let mut rows = Vec::from_iter(0..masks.len());
         rows.sort_by_key(|&row| masks[row]);
         let groups = rows.chunk_by(|&a, &b| masks[a] == masks[b]);
-        let drawn: Vec<_> = groups
-            .map(|rows| self.member_draw(masks[rows[0]], &mut context.select(rows)))
-            .collect();
-        Var::concat(&Vec::from_iter(&drawn), 0).select(0, &inverse(&rows).into())
+        let drawn = groups.map(|rows| self.member_draw(masks[rows[0]], &mut context.select(rows)));
+        Var::concat_all(drawn, 0).select(0, &inverse(&rows).into())
     }
 }
 

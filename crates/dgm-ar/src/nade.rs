@@ -10,7 +10,7 @@ use dgm_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::sampling::{draw_through, join_columns};
+use crate::sampling::draw_through;
 
 /// Which weights a [`Nade`]'s conditionals have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,20 +91,12 @@ impl Config for NadeConfig {
     const NAME: &str = "nade";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Nade<T>> {
-        let Self { width, hidden, weights, .. } = *self;
+        let Self { width, hidden, activation, weights, .. } = *self;
         let output = Output::new(self.support, self.output, self.components)?;
-        Error::require(
-            weights != Sharing::Tied || output == Output::Bernoulli,
-            "weights",
-            "tied",
-            "another, unless features are bits",
-        )?;
-        Error::require(
-            weights != Sharing::Untied || !self.rescale,
-            "rescale",
-            true,
-            "false with untied weights",
-        )?;
+        let can_tie = weights != Sharing::Tied || output == Output::Bernoulli;
+        Error::require(can_tie, "weights", "tied", "another, unless features are bits")?;
+        let can_rescale = weights != Sharing::Untied || !self.rescale;
+        Error::require(can_rescale, "rescale", true, "false with untied weights")?;
         let outputs = width * output.parameters();
         let mut nade = Nade {
             config: self.clone(),
@@ -115,15 +107,9 @@ impl Config for NadeConfig {
             untied: None,
         };
         if weights == Sharing::Untied {
-            nade.untied = Some(MaskedMlp::new(
-                width,
-                &[hidden],
-                output.parameters(),
-                self.activation,
-                true,
-                init,
-            )?);
-            nade.untied.iter_mut().for_each(MaskedMlp::zero_masked_weights);
+            let untied =
+                MaskedMlp::new(width, &[hidden], output.parameters(), activation, true, init)?;
+            nade.untied.insert(untied).zero_masked_weights();
             return Ok(nade);
         }
         let bound = if weights == Sharing::Tied { 0.01 } else { (3.0 / width as f64).sqrt() };
@@ -147,12 +133,9 @@ impl<T: Real> Nade<T> {
             (Some(Shared { encoder, decoder, hidden_bias, log_rescale: None }), _)
                 if self.output == Output::Bernoulli =>
             {
-                x.prefix_network(
-                    encoder,
-                    decoder.as_ref().unwrap_or(encoder),
-                    hidden_bias,
-                    self.config.activation,
-                ) + &*self.bias
+                let decoder = decoder.as_ref().unwrap_or(encoder);
+                x.prefix_network(encoder, decoder, hidden_bias, self.config.activation)
+                    + &*self.bias
             }
             (Some(shared), _) => {
                 self.scan(shared, x.rows(), |i, parameters| (x.slice(1, i..i + 1), parameters))
@@ -176,19 +159,17 @@ impl<T: Real> Nade<T> {
         let (count, decoder) =
             (self.output.parameters(), shared.decoder.as_ref().unwrap_or(&shared.encoder));
         let mut sum = shared.hidden_bias.broadcast_to([rows, self.config.hidden]);
-        join_columns((0..self.config.width).map(|i| {
-            let input = shared
-                .log_rescale
-                .as_ref()
-                .map_or(sum.clone(), |log| &sum * log.slice(0, i..i + 1).exp());
-            let own = i * count..(i + 1) * count;
-            let parameters = input
-                .activate(self.config.activation)
-                .matmul_transposed(&decoder.slice(0, own.clone()));
+        let feature = |i| {
+            let rescaled = |log: &Param<T>| &sum * log.slice(0, i..i + 1).exp();
+            let input = shared.log_rescale.as_ref().map_or(sum.clone(), rescaled);
+            let (hidden, own) =
+                (input.activate(self.config.activation), i * count..(i + 1) * count);
+            let parameters = hidden.matmul_transposed(&decoder.slice(0, own.clone()));
             let (feature, kept) = visit(i, parameters + self.bias.slice(0, own));
             sum = &sum + feature.matmul(&shared.encoder.slice(0, i..i + 1));
             kept
-        }))
+        };
+        Var::concat_all((0..self.config.width).map(feature), 1)
     }
 }
 

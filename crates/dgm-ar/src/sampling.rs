@@ -12,17 +12,12 @@ pub fn draw_through<T: Real>(
     context: &mut Context<T>,
 ) -> Var<T> {
     let mut cursor = network.cursor(context);
-    join_columns((0..width).map(|_| {
+    let draw = |_| {
         let features = output.draw(&cursor.outputs().transpose(), context);
         cursor.push(&output.as_input(&features));
         features
-    }))
-}
-
-/// Matrices side by side.
-pub fn join_columns<T: Real>(parts: impl Iterator<Item = Var<T>>) -> Var<T> {
-    let parts: Vec<_> = parts.collect();
-    Var::concat(&Vec::from_iter(&parts), 1)
+    };
+    Var::concat_all((0..width).map(draw), 1)
 }
 
 /// Picks one of `members` for each row, all being as likely.
@@ -32,12 +27,8 @@ pub fn choose_members<T: Real>(members: usize, context: &mut Context<T>) -> Vec<
 
 /// The log of the mean probability under each member. An ensemble must average the probabilities
 /// of whole rows: averaging each conditional would not be a distribution when orders differ.
-pub fn mix<T: Real>(members: usize, mut log_prob: impl FnMut(usize) -> Var<T>) -> Var<T> {
-    let column = |member| {
-        let log_prob = log_prob(member);
-        log_prob.reshape([log_prob.rows(), 1])
-    };
-    join_columns((0..members).map(column)).log_sum_exp(1) - (members as f64).ln()
+pub fn mix<T: Real>(members: usize, log_prob: impl FnMut(usize) -> Var<T>) -> Var<T> {
+    Var::column_stack((0..members).map(log_prob)).log_sum_exp(1) - (members as f64).ln()
 }
 
 /// For each place in `order`, where that number stands in it.

@@ -197,12 +197,8 @@ impl<T: Real> Context<T> {
 
     /// Gives each step of each row its token.
     pub fn set_tokens(&mut self, tokens: Array2<usize>) {
-        assert!(
-            tokens.nrows() == self.rows(),
-            "set_tokens: {:?} for {} rows",
-            tokens.dim(),
-            self.rows()
-        );
+        let (shape, rows) = (tokens.dim(), self.rows());
+        assert!(shape.0 == rows, "set_tokens: {shape:?} for {rows} rows");
         self.tokens = Some(tokens.into());
     }
 
@@ -228,12 +224,8 @@ impl<T: Real> Context<T> {
 
     /// Gives each row its length.
     pub fn set_lengths(&mut self, lengths: Vec<usize>) {
-        assert!(
-            lengths.len() == self.rows(),
-            "set_lengths: {} for {} rows",
-            lengths.len(),
-            self.rows()
-        );
+        let (count, rows) = (lengths.len(), self.rows());
+        assert!(count == rows, "set_lengths: {count} for {rows} rows");
         self.lengths = Some(lengths.into());
     }
 

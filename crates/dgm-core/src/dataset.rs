@@ -160,10 +160,8 @@ impl<'a, T: Real> Labelled<'a, T> {
     ) -> Result<Self> {
         let (rows, labels) = (data.rows(), Vec::from_iter(labels.into_iter().map(Into::into)));
         if rows != labels.len() {
-            return Err(Error::Unsupported(format!(
-                "{rows} rows need as many labels, not {}",
-                labels.len()
-            )));
+            let problem = format!("{rows} rows need as many labels, not {}", labels.len());
+            return Err(Error::Unsupported(problem));
         }
         Ok(Self { data, labels })
     }

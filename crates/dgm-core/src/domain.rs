@@ -105,10 +105,8 @@ impl Domain {
     /// Rows of one shape, such as images `[height, width, channels]`.
     pub fn shaped(shape: impl Into<Shape>, support: Support) -> Self {
         let shape = shape.into();
-        Self {
-            shape: Some(shape).filter(|shape| shape.len() > 1),
-            ..Self::new(shape.size(), support)
-        }
+        let axes = Some(shape).filter(|shape| shape.len() > 1);
+        Self { shape: axes, ..Self::new(shape.size(), support) }
     }
 
     /// [`Sequences`](crate::Sequences) of up to `longest` steps, each of `features` values.
@@ -191,7 +189,7 @@ impl Domain {
         if batches.is_empty() {
             return Err(Error::NoRows);
         }
-        Ok(Var::concat(&Vec::from_iter(&batches), 0).to_matrix())
+        Ok(Var::concat_all(batches, 0).to_matrix())
     }
 
     /// The width of a row, for `job`, which gives a matrix and so cannot take sequences.
@@ -262,11 +260,8 @@ impl Domain {
     ) -> Result<()> {
         let (expected, found) = (self.shape.unwrap_or([self.width].into()), x.shape().without(0));
         if found.is_empty() || found[1..] != expected[1..] {
-            return Err(Error::Shape {
-                what: "sequences",
-                expected: expected.to_vec(),
-                found: found.to_vec(),
-            });
+            let (expected, found) = (expected.to_vec(), found.to_vec());
+            return Err(Error::Shape { what: "sequences", expected, found });
         }
         let lengths = context.lengths().unwrap_or(&found[..1]);
         match lengths.iter().position(|&length| length > expected[0]) {

@@ -27,12 +27,8 @@ impl ImageShape {
 
     /// Fails unless every length is at least 1, and an image has at most 2²⁴ values.
     pub fn check(self) -> Result<()> {
-        Error::require(
-            (1..=1 << 24).contains(&self.cells()),
-            "shape",
-            self,
-            "of 1 to 16777216 values",
-        )
+        let fits = (1..=1 << 24).contains(&self.cells());
+        Error::require(fits, "shape", self, "of 1 to 16777216 values")
     }
 
     /// Flat rows, `[n, H · W · C]`, as images, `[n, H, W, C]`.

@@ -21,30 +21,18 @@ impl Domain {
         weigh: impl Fn(&Q, &Var<T>, &mut Context<T>) -> Var<T> + Sync,
     ) -> Result<Likelihood> {
         Error::require_count("samples", samples)?;
-        let bounds =
-            self.map_batches(data, SAMPLES_AT_ONCE.div_ceil(samples), seed, |x, context| {
-                context.key_by_content(seed, x);
-                let proposal = propose(x, context);
-                // The parts run in parallel, so that one row with many samples uses every thread.
-                let parts = map_ranges(samples, SAMPLES_AT_ONCE, |part| {
-                    let log_weights = weigh(
-                        &proposal,
-                        x,
-                        &mut context.forked(part.start as u32).repeated(part.len()),
-                    );
-                    Vec::from_iter(
-                        log_weights
-                            .reshape([x.rows(), part.len()])
-                            .log_sum_exp(1)
-                            .values()
-                            .iter()
-                            .map(|sum| sum.widen()),
-                    )
-                });
-                Vec::from_iter((0..x.rows()).map(|row| {
-                    parts.iter().map(|part| part[row]).fold(f64::NEG_INFINITY, log_add_exp)
-                }))
-            })?;
+        let of_batch = |x: &Var<T>, context: &mut Context<T>| {
+            context.key_by_content(seed, x);
+            let proposal = propose(x, context);
+            // The parts run in parallel, so that one row with many samples uses every thread.
+            let parts = map_ranges(samples, SAMPLES_AT_ONCE, |part| {
+                let context = &mut context.forked(part.start as u32).repeated(part.len());
+                weigh(&proposal, x, context).reshape([x.rows(), part.len()]).log_sum_exp(1)
+            });
+            let sums = |row: usize| parts.iter().map(move |part| part.values()[row].widen());
+            Vec::from_iter((0..x.rows()).map(|row| sums(row).fold(f64::NEG_INFINITY, log_add_exp)))
+        };
+        let bounds = self.map_batches(data, SAMPLES_AT_ONCE.div_ceil(samples), seed, of_batch)?;
         let log_prob = bounds.into_iter().flatten().map(|total| total - (samples as f64).ln());
         let method = format!("importance sampling, {samples} samples");
         Ok(Likelihood::new(log_prob.collect(), Kind::Bound, self.support.into(), method))

@@ -76,14 +76,8 @@ impl Likelihood {
         measure: Measure,
         method: impl Into<String>,
     ) -> Self {
-        Self {
-            log_prob,
-            kind,
-            measure,
-            method: method.into(),
-            shared_error: 0.0,
-            reverse_gap: None,
-        }
+        let method = method.into();
+        Self { log_prob, kind, measure, method, shared_error: 0.0, reverse_gap: None }
     }
 
     /// The mean negative log-likelihood.

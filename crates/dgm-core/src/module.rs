@@ -170,6 +170,10 @@ impl<'a> Name<'a> {
         Self(Some((self, label)))
     }
 
+    pub(crate) fn of_part(&'a self, label: &'a Option<impl fmt::Display>) -> Self {
+        label.as_ref().map_or(*self, |label| self.child(label))
+    }
+
     /// Replaces `text` with this name. Given the same string each time, it allocates nothing.
     pub(crate) fn spell_into(&self, text: &mut String) {
         let Some((parent, label)) = self.0 else { return text.clear() };
@@ -300,13 +304,14 @@ impl<T: Real> Module<T> for Statistic<T> {
     }
 }
 
-type MetadataVisitor<'a, T> = dyn FnMut(Name, &dyn AnyMetadata<T>) + 'a;
-
-macro_rules! pointer {
-    ($type:ty) => {
-        impl<T: Real, M: Module<T> + ?Sized> Module<T> for $type {
+/// Implements [`Module`] for a container, from its parts by reference and by mutable reference. Each part
+/// comes with a label, or with `None` if it has the container's own name.
+macro_rules! container {
+    ([$($generics:tt)*] $type:ty, |$this:ident| $parts:expr, $parts_mut:expr) => {
+        impl<T: Real, $($generics)*> Module<T> for $type {
             fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-                (**self).visit(name, visitor);
+                let $this = self;
+                $parts.for_each(|(label, part)| part.visit(name.of_part(&label), visitor));
             }
 
             fn visit_mut<'a>(
@@ -314,68 +319,33 @@ macro_rules! pointer {
                 name: Name,
                 visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
             ) {
-                (**self).visit_mut(name, visitor);
+                let $this = self;
+                $parts_mut.for_each(|(label, part)| part.visit_mut(name.of_part(&label), visitor));
             }
 
-            fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
-                (**self).visit_metadata(name, visitor);
+            fn visit_metadata(&self, name: Name, visitor: &mut dyn FnMut(Name, &dyn AnyMetadata<T>)) {
+                let $this = self;
+                $parts.for_each(|(label, part)| part.visit_metadata(name.of_part(&label), visitor));
             }
 
             fn refresh(&mut self, rounds: usize) {
-                (**self).refresh(rounds);
+                let $this = self;
+                $parts_mut.for_each(|(_, part)| part.refresh(rounds));
             }
         }
     };
 }
-pointer!(Box<M>);
-pointer!(&mut M);
+pub(crate) use container;
 
-impl<T: Real, M: Module<T>> Module<T> for Option<M> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        self.iter().for_each(|module| module.visit(name, visitor));
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        self.iter_mut().for_each(|module| module.visit_mut(name, visitor));
-    }
-
-    fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
-        self.iter().for_each(|module| module.visit_metadata(name, visitor));
-    }
-
-    fn refresh(&mut self, rounds: usize) {
-        self.iter_mut().for_each(|module| module.refresh(rounds));
-    }
+fn unlabelled<P>(parts: impl IntoIterator<Item = P>) -> impl Iterator<Item = (Option<usize>, P)> {
+    parts.into_iter().map(|part| (None, part))
 }
 
-impl<T: Real, M: Module<T>> Module<T> for Vec<M> {
-    fn visit<'a>(&'a self, name: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        for (index, module) in self.iter().enumerate() {
-            module.visit(name.child(&index), visitor);
-        }
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        name: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        for (index, module) in self.iter_mut().enumerate() {
-            module.visit_mut(name.child(&index), visitor);
-        }
-    }
-
-    fn visit_metadata(&self, name: Name, visitor: &mut MetadataVisitor<T>) {
-        for (index, module) in self.iter().enumerate() {
-            module.visit_metadata(name.child(&index), visitor);
-        }
-    }
-
-    fn refresh(&mut self, rounds: usize) {
-        self.iter_mut().for_each(|module| module.refresh(rounds));
-    }
+fn numbered<P>(parts: impl IntoIterator<Item = P>) -> impl Iterator<Item = (Option<usize>, P)> {
+    (0..).map(Some).zip(parts)
 }
+
+container!([M: Module<T> + ?Sized] Box<M>, |it| unlabelled([&**it]), unlabelled([&mut **it]));
+container!([M: Module<T> + ?Sized] &mut M, |it| unlabelled([&**it]), unlabelled([&mut **it]));
+container!([M: Module<T>] Option<M>, |it| unlabelled(it), unlabelled(it));
+container!([M: Module<T>] Vec<M>, |it| numbered(it), numbered(it));

@@ -21,12 +21,8 @@ impl<T: Real> Neighbours<T> {
     pub fn new(rows: &Var<T>) -> Self {
         let centre = rows.detach().sum_axis(0) / rows.rows() as f64;
         let centred = rows - &centre;
-        Self {
-            norms: centred.square().sum_each_row(),
-            columns: centred.transpose(),
-            centre,
-            rows: rows.clone(),
-        }
+        let (norms, columns) = (centred.square().sum_each_row(), centred.transpose());
+        Self { rows: rows.clone(), centre, columns, norms }
     }
 
     /// m.

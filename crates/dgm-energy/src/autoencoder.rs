@@ -65,13 +65,8 @@ impl Config for DeepAutoencoderConfig {
         }
         let (mean, factor) =
             (init.state([self.latents], 0.0)?, init.state([self.latents, self.latents], 0.0)?);
-        Ok(DeepAutoencoder {
-            config: self.clone(),
-            stack,
-            mean,
-            factor,
-            is_unrolled: Initialised::default(),
-        })
+        let is_unrolled = Initialised::default();
+        Ok(DeepAutoencoder { config: self.clone(), stack, mean, factor, is_unrolled })
     }
 }
 
@@ -113,9 +108,8 @@ impl<T: Real> Decode<T> for DeepAutoencoder<T> {
 
 impl<T: Real> Sample<T> for DeepAutoencoder<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let means = self.stack.decode_batch(
-            &(context.normal(self.config.latents).matmul(&self.factor) + &*self.mean),
-        );
+        let codes = context.normal(self.config.latents).matmul(&self.factor) + &*self.mean;
+        let means = self.stack.decode_batch(&codes);
         if self.config.support == Support::Unit { means } else { context.bernoulli(&means) }
     }
 }
@@ -125,9 +119,8 @@ impl<T: Real> Trainable<T> for DeepAutoencoder<T> {
         let level = step.stage();
         if level < self.layers() {
             let input = self.stack.means(level, &step.batch().0);
-            return Contrast::new(Chains::Cd, 1, true)
-                .learn(&mut self.stack.machines[level], &input, step)
-                .map(drop);
+            let contrast = Contrast::new(Chains::Cd, 1, true);
+            return contrast.learn(&mut self.stack.machines[level], &input, step).map(drop);
         }
         let loss = |model: &Self, x: &Var<T>, _: &mut Context<T>| {
             Loss::mean(&-model.reconstruct(x).bernoulli_log_prob(x))

@@ -100,11 +100,8 @@ impl<T: Real> Field<T> {
         let (weight, bias) =
             (self.weight.detach(), &self.base + (self.bias.detach() - &self.base) * beta);
         for unit in units {
-            let inputs = weight
-                .slice(0, unit..unit + 1)
-                .matmul(&columns)
-                .affine(beta, bias.values()[unit].widen());
-            let values = settle(unit, inputs.sigmoid());
+            let sums = weight.slice(0, unit..unit + 1).matmul(&columns);
+            let values = settle(unit, sums.affine(beta, bias.values()[unit].widen()).sigmoid());
             columns.values_mut()[unit * rows..][..rows].copy_from_slice(values.values());
         }
         columns.transpose()
@@ -186,11 +183,8 @@ impl<T: Real> Boltzmann<T> {
         let units = self.bias.rows();
         let upper =
             &*self.weight * Var::from_fn([units, units], |i| f64::from(i / units < i % units));
-        Field {
-            weight: &upper + upper.transpose(),
-            bias: self.bias.0.clone(),
-            base: self.base.0.clone(),
-        }
+        let (bias, base) = (self.bias.0.clone(), self.base.0.clone());
+        Field { weight: &upper + upper.transpose(), bias, base }
     }
 
     /// −E(v, h) for each row and each hidden state, `[n, 2ᴴ]`, and those states.
@@ -199,21 +193,15 @@ impl<T: Real> Boltzmann<T> {
         let (states, visible) = (bit_patterns(0..1 << hidden, hidden), visible.pad(1, 0, hidden));
         let padded = states.pad(1, width, 0);
         let across = visible.matmul(&field.weight).matmul_transposed(&padded);
-        (
-            across + field.harmony(&padded) + field.harmony(&visible).reshape([visible.rows(), 1]),
-            states,
-        )
+        let of_visible = field.harmony(&visible).reshape([visible.rows(), 1]);
+        (across + field.harmony(&padded) + of_visible, states)
     }
 
     fn mean_field(&self, field: &Field<T>, visible: &Var<T>) -> Var<T> {
         let BoltzmannConfig { width, hidden, .. } = self.config;
         let start = Var::concat(&[visible, &Var::full([visible.rows(), hidden], 0.5)], 1);
-        field.update(
-            &start,
-            (0..MEAN_FIELD_ROUNDS).flat_map(|_| width..width + hidden),
-            1.0,
-            |_, probabilities| probabilities,
-        )
+        let units = (0..MEAN_FIELD_ROUNDS).flat_map(|_| width..width + hidden);
+        field.update(&start, units, 1.0, |_, probabilities| probabilities)
     }
 }
 
@@ -264,9 +252,8 @@ impl<T: Real> Impute<T> for Boltzmann<T> {
     /// Gibbs sampling with the known units clamped.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, self.config.hidden));
-        self.field()
-            .impute_batch(&x, &known, common::imputation_sweeps(self.config.sample_steps), context)
-            .slice(1, 0..self.config.width)
+        let sweeps = common::imputation_sweeps(self.config.sample_steps);
+        self.field().impute_batch(&x, &known, sweeps, context).slice(1, 0..self.config.width)
     }
 }
 
@@ -283,9 +270,7 @@ impl<T: Real> Encode<T> for Boltzmann<T> {
 
 impl<T: Real> Trainable<T> for Boltzmann<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let kept =
-            step.carried("chains").pop().filter(|chains| chains.shape()[1..] == *self.bias.shape());
-        let chains = kept.unwrap_or_else(|| {
+        let chains = common::kept_chains(step, self.bias.rows()).unwrap_or_else(|| {
             let (x, mut context) = step.batch();
             self.lift(&x, &mut context)
         });
@@ -293,20 +278,14 @@ impl<T: Real> Trainable<T> for Boltzmann<T> {
         let chains =
             (0..self.config.k).fold(chains, |states, _| field.sweep(&states, 1.0, context));
         step.carried("chains").push(chains.clone());
-        step.minimise(
-            Phase::new("contrast"),
-            self,
-            |all| all,
-            |model, x, _| {
-                Loss::mean(&(model.field().harmony(&chains).mean() - model.log_marginal(x)))
-            },
-        )
+        let loss = |model: &Self, x: &Var<T>, _: &mut Context<T>| {
+            Loss::mean(&(model.field().harmony(&chains).mean() - model.log_marginal(x)))
+        };
+        step.minimise(Phase::new("contrast"), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let marginal =
-            self.domain().mean_over(data, self.batch_rows(), seed, |x, _| self.log_marginal(x))?;
-        Ok(partition::validation_log_z(self, data, seed)? - marginal)
+        partition::validation_loss(self, data, seed, |x, _| self.log_marginal(x))
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -64,9 +64,8 @@ pub fn brier_score<T: Real>(model: &impl Classify<T>, data: &dyn Dataset<T>) -> 
         ));
     }
     model.domain().mean_over(&rows, model.batch_rows(), 0, |x, context| {
-        (model.log_posterior(x, context).exp() - context.one_hot_labels(model.classes()))
-            .square()
-            .sum_each_row()
+        let probabilities = model.log_posterior(x, context).exp();
+        (probabilities - context.one_hot_labels(model.classes())).square().sum_each_row()
     })
 }
 

@@ -1,6 +1,7 @@
 //! Checks, defaults and small sums that several models share.
 
 use dgm_core::range::Where;
+use dgm_core::train::Step;
 use dgm_core::{Dataset, Domain, Error, Real, Result, Support, TrainSettings, Var};
 
 pub const BITS_OR_UNIT: Where<Support> =
@@ -13,6 +14,11 @@ pub fn require_bits(support: Support) -> Result<()> {
 /// Momentum would carry the weights further from where the chains have settled.
 pub fn contrastive_settings() -> TrainSettings {
     TrainSettings::new().learning_rate(5e-3).momentum(0.0).weight_decay(0.01).validate_every(1000)
+}
+
+/// Takes the chains that the last step left, if there are any and they have this many `units`.
+pub fn kept_chains<T: Real>(step: &mut Step<T>, units: usize) -> Option<Var<T>> {
+    step.carried("chains").pop().filter(|chains| chains.shape()[1..] == [units])
 }
 
 /// Clamped chains mix far sooner than free ones.

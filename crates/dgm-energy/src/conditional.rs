@@ -6,8 +6,8 @@ use dgm_core::nn::ConditionBias;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
     Config, Context, Dataset, Domain, Effort, Encode, EstimatedDensity, Init, Kind, Likelihood,
-    Measure, Model, Param, Real, Result, Rng, Sample, Support, TrainSettings, Trainable, Var,
-    module, persist, settings,
+    Measure, Model, Module, Param, Real, Result, Rng, Sample, Support, TrainSettings, Trainable,
+    Var, module, persist, settings,
 };
 
 use crate::common;
@@ -61,12 +61,9 @@ impl Config for ConditionalRbmConfig {
     const NAME: &str = "conditional-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ConditionalRbm<T>> {
-        let (machine, history) =
-            (Machine::new(self.width, self.hidden, init)?, self.order * self.width);
-        let (to_visible, to_hidden) = (
-            ConditionBias::new(history, self.width, init)?,
-            ConditionBias::new(history, self.hidden, init)?,
-        );
+        let machine = Machine::new(self.width, self.hidden, init)?;
+        let to_visible = ConditionBias::new(self.order * self.width, self.width, init)?;
+        let to_hidden = ConditionBias::new(self.order * self.width, self.hidden, init)?;
         Ok(ConditionalRbm { config: self.clone(), machine, to_visible, to_hidden })
     }
 }
@@ -107,12 +104,9 @@ impl<T: Real> ConditionalRbm<T> {
         let moved = |bias: &Param<T>, by: &ConditionBias<T>| {
             Param(by.apply(&bias.broadcast_to([context.rows(), bias.rows()]), context))
         };
-        let Machine { visible_bias, hidden_bias, .. } = &self.machine;
-        Machine {
-            visible_bias: moved(visible_bias, &self.to_visible),
-            hidden_bias: moved(hidden_bias, &self.to_hidden),
-            ..self.machine.clone()
-        }
+        let visible_bias = moved(&self.machine.visible_bias, &self.to_visible);
+        let hidden_bias = moved(&self.machine.hidden_bias, &self.to_hidden);
+        Machine { visible_bias, hidden_bias, ..self.machine.clone() }
     }
 
     fn is_exact(&self) -> bool {
@@ -127,31 +121,25 @@ impl<T: Real> ConditionalRbm<T> {
         context: &mut Context<T>,
     ) -> Vec<[f64; 3]> {
         let machine = self.given(context);
-        let harmonies = (-machine.free_energy(x)).matrix().mapv(T::widen).into_iter();
+        let harmonies = -machine.free_energy(x);
+        let harmony = |row: usize| harmonies.values()[row].widen();
         if self.is_exact() {
-            let log_z = |row: usize| {
+            let exact = |row: usize| {
                 let [visible_bias, hidden_bias] = [&machine.visible_bias, &machine.hidden_bias]
                     .map(|all| Param(all.slice(0, row..row + 1).sum_axis(0)));
-                BinaryPath::new(Machine { visible_bias, hidden_bias, ..self.machine.clone() })
-                    .exact()
-                    .value
+                let own = Machine { visible_bias, hidden_bias, ..self.machine.clone() };
+                let log_z = BinaryPath::new(own).exact().value;
+                [harmony(row), log_z, log_z]
             };
-            return harmonies
-                .zip((0..x.rows()).map(log_z))
-                .map(|(harmony, log_z)| [harmony, log_z, log_z])
-                .collect();
+            return (0..x.rows()).map(exact).collect();
         }
         let backward = BinaryPath::new(machine).backward(x, temperatures, context);
         let context = &mut context.repeated(chains);
         let forward = BinaryPath::new(self.given(context)).forward(temperatures, context);
-        let forward = forward
-            .chunks(chains)
-            .map(|log_weights| LogZ::from_log_weights(log_weights, temperatures).value);
-        harmonies
-            .zip(forward)
-            .zip(backward)
-            .map(|((harmony, forward), backward)| [harmony, forward, backward])
-            .collect()
+        let annealed = |(row, log_weights)| {
+            [harmony(row), LogZ::from_log_weights(log_weights, temperatures).value, backward[row]]
+        };
+        forward.chunks(chains).enumerate().map(annealed).collect()
     }
 
     fn all_terms(
@@ -160,16 +148,23 @@ impl<T: Real> ConditionalRbm<T> {
         annealing: [usize; 2],
         seed: u64,
     ) -> Result<Vec<[f64; 3]>> {
-        let batches = self.domain().map_batches(
-            data,
-            128_usize.div_ceil(annealing[0]),
-            seed,
-            |x, context| {
-                context.key_by_content(seed, &context.beside_condition(x));
-                self.terms(x, annealing, context)
-            },
-        );
+        let rows = 128_usize.div_ceil(annealing[0]);
+        let batches = self.domain().map_batches(data, rows, seed, |x, context| {
+            context.key_by_content(seed, &context.beside_condition(x));
+            self.terms(x, annealing, context)
+        });
         Ok(batches?.concat())
+    }
+
+    /// The free energy of `x`, less that of chains begun there.
+    fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let machine = self.given(context);
+        let mut frozen = machine.clone();
+        frozen.parameters_mut().into_iter().for_each(|array| *array = array.detach());
+        let hidden = context.bernoulli(&frozen.hidden_means(x));
+        let contrast = Contrast::new(Chains::Cd, self.config.k, false);
+        let fantasies = contrast.sweeps(&frozen, &hidden, context);
+        Loss::mean(&(machine.free_energy(x) - machine.free_energy(&fantasies)))
     }
 }
 
@@ -192,12 +187,8 @@ impl<T: Real> EstimatedDensity<T> for ConditionalRbm<T> {
             (Kind::Estimate, Method::Annealing { chains, temperatures })
         };
         let log_prob = terms.iter().map(|[harmony, log_z, _]| harmony - log_z).collect();
-        let mut likelihood = Likelihood::new(
-            log_prob,
-            kind,
-            Measure::Mass,
-            format!("given the earlier steps; each row's Z by {method}"),
-        );
+        let method = format!("given the earlier steps; each row's Z by {method}");
+        let mut likelihood = Likelihood::new(log_prob, kind, Measure::Mass, method);
         let gap = terms.iter().map(|[_, forward, backward]| backward - forward).sum::<f64>()
             / terms.len() as f64;
         likelihood.reverse_gap = (kind == Kind::Estimate).then_some(gap);
@@ -221,31 +212,13 @@ impl<T: Real> Encode<T> for ConditionalRbm<T> {
 impl<T: Real> Trainable<T> for ConditionalRbm<T> {
     /// Chains cannot persist, since each row has a distribution of its own.
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        step.minimise(
-            Phase::new("contrast").independent_rows(1),
-            self,
-            |all| all,
-            |model, x, context| {
-                let machine = model.given(context);
-                let mut frozen = machine.clone();
-                dgm_core::Module::parameters_mut(&mut frozen)
-                    .into_iter()
-                    .for_each(|array| *array = array.detach());
-                let hidden = context.bernoulli(&frozen.hidden_means(x));
-                let fantasies = Contrast::new(Chains::Cd, model.config.k, false)
-                    .sweeps(&frozen, &hidden, context);
-                Loss::mean(&(machine.free_energy(x) - machine.free_energy(&fantasies)))
-            },
-        )
+        step.minimise(Phase::new("contrast").independent_rows(1), self, |all| all, Self::loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
         let terms = self.all_terms(data, [1, VALIDATION_TEMPERATURES], seed)?;
-        Ok(terms
-            .iter()
-            .map(|[harmony, forward, backward]| 0.5 * (forward + backward) - harmony)
-            .sum::<f64>()
-            / terms.len() as f64)
+        let nll = |[harmony, forward, backward]: &[f64; 3]| 0.5 * (forward + backward) - harmony;
+        Ok(terms.iter().map(nll).sum::<f64>() / terms.len() as f64)
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -74,10 +74,8 @@ impl Config for GaussianRbmConfig {
     const NAME: &str = "gaussian-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<GaussianRbm<T>> {
-        let weights = Parameters {
-            machine: Machine::new(self.width, self.hidden, init)?,
-            log_std: init.zeros([self.width])?,
-        };
+        let machine = Machine::new(self.width, self.hidden, init)?;
+        let weights = Parameters { machine, log_std: init.zeros([self.width])? };
         Ok(GaussianRbm { config: self.clone(), weights, log_z: Stored::default() })
     }
 }
@@ -119,10 +117,8 @@ impl<T: Real> Path<T> for Parameters<T> {
 
     fn sweep(&self, inputs: &Var<T>, beta: f64, context: &mut Context<T>) -> Var<T> {
         let hidden = context.bernoulli(&(inputs * beta).sigmoid());
-        self.restored(
-            &(hidden.matmul_transposed(&self.machine.weight) * beta
-                + context.normal(self.log_std.rows())),
-        )
+        let mean = hidden.matmul_transposed(&self.machine.weight) * beta;
+        self.restored(&(mean + context.normal(self.log_std.rows())))
     }
 
     fn terms(&self) -> f64 {
@@ -198,12 +194,8 @@ impl<T: Real> Sample<T> for GaussianRbm<T> {
 impl<T: Real> Impute<T> for GaussianRbm<T> {
     /// Gibbs sampling with the known units clamped.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.weights.impute_batch(
-            x,
-            known,
-            common::imputation_sweeps(self.config.sample_steps),
-            context,
-        )
+        let sweeps = common::imputation_sweeps(self.config.sample_steps);
+        self.weights.impute_batch(x, known, sweeps, context)
     }
 }
 
@@ -228,35 +220,23 @@ impl<T: Real> Trainable<T> for GaussianRbm<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         if self.config.train == GaussianTraining::ScoreMatching {
             let phase = Phase::new("score matching").independent_rows(1);
-            return step.minimise(
-                phase,
-                self,
-                |all| all,
-                |rbm, x, _| Loss::mean(&rbm.score_matching_loss(x)),
-            );
+            let loss = |rbm: &Self, x: &Var<T>, _: &mut _| Loss::mean(&rbm.score_matching_loss(x));
+            return step.minimise(phase, self, |all| all, loss);
         }
-        let kept = step
-            .carried("chains")
-            .pop()
-            .filter(|chains| chains.shape()[1..] == [self.config.width]);
-        let chains = kept.unwrap_or_else(|| step.batch().0);
+        let chains = common::kept_chains(step, self.config.width).unwrap_or_else(|| step.batch().0);
         let (path, context) = (&self.weights, &mut step.context(chains.rows()));
         let chains = (0..self.config.k)
             .fold(chains, |visible, _| path.sweep(&path.enter(visible), 1.0, context));
         step.carried("chains")
             .extend((self.config.train == GaussianTraining::Pcd).then(|| chains.clone()));
-        step.minimise(
-            Phase::new("contrast"),
-            self,
-            |all| all,
-            |rbm, x, _| Loss::mean(&(rbm.free_energy(x) - rbm.free_energy(&chains).mean())),
-        )
+        let loss = |rbm: &Self, x: &Var<T>, _: &mut Context<T>| {
+            Loss::mean(&(rbm.free_energy(x) - rbm.free_energy(&chains).mean()))
+        };
+        step.minimise(Phase::new("contrast"), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let energy =
-            self.domain().mean_over(data, self.batch_rows(), seed, |x, _| self.free_energy(x))?;
-        Ok(partition::validation_log_z(self, data, seed)? + energy)
+        partition::validation_loss(self, data, seed, |x, _| -self.free_energy(x))
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -60,11 +60,8 @@ impl Config for HelmholtzConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Helmholtz<T>> {
         let mut stack = Stack::new(self.width, &self.hidden, false, init)?;
         stack.spread_weights();
-        Ok(Helmholtz {
-            config: self.clone(),
-            stack,
-            prior: init.zeros([self.hidden[self.hidden.len() - 1]])?,
-        })
+        let prior = init.zeros([self.hidden[self.hidden.len() - 1]])?;
+        Ok(Helmholtz { config: self.clone(), stack, prior })
     }
 }
 
@@ -74,11 +71,8 @@ impl<T: Real> Helmholtz<T> {
         let (states, log_q) =
             self.stack.recognise(&x.repeat_rows(context.rows() / x.rows()), context);
         let top = &states[states.len() - 1];
-        [
-            self.stack.log_generation(&states)
-                + self.prior.broadcast_to(top.shape()).bernoulli_log_prob(top),
-            log_q,
-        ]
+        let log_prior = self.prior.broadcast_to(top.shape()).bernoulli_log_prob(top);
+        [self.stack.log_generation(&states) + log_prior, log_q]
     }
 
     fn dream(&self, context: &mut Context<T>) -> Vec<Var<T>> {
@@ -117,15 +111,11 @@ impl<T: Real> Model<T> for Helmholtz<T> {
 impl<T: Real> EstimatedDensity<T> for Helmholtz<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         let samples = (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed);
-        self.domain().importance_bound(
-            data,
-            samples,
-            |_, _| (),
-            |_, x, context| {
-                let [log_p, log_q] = self.wake(x, context);
-                log_p - log_q
-            },
-        )
+        let weigh = |_: &(), x: &Var<T>, context: &mut Context<T>| {
+            let [log_p, log_q] = self.wake(x, context);
+            log_p - log_q
+        };
+        self.domain().importance_bound(data, samples, |_, _| (), weigh)
     }
 }
 
@@ -154,12 +144,8 @@ impl<T: Real> Decode<T> for Helmholtz<T> {
 
 impl<T: Real> Trainable<T> for Helmholtz<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
-        step.minimise(
-            Phase::new("wake-sleep").independent_rows(self.samples()),
-            self,
-            |all| all,
-            Self::loss,
-        )
+        let phase = Phase::new("wake-sleep").independent_rows(self.samples());
+        step.minimise(phase, self, |all| all, Self::loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {

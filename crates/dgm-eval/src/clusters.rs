@@ -11,11 +11,8 @@ pub fn clustering_accuracy<L: Ord>(clusters: &[usize], labels: &[L]) -> Result<f
         return Err(Error::NoRows);
     }
     if clusters.len() != labels.len() {
-        return Err(Error::Unsupported(format!(
-            "{} rows need as many labels, not {}",
-            clusters.len(),
-            labels.len()
-        )));
+        let problem = format!("{} rows need as many labels, not {}", clusters.len(), labels.len());
+        return Err(Error::Unsupported(problem));
     }
     let mut counts = BTreeMap::<usize, BTreeMap<&L, usize>>::new();
     clusters.iter().zip(labels).for_each(|(&cluster, label)| {

@@ -65,12 +65,9 @@ pub fn copying_by(
         found - usual <= (3.0 * noise * (share * (1.0 - share)).sqrt()).max(0.02)
     };
     let by_distance = chance_below(&of_samples, &of_unseen);
+    let by_copies = if found[1] > usual[1] { 0.5 + (found[1] - usual[1]) / 2.0 } else { 0.0 };
     Ok(Copying {
-        nearer: by_distance.max(if found[1] > usual[1] {
-            0.5 + (found[1] - usual[1]) / 2.0
-        } else {
-            0.0
-        }),
+        nearer: by_distance.max(by_copies),
         copies: found[0],
         unseen_copies: usual[0],
         near_copies: found[1],
@@ -113,13 +110,8 @@ impl<'a> NearCopies<'a> {
         let candidates =
             halves(row).into_iter().filter_map(|half| self.by_half.get(&half)).flatten();
         let differences = |&index: &usize| {
-            self.rows
-                .row(index)
-                .iter()
-                .zip(row)
-                .filter(|&(&a, &b)| bits(a) != bits(b))
-                .take(2)
-                .count()
+            let cells = self.rows.row(index).into_iter().zip(row);
+            cells.filter(|&(&a, &b)| bits(a) != bits(b)).take(2).count()
         };
         candidates
             .map(differences)

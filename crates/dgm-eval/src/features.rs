@@ -33,21 +33,14 @@ impl Features {
 
     fn train(rows: ArrayView2<f64>, layout: Layout, classes: Option<&[usize]>) -> Result<Self> {
         check(rows, layout.width, Support::Real)?;
-        let (mean, std) = (
-            rows.sum() / rows.len() as f64,
-            Some(rows.std(0.0)).filter(|&std| std > 0.0).unwrap_or(1.0),
-        );
+        let mean = rows.sum() / rows.len() as f64;
+        let std = Some(rows.std(0.0)).filter(|&std| std > 0.0).unwrap_or(1.0);
         let rows = rows.mapv(|value| narrow((value - mean) / std));
         let learner = match classes {
             Some(classes) => {
                 let count = classes.iter().max().map_or(1, |last| last.saturating_add(1));
-                Learner::train(
-                    layout,
-                    FEATURES,
-                    count,
-                    &Labelled::new(&rows, classes.iter().copied())?,
-                    STEPS,
-                )?
+                let labelled = Labelled::new(&rows, classes.iter().copied())?;
+                Learner::train(layout, FEATURES, count, &labelled, STEPS)?
             }
             None => Learner::train(layout, FEATURES.min(layout.width), 0, &rows, STEPS)?,
         };

@@ -15,12 +15,8 @@ pub const FRECHET_COLUMNS: usize = 1024;
 /// upwards on few rows, so compare it at one number of rows.
 pub fn frechet_distance(real: ArrayView2<f64>, samples: ArrayView2<f64>) -> Result<f64> {
     check_both(real, samples)?;
-    Error::require(
-        real.ncols() <= FRECHET_COLUMNS,
-        "columns",
-        real.ncols(),
-        format_args!("at most {FRECHET_COLUMNS}; use features"),
-    )?;
+    let expected = format_args!("at most {FRECHET_COLUMNS}; use features");
+    Error::require(real.ncols() <= FRECHET_COLUMNS, "columns", real.ncols(), expected)?;
     let [(mean, root), (other_mean, other_root)] = [moments(real), moments(samples)];
     // With Σ = RᵀR, the singular values of R₁R₂ᵀ are the roots of the eigenvalues of Σ₁Σ₂, and are never negative.
     let shared = (&root * other_root.transpose()).singular_values().sum();

@@ -32,12 +32,8 @@ impl Gaussian {
     pub fn regularised(rows: ArrayView2<f64>, weights: Option<ArrayView1<f64>>) -> Result<Self> {
         let ones = Array1::ones(rows.nrows());
         let weights = weights.map_or(ones.view(), |weights| weights.reborrow());
-        Error::require(
-            weights.len() == rows.nrows(),
-            "weights",
-            weights.len(),
-            "as many as the rows",
-        )?;
+        let count = weights.len();
+        Error::require(count == rows.nrows(), "weights", count, "as many as the rows")?;
         Self::weighted(rows, weights, RIDGE)
     }
 
@@ -46,13 +42,13 @@ impl Gaussian {
         let (shares, identity) = (&weights / weights.sum(), Var::<f64>::identity(rows.ncols()));
         let mean = shares.dot(&rows);
         let spread = Var::from(&((&rows - &mean) * shares.sqrt().insert_axis(Axis(1))));
-        let cholesky = dgm_core::cholesky((spread.outer_sum(&spread) + &identity * ridge).matrix())
-            .map_err(|column| {
-                Error::Unsupported(format!(
-                    "column {} is constant, or follows from those before it",
-                    column + 1
-                ))
-            })?;
+        let covariance = spread.outer_sum(&spread) + &identity * ridge;
+        let cholesky = dgm_core::cholesky(covariance.matrix()).map_err(|index| {
+            let column = index + 1;
+            Error::Unsupported(format!(
+                "column {column} is constant, or follows from those before it"
+            ))
+        })?;
         let stacked = |matrix: &Var<f64>| matrix.reshape([1, rows.ncols(), rows.ncols()]);
         let whitening = stacked(&Var::from(&cholesky.t())).solve(&stacked(&identity));
         Ok(Self { mean, whitening: whitening.reshape(identity.shape()).to_matrix() })
@@ -77,12 +73,8 @@ impl GaussianMixture {
     /// At most `components` of them, which start from the rows nearest to as many random ones.
     pub fn fit(rows: ArrayView2<f64>, components: usize, rng: &mut Rng) -> Result<Self> {
         check(rows, rows.ncols(), Support::Real)?;
-        Error::require(
-            (1..=rows.nrows()).contains(&components),
-            "components",
-            components,
-            "from 1 to the number of rows",
-        )?;
+        let fits = (1..=rows.nrows()).contains(&components);
+        Error::require(fits, "components", components, "from 1 to the number of rows")?;
         let centres =
             Var::from(&rows.select(Axis(0), &rng.permutation(rows.nrows())[..components]));
         let nearest =
@@ -147,7 +139,7 @@ impl GaussianMixture {
         };
         let columns =
             map_ranges(self.components.len(), 1, |index| column(&self.components[index.start]));
-        Ok(Var::concat(&Vec::from_iter(&columns.into_iter().collect::<Result<Vec<_>>>()?), 1))
+        Ok(Var::concat_all(columns.into_iter().collect::<Result<Vec<_>>>()?, 1))
     }
 
     /// ln p of each row.

@@ -28,12 +28,9 @@ impl Independent {
     pub fn log_prob(&self, rows: ArrayView2<f64>) -> Result<Array1<f64>> {
         let (width, levels) = self.log_probabilities.dim();
         check(rows, width, Support::Levels(levels))?;
-        Ok(rows.map_axis(Axis(1), |row| {
-            row.iter()
-                .enumerate()
-                .map(|(column, &level)| self.log_probabilities[[column, level as usize]])
-                .sum()
-        }))
+        let of_cell =
+            |(column, &level): (_, &f64)| self.log_probabilities[[column, level as usize]];
+        Ok(rows.map_axis(Axis(1), |row| row.iter().enumerate().map(of_cell).sum()))
     }
 
     /// `count` new rows.

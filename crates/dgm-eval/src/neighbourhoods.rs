@@ -22,12 +22,8 @@ pub fn precision_recall(
     k: usize,
 ) -> Result<PrecisionRecall> {
     check_both(real, samples)?;
-    Error::require(
-        (1..real.nrows().min(samples.nrows())).contains(&k),
-        "k",
-        k,
-        "at least 1, and below the number of rows",
-    )?;
+    let fits = (1..real.nrows().min(samples.nrows())).contains(&k);
+    Error::require(fits, "k", k, "at least 1, and below the number of rows")?;
     let (real, samples) = (Var::from(&real), Var::from(&samples));
     Ok(PrecisionRecall {
         precision: share_among(&samples, &real, k),

@@ -30,12 +30,8 @@ impl Learner {
         let rng = &mut Rng::seeded(0);
         let (init, side) = (&mut Init::new(rng), layout.shape().height.min(layout.shape().width));
         let channels = &[16, 32, 32, 32, 32][..(side / 5).max(1).ilog2().min(5) as usize];
-        let tower = Tower {
-            layout,
-            channels,
-            hidden: if channels.is_empty() { &[128] } else { &[] },
-            activation: Activation::Relu,
-        };
+        let hidden: &[usize] = if channels.is_empty() { &[128] } else { &[] };
+        let tower = Tower { layout, channels, hidden, activation: Activation::Relu };
         let mut learner = Self {
             width: layout.width,
             body: Encoder::new(tower, features, init)?,
@@ -50,12 +46,8 @@ impl Learner {
     }
 
     fn loss(&self, x: &Var, context: &mut Context) -> Var {
-        match &self.decoder {
-            Some(decoder) => (decoder.forward(&self.encode_batch(x, context), context) - x)
-                .square()
-                .sum_each_row(),
-            None => self.label_loss(x, context),
-        }
+        let Some(decoder) = &self.decoder else { return self.label_loss(x, context) };
+        (decoder.forward(&self.encode_batch(x, context), context) - x).square().sum_each_row()
     }
 }
 
@@ -67,11 +59,8 @@ impl Model<f32> for Learner {
 
 impl Encode<f32> for Learner {
     fn encode_batch(&self, x: &Var, context: &mut Context) -> Var {
-        self.body.forward(x, context).activate(if self.decoder.is_some() {
-            Activation::Identity
-        } else {
-            Activation::Relu
-        })
+        let last = if self.decoder.is_some() { Activation::Identity } else { Activation::Relu };
+        self.body.forward(x, context).activate(last)
     }
 }
 
@@ -81,22 +70,15 @@ impl Classify<f32> for Learner {
     }
 
     fn log_posterior(&self, x: &Var, context: &mut Context) -> Var {
-        self.classifier
-            .as_ref()
-            .expect("a learner with classes")
-            .apply(&self.encode_batch(x, context))
-            .log_softmax(1)
+        let classifier = self.classifier.as_ref().expect("a learner with classes");
+        classifier.apply(&self.encode_batch(x, context)).log_softmax(1)
     }
 }
 
 impl Trainable<f32> for Learner {
     fn step(&mut self, step: &mut Step<f32>) -> Result<()> {
-        step.minimise(
-            Phase::new("loss").independent_rows(1),
-            self,
-            |all| all,
-            |learner, x, context| Loss::mean(&learner.loss(x, context)),
-        )
+        let loss = |learner: &Self, x: &Var, own: &mut _| Loss::mean(&learner.loss(x, own));
+        step.minimise(Phase::new("loss").independent_rows(1), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<f32>, seed: u64) -> Result<f64> {

@@ -63,12 +63,8 @@ impl Parzen {
 
     fn log_probs(&self, rows: ArrayView2<f64>, sigmas: &[f64]) -> Result<Array2<f64>> {
         let sums = self.by_block(rows, |distances| {
-            let each = Vec::from_iter(
-                sigmas.iter().map(|sigma| (distances * (-0.5 / (sigma * sigma))).log_sum_exp(1)),
-            );
-            Var::concat(&Vec::from_iter(&each), 0)
-                .reshape([sigmas.len(), distances.rows()])
-                .transpose()
+            let log_sum = |sigma: &f64| (distances * (-0.5 / (sigma * sigma))).log_sum_exp(1);
+            Var::column_stack(sigmas.iter().map(log_sum))
         })?;
         let constant = |sigma: &f64| {
             (self.centred.rows() as f64).ln()
@@ -85,7 +81,7 @@ impl Parzen {
     ) -> Result<Array2<f64>> {
         check(rows, self.mean.len(), Support::Real)?;
         let blocks = self.centred.by_block(&centre(rows, &self.mean), reduce);
-        Ok(Var::concat(&Vec::from_iter(&blocks), 0).matrix().mapv(f64::from))
+        Ok(Var::concat_all(blocks, 0).matrix().mapv(f64::from))
     }
 }
 

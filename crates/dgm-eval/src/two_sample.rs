@@ -24,10 +24,8 @@ pub fn two_sample_test(real: ArrayView2<f64>, samples: ArrayView2<f64>) -> Resul
     check_both(real, samples)?;
     let (count, rng) = (real.nrows().min(samples.nrows()), &mut Rng::seeded(0));
     Error::require(count >= 2, "rows", count, "at least 2 on each side")?;
-    let (mean, std) = (
-        real.sum_axis(Axis(0)) / real.nrows() as f64,
-        real.std_axis(Axis(0), 0.0).mapv(|std| if std > 0.0 { std } else { 1.0 }),
-    );
+    let mean = real.sum_axis(Axis(0)) / real.nrows() as f64;
+    let std = real.std_axis(Axis(0), 0.0).mapv(|std| if std > 0.0 { std } else { 1.0 });
     let [real, samples] = [real.view(), samples.view()].map(|rows| {
         ((rows.select(Axis(0), &rng.permutation(rows.nrows())[..count]) - &mean) / &std)
             .mapv(narrow)
@@ -66,19 +64,15 @@ pub(crate) fn chance_below(these: &[f64], those: &[f64]) -> f64 {
 /// The chance of at least `heads` in `tosses`.
 fn fair_coin_tail(heads: usize, tosses: usize) -> f64 {
     let log_ways = (0..=tosses - heads).scan(0.0, |log_ways: &mut f64, tails| {
-        Some(std::mem::replace(
-            log_ways,
-            *log_ways + ((tosses - tails) as f64 / (tails + 1) as f64).ln(),
-        ))
+        let next = *log_ways + ((tosses - tails) as f64 / (tails + 1) as f64).ln();
+        Some(std::mem::replace(log_ways, next))
     });
     (log_ways.fold(f64::NEG_INFINITY, log_add_exp) - tosses as f64 * 2_f64.ln()).exp().min(1.0)
 }
 
 #[test]
 fn the_tail_and_the_ranks_match_counts_by_hand() {
-    assert!(
-        (fair_coin_tail(8, 10) - 56.0 / 1024.0).abs() < 1e-12
-            && (fair_coin_tail(0, 10) - 1.0).abs() < 1e-12
-    );
+    assert!((fair_coin_tail(8, 10) - 56.0 / 1024.0).abs() < 1e-12);
+    assert!((fair_coin_tail(0, 10) - 1.0).abs() < 1e-12);
     assert_eq!(chance_below(&[1.0, 3.0], &[1.0, 2.0]), 0.375);
 }

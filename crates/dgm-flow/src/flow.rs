@@ -44,13 +44,8 @@ impl<T: Real> Flow<T> {
     ) -> Self {
         let Domain { width, conditions, .. } = base.domain();
         let (bijection, base) = (Box::new(bijection), Box::new(base));
-        Self {
-            config: (),
-            bijection,
-            base,
-            layout: Layout::rows(width).given(conditions),
-            support: Support::Real,
-        }
+        let layout = Layout::rows(width).given(conditions);
+        Self { config: (), bijection, base, layout, support: Support::Real }
     }
 
     pub(crate) fn configured<C>(self, config: C, support: Support) -> Flow<T, C> {

@@ -71,12 +71,8 @@ impl<T: Real, C: Send + Sync, F: Fn(&Var<T>) -> Var<T> + Send + Sync> Trainable<
 {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         let phase = Phase::new("divergence").independent_rows(self.flow.passes_per_row());
-        step.minimise(
-            phase,
-            self,
-            |all| all,
-            |all, _, context| Loss::mean(&all.divergence(context)),
-        )
+        let loss = |all: &Self, _: &Var<T>, context: &mut _| Loss::mean(&all.divergence(context));
+        step.minimise(phase, self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {

@@ -7,27 +7,33 @@ use dgm_core::{Context, Dataset, Model, Real, Result, Var};
 /// and Salakhutdinov, 2016).
 const ACTIVE: f64 = 0.01;
 
-/// How many columns of `means`, which gives the posterior means for a batch, are active.
-pub fn active_units<T: Real>(
+/// The means over the data of the first two columns of `parts`, which are the reconstruction loss and the KL.
+pub fn of_bound<T: Real>(
+    model: &impl Model<T>,
+    data: &dyn Dataset<T>,
+    parts: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
+) -> Result<Diagnosis> {
+    let means = model.domain().column_means(data, 0, parts)?;
+    let [reconstruction, kl] = [0, 1].map(|part| means.values()[part].widen());
+    Ok(Diagnosis::default().figure("reconstruction", reconstruction).figure("kl", kl))
+}
+
+/// Adds how many columns of `means`, which gives the posterior means for a batch, are active, and a collapse if none is.
+pub fn with_active_units<T: Real>(
+    diagnosis: Diagnosis,
     model: &impl Model<T>,
     data: &dyn Dataset<T>,
     means: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
-) -> Result<usize> {
+) -> Result<Diagnosis> {
     let moments = model.domain().column_means(data, 0, |x, context| {
         let means = means(x, context);
         Var::concat(&[&means, &means.square()], 1)
     })?;
     let (mean, square) = moments.split_columns(moments.columns() / 2);
-    Ok((square - mean.square())
-        .values()
-        .iter()
-        .filter(|variance| variance.widen() > ACTIVE)
-        .count())
-}
-
-/// Reports the count, and a collapse if it is zero.
-pub fn with_active_units(diagnosis: Diagnosis, active: usize, rows: usize) -> Diagnosis {
+    let variances = square - mean.square();
+    let active = variances.values().iter().filter(|variance| variance.widen() > ACTIVE).count();
     let collapse = "the posterior has collapsed: no latent unit depends on the row, so the decoder ignores the code; \
         unless the columns are independent, try more `kl_warmup`, some `free_bits` or a smaller `beta`";
-    diagnosis.figure("active units", active as f64).warn_if(active == 0 && rows > 1, collapse)
+    let diagnosis = diagnosis.figure("active units", active as f64);
+    Ok(diagnosis.warn_if(active == 0 && data.rows() > 1, collapse))
 }

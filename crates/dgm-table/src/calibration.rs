@@ -29,10 +29,8 @@ impl Sorted {
     /// The share of the rows, and this one, that are at least as odd. Past the oddest it goes on falling, as the
     /// inverse of the distance, so that such rows can still be ranked.
     fn tail(&self, figure: f64) -> f64 {
-        let (rows, as_odd) = (
-            self.0.len(),
-            self.0.len() - self.0.partition_point(|&other| other < figure - PRECISION),
-        );
+        let rows = self.0.len();
+        let as_odd = rows - self.0.partition_point(|&other| other < figure - PRECISION);
         let share = (as_odd + 1) as f64 / (rows + 1) as f64;
         match &self.0[rows.saturating_sub(rows / 10 + 2)..] {
             top @ [start, .., last] if as_odd == 0 => {
@@ -53,11 +51,8 @@ impl Calibration {
         // These rows are among those that they are ranked by, and must not count twice.
         let own = 1.0 / (scores.nrows() + 1) as f64;
         let least = |row: ArrayView1<f64>| {
-            measures
-                .iter()
-                .zip(row)
-                .map(|(sorted, &figure)| -(sorted.tail(figure) - own).ln())
-                .fold(0.0, f64::max)
+            let tails = measures.iter().zip(row).map(|(sorted, &figure)| sorted.tail(figure));
+            tails.map(|tail| -(tail - own).ln()).fold(0.0, f64::max)
         };
         let combined = (measures.len() > 1).then(|| Sorted::new(scores.outer_iter().map(least)));
         Self { combined, measures }
@@ -84,15 +79,12 @@ fn fresh_rows_have_uniform_p_values_however_the_measures_depend() {
     };
     let (calibration, fresh) = (Calibration::new(draw(0).view()), draw(1));
     for (level, tolerance) in [(0.05, 0.015), (0.5, 0.04)] {
-        let share = fresh.outer_iter().filter(|row| calibration.p_value(*row) <= level).count()
-            as f64
-            / 2000.0;
+        let flagged = fresh.outer_iter().filter(|row| calibration.p_value(*row) <= level);
+        let share = flagged.count() as f64 / 2000.0;
         assert!((share - level).abs() < tolerance, "{share}");
     }
     let far = [10.0, 1e3, 1e300].map(|far| calibration.p_value(array![far, far].view()));
     assert!(far.is_sorted_by(|a, b| a > b) && far[0] < 0.01 && far[2] > 0.0, "{far:?}");
-    assert_eq!(
-        Calibration::new(array![[1.0], [2.0], [2.0]].view()).p_value(array![2.0].view()),
-        0.75
-    );
+    let tied = Calibration::new(array![[1.0], [2.0], [2.0]].view());
+    assert_eq!(tied.p_value(array![2.0].view()), 0.75);
 }

@@ -54,10 +54,8 @@ impl Modelled {
                 _ => numbers(Precision::Inferred),
             };
             let problem = || {
-                format!(
-                    "the values of {} are too large, or too close together; rescale them",
-                    data.schema().describe_column(place)
-                )
+                let column = data.schema().describe_column(place);
+                format!("the values of {column} are too large, or too close together; rescale them")
             };
             marginal.filter(Marginal::is_valid).ok_or_else(|| data.error(problem()))
         };
@@ -82,10 +80,8 @@ impl Modelled {
     pub fn scatter(&self, values: ArrayView2<f64>, schema: &Schema) -> Array2<f64> {
         let mut whole = Array2::from_elem((values.nrows(), schema.width()), f64::NAN);
         // The first row is as random as the rest, and is the same however many follow it.
-        let rng = values
-            .iter()
-            .take(values.ncols())
-            .fold(Rng::seeded(0), |rng, value| rng.stream(value.to_bits()));
+        let first = values.iter().take(values.ncols());
+        let rng = first.fold(Rng::seeded(0), |rng, value| rng.stream(value.to_bits()));
         for (place, (mut out, column)) in
             whole.columns_mut().into_iter().zip(&schema.columns).enumerate()
         {
@@ -95,12 +91,8 @@ impl Modelled {
                 }
                 _ if column.notation == Notation::Id => {
                     let own = column.identity.clone().unwrap_or_default();
-                    let numbers = own.stand_in.draw(
-                        values.nrows(),
-                        own.unique,
-                        &mut rng.stream(place as u64),
-                    );
-                    out.assign(&Array1::from(numbers))
+                    let rng = &mut rng.stream(place as u64);
+                    out.assign(&Array1::from(own.stand_in.draw(values.nrows(), own.unique, rng)))
                 }
                 _ => {}
             }

@@ -38,33 +38,21 @@ impl<'a> People<'a> {
         };
         let sure = || sized.iter().filter(|(keys, _)| keys.identifies == Identifies::People);
         let most = sure().map(|&(_, size)| size).max().unwrap_or(0);
-        let unsure = sized
-            .iter()
-            .filter(recurs)
-            .filter(|&&(_, size)| most < CROWD && size > KEYS_EACH * most);
+        let is_larger = |&&(_, size): &&(&Keys, usize)| most < CROWD && size > KEYS_EACH * most;
+        let unsure = sized.iter().filter(recurs).filter(is_larger);
         let coarsest =
             sure().filter(|&&(_, size)| KEYS_EACH * size >= most).min_by_key(|&&(_, size)| size);
         let Some(&(subject, _)) = unsure.max_by_key(|&&(_, size)| size).or(coarsest) else {
-            return Self {
-                data,
-                recurring: None,
-                count: data.rows(),
-                others: Vec::new(),
-                keeps_rare: false,
-            };
+            let (count, others) = (data.rows(), Vec::new());
+            return Self { data, recurring: None, count, others, keeps_rare: false };
         };
         let is_same = |keys: &&Keys| subject.is_one_to_one_with(keys);
         let (same, others): (Vec<_>, Vec<_>) =
             sure().filter(recurs).map(|&(keys, _)| keys).partition(is_same);
         let name = &same.first().unwrap_or(&subject).name;
         let (of_rows, count) = components([subject].into_iter().chain(same), data.rows());
-        Self {
-            data,
-            recurring: (count < data.rows()).then_some((name, of_rows)),
-            count,
-            others,
-            keeps_rare: false,
-        }
+        let recurring = (count < data.rows()).then_some((&name[..], of_rows));
+        Self { data, recurring, count, others, keeps_rare: false }
     }
 
     /// How many there are.
@@ -74,10 +62,8 @@ impl<'a> People<'a> {
 
     /// Each row's person, numbered from zero, if some have several rows and there are enough to hold some out.
     pub fn groups(&self) -> Option<&[usize]> {
-        self.recurring
-            .as_ref()
-            .filter(|_| self.count >= MIN_PEOPLE)
-            .map(|(_, of_rows)| &of_rows[..])
+        let (_, of_rows) = self.recurring.as_ref()?;
+        (self.count >= MIN_PEOPLE).then_some(of_rows)
     }
 
     /// The places of about `count` rows that are those of whole people, and of the rest, each in random order.
@@ -156,10 +142,9 @@ impl<'a> People<'a> {
     ) -> impl Fn(f64, usize) -> bool + use<I> {
         let least = if self.keeps_rare { 0 } else { self.count.clamp(2, MIN_PEOPLE) };
         let common = (least > 0 && !self.are_rows()).then(|| self.common(cells, least));
-        move |value, count| {
-            common
-                .as_ref()
-                .map_or(count >= least, |common| common.contains(&(value + 0.0).to_bits()))
+        move |value, count| match &common {
+            Some(common) => common.contains(&(value + 0.0).to_bits()),
+            None => count >= least,
         }
     }
 }

@@ -27,12 +27,12 @@ impl<'a> People<'a> {
         if self.keeps_rare {
             return protected;
         }
-        let note = |place: String, rare: usize, cells: usize| {
+        let note = |place: &str, rare: usize, cells: usize| {
             let values = if rare == 1 { "value" } else { "values" };
             let rows = if cells == 1 { "row" } else { "rows" };
-            format!(
+            (rare > 0).then(|| format!(
                 "{place} has {rare} {values} that fewer than {MIN_PEOPLE} people have, in {cells} {rows}, pooled as `{OTHER}`"
-            )
+            ))
         };
         for (place, column) in schema.columns.iter().enumerate() {
             let Notation::Category(levels) = &column.notation else { continue };
@@ -40,21 +40,13 @@ impl<'a> People<'a> {
             if !common.contains(&false) {
                 continue;
             }
-            let kept = Vec::from_iter(
-                (0..levels.names.len())
-                    .filter(|&level| common[level] && levels.names[level] != OTHER),
-            );
-            let rare = Vec::from_iter(
-                data.cells(place)
-                    .filter(|&cell| !cell.is_nan() && kept.binary_search(&(cell as usize)).is_err())
-                    .map(f64::to_bits),
-            );
+            let is_kept = |&level: &usize| common[level] && levels.names[level] != OTHER;
+            let kept = Vec::from_iter((0..levels.names.len()).filter(is_kept));
+            let is_rare = |cell: &f64| !cell.is_nan() && !is_kept(&(*cell as usize));
+            let rare = Vec::from_iter(data.cells(place).filter(is_rare).map(f64::to_bits));
             protected.data.to_mut().pool(place, &kept, !rare.is_empty());
-            let described = schema.describe_column(place);
-            protected.notes.extend(
-                (!rare.is_empty())
-                    .then(|| note(described, HashSet::<_>::from_iter(&rare).len(), rare.len())),
-            );
+            let count = HashSet::<_>::from_iter(&rare).len();
+            protected.notes.extend(note(&schema.describe_column(place), count, rare.len()));
         }
         // The classes of pictures, and the numbers of classes in a file of their own, are nobody's text.
         let is_text =
@@ -70,10 +62,8 @@ impl<'a> People<'a> {
                 }
             }));
             let common = self.common_levels(cells.iter().copied(), numbers.len());
-            let rare = Vec::from_iter(
-                (0..cells.len())
-                    .filter(|&row| !cells[row].is_nan() && !common[cells[row] as usize]),
-            );
+            let is_rare = |&row: &usize| !cells[row].is_nan() && !common[cells[row] as usize];
+            let rare = Vec::from_iter((0..cells.len()).filter(is_rare));
             if !rare.is_empty() {
                 let mut labels = labels.to_vec();
                 rare.iter().for_each(|&row| labels[row] = OTHER.into());
@@ -81,9 +71,7 @@ impl<'a> People<'a> {
                 protected.data = Cow::Owned(pooled.expect("a label for each row"));
             }
             let count = common.iter().filter(|&&is_common| !is_common).count();
-            protected.notes.extend(
-                (count > 0).then(|| note("the column of labels".into(), count, rare.len())),
-            );
+            protected.notes.extend(note("the column of labels", count, rare.len()));
         }
         protected
     }

@@ -3,7 +3,7 @@
 use dgm_core::marginal::{
     LOG_UNSEEN, Marginal, SCORE_DEVIATION, Span, log_logistic, logit, sigmoids,
 };
-use dgm_core::ndarray::Array2;
+use dgm_core::ndarray::{Array2, ArrayView1};
 use dgm_core::{Context, Measure, Support};
 use dgm_data::{Data, Result, Schema};
 use serde::{Deserialize, Serialize};
@@ -60,10 +60,8 @@ impl Ranks {
 
     /// The width and the support of the model's rows.
     pub fn domain(&self) -> (usize, Support) {
-        (
-            self.count() * self.cells_each(),
-            if self.as_bits { Support::BINARY } else { Support::Real },
-        )
+        let support = if self.as_bits { Support::BINARY } else { Support::Real };
+        (self.count() * self.cells_each(), support)
     }
 
     fn columns(&self) -> impl Iterator<Item = (usize, &Marginal)> {
@@ -113,29 +111,22 @@ impl Ranks {
     pub fn decode(&self, rows: &Array2<f32>, schema: &Schema) -> Array2<f64> {
         let within_bins = Context::<f64>::at(0, 0..rows.nrows()).uniform(self.count()).to_matrix();
         let mut values = Array2::zeros((rows.nrows(), self.marginals.len()));
-        for ((mut out, row), within) in
-            values.outer_iter_mut().zip(rows.outer_iter()).zip(within_bins.outer_iter())
-        {
-            let mut scores = row.exact_chunks(self.cells_each()).into_iter().zip(within).map(
-                |(cells, within)| {
-                    if !self.as_bits {
-                        return f64::from(cells[0]) * SCORE_DEVIATION;
-                    }
-                    let bin = cells
-                        .iter()
-                        .rev()
-                        .fold(0, |bin, &bit| bin << 1 | (bin & 1) ^ usize::from(bit > 0.5));
-                    logit((bin as f64 + within) / (1 << BITS) as f64)
-                },
-            );
+        let score = |(cells, within): (ArrayView1<f32>, &f64)| {
+            if !self.as_bits {
+                return f64::from(cells[0]) * SCORE_DEVIATION;
+            }
+            let bits = cells.iter().map(|&bit| usize::from(bit > 0.5));
+            let bin = bits.rfold(0, |bin, bit| bin << 1 | (bin & 1) ^ bit);
+            logit((bin as f64 + within) / (1 << BITS) as f64)
+        };
+        let inputs = rows.outer_iter().zip(within_bins.outer_iter());
+        for (mut out, (row, within)) in values.outer_iter_mut().zip(inputs) {
+            let mut scores = row.exact_chunks(self.cells_each()).into_iter().zip(within).map(score);
             let mut next = || scores.next().expect("a score for each rank");
             for (out, marginal) in out.iter_mut().zip(&self.marginals) {
                 let value = marginal.value_at(next());
-                *out = if marginal.gaps > 0.0 && sigmoids(next()).1 < marginal.gaps {
-                    f64::NAN
-                } else {
-                    value
-                };
+                let is_gap = marginal.gaps > 0.0 && sigmoids(next()).1 < marginal.gaps;
+                *out = if is_gap { f64::NAN } else { value };
             }
         }
         self.modelled.scatter(values.view(), schema)

@@ -25,20 +25,12 @@ impl Scale {
     pub fn of(rows: &Data) -> Self {
         if rows.schema().image.is_some() {
             let std = rows.grey_levels().map_or(1.0, |levels| (levels - 1) as f64);
-            return Self(
-                (0..rows.width())
-                    .map(|place| (place, Feature::Number { mean: 0.0, std }))
-                    .collect(),
-            );
+            let feature = |place| (place, Feature::Number { mean: 0.0, std });
+            return Self((0..rows.width()).map(feature).collect());
         }
         let mut features = Vec::new();
-        for (place, column) in rows
-            .schema()
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| column.notation.has_values())
-        {
+        let columns = rows.schema().columns.iter().enumerate();
+        for (place, column) in columns.filter(|(_, column)| column.notation.has_values()) {
             let mut values = rows.column(place);
             values.retain(|value| !value.is_nan());
             features.extend((values.len() < rows.rows()).then_some((place, Feature::IsGap)));
@@ -52,10 +44,8 @@ impl Scale {
             } else if !values.is_empty() {
                 let values = dgm_core::ndarray::Array1::from(values);
                 let std = Some(values.std(0.0)).filter(|std| std.is_normal()).unwrap_or(1.0);
-                features.push((
-                    place,
-                    Feature::Number { mean: values.sum() / values.len() as f64, std },
-                ));
+                let mean = values.sum() / values.len() as f64;
+                features.push((place, Feature::Number { mean, std }));
             }
         }
         Self(features)

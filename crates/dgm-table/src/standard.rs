@@ -57,6 +57,10 @@ fn median(mut values: Vec<f64>) -> f64 {
     *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
+fn nearest_to(value: f64, others: impl Iterator<Item = f64>) -> Option<f64> {
+    others.min_by(|a, b| (a - value).abs().total_cmp(&(b - value).abs()))
+}
+
 fn mean_and_std(values: impl ExactSizeIterator<Item = f64> + Clone) -> (f64, f64) {
     let count = values.len() as f64;
     let mean = values.clone().sum::<f64>() / count;
@@ -94,9 +98,7 @@ impl Standardised {
                 return value;
             }
             let others = cells.clone().filter(|&cell| cell != value);
-            let nearest = others
-                .min_by(|a, b| (a - value).abs().total_cmp(&(b - value).abs()))
-                .unwrap_or(value);
+            let nearest = nearest_to(value, others).unwrap_or(value);
             roundest_between(value.min(nearest), value.max(nearest))
         };
         let mut column =
@@ -161,11 +163,10 @@ impl Standardised {
         let value = self.tails.map_or(inner, |Tails { centre, scale }| {
             (centre + scale * inner.sinh()).clamp(f64::MIN, f64::MAX)
         });
-        let nearest =
-            self.listed.iter().min_by(|a, b| (*a - value).abs().total_cmp(&(*b - value).abs()));
-        let nearest = nearest
-            .filter(|near| !self.has_unlisted || (*near - value).abs() <= self.resolution / 2.0);
-        nearest.copied().unwrap_or(if self.non_negative && value < 0.0 { 0.0 } else { value })
+        let is_near =
+            |near: &f64| !self.has_unlisted || (near - value).abs() <= self.resolution / 2.0;
+        let nearest = nearest_to(value, self.listed.iter().copied()).filter(is_near);
+        nearest.unwrap_or(if self.non_negative && value < 0.0 { 0.0 } else { value })
     }
 }
 

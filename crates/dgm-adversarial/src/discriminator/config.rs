@@ -111,15 +111,8 @@ impl DiscriminatorConfig {
         auxiliary: usize,
     ) -> Discriminator<T> {
         let (config, objective, body) = (self.clone(), objective.clone(), Box::new(body));
-        Discriminator {
-            config,
-            objective,
-            auxiliary,
-            passes_per_row: 1,
-            body,
-            head: None,
-            spread: None,
-        }
+        let (head, spread) = (None, None);
+        Discriminator { config, objective, auxiliary, passes_per_row: 1, body, head, spread }
     }
 
     /// `per_row` is the number of conditions, classes and codes that belong to each row.

@@ -98,32 +98,22 @@ impl<T: Real> Trainable<T> for Gan<T> {
         if self.config.supervised {
             step.add_labelled_rows(0.25)?;
         }
-        let of_critic = self
-            .critic
-            .phase("critic", self.config.generator.batch_norm)
-            .rate(self.config.critic_rate);
-        let of_generator = self.critic.phase("generator", self.config.generator.batch_norm);
+        let batch_norm = self.config.generator.batch_norm;
+        let of_critic = self.critic.phase("critic", batch_norm).rate(self.config.critic_rate);
+        let of_generator = self.critic.phase("generator", batch_norm);
         let both_move = (step.number() + 1).is_multiple_of(self.config.critic_steps as u64);
-        if both_move && self.config.generator.batch_norm {
+        if both_move && batch_norm {
             // Batch norm rules out shards, so one pass of the generator can serve both players.
             let weights = self.generator.parameters_mut();
             weights.into_iter().for_each(|weight| *weight = weight.traced());
             let (_, mut context) = step.batch();
             let fakes = self.fakes(&mut context);
             self.apply_updates();
-            step.minimise(
-                of_critic,
-                self,
-                |gan| &mut gan.critic,
-                |gan, x, context| gan.critic_loss_on(x, &fakes, context),
-            )?;
+            let loss = |gan: &Self, x: &Var<T>, own: &mut _| gan.critic_loss_on(x, &fakes, own);
+            step.minimise(of_critic, self, |gan| &mut gan.critic, loss)?;
             self.critic.clip();
-            return step.minimise(
-                of_generator,
-                self,
-                |gan| &mut gan.generator,
-                |gan, x, context| gan.generator_loss_on(x, &fakes, context),
-            );
+            let loss = |gan: &Self, x: &Var<T>, own: &mut _| gan.generator_loss_on(x, &fakes, own);
+            return step.minimise(of_generator, self, |gan| &mut gan.generator, loss);
         }
         step.minimise(of_critic, self, |gan| &mut gan.critic, Self::critic_loss)?;
         self.critic.clip();

@@ -64,12 +64,8 @@ impl Config for ConvNadeConfig {
         ];
         exit[1].weight.0.values_mut().fill(T::zero());
         let passes = (shape.height * shape.width).div_ceil(256).max(2);
-        AnyOrder::new(
-            self.clone(),
-            Hourglass { shape, entry, down, bottom, up, exit },
-            [shape.cells(), self.orders, passes],
-            init,
-        )
+        let network = Hourglass { shape, entry, down, bottom, up, exit };
+        AnyOrder::new(self.clone(), network, [shape.cells(), self.orders, passes], init)
     }
 }
 

@@ -17,7 +17,7 @@ settings! {
         width: usize => COUNT
     ) {
         /// Units in each hidden layer.
-        hidden: Vec<usize> = vec![500, 500] => List(1..=256, COUNT),
+        hidden: Vec<usize> = vec![500, 500] => List(COUNT, COUNT),
         /// The hidden activation: `relu`, `leaky-relu`, `elu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
         /// The dropout rate of the hidden units.

@@ -81,11 +81,9 @@ fn features<T: Real>(x: &Var<T>, columns: &[usize]) -> Var<T> {
 
 fn add_to_features<T: Real>(x: &mut Var<T>, columns: &[usize], changes: &Var<T>) {
     let mut x = x.matrix_mut();
-    columns
-        .iter()
-        .zip(changes.values())
-        .enumerate()
-        .for_each(|(row, (&column, &change))| x[[row, column]] += change);
+    for (row, (&column, &change)) in columns.iter().zip(changes.values()).enumerate() {
+        x[[row, column]] += change;
+    }
 }
 
 /// A model of bits that can take them in any order, and so can impute any features from any others.
@@ -114,14 +112,8 @@ impl<T: Real, C> AnyOrder<T, C> {
         [width, orders, passes]: [usize; 3],
         init: &mut Init,
     ) -> Result<Self> {
-        Ok(Self {
-            config,
-            predictor: Box::new(predictor),
-            bias: init.zeros([width])?,
-            initialised: Initialised::default(),
-            orders,
-            passes,
-        })
+        let (predictor, bias) = (Box::new(predictor), init.zeros([width])?);
+        Ok(Self { config, predictor, bias, initialised: Initialised::default(), orders, passes })
     }
 
     /// Order number `index` of those that define the likelihood. It follows from the number, and so

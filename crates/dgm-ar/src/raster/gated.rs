@@ -80,41 +80,23 @@ impl Config for GatedPixelCnnConfig {
         use Activation::Identity;
         let Self { shape, channels: features, conditions, .. } = *self;
         let before = FirstLayer::new(shape, features, Identity, self.positions, init)?;
-        let above = Conv::new(
-            shape.channels,
-            features,
-            ConvKernel::spanning(-3..=-1, -3..=3),
-            Identity,
-            init,
-        )?;
+        let rows_above = ConvKernel::spanning(-3..=-1, -3..=3);
+        let above = Conv::new(shape.channels, features, rows_above, Identity, init)?;
         let layer = |&dilation: &usize| {
+            let [upwards, leftwards] = [(-1..=0, -1..=1), (0..=0, -1..=0)]
+                .map(|(down, across)| ConvKernel::spanning(down, across).dilated(dilation));
             Ok(Layer {
-                vertical: GatedConv::new(
-                    features,
-                    ConvKernel::spanning(-1..=0, -1..=1).dilated(dilation),
-                    conditions,
-                    init,
-                )?,
+                vertical: GatedConv::new(features, upwards, conditions, init)?,
                 link: Dense::new(features, 2 * features, Identity, init)?,
-                horizontal: GatedConv::new(
-                    features,
-                    ConvKernel::spanning(0..=0, -1..=0).dilated(dilation),
-                    conditions,
-                    init,
-                )?,
+                horizontal: GatedConv::new(features, leftwards, conditions, init)?,
                 residual: Dense::new(features, features, Identity, init)?,
             })
         };
         let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
         let output = Output::new(self.support, self.output, self.components)?;
         let head = Head::new(features, &self.head, shape.channels, output, init)?;
-        Ok(Raster {
-            config: self.clone(),
-            shape,
-            conditions,
-            trunk: Box::new(Stacks { above, before, layers }),
-            head,
-        })
+        let trunk = Box::new(Stacks { above, before, layers });
+        Ok(Raster { config: self.clone(), shape, conditions, trunk, head })
     }
 }
 
@@ -130,11 +112,8 @@ impl<T: Real> Trunk<T> for Stacks<T> {
 
     fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
         let history = |conv: &GatedConv<T>| History::feeding(&conv.conv, width, context.rows());
-        let mut inputs: Vec<_> = self
-            .layers
-            .iter()
-            .map(|layer| [history(&layer.vertical), history(&layer.horizontal)])
-            .collect();
+        let histories = |layer: &Layer<T>| [history(&layer.vertical), history(&layer.horizontal)];
+        let mut inputs = Vec::from_iter(self.layers.iter().map(histories));
         let (context, mut above) = (context.clone(), Vec::new());
         Box::new(move |pixels, [y, x]| {
             // The vertical stack reads to its right, so it is run for a whole row as that begins.

@@ -5,7 +5,6 @@ use dgm_core::nn::Mlp;
 use dgm_core::{Activation, Init, Real, Result, Var, module};
 
 use super::history::{History, Position};
-use crate::sampling::join_columns;
 
 /// Differences from a guess are small; this brings them to the scale of the features.
 const SURPRISE_GAIN: f64 = 4.0;
@@ -53,8 +52,7 @@ impl<T: Real> Head<T> {
         let surprises = pixels - &guess;
         let channel =
             |c: usize| self.channel(features, &guess.slice(3, c..c + 1), &surprises.slice(3, 0..c));
-        let parameters: Vec<_> = (0..self.channels.len()).map(channel).collect();
-        Var::concat(&Vec::from_iter(&parameters), 3)
+        Var::concat_all((0..self.channels.len()).map(channel), 3)
     }
 
     /// The pixel at a position, `[n, c]`. `choose` turns a channel's parameters into its value.
@@ -67,12 +65,13 @@ impl<T: Real> Head<T> {
     ) -> Var<T> {
         let guess = (pixels.get(at, [-1, 0]) + pixels.get(at, [0, -1])) * share(at);
         let mut surprises = Var::zeros([features.rows(), 0]);
-        join_columns((0..self.channels.len()).map(|c| {
+        let channel = |c| {
             let guess = guess.slice(1, c..c + 1);
             let values = choose(c, &self.channel(features, &guess, &surprises));
             surprises = Var::concat(&[&surprises, &(self.output.as_input(&values) - guess)], 1);
             values
-        }))
+        };
+        Var::concat_all((0..self.channels.len()).map(channel), 1)
     }
 
     /// The parameters of the channel that comes after those of `surprises`.

@@ -30,20 +30,14 @@ impl<T: Real> History<T> {
         let taps = conv.kernel().taps();
         let ahead =
             if taps.iter().any(|&[down, across]| down == 0 && across > 0) { width } else { 0 };
-        Self::new(
-            width,
-            [rows, conv.inputs()],
-            taps.iter().map(back).max().unwrap_or(0) + ahead + 1,
-        )
+        let reach = taps.iter().map(back).max().unwrap_or(0) + ahead + 1;
+        Self::new(width, [rows, conv.inputs()], reach)
     }
 
     /// Records the next position.
     pub fn put(&mut self, [y, x]: Position, value: Var<T>) {
-        assert_eq!(
-            y * self.width + x,
-            self.start + self.values.len(),
-            "positions come in reading order"
-        );
+        let next = self.start + self.values.len();
+        assert_eq!(y * self.width + x, next, "positions come in reading order");
         if self.values.len() == self.reach {
             self.values.pop_front();
             self.start += 1;

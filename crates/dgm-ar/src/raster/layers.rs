@@ -31,12 +31,8 @@ impl<T: Real> FirstLayer<T> {
         shape.check()?;
         let conv =
             Conv::masked(shape.channels, features, 24, ConvKernel::square(7), activation, init)?;
-        Ok(Self {
-            conv,
-            positions: positions
-                .then(|| init.zeros([shape.height, shape.width, features]))
-                .transpose()?,
-        })
+        let positions = positions.then(|| init.zeros([shape.height, shape.width, features]));
+        Ok(Self { conv, positions: positions.transpose()? })
     }
 
     pub fn apply(&self, pixels: &Var<T>) -> Var<T> {
@@ -72,10 +68,8 @@ impl<T: Real> GatedConv<T> {
     ) -> Result<Self> {
         let condition =
             (conditions > 0).then(|| init.zeros([conditions, 2 * features])).transpose()?;
-        Ok(Self {
-            conv: Conv::new(features, 2 * features, kernel, Activation::Identity, init)?,
-            condition,
-        })
+        let conv = Conv::new(features, 2 * features, kernel, Activation::Identity, init)?;
+        Ok(Self { conv, condition })
     }
 
     /// The gate on the convolution's output, `[n, …, 2f]`.

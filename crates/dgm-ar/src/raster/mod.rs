@@ -23,7 +23,6 @@ pub use pixelcnn::{PixelCnn, PixelCnnConfig};
 pub use pixelrnn::{PixelRnn, PixelRnnConfig, Recurrence};
 pub use wavenet::{WaveNet, WaveNetConfig};
 
-use crate::sampling::join_columns;
 use head::Head;
 use history::{History, Position};
 
@@ -82,7 +81,7 @@ impl<T: Real, C> Raster<T, C> {
         context: &mut Context<T>,
         settle: impl Fn(usize, Var<T>) -> Var<T>,
     ) -> Var<T> {
-        join_columns(self.pixels(shape, usize::MAX, context, settle))
+        Var::concat_all(self.pixels(shape, usize::MAX, context, settle), 1)
     }
 
     /// Like [`generate`](Self::generate), a pixel `[n, c]` at a time. Only the latest `reach` are kept, for the trunk to read.

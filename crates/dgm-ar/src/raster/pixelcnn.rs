@@ -74,14 +74,8 @@ impl Config for PixelCnnConfig {
         let entry = FirstLayer::new(seen, features, Activation::Relu, self.positions, init)?;
         let activation = if self.residual { Activation::Identity } else { Activation::Relu };
         let layer = |&dilation: &usize| {
-            let mut conv = Conv::masked(
-                features,
-                features,
-                5,
-                ConvKernel::square(3).dilated(dilation),
-                activation,
-                init,
-            )?;
+            let kernel = ConvKernel::square(3).dilated(dilation);
+            let mut conv = Conv::masked(features, features, 5, kernel, activation, init)?;
             if self.residual {
                 conv.patch.weight.0 = &*conv.patch.weight / (self.dilations.len() as f64).sqrt();
             }
@@ -90,13 +84,8 @@ impl Config for PixelCnnConfig {
         let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
         let output = Output::new(self.support, self.output, self.components)?;
         let head = Head::new(features, &self.head, shape.channels, output, init)?;
-        Ok(Raster {
-            config: self.clone(),
-            shape,
-            conditions: 0,
-            trunk: Box::new(Stack { embedding, entry, layers, residual: self.residual }),
-            head,
-        })
+        let trunk = Box::new(Stack { embedding, entry, layers, residual: self.residual });
+        Ok(Raster { config: self.clone(), shape, conditions: 0, trunk, head })
     }
 }
 

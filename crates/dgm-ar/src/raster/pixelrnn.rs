@@ -82,29 +82,18 @@ impl Config for PixelRnnConfig {
         let diagonal = self.recurrence == Recurrence::Diagonal;
         let reads = if diagonal { features + 2 * units } else { 2 * features + 3 * units };
         let layer = |_| {
-            Ok(Layer {
-                lstm: LstmCell::new(reads, units, init)?,
-                mirrored: diagonal
-                    .then(|| LstmCell::new(reads + shape.channels, units, init))
-                    .transpose()?,
-                residual: Dense::new(
-                    if diagonal { 2 * units } else { units },
-                    features,
-                    Activation::Identity,
-                    init,
-                )?,
-            })
+            let lstm = LstmCell::new(reads, units, init)?;
+            let mirrored =
+                diagonal.then(|| LstmCell::new(reads + shape.channels, units, init)).transpose()?;
+            let outputs = if diagonal { 2 * units } else { units };
+            let residual = Dense::new(outputs, features, Activation::Identity, init)?;
+            Ok(Layer { lstm, mirrored, residual })
         };
         let layers = (0..self.layers).map(layer).collect::<Result<_>>()?;
         let output = Output::new(self.support, self.output, self.components)?;
         let head = Head::new(features, &self.head, shape.channels, output, init)?;
-        Ok(Raster {
-            config: self.clone(),
-            shape,
-            conditions: 0,
-            trunk: Box::new(Recurrent { entry, layers }),
-            head,
-        })
+        let trunk = Box::new(Recurrent { entry, layers });
+        Ok(Raster { config: self.clone(), shape, conditions: 0, trunk, head })
     }
 }
 
@@ -127,18 +116,12 @@ fn by_rows<T: Real>(lstm: &LstmCell<T>, input: &Var<T>, [height, width]: [usize;
     let mut memory = blank(lstm, input, width);
     let row = |y: usize| {
         let (x, above) = (input.slice(0, y * width..(y + 1) * width), &memory.hidden);
-        let reads = [
-            &shifted(&x, -1, width),
-            &x,
-            &shifted(above, -1, width),
-            above,
-            &shifted(above, 1, width),
-        ];
+        let [above_left, above_right] = [-1, 1].map(|first| shifted(above, first, width));
+        let reads = [&shifted(&x, -1, width), &x, &above_left, above, &above_right];
         memory = lstm.step(&reads, &memory.cell);
         memory.hidden.clone()
     };
-    let rows: Vec<_> = (0..height).map(row).collect();
-    Var::concat(&Vec::from_iter(&rows), 0)
+    Var::concat_all((0..height).map(row), 0)
 }
 
 /// Each position reads its input and the outputs above and beside it, and takes its cell from
@@ -164,8 +147,7 @@ fn by_diagonals<T: Real>(
         start += rows.len();
         memory.hidden.clone()
     };
-    let outputs: Vec<_> = diagonals.map(step).collect();
-    Var::concat(&Vec::from_iter(&outputs), 0).select(0, &inverse(&order).into())
+    Var::concat_all(diagonals.map(step), 0).select(0, &inverse(&order).into())
 }
 
 impl<T: Real> Layer<T> {
@@ -176,14 +158,10 @@ impl<T: Real> Layer<T> {
         // The pass from the right has seen later pixels of its own row, so it is moved down by one.
         // It may then read the pixels themselves, without which the last of a row would go unseen.
         let with_pixels = Var::concat(&[input, pixels], 2);
-        let from_right = shifted(
-            &by_diagonals(mirrored, &with_pixels, size, true),
-            -(size[1] as isize),
-            input.rows(),
-        );
-        self.residual
-            .apply(&Var::concat(&[&by_diagonals(&self.lstm, input, size, false), &from_right], 2))
-            + input
+        let from_right = by_diagonals(mirrored, &with_pixels, size, true);
+        let from_right = shifted(&from_right, -(size[1] as isize), input.rows());
+        let from_left = by_diagonals(&self.lstm, input, size, false);
+        self.residual.apply(&Var::concat(&[&from_left, &from_right], 2)) + input
     }
 }
 
@@ -214,16 +192,11 @@ impl<T: Real> Cache<T> {
         self.inputs.put(at, x.clone());
         let (hidden, cell) = (|tap| self.hidden.get(at, tap), |tap| self.cells.get(at, tap));
         let memory = match layer.mirrored {
-            None => layer.lstm.step(
-                &[
-                    self.inputs.get(at, [0, -1]),
-                    &x,
-                    hidden([-1, -1]),
-                    hidden([-1, 0]),
-                    hidden([-1, 1]),
-                ],
-                cell([-1, 0]),
-            ),
+            None => {
+                let [left, above, right] = [-1, 0, 1].map(|across| hidden([-1, across]));
+                let before = self.inputs.get(at, [0, -1]);
+                layer.lstm.step(&[before, &x, left, above, right], cell([-1, 0]))
+            }
             Some(_) => layer.lstm.step(&[&x, hidden([-1, 0]), hidden([0, -1])], cell([0, -1])),
         };
         self.hidden.put(at, memory.hidden.clone());
@@ -267,12 +240,9 @@ impl<T: Real> Trunk<T> for Recurrent<T> {
         let mut caches: Vec<_> =
             self.layers.iter().map(|layer| Cache::new(layer, width, context.rows())).collect();
         Box::new(move |pixels, at| {
-            self.layers
-                .iter()
-                .zip(&mut caches)
-                .fold(self.entry.apply_at(pixels, at), |h, (layer, cache)| {
-                    cache.advance(layer, pixels, at, h)
-                })
+            let (first, layers) =
+                (self.entry.apply_at(pixels, at), self.layers.iter().zip(&mut caches));
+            layers.fold(first, |h, (layer, cache)| cache.advance(layer, pixels, at, h))
         })
     }
 

@@ -69,25 +69,16 @@ impl Config for WaveNetConfig {
         let entry =
             Conv::new(1, features, ConvKernel::spanning(0..=0, -ENTRY_TAPS..=-1), Identity, init)?;
         let layer = |&dilation: &usize| {
-            let gated = GatedConv::new(
-                features,
-                ConvKernel::spanning(0..=0, -1..=0).dilated(dilation),
-                0,
-                init,
-            )?;
+            let kernel = ConvKernel::spanning(0..=0, -1..=0).dilated(dilation);
+            let gated = GatedConv::new(features, kernel, 0, init)?;
             Ok(Layer { gated, residual: Dense::new(features, features, Identity, init)? })
         };
         let layers = self.dilations.iter().map(layer).collect::<Result<Vec<_>>>()?;
         let skip = Dense::new((layers.len() + 1) * features, features, Identity, init)?;
         let output = Output::new(self.support, self.output, self.components)?;
         let head = Head::new(features, &self.head, 1, output, init)?;
-        Ok(Raster {
-            config: self.clone(),
-            shape: line(self.width),
-            conditions: 0,
-            trunk: Box::new(Dilated { entry, layers, skip }),
-            head,
-        })
+        let trunk = Box::new(Dilated { entry, layers, skip });
+        Ok(Raster { config: self.clone(), shape: line(self.width), conditions: 0, trunk, head })
     }
 }
 
@@ -118,11 +109,8 @@ impl<T: Real> Trunk<T> for Dilated<T> {
     }
 
     fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
-        let mut inputs: Vec<_> = self
-            .layers
-            .iter()
-            .map(|layer| History::feeding(&layer.gated.conv, width, context.rows()))
-            .collect();
+        let history = |layer: &Layer<T>| History::feeding(&layer.gated.conv, width, context.rows());
+        let mut inputs = Vec::from_iter(self.layers.iter().map(history));
         let context = context.clone();
         Box::new(move |samples, at| {
             self.run(samples.convolve(&self.entry, at), &context, |i, h| {

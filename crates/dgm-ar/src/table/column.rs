@@ -197,9 +197,8 @@ impl Column {
                 let (filled, scale) =
                     (T::of(rank * bins.len() as f64), T::of(2.0 / (bins.len() as f64).sqrt()));
                 for (index, bin) in bins.iter_mut().enumerate() {
-                    *bin = ((filled - T::of(index as f64)).max(T::zero()).min(T::one())
-                        - T::of(0.5))
-                        * scale;
+                    let level = (filled - T::of(index as f64)).max(T::zero()).min(T::one());
+                    *bin = (level - T::of(0.5)) * scale;
                 }
             }
             _ => {}

@@ -61,11 +61,8 @@ fn are_dependent(gapped: &[u8], other: &[u8], surprise: f64) -> bool {
         counts[usize::from(class)][usize::from(usize::from(own) == CLASSES)] += 1.0
     });
     let log_likelihood = |[a, b]: [f64; 2]| {
-        [a, b]
-            .iter()
-            .filter(|&&count| count > 0.0)
-            .map(|count| count * (count / (a + b)).ln())
-            .sum::<f64>()
+        let term = |count: f64| if count > 0.0 { count * (count / (a + b)).ln() } else { 0.0 };
+        term(a) + term(b)
     };
     let totals = [0, 1].map(|side| counts.iter().map(|class| class[side]).sum());
     let g = 2.0 * (counts.into_iter().map(log_likelihood).sum::<f64>() - log_likelihood(totals));
@@ -89,31 +86,19 @@ impl<T: Real> Table<T> {
         let count = |x: &Var<T>, context: &mut Context<T>| {
             let mut counts = vec![[0.0; 2]; width];
             for (fold, member) in self.members.iter().enumerate() {
-                let cells = cells_of(
-                    x,
-                    &Vec::from_iter((0..x.rows()).filter(|&row| context.label(row) == Some(fold))),
-                );
-                let shown = Vec::from_iter(
-                    cells.iter().map(|&cell| if cell.has_value() { cell } else { Cell::Unknown }),
-                );
-                for (index, column) in self
-                    .columns
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, column)| column.has_gaps && !cells.is_empty())
-                {
+                let own = (0..x.rows()).filter(|&row| context.label(row) == Some(fold));
+                let cells = cells_of(x, &Vec::from_iter(own));
+                let show = |&cell: &Cell| if cell.has_value() { cell } else { Cell::Unknown };
+                let shown = Vec::from_iter(cells.iter().map(show));
+                let gapped = self.columns.iter().enumerate().filter(|(_, column)| column.has_gaps);
+                for (index, column) in gapped.filter(|_| !cells.is_empty()) {
                     let own = || shown[index..].iter().step_by(width).copied();
-                    let outputs = member.predict_column(
-                        &(member.see(&self.columns, &shown) - member.see_column(column, own())),
-                        column,
-                    );
-                    for (outputs, cell) in
-                        outputs.values().chunks_exact(column.outputs.len()).zip(own())
-                    {
-                        counts[index][usize::from(cell.has_value())] += f64::from(seems_meant(
-                            column,
-                            Output::new(column, outputs).chance_of_gap(),
-                        ));
+                    let first =
+                        member.see(&self.columns, &shown) - member.see_column(column, own());
+                    let outputs = member.predict_column(&first, column);
+                    for (output, cell) in Output::of_rows(column, &outputs).zip(own()) {
+                        let is_meant = seems_meant(column, output.chance_of_gap());
+                        counts[index][usize::from(cell.has_value())] += f64::from(is_meant);
                     }
                 }
             }
@@ -121,19 +106,14 @@ impl<T: Real> Table<T> {
         };
         let rows =
             Vec::from_iter((0..data.rows()).step_by(data.rows().div_ceil(CHECKED_ROWS).max(1)));
-        let rows = Subset {
-            of: data,
-            indices: if self.config.linked_gaps.is_empty() { &[] } else { &rows },
-        };
+        let indices = if self.config.linked_gaps.is_empty() { &[] } else { &rows[..] };
+        let rows = Subset { of: data, indices };
         let batches = self.domain().map_batches(&rows, 8 * BATCH, 0, count)?;
         Ok(Var::from_fn([width], |index| {
             let [empty, there] =
                 [0, 1].map(|side| batches.iter().map(|counts| counts[index][side]).sum::<f64>());
-            f64::from(
-                empty > 0.0
-                    && there * MEANT / 2.0
-                        < (empty + there) * (1.0 - self.columns[index].marginal.gaps),
-            )
+            let usual = (empty + there) * (1.0 - self.columns[index].marginal.gaps);
+            f64::from(empty > 0.0 && there * MEANT / 2.0 < usual)
         }))
     }
 }

@@ -20,11 +20,8 @@ pub enum Gaps {
 impl<T: Real> Table<T> {
     /// `count` new rows.
     pub fn sample_rows(&self, count: usize, rng: &mut Rng) -> Result<Array2<f64>> {
-        self.complete(
-            Array2::from_elem((count, self.columns.len()), f64::NAN).view(),
-            Gaps::AsInTraining,
-            rng,
-        )
+        let empty = Array2::from_elem((count, self.columns.len()), f64::NAN);
+        self.complete(empty.view(), Gaps::AsInTraining, rng)
     }
 
     /// The rows, with a joint draw in place of each row's NaNs. Each row takes them in one of the model's orders.
@@ -51,11 +48,8 @@ impl<T: Real> Table<T> {
                 [output.expectation(), vec![output.chance_of_gap()]].concat()
             });
             // Categories that are sure to be there are filled first, so that the gaps that stay agree with them.
-            let guesses = Vec::from_iter(
-                gaps.iter()
-                    .zip(&expectations)
-                    .map(|(&(_, index), expected)| self.guess(index, expected)),
-            );
+            let cells = gaps.iter().zip(&expectations);
+            let guesses = Vec::from_iter(cells.map(|(gap, expected)| self.guess(gap.1, expected)));
             for ((&place, expected), &guess) in gaps.iter().zip(&expectations).zip(&guesses) {
                 if (expected[expected.len() - 1] < 0.4 || !self.columns[place.1].has_gaps)
                     && !self.columns[place.1].counts.is_empty()
@@ -100,14 +94,12 @@ impl<T: Real> Table<T> {
                 .predict(&member.see(&self.columns, &cells), &mut Context::at(0, 0..rows.nrows()));
             for (mean, &(row, index)) in means.iter_mut().zip(places) {
                 let column = &self.columns[index];
-                let figures = figures(&Output::new(
-                    column,
-                    &outputs.values()[row * outputs.columns()..][column.outputs.clone()],
-                ));
+                let own = &outputs.values()[row * outputs.columns()..][column.outputs.clone()];
+                let figures = figures(&Output::new(column, own));
                 mean.resize(figures.len(), 0.0);
-                mean.iter_mut()
-                    .zip(figures)
-                    .for_each(|(mean, figure)| *mean += figure / self.members.len() as f64);
+                for (mean, figure) in mean.iter_mut().zip(figures) {
+                    *mean += figure / self.members.len() as f64;
+                }
             }
         }
         means
@@ -147,8 +139,8 @@ impl<T: Real> Table<T> {
                 }
                 let column = &self.columns[index];
                 let outputs = member.predict_column(&first, column);
-                let draw = |(&row, outputs): (&usize, &[T])| {
-                    let (output, value) = (Output::new(column, outputs), &mut rows[[row, index]]);
+                let draw = |(&row, output): (&usize, Output<T>)| {
+                    let value = &mut rows[[row, index]];
                     let [gap, choice, place] =
                         [0, 1, 2].map(|draw| noise[[row, 3 * index + draw]].widen());
                     let is_gap = match gaps {
@@ -164,10 +156,8 @@ impl<T: Real> Table<T> {
                         }
                     }
                 };
-                first = member.see_column(
-                    column,
-                    own.iter().zip(outputs.values().chunks_exact(column.outputs.len())).map(draw),
-                ) + first;
+                let drawn = own.iter().zip(Output::of_rows(column, &outputs)).map(draw);
+                first = member.see_column(column, drawn) + first;
             }
         }
     }
@@ -178,11 +168,8 @@ impl<T: Real> Sample<T> for Table<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let mut rows = Array2::from_elem((context.rows(), self.columns.len()), f64::NAN);
         self.draw_into(rows.view_mut(), Gaps::AsInTraining, context);
-        let cells = self
-            .encode(rows.view())
-            .0
-            .into_iter()
-            .map(|cell| if cell.has_value() { cell } else { Cell::Gap });
+        let cells = self.encode(rows.view()).0.into_iter();
+        let cells = cells.map(|cell| if cell.has_value() { cell } else { Cell::Gap });
         let numbers = Vec::from_iter(cells.flat_map(Cell::to_numbers));
         Var::from_fn([rows.nrows(), CELL * rows.ncols()], |index| numbers[index])
     }

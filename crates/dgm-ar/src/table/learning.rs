@@ -91,12 +91,8 @@ impl<T: Real> Table<T> {
             let batch = fetch(rows, &Vec::from_iter(first..rows.rows().min(first + BATCH)));
             self.check_from(first, batch.matrix())?;
         }
-        Ok(TableRows {
-            rows,
-            columns: self.columns.clone(),
-            folds: self.config.folds,
-            members: self.members.len(),
-        })
+        let TableConfig { folds, members, .. } = self.config;
+        Ok(TableRows { rows, columns: self.columns.clone(), folds, members })
     }
 
     /// An unbiased estimate of the NLL of a batch of [`TableRows`], averaged over all orders and summed over the
@@ -116,20 +112,14 @@ impl<T: Real> Table<T> {
             let rows = Vec::from_iter((0..x.rows()).filter(is_own));
             let context = &mut context.repeated(1).select(&rows);
             let (cells, weights) = (cells_of(x, &rows), self.draw_masks(context));
-            let shown = cells
-                .iter()
-                .zip(&weights)
-                .map(|(&cell, &weight)| if weight > 0.0 { Cell::Unknown } else { cell });
+            let show =
+                |(&cell, &weight): (&Cell, &f64)| if weight > 0.0 { Cell::Unknown } else { cell };
             if !rows.is_empty() {
-                let outputs =
-                    member.predict(&member.see(&self.columns, &Vec::from_iter(shown)), context);
-                total = total
-                    + self.weighted_nll(
-                        &outputs,
-                        &cells,
-                        &weights,
-                        if context.is_training() { self.config.category_weight } else { 1.0 },
-                    );
+                let shown = Vec::from_iter(cells.iter().zip(&weights).map(show));
+                let outputs = member.predict(&member.see(&self.columns, &shown), context);
+                let of_categories =
+                    if context.is_training() { self.config.category_weight } else { 1.0 };
+                total = total + self.weighted_nll(&outputs, &cells, &weights, of_categories);
             }
         }
         total
@@ -158,27 +148,18 @@ impl<T: Real> Table<T> {
     ) -> Var<T> {
         let (mut nll, mut gradient) = (0.0, Var::zeros(outputs.shape()));
         let slopes = gradient.values_mut();
-        for (index, (&cell, &weight)) in cells
-            .iter()
-            .zip(weights)
-            .enumerate()
-            .filter(|(_, (cell, weight))| **weight > 0.0 && **cell != Cell::Unknown)
+        let width = self.columns.len();
+        let cells = cells.iter().copied().zip(weights).enumerate();
+        for (index, (cell, weight)) in
+            cells.filter(|(_, (cell, weight))| **weight > 0.0 && *cell != Cell::Unknown)
         {
-            let (start, column) = (
-                index / self.columns.len() * outputs.columns(),
-                &self.columns[index % self.columns.len()],
-            );
+            let (start, column) = (index / width * outputs.columns(), &self.columns[index % width]);
             let own = start + column.outputs.start..start + column.outputs.end;
             let log_prob = Output::new(column, &outputs.values()[own.clone()])
                 .log_prob_with_gaps(cell, &mut slopes[own.clone()]);
             let weight = weight * if column.counts.is_empty() { 1.0 } else { category_weight };
-            nll -= weight
-                * (log_prob
-                    - if let Cell::Number { width, .. } = cell {
-                        width.min(1.0).ln()
-                    } else {
-                        0.0
-                    });
+            let span = if let Cell::Number { width, .. } = cell { width.min(1.0) } else { 1.0 };
+            nll -= weight * (log_prob - span.ln());
             slopes[own].iter_mut().for_each(|slope| {
                 *slope =
                     if slope.abs() > T::of(1e-12) { *slope * T::of(-weight) } else { T::zero() }
@@ -201,14 +182,10 @@ impl<T: Real> Trainable<T> for Table<T> {
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
         let masks = VALIDATION_MASKS.min(VALIDATION_CELLS.div_ceil(self.columns.len()));
         let masks = masks.div_ceil(data.rows().max(1));
-        self.domain().mean_over(
-            data,
-            (BATCH * self.members.len()).div_ceil(masks),
-            seed,
-            |x, context| {
-                self.masked_loss(&x.repeat_rows(masks), &mut context.repeated(masks)) / masks as f64
-            },
-        )
+        let rows = (BATCH * self.members.len()).div_ceil(masks);
+        self.domain().mean_over(data, rows, seed, |x, context| {
+            self.masked_loss(&x.repeat_rows(masks), &mut context.repeated(masks)) / masks as f64
+        })
     }
 
     fn finish(&mut self, data: &dyn Dataset<T>, _: u64, _: Option<Instant>) -> Result<()> {

@@ -37,26 +37,19 @@ impl<T: Real> Member<T> {
             Ok(Block { up: Dense::new(hidden, hidden, Activation::Relu, init)?, down })
         };
         let blocks = (0..config.blocks).map(&mut block).collect::<Result<_>>()?;
-        Ok(Self {
-            first,
-            blocks,
-            last: init.zeros([outputs.end, hidden])?,
-            bias: init.zeros([outputs.end])?,
-            dropout: config.dropout,
-        })
+        let (last, bias) = (init.zeros([outputs.end, hidden])?, init.zeros([outputs.end])?);
+        Ok(Self { first, blocks, last, bias, dropout: config.dropout })
     }
 
     /// The first layer, `[n, hidden]`, for rows of `cells`.
     pub fn see(&self, columns: &[Column], cells: &[Cell]) -> Var<T> {
         let width = self.first.weight.rows();
         let mut inputs = Var::zeros([cells.len() / columns.len(), width]);
-        for (inputs, cells) in
-            inputs.values_mut().chunks_exact_mut(width).zip(cells.chunks_exact(columns.len()))
-        {
-            columns
-                .iter()
-                .zip(cells)
-                .for_each(|(column, &cell)| column.show(cell, &mut inputs[column.inputs.clone()]));
+        let rows = inputs.values_mut().chunks_exact_mut(width);
+        for (inputs, cells) in rows.zip(cells.chunks_exact(columns.len())) {
+            for (column, &cell) in columns.iter().zip(cells) {
+                column.show(cell, &mut inputs[column.inputs.clone()]);
+            }
         }
         self.first.apply(&inputs)
     }
@@ -68,11 +61,8 @@ impl<T: Real> Member<T> {
         cells: impl ExactSizeIterator<Item = Cell>,
     ) -> Var<T> {
         let mut inputs = Var::zeros([cells.len(), column.inputs.len()]);
-        inputs
-            .values_mut()
-            .chunks_exact_mut(column.inputs.len())
-            .zip(cells)
-            .for_each(|(inputs, cell)| column.show(cell, inputs));
+        let rows = inputs.values_mut().chunks_exact_mut(column.inputs.len());
+        rows.zip(cells).for_each(|(inputs, cell)| column.show(cell, inputs));
         inputs.matmul(&self.first.weight.slice(0, column.inputs.clone()))
     }
 

@@ -112,12 +112,8 @@ impl Config for TableConfig {
         let columns = Column::all(self);
         let members =
             (0..self.members).map(|_| Member::new(self, &columns, init)).collect::<Result<_>>()?;
-        Ok(Table {
-            config: self.clone(),
-            meant: init.state([columns.len()], 0.0)?,
-            columns: columns.into(),
-            members,
-        })
+        let meant = init.state([columns.len()], 0.0)?;
+        Ok(Table { config: self.clone(), columns: columns.into(), members, meant })
     }
 }
 

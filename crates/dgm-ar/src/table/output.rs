@@ -1,7 +1,7 @@
 //! The distribution of one cell, given the network's outputs for its column.
 
-use dgm_core::Real;
 use dgm_core::marginal::{SCORE_DEVIATION, Span, Values, log_sigmoid, logit, sigmoids};
+use dgm_core::{Real, Var};
 
 use super::column::{Cell, Column};
 
@@ -31,6 +31,14 @@ impl<'a, T: Real> Output<'a, T> {
     pub fn new(column: &'a Column, outputs: &'a [T]) -> Self {
         let (own, gap) = outputs.split_at(outputs.len() - usize::from(column.has_gaps));
         Self { column, own, gap: gap.first().map(|gap| gap.widen() + logit(column.marginal.gaps)) }
+    }
+
+    /// One for each row of the column's `outputs`.
+    pub fn of_rows(
+        column: &'a Column,
+        outputs: &'a Var<T>,
+    ) -> impl ExactSizeIterator<Item = Self> + Clone {
+        outputs.values().chunks_exact(column.outputs.len()).map(|own| Self::new(column, own))
     }
 
     pub fn chance_of_gap(&self) -> f64 {
@@ -146,13 +154,8 @@ impl<'a, T: Real> Output<'a, T> {
             Cell::Number { low, width, .. } => {
                 let log_tail = |(index, chance): (usize, &f64)| {
                     let Component { location, scale, .. } = self.component(index);
-                    chance.ln()
-                        - Span {
-                            low: (low - location) / scale,
-                            width: width / scale,
-                            log_scale: 0.0,
-                        }
-                        .extremity()
+                    let (low, width) = ((low - location) / scale, width / scale);
+                    chance.ln() - Span { low, width, log_scale: 0.0 }.extremity()
                 };
                 let of_cluster = self.column.cluster_of([low, width]).map(|cluster| {
                     let log_tail = -Span { low, width, log_scale: 0.0 }.extremity()
@@ -193,11 +196,8 @@ impl<'a, T: Real> Output<'a, T> {
                 return chances.to_vec();
             }
             let (chances, of_clusters) = chances.split_at(self.column.components);
-            let mut sum = of_clusters
-                .iter()
-                .zip(&self.column.clusters)
-                .map(|(chance, cluster)| chance * cluster.mean)
-                .sum::<f64>();
+            let clusters = of_clusters.iter().zip(&self.column.clusters);
+            let mut sum = clusters.map(|(chance, cluster)| chance * cluster.mean).sum::<f64>();
             let mut total = of_clusters.iter().sum::<f64>();
             for (index, chance) in chances.iter().enumerate().filter(|(_, chance)| **chance > 1e-5)
             {

@@ -40,19 +40,15 @@ impl<T: Real> Table<T> {
             let (cells, corrections) = self.encode(rows);
             let chains = Vec::from_iter((0..self.orders()).map(|order| self.chain(order, &cells)));
             let mut context = Context::<f64>::at(0, 0..rows.nrows());
-            context.key_by_content(
-                0,
-                &Var::from(&rows.mapv(|value| if value.is_nan() { f64::MAX } else { value })),
-            );
+            let content = rows.mapv(|value| if value.is_nan() { f64::MAX } else { value });
+            context.key_by_content(0, &Var::from(&content));
             let picks = context.uniform(1) * self.members.len() as f64;
             let of_row = |row: usize| {
                 let log_sum =
                     chains.iter().map(|chain| chain[row][0]).fold(f64::NEG_INFINITY, log_add_exp);
                 let jointly = chains[picks.values()[row] as usize][row][1];
-                (
-                    log_sum - (chains.len() as f64).ln() + corrections[row],
-                    self.anomaly_score(rows.row(row), jointly),
-                )
+                let log_prob = log_sum - (chains.len() as f64).ln() + corrections[row];
+                (log_prob, self.anomaly_score(rows.row(row), jointly))
             };
             Vec::from_iter((0..rows.nrows()).map(of_row))
         };
@@ -62,12 +58,8 @@ impl<T: Real> Table<T> {
             true => (Kind::Estimate, "closed form, of the cells that are there"),
             false => (Kind::Exact, "closed form"),
         };
-        let likelihood = Likelihood::new(
-            Array1::from(log_prob),
-            kind,
-            Marginal::measure_of(self.marginals()),
-            method,
-        );
+        let measure = Marginal::measure_of(self.marginals());
+        let likelihood = Likelihood::new(Array1::from(log_prob), kind, measure, method);
         Ok(Scores { likelihood, anomaly_scores })
     }
 
@@ -106,22 +98,20 @@ impl<T: Real> Table<T> {
         let of_batch = |batch: std::ops::Range<usize>| {
             let rows = rows.slice_axis(Axis(0), batch.into());
             let cells = self.encode(rows).0;
-            let mut surprises = Vec::from_iter(
-                rows.iter()
-                    .zip(self.columns.iter().cycle())
-                    .map(|(&value, column)| novelty(column, value) + extremity(column, value)),
-            );
+            let singly = |(&value, column)| novelty(column, value) + extremity(column, value);
+            let mut surprises =
+                Vec::from_iter(rows.iter().zip(self.columns.iter().cycle()).map(singly));
             for member in &self.members {
                 let all = member.see(&self.columns, &cells);
                 for (index, column) in self.columns.iter().enumerate() {
                     let own = || cells[index..].iter().step_by(width).copied();
                     let outputs =
                         member.predict_column(&(&all - member.see_column(column, own())), column);
-                    for (row, (outputs, cell)) in
-                        outputs.values().chunks_exact(column.outputs.len()).zip(own()).enumerate()
+                    for (row, (output, cell)) in
+                        Output::of_rows(column, &outputs).zip(own()).enumerate()
                     {
                         surprises[row * width + index] +=
-                            Output::new(column, outputs).surprise(cell) / self.members.len() as f64;
+                            output.surprise(cell) / self.members.len() as f64;
                     }
                 }
             }
@@ -133,32 +123,24 @@ impl<T: Real> Table<T> {
 
     /// The cells of `rows`, and what to add to each row's log-probability to have it in its own units.
     pub(super) fn encode(&self, rows: ArrayView2<f64>) -> (Vec<Cell>, Vec<f64>) {
-        let (cells, corrections): (Vec<_>, Vec<f64>) = rows
-            .iter()
-            .zip(self.columns.iter().cycle())
-            .map(|(&value, column)| column.encode(value))
-            .unzip();
+        let encoded =
+            rows.iter().zip(self.columns.iter().cycle()).map(|(&x, column)| column.encode(x));
+        let (cells, corrections): (Vec<_>, Vec<f64>) = encoded.unzip();
         (cells, corrections.chunks_exact(self.columns.len()).map(|row| row.iter().sum()).collect())
     }
 
     /// Each row's log-probability in one order, and its squared surprises if that is its member's first order.
     fn chain(&self, order: usize, cells: &[Cell]) -> Vec<[f64; 2]> {
         let (member, width): (&Member<T>, _) = (self.member_of(order), self.columns.len());
-        let (mut totals, mut first) = (
-            vec![[0.0; 2]; cells.len() / width],
-            member.see(&self.columns, &vec![Cell::Unknown; width]),
-        );
+        let mut totals = vec![[0.0; 2]; cells.len() / width];
+        let mut first = member.see(&self.columns, &vec![Cell::Unknown; width]);
         for index in self.order(order) {
             let (column, own) =
                 (&self.columns[index], || cells[index..].iter().step_by(width).copied());
             // At first all rows are alike, and so one pass serves them.
             let outputs = member.predict_column(&first, column);
-            for ((total, outputs), cell) in totals
-                .iter_mut()
-                .zip(outputs.values().chunks_exact(column.outputs.len()).cycle())
-                .zip(own())
-            {
-                let output = Output::new(column, outputs);
+            let outputs = Output::of_rows(column, &outputs).cycle();
+            for ((total, output), cell) in totals.iter_mut().zip(outputs).zip(own()) {
                 total[0] += output.log_prob(cell, None);
                 total[1] +=
                     if order < self.members.len() { output.surprise(cell).powi(2) } else { 0.0 };
@@ -169,26 +151,18 @@ impl<T: Real> Table<T> {
     }
 
     fn anomaly_score(&self, row: dgm_core::ndarray::ArrayView1<f64>, jointly: f64) -> AnomalyScore {
-        let cells = || self.columns.iter().zip(row);
-        AnomalyScore {
-            jointly: (jointly
-                + cells().map(|(column, &value)| novelty(column, value).powi(2)).sum::<f64>())
-            .sqrt(),
-            singly: cells()
-                .map(|(column, &value)| extremity(column, value).powi(2))
-                .sum::<f64>()
-                .sqrt(),
-        }
+        let squares = |of: fn(&Column, f64) -> f64| {
+            self.columns.iter().zip(row).map(|(column, &x)| of(column, x).powi(2)).sum::<f64>()
+        };
+        let (jointly, singly) = (jointly + squares(novelty), squares(extremity));
+        AnomalyScore { jointly: jointly.sqrt(), singly: singly.sqrt() }
     }
 }
 
 /// The surprise of a new level. One that was seen once was new then, which keeps held-out rows comparable with fresh ones.
 fn novelty(column: &Column, value: f64) -> f64 {
-    if !value.is_nan() && column.marginal.count(value).is_some_and(|count| count < 2) {
-        -LOG_UNSEEN
-    } else {
-        0.0
-    }
+    let is_new = !value.is_nan() && column.marginal.count(value).is_some_and(|count| count < 2);
+    if is_new { -LOG_UNSEEN } else { 0.0 }
 }
 
 /// About −ln of the chance of so extreme or so rare a value, in its column by itself.

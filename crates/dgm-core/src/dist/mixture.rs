@@ -70,9 +70,7 @@ impl<T: Real> Mixture<T> {
 
     /// A level from two uniform numbers for each feature.
     pub fn draw_level(&self, choice: &Var<T>, uniform: &Var<T>, levels: usize) -> Var<T> {
-        let top = (levels - 1) as f64;
-        let value = self.place(choice, (uniform / (1.0 - uniform)).ln());
-        let mut level = value.affine(top / 2.0, top / 2.0).clamp(0.0, top);
+        let mut level = to_levels(&self.place(choice, (uniform / (1.0 - uniform)).ln()), levels);
         level.values_mut().iter_mut().for_each(|level| *level = level.round());
         level
     }
@@ -106,4 +104,10 @@ pub(super) fn choose<T: Real>(logits: &Var<T>, uniform: &Var<T>) -> Vec<usize> {
         }
     }
     chosen
+}
+
+/// From [−1, 1], over which the levels are spread, to their own scale.
+pub(super) fn to_levels<T: Real>(values: &Var<T>, levels: usize) -> Var<T> {
+    let top = (levels - 1) as f64;
+    values.affine(top / 2.0, top / 2.0).clamp(0.0, top)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::mixture::{Mixture, choose, starting_value};
+use super::mixture::{Mixture, choose, starting_value, to_levels};
 use crate::{Context, Dataset, Domain, Error, Real, Result, Support, Var};
 
 /// The setting that picks an [`Output`] for features with more than two levels.
@@ -48,12 +48,8 @@ impl Output {
         let expected = "real values or levels: no output distribution is over unbounded counts";
         Error::require(support != Support::Counts, "support", "counts", expected)?;
         let Support::Levels(levels) = support else {
-            Error::require(
-                kind == OutputKind::Mixture,
-                "output",
-                "categorical",
-                "`mixture` for real values",
-            )?;
+            let expected = "`mixture` for real values";
+            Error::require(kind == OutputKind::Mixture, "output", "categorical", expected)?;
             return Ok(Self::Gaussian { components });
         };
         Error::require((2..=1 << 16).contains(&levels), "levels", levels, "from 2 to 65536")?;
@@ -145,11 +141,7 @@ impl Output {
             }
             Self::Gaussian { components } => self.mixture(parameters, components).mean(),
             Self::Logistic { levels, components } => {
-                let top = (levels - 1) as f64;
-                self.mixture(parameters, components)
-                    .mean()
-                    .affine(top / 2.0, top / 2.0)
-                    .clamp(0.0, top)
+                to_levels(&self.mixture(parameters, components).mean(), levels)
             }
         };
         means.reshape([parameters.rows(), parameters.columns() / self.parameters()])

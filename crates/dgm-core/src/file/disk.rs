@@ -59,11 +59,8 @@ pub fn read_but_training(path: &Path) -> io::Result<Vec<u8>> {
     file.read_exact(&mut bytes[..header_end])?;
     // A damaged header is reported when the bytes are parsed.
     let tensors = SafeTensors::read_metadata(&bytes).ok().map(|(_, metadata)| metadata);
-    for (_, tensor) in tensors
-        .iter()
-        .flat_map(|all| all.tensors())
-        .filter(|(name, _)| !name.starts_with(TRAINING_PREFIX))
-    {
+    let tensors = tensors.iter().flat_map(|all| all.tensors());
+    for (_, tensor) in tensors.filter(|(name, _)| !name.starts_with(TRAINING_PREFIX)) {
         let (start, end) = tensor.data_offsets;
         file.seek(SeekFrom::Start((header_end + start) as u64))?;
         file.read_exact(&mut bytes[header_end + start..header_end + end])?;

@@ -61,18 +61,24 @@ impl<T: Real> ModelFile<T> {
     /// Builds the model, allocating no more than a small multiple of what the file holds.
     pub fn build<C: Config>(&self) -> Result<C::Model<T>> {
         if self.model != C::NAME {
-            return Err(fault(format!(
-                "the file holds a `{}` model, not a `{}`",
-                self.model,
-                C::NAME
-            )));
+            let (held, wanted) = (&self.model, C::NAME);
+            return Err(fault(format!("the file holds a `{held}` model, not a `{wanted}`")));
         }
         let config = C::deserialize(&self.settings)
             .map_err(|e| fault(format!("its settings are damaged: {e}")))?;
         let held: usize = self.weights.values().map(|var| var.shape().size().max(SMALLEST)).sum();
         // The slack lets a modest mismatch get as far as the check that names the tensor.
         let init = &mut Init::placeholders(2 * held + (1 << 16));
-        let mut model = config.build_with(init).map_err(|error| match error {
+        let built = config.build_with(init);
+        // Version 0.1 took counts for real numbers in the models that now refuse them.
+        if let Err(Error::Setting { name: "support", .. }) = built
+            && self.settings["support"] == "counts"
+        {
+            let mut migrated = self.clone();
+            migrated.settings["support"] = "real".into();
+            return migrated.build::<C>();
+        }
+        let mut model = built.map_err(|error| match error {
             Error::TooLarge(_) => fault("its settings need larger tensor shapes than it holds"),
             Error::Memory { .. } => error,
             other => fault(format!("its settings are damaged: {other}")),
@@ -115,9 +121,8 @@ impl<T: Real> ModelFile<T> {
         let unreadable = |error| explain(bytes, error);
         let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
         let text = metadata.metadata().as_ref().and_then(|map| map.get(METADATA_KEY));
-        let (header, is_intact) = Header::parse(
-            text.ok_or_else(|| fault("it is a safetensors file, but not a dgm model"))?,
-        )?;
+        let text = text.ok_or_else(|| fault("it is a safetensors file, but not a dgm model"))?;
+        let (header, is_intact) = Header::parse(text)?;
         if with_training && header.training.as_ref().is_some_and(|record| !record.is_valid()) {
             return Err(fault("its training state is damaged"));
         }
@@ -142,15 +147,12 @@ impl<T: Real> ModelFile<T> {
         }
         file.weights.metadata = header.metadata;
         let arrays = file.weights.take_prefixed(TRAINING_PREFIX);
-        let training = header
-            .training
-            .filter(|_| with_training)
-            .map(|record| TrainState::from_arrays(record, arrays, &file.weights));
+        let record = header.training.filter(|_| with_training);
+        file.training = record.map(|record| TrainState::from_arrays(record, arrays, &file.weights));
         Ok(Self {
             model: header.model,
             settings: header.settings,
             pipeline: header.pipeline,
-            training,
             ..file
         })
     }
@@ -164,13 +166,11 @@ impl<T: Real> ModelFile<T> {
         }
         let mut tensors = self.weights.clone();
         if let Some(state) = &self.training {
-            tensors.add_differences(
-                TRAINING_PREFIX,
-                &state.to_arrays(&self.weights),
-                &Weights::new(),
-            );
+            let arrays = state.to_arrays(&self.weights);
+            tensors.add_differences(TRAINING_PREFIX, &arrays, &Weights::new());
         }
         memory::claim(tensors.values().map(|var| size_of_val(var.values())).sum())?;
+        let checksum = |(name, var): (&String, _)| (name.clone(), crc32fast::hash(&encode(var)));
         let header = Header {
             format: FORMAT,
             model: self.model.clone(),
@@ -178,10 +178,7 @@ impl<T: Real> ModelFile<T> {
             pipeline: self.pipeline.clone(),
             training: self.training.as_ref().map(|state| state.record.clone()),
             metadata: tensors.metadata.clone(),
-            checksums: tensors
-                .iter()
-                .map(|(name, var)| (name.clone(), crc32fast::hash(&encode(var))))
-                .collect(),
+            checksums: tensors.iter().map(checksum).collect(),
         };
         let metadata = HashMap::from([(METADATA_KEY.to_string(), header.to_text())]);
         let views = tensors.iter().map(|(name, var)| (name, Stored(var, var.shape())));
@@ -209,10 +206,8 @@ fn explain(bytes: &[u8], error: SafeTensorError) -> Error {
         _ if bytes.is_empty() => "it is empty, not a model file".into(),
         _ if bytes.get(8) != Some(&b'{') => "it is not a model file, or is cut short".into(),
         InvalidHeaderLength | MetadataIncompleteBuffer => {
-            format!(
-                "it is cut short or damaged: its {} bytes are not what its header lists",
-                bytes.len()
-            )
+            let size = bytes.len();
+            format!("it is cut short or damaged: its {size} bytes are not what its header lists")
         }
         TensorInvalidInfo => "it is damaged: a tensor's shape does not match its bytes".into(),
         other => format!("its header is damaged: {other}"),

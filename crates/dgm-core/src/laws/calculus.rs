@@ -34,11 +34,8 @@ pub fn derivatives(f: Function, inputs: &[Var<f64>], order: usize) -> Verdict {
         let inputs: Vec<_> =
             inputs.iter().map(|x| if x.is_traced() { x.clone() } else { x.traced() }).collect();
         let projected = f(&inputs) * direction;
-        let flat: Vec<_> = inputs
-            .iter()
-            .map(|x| projected.traced_gradient(x).reshape([x.shape().size()]))
-            .collect();
-        Var::concat(&flat.iter().collect::<Vec<_>>(), 0)
+        let flat = |x: &Var<f64>| projected.traced_gradient(x).reshape([x.shape().size()]);
+        Var::concat_all(inputs.iter().map(flat), 0)
     };
     derivatives(&gradient, &[inputs, &[direction]].concat(), order - 1)
 }
@@ -97,13 +94,10 @@ pub fn jacobians(f: impl FnOnce(&Var<f64>) -> Var<f64>, x: &Var<f64>) -> Array3<
 pub fn autoregressive(f: impl FnOnce(&Var<f64>) -> Var<f64>, x: &Var<f64>) -> Verdict {
     let jacobians = jacobians(f, x);
     let per_input = jacobians.dim().1 / x.columns();
-    match jacobians
-        .indexed_iter()
-        .find(|&((_, output, input), &slope)| input >= output / per_input && slope != 0.0)
-    {
-        Some(((_, output, input), _)) => {
-            Err(Violation(format!("output {output} sees input {input}")))
+    for ((_, output, input), &slope) in jacobians.indexed_iter() {
+        if input >= output / per_input && slope != 0.0 {
+            return Err(Violation(format!("output {output} sees input {input}")));
         }
-        None => Ok(()),
     }
+    Ok(())
 }

@@ -47,11 +47,8 @@ pub fn normal<T: Real>(shape: impl Into<Shape>, rng: &mut Rng) -> Var<T> {
 /// Checks that each number found is the one expected, within `tolerance` · (1 + |expected|).
 pub fn agree<T: Real>(what: &str, found: &[T], expected: &[T], tolerance: f64) -> Verdict {
     if found.len() != expected.len() {
-        return Err(Violation(format!(
-            "{what}: {} numbers, where {} were expected",
-            found.len(),
-            expected.len()
-        )));
+        let (found, expected) = (found.len(), expected.len());
+        return Err(Violation(format!("{what}: {found} numbers, where {expected} were expected")));
     }
     match found.iter().zip(expected).position(|(a, b)| !is_close(a.widen(), b.widen(), tolerance)) {
         Some(i) => {

@@ -96,16 +96,16 @@ pub fn frequencies(
         expected[grid.bin(centre)] += mass * samples.nrows() as f64;
     }
     samples.outer_iter().for_each(|row| found[grid.bin(row)] += 1.0);
-    // The constant allows for the skew of small counts.
-    let plausible =
-        |found: f64, expected: f64| (found - expected).abs() <= 5.0 * expected.sqrt() + 4.0;
-    match found.iter().zip(&expected).position(|(&found, &expected)| !plausible(found, expected)) {
-        Some(bin) => Err(Violation(format!(
-            "bin {bin} has {} samples, not about {:.1}",
-            found[bin], expected[bin]
-        ))),
-        None => Ok(()),
+    for (bin, (found, expected)) in found.into_iter().zip(expected).enumerate() {
+        // The constant allows for the skew of small counts.
+        let is_plausible = f64::abs(found - expected) <= 5.0 * f64::sqrt(expected) + 4.0;
+        if !is_plausible {
+            return Err(Violation(format!(
+                "bin {bin} has {found} samples, not about {expected:.1}"
+            )));
+        }
     }
+    Ok(())
 }
 
 /// An exact model is [`normalised`], its samples have the right [`frequencies`], and its scores

@@ -69,12 +69,9 @@ pub fn reproducible<T: Real, M: Trainable<T>>(
             TrainState::new(build()?.train_settings().validate_every(4).average(0.9), 1);
         loop {
             let mut model = build()?;
-            let stop = |steps: u64| {
-                if steps.is_multiple_of(steps_at_a_time) {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
+            let stop = |steps: u64| match steps % steps_at_a_time {
+                0 => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
             };
             let trainer = Trainer::new().epochs(epochs).observe(|progress| stop(progress.steps));
             let history = trainer.resume(&mut model, data, &mut state)?;
@@ -92,15 +89,12 @@ pub fn reproducible<T: Real, M: Trainable<T>>(
         pool.map_err(|error| Violation(error.to_string()))?.install(|| train(steps_at_a_time))
     };
     let expected = on(1, u64::MAX)?;
-    for (what, found) in [
-        ("on 2 threads", on(2, u64::MAX)?),
-        ("on 7 threads", on(7, u64::MAX)?),
-        ("when resumed", on(2, 5)?),
-    ] {
-        found
-            .iter()
-            .zip(&expected)
-            .try_for_each(|(found, expected)| same_weights(what, found, expected, 0.0))?;
+    let runs =
+        [("on 2 threads", 2, u64::MAX), ("on 7 threads", 7, u64::MAX), ("when resumed", 2, 5)];
+    for (what, threads, steps_at_a_time) in runs {
+        for (found, expected) in on(threads, steps_at_a_time)?.iter().zip(&expected) {
+            same_weights(what, found, expected, 0.0)?;
+        }
     }
     Ok(())
 }

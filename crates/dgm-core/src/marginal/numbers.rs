@@ -79,9 +79,8 @@ impl Grid {
     }
 
     fn nearest(self, x: f64) -> f64 {
-        let nearest = (self.origin
-            + ((x * self.scale - self.origin) / self.step).round() * self.step)
-            / self.scale;
+        let steps = ((x * self.scale - self.origin) / self.step).round();
+        let nearest = (self.origin + steps * self.step) / self.scale;
         if nearest.is_finite() { nearest + 0.0 } else { x }
     }
 }
@@ -185,15 +184,8 @@ impl Numbers {
             values.sort_by(|a, b| a.0.total_cmp(&b.0));
             values.dedup_by_key(|value| value.0);
         };
-        let mut numbers = Self {
-            atoms,
-            curve,
-            valleys,
-            grid,
-            unit: if let Precision::Unit(unit) = precision { unit } else { 1.0 },
-            mean,
-            deviation,
-        };
+        let unit = if let Precision::Unit(unit) = precision { unit } else { 1.0 };
+        let mut numbers = Self { atoms, curve, valleys, grid, unit, mean, deviation };
         for index in 0..numbers.atoms.len() {
             numbers.atoms[index][2] = sigmoids(numbers.score(numbers.atoms[index][0], index + 1)).0;
         }
@@ -225,11 +217,8 @@ impl Numbers {
         if is_atom || step > 0.0 {
             let width = self.score(value + step / 2.0, before + usize::from(is_atom)) - low;
             if width > 1e-3 * POINT {
-                return Span {
-                    low,
-                    width,
-                    log_scale: if step > 0.0 { (self.unit / step).ln() } else { 0.0 },
-                };
+                let log_scale = if step > 0.0 { (self.unit / step).ln() } else { 0.0 };
+                return Span { low, width, log_scale };
             }
         }
         let (g, slope) = self.curve.at(value);

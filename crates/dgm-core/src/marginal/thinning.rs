@@ -9,11 +9,10 @@ const MOST_CELLS: usize = 1 << 17;
 /// many, always from the same places, and then the smallest and the largest.
 pub fn thinned(cells: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
     let mut present = cells.filter(|cell| !cell.is_nan());
+    let start = (0_usize, [f64::INFINITY, f64::NEG_INFINITY]);
     let (count, extremes) = present
         .clone()
-        .fold((0_usize, [f64::INFINITY, f64::NEG_INFINITY]), |(count, [low, high]), cell| {
-            (count + 1, [low.min(cell), high.max(cell)])
-        });
+        .fold(start, |(count, [low, high]), cell| (count + 1, [low.min(cell), high.max(cell)]));
     if count <= MOST_CELLS {
         return present.collect();
     }

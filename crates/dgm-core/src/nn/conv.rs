@@ -42,10 +42,8 @@ impl<T: Real> Conv<T> {
         let rectifies =
             matches!(activation, Activation::Relu | Activation::Silu | Activation::Gelu);
         let gain = if rectifies { 6.0 } else { 3.0 };
-        let mut weight = init.uniform(
-            [kernel.taps().len() * inputs, outputs],
-            (gain / (live * inputs) as f64).sqrt(),
-        )?;
+        let bound = (gain / (live * inputs) as f64).sqrt();
+        let mut weight = init.uniform([kernel.taps().len() * inputs, outputs], bound)?;
         weight.0.values_mut()[live * inputs * outputs..].fill(T::zero());
         let patch = Dense { weight, bias: init.zeros([outputs])?, activation, mask: None };
         Ok(Self { patch, kernel: kernel.first(live), inputs })
@@ -109,10 +107,8 @@ impl<T: Real> ConvTransposed<T> {
         init: &mut Init,
     ) -> Result<Self> {
         let (taps, stride) = (kernel.taps().len(), kernel.stride() as f64);
-        let weight = init.uniform(
-            [taps * outputs, inputs],
-            (3.0 * stride * stride / (taps * inputs) as f64).sqrt(),
-        )?;
+        let bound = (3.0 * stride * stride / (taps * inputs) as f64).sqrt();
+        let weight = init.uniform([taps * outputs, inputs], bound)?;
         Ok(Self { weight, bias: init.zeros([outputs])?, activation, kernel, size: None })
     }
 

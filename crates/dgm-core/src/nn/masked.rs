@@ -101,12 +101,9 @@ impl<T: Real> MaskedMlp<T> {
                 (pick(&pick(&layer.weight, 0, below), 1, own), pick(&layer.bias, 0, own));
         };
         let mut network = self.clone();
-        network
-            .body
-            .layers
-            .iter_mut()
-            .zip(orders.windows(2))
-            .for_each(|(layer, pair)| reorder(layer, pair[0], pair[1]));
+        for (layer, pair) in network.body.layers.iter_mut().zip(orders.windows(2)) {
+            reorder(layer, pair[0], pair[1]);
+        }
         network.direct.iter_mut().for_each(|layer| reorder(layer, inputs, outputs.as_ref()));
         network
     }

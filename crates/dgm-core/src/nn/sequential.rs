@@ -1,5 +1,6 @@
 //! Networks made of other networks.
 
+use crate::module::container;
 use crate::{AnyMetadata, Context, Module, Name, Network, Param, Real, Role, Var, module};
 
 /// Layers applied in turn. Their weights are named by position: `0.weight`, `2.bias`.
@@ -60,33 +61,11 @@ impl<T: Real> Sequential<T> {
     }
 }
 
-impl<T: Real> Module<T> for Sequential<T> {
-    fn visit<'a>(&'a self, parent: Name, visitor: &mut dyn FnMut(Name, Role, &'a Var<T>)) {
-        for Named { name, layer } in &self.layers {
-            layer.visit(parent.child(name), visitor);
-        }
-    }
-
-    fn visit_mut<'a>(
-        &'a mut self,
-        parent: Name,
-        visitor: &mut dyn FnMut(Name, Role, &'a mut Var<T>),
-    ) {
-        for Named { name, layer } in &mut self.layers {
-            layer.visit_mut(parent.child(name), visitor);
-        }
-    }
-
-    fn visit_metadata(&self, parent: Name, visitor: &mut dyn FnMut(Name, &dyn AnyMetadata<T>)) {
-        for Named { name, layer } in &self.layers {
-            layer.visit_metadata(parent.child(name), visitor);
-        }
-    }
-
-    fn refresh(&mut self, rounds: usize) {
-        self.layers.iter_mut().for_each(|named| named.layer.refresh(rounds));
-    }
-}
+container!(
+    [] Sequential<T>,
+    |it| it.layers.iter().map(|named| (Some(&named.name), &*named.layer)),
+    it.layers.iter_mut().map(|named| (Some(&named.name), &mut *named.layer))
+);
 
 impl<T: Real> Network<T> for Sequential<T> {
     fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {

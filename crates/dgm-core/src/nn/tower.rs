@@ -39,18 +39,11 @@ impl Tower<'_> {
     /// The encoder's convolutions, from flat rows to the last of the [`shapes`](Self::shapes), flattened.
     pub fn downsampling<T: Real>(self, init: &mut Init) -> Result<Downsampling<T>> {
         let layer = |pair: &[ImageShape]| {
-            Conv::new(
-                pair[0].channels,
-                pair[1].channels,
-                ConvKernel::halving(),
-                self.activation,
-                init,
-            )
+            let [from, to] = [pair[0].channels, pair[1].channels];
+            Conv::new(from, to, ConvKernel::halving(), self.activation, init)
         };
-        Ok(Downsampling {
-            layers: self.shapes()?.windows(2).map(layer).collect::<Result<_>>()?,
-            shape: self.layout.shape(),
-        })
+        let layers = self.shapes()?.windows(2).map(layer).collect::<Result<_>>()?;
+        Ok(Downsampling { layers, shape: self.layout.shape() })
     }
 
     /// The decoder's transposed convolutions, to `per_feature` adjacent numbers for each feature of a row.
@@ -65,10 +58,8 @@ impl Tower<'_> {
             };
             ConvTransposed::new(from, to, ConvKernel::halving(), activation, init)
         };
-        Ok(Upsampling {
-            layers: (0..self.channels.len()).map(layer).collect::<Result<_>>()?,
-            shapes,
-        })
+        let layers = (0..self.channels.len()).map(layer).collect::<Result<_>>()?;
+        Ok(Upsampling { layers, shapes })
     }
 }
 
@@ -150,23 +141,17 @@ module!(Decoder { dense: "", convolutions: "conv" });
 impl<T: Real> Decoder<T> {
     /// The layers of `tower` in reverse, with `per_feature` adjacent outputs for each feature.
     pub fn new(tower: Tower, inputs: usize, per_feature: usize, init: &mut Init) -> Result<Self> {
-        let (features, hidden) = (
-            tower.shapes()?[tower.channels.len()].cells(),
-            Vec::from_iter(tower.hidden.iter().rev().copied()),
-        );
+        let features = tower.shapes()?[tower.channels.len()].cells();
+        let hidden = Vec::from_iter(tower.hidden.iter().rev().copied());
+        let conditions = tower.layout.conditions;
         let (outputs, last) = if tower.channels.is_empty() {
             (features.saturating_mul(per_feature), Activation::Identity)
         } else {
             (features, tower.activation)
         };
-        let mut dense =
-            Mlp::new(inputs + tower.layout.conditions, &hidden, outputs, tower.activation, init)?;
+        let mut dense = Mlp::new(inputs + conditions, &hidden, outputs, tower.activation, init)?;
         dense.output_layer().activation = last;
-        Ok(Self {
-            dense,
-            convolutions: tower.upsampling(per_feature, init)?,
-            conditions: tower.layout.conditions,
-        })
+        Ok(Self { dense, convolutions: tower.upsampling(per_feature, init)?, conditions })
     }
 }
 

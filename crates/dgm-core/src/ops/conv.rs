@@ -64,12 +64,8 @@ impl Convolution {
             let mut reads = Vec::with_capacity(self.output_size()[0] * of_columns.len());
             for of_line in of_lines.chunks_exact(self.taps()) {
                 for of_column in of_columns.chunks_exact(self.taps()) {
-                    reads.extend(
-                        of_line
-                            .iter()
-                            .zip(of_column)
-                            .map(|(line, column)| line.saturating_add(*column)),
-                    );
+                    let parts = of_line.iter().zip(of_column);
+                    reads.extend(parts.map(|(line, column)| line.saturating_add(*column)));
                 }
             }
             reads
@@ -171,12 +167,8 @@ impl<T: Real> Bilinear<T> for Arc<Convolution> {
             return self.fold(g, &w.detach());
         }
         let (kernel, transposed) = mirrored(&self.kernel, &w.detach());
-        Convolution::new(&kernel, self.size, w.columns()).apply(
-            g,
-            &transposed,
-            None,
-            Activation::Identity,
-        )
+        let adjoint = Convolution::new(&kernel, self.size, w.columns());
+        adjoint.apply(g, &transposed, None, Activation::Identity)
     }
 
     fn weight_gradient(&self, x: &Var<T>, g: &Var<T>) -> Var<T> {

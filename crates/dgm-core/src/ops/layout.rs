@@ -93,13 +93,9 @@ impl<T: Real> Var<T> {
 
     /// The positions `range` of `axis`. Along the first axis, nothing is copied.
     pub fn slice(&self, axis: usize, range: Range<usize>) -> Self {
-        let [outer, length, inner] = self.shape().around(axis);
-        let Range { start, end } = range;
-        assert!(
-            start <= end && end <= length,
-            "slice: {range:?} on axis {axis} of {:?}",
-            self.shape()
-        );
+        let (whole, Range { start, end }) = (self.shape(), range.clone());
+        let [outer, length, inner] = whole.around(axis);
+        assert!(start <= end && end <= length, "slice: {range:?} on axis {axis} of {whole:?}");
         if end - start == length {
             return self.clone();
         }
@@ -108,13 +104,8 @@ impl<T: Real> Var<T> {
             1 => self.window(start * inner, shape),
             _ => Self::filled_in_pieces(shape, [width, width / 4], |row, out| {
                 let from = &self.values()[(row * length + start) * inner..];
-                T::kernels().copy_block(
-                    from,
-                    length * inner,
-                    out,
-                    width,
-                    [out.len() / width, width],
-                );
+                let block = [out.len() / width, width];
+                T::kernels().copy_block(from, length * inner, out, width, block);
             }),
         };
         part.with_rule(&[self], move |back, _| back.gradient.pad(axis, start, length - end))
@@ -144,10 +135,8 @@ impl<T: Real> Var<T> {
         let mut end = 0;
         for part in parts {
             let shape = part.shape();
-            assert!(
-                shape.with(axis, 0) == first.with(axis, 0),
-                "concat: shapes {first:?} and {shape:?}"
-            );
+            let fits = shape.with(axis, 0) == first.with(axis, 0);
+            assert!(fits, "concat: shapes {first:?} and {shape:?}");
             joined.place(part, axis, end);
             end += length(part);
         }
@@ -159,6 +148,16 @@ impl<T: Real> Var<T> {
         joined.with_rule(parts, move |back, input| {
             back.gradient.slice(axis, starts[input]..starts[input + 1])
         })
+    }
+
+    /// Like [`concat`](Self::concat), for arrays that are made one by one.
+    pub fn concat_all(parts: impl IntoIterator<Item = Self>, axis: usize) -> Self {
+        Self::concat(&Vec::from_iter(&Vec::from_iter(parts)), axis)
+    }
+
+    /// Arrays of shape `[n]` as the columns of a matrix.
+    pub fn column_stack(columns: impl IntoIterator<Item = Self>) -> Self {
+        Self::concat_all(columns.into_iter().map(|column| column.reshape([column.rows(), 1])), 1)
     }
 
     /// Overwrites the positions from `start` on of `axis`.

@@ -67,12 +67,8 @@ impl<T: Real> Var<T> {
     /// A⁻¹B for each A of `[n, d, d]` and B of `[n, d, k]`; NaN where A is singular.
     pub fn solve(&self, b: &Self) -> Self {
         let ([count, size, _], k) = (self.square_matrices("solve"), b.columns());
-        assert!(
-            *b.shape() == [count, size, k],
-            "solve: shapes {:?} and {:?}",
-            self.shape(),
-            b.shape()
-        );
+        let (left, right) = (self.shape(), b.shape());
+        assert!(*right == [count, size, k], "solve: shapes {left:?} and {right:?}");
         let solutions =
             Self::filled_in_pieces(b.shape(), [size * k, size * size * size], |first, out| {
                 for (i, out) in (first..).zip(out.chunks_exact_mut(size * k)) {

@@ -45,18 +45,14 @@ impl<T: Real> Bilinear<T> for MatMul {
 
     fn input_gradient(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
         let product = Gemm::new(g.matrix(), w.matrix().reversed_axes());
-        evaluate(
-            product.masked(self.0.as_deref().map(Masked::BTransposed)),
-            with_columns(g, w.rows()),
-        )
+        let mask = self.0.as_deref().map(Masked::BTransposed);
+        evaluate(product.masked(mask), with_columns(g, w.rows()))
     }
 
     fn weight_gradient(&self, x: &Var<T>, g: &Var<T>) -> Var<T> {
         let product = Gemm::new(x.matrix().reversed_axes(), g.matrix());
-        evaluate(
-            product.masked(self.0.as_deref().map(Masked::C)),
-            [x.columns(), g.columns()].into(),
-        )
+        let mask = self.0.as_deref().map(Masked::C);
+        evaluate(product.masked(mask), [x.columns(), g.columns()].into())
     }
 }
 

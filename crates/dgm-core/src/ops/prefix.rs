@@ -20,16 +20,9 @@ impl<T: Real> Var<T> {
         activation: Activation,
     ) -> Self {
         let (width, hidden) = (self.columns(), bias.columns());
-        let fits = *encoder.shape() == [width, hidden]
-            && decoder.shape() == encoder.shape()
-            && width * hidden > 0;
-        assert!(
-            fits,
-            "prefix_network: shapes {:?}, {:?} and {:?}",
-            self.shape(),
-            encoder.shape(),
-            decoder.shape()
-        );
+        let [x, w, v] = [self, encoder, decoder].map(Self::shape);
+        let fits = *w == [width, hidden] && v == w && width * hidden > 0;
+        assert!(fits, "prefix_network: shapes {x:?}, {w:?} and {v:?}");
         let inputs = [self, encoder, decoder, bias];
         if self.is_traced() || !matches!(activation, Activation::Sigmoid | Activation::Relu) {
             return by_definition(inputs, activation);
@@ -65,8 +58,7 @@ fn by_definition<T: Real>(
         sum = &sum + x.slice(1, i..i + 1).matmul(&encoder.slice(0, i..i + 1));
         y
     };
-    let outputs: Vec<_> = (0..x.columns()).map(output).collect();
-    Var::concat(&outputs.iter().collect::<Vec<_>>(), 1)
+    Var::concat_all((0..x.columns()).map(output), 1)
 }
 
 fn for_kernel<T: Real>(
@@ -75,13 +67,8 @@ fn for_kernel<T: Real>(
     activation: Activation,
 ) -> Prefix<'_, T> {
     let ([x, encoder, decoder, bias], width) = (inputs.map(Var::values), inputs[0].columns());
-    Prefix {
-        x: &x[rows.start * width..rows.end * width],
-        encoder,
-        decoder,
-        bias,
-        rectified: activation == Activation::Relu,
-    }
+    let x = &x[rows.start * width..rows.end * width];
+    Prefix { x, encoder, decoder, bias, rectified: activation == Activation::Relu }
 }
 
 fn fused_gradients<T: Real>(
@@ -94,16 +81,11 @@ fn fused_gradients<T: Real>(
         map_ranges(inputs[0].rows(), MIN_PART_ROWS.max(inputs[0].rows().div_ceil(16)), |rows| {
             let (mut sums, gradient) = (zeros(), back.gradient.slice(0, rows.clone()));
             let [encoder, decoder, bias] = sums.each_mut().map(Var::values_mut);
-            T::kernels().prefix_backward(
-                for_kernel(inputs, rows, activation),
-                gradient.values(),
-                PrefixGradients { encoder, decoder, bias },
-            );
+            let prefix = for_kernel(inputs, rows, activation);
+            let out = PrefixGradients { encoder, decoder, bias };
+            T::kernels().prefix_backward(prefix, gradient.values(), out);
             sums
         });
-    parts
-        .into_iter()
-        .reduce(|sums, part| [0, 1, 2].map(|i| &sums[i] + &part[i]))
-        .unwrap_or_else(zeros)
-        .into()
+    let sums = parts.into_iter().reduce(|sums, part| [0, 1, 2].map(|i| &sums[i] + &part[i]));
+    sums.unwrap_or_else(zeros).into()
 }

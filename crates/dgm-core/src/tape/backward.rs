@@ -114,12 +114,8 @@ impl<T: Real> Var<T> {
         inputs: &[&Self],
         rule: impl Fn(&Adjoint<T>, usize) -> Self + Send + Sync + 'static,
     ) {
-        let depth = inputs
-            .iter()
-            .flat_map(|input| &input.entry)
-            .map(|entry| entry.depth + 1)
-            .max()
-            .unwrap_or(0);
+        let entries = inputs.iter().flat_map(|input| &input.entry);
+        let depth = entries.map(|entry| entry.depth + 1).max().unwrap_or(0);
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         self.entry =
             Some(Arc::new(Entry { inputs, output: self.detach(), slice: None, depth, rule }));
@@ -213,11 +209,9 @@ impl<'a, T: Real> Path<'a, T> {
             output.entry.iter().map(|entry| (entry, entry.inputs.iter())).collect();
         while let Some((entry, inputs)) = stack.last_mut() {
             let unvisited = |input: &Arc<Entry<T>>| {
+                let place = || path.places.get(&address(input));
                 input.depth >= shallowest
-                    && matches!(
-                        path.places.get(&address(input)),
-                        None | Some(Place::UnvisitedVariable)
-                    )
+                    && matches!(place(), None | Some(Place::UnvisitedVariable))
             };
             if let Some(next) =
                 inputs.flat_map(|input| &input.entry).find(|&input| unvisited(input))

@@ -46,12 +46,8 @@ pub trait MarkovChain<T: Real>: Sample<T> {
 fn check(steps: &[usize]) -> Result<()> {
     const MOST: usize = 1_000_000;
     let rise = steps.is_sorted_by(|a, b| a < b) && steps.last().is_some_and(|&last| last <= MOST);
-    Error::require(
-        rise,
-        "steps",
-        format_args!("{steps:?}"),
-        format_args!("rising, and at most {MOST}"),
-    )
+    let expected = format_args!("rising, and at most {MOST}");
+    Error::require(rise, "steps", format_args!("{steps:?}"), expected)
 }
 
 fn follow<T: Real>(
@@ -66,7 +62,7 @@ fn follow<T: Real>(
         shown.push(model.show(&state).flatten_rows());
         taken = step;
     }
-    Var::concat(&Vec::from_iter(&shown), 1).values().to_vec()
+    Var::concat_all(shown, 1).values().to_vec()
 }
 
 fn join<T: Real>(batches: Vec<Vec<T>>, steps: usize, width: usize) -> Array3<T> {

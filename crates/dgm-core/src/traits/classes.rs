@@ -41,11 +41,8 @@ pub trait Classify<T: Real>: Model<T> {
     /// The share of the labelled rows whose most probable class is not their label.
     fn error_rate(&self, data: &dyn Dataset<T>) -> Result<f64> {
         let rows = Subset { of: data, indices: &data.labelled_rows() };
-        let wrong = self
-            .predict(&rows)?
-            .into_iter()
-            .enumerate()
-            .filter(|&(row, class)| Some(class) != rows.label(row));
+        let predictions = self.predict(&rows)?.into_iter().enumerate();
+        let wrong = predictions.filter(|&(row, class)| Some(class) != rows.label(row));
         Ok(wrong.count() as f64 / rows.rows() as f64)
     }
 }
@@ -58,11 +55,10 @@ pub trait SampleClass<T: Real>: Sample<T> {
 
     /// One new row of each of `classes`.
     fn sample_classes(&self, classes: &[usize], rng: &mut Rng) -> Result<Array2<T>> {
-        if let Some(class) = classes.iter().find(|&&class| class >= self.drawn_classes()) {
-            return Err(Error::Unsupported(format!(
-                "there is no class {class}; the model has {}",
-                self.drawn_classes()
-            )));
+        let count = self.drawn_classes();
+        if let Some(class) = classes.iter().find(|&&class| class >= count) {
+            let problem = format!("there is no class {class}; the model has {count}");
+            return Err(Error::Unsupported(problem));
         }
         sample_rows(self, classes.len(), rng.seed(), |rows, context| {
             context.set_labels(|row| Some(classes[rows.start + row]))
@@ -81,13 +77,9 @@ impl<T: Real> dyn Dataset<T> + '_ {
     pub fn check_labels(&self, classes: usize) -> Result<()> {
         let mut seen = vec![false; classes];
         for label in (0..self.rows()).filter_map(|row| self.label(row)).filter(|_| classes > 0) {
-            let unknown = || {
-                Error::Unsupported(format!(
-                    "a row has label {label}, but the classes are 0 to {}",
-                    classes - 1
-                ))
-            };
-            *seen.get_mut(label).ok_or_else(unknown)? = true;
+            let last = classes - 1;
+            let unknown = || format!("a row has label {label}, but the classes are 0 to {last}");
+            *seen.get_mut(label).ok_or_else(|| Error::Unsupported(unknown()))? = true;
         }
         match seen.iter().position(|seen| !seen) {
             Some(class) => Err(Error::Unsupported(format!(

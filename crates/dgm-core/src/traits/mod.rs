@@ -259,11 +259,8 @@ pub trait Impute<T: Real>: Model<T> {
     /// `x`, with a best guess wherever `known` is 0: by default the mean of some draws, to the nearest level.
     fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         const DRAWS: usize = 15;
-        let draws = self.impute_batch(
-            &x.repeat_rows(DRAWS),
-            &known.repeat_rows(DRAWS),
-            &mut context.repeated(DRAWS),
-        );
+        let [copies, are_known] = [x, known].map(|rows| rows.repeat_rows(DRAWS));
+        let draws = self.impute_batch(&copies, &are_known, &mut context.repeated(DRAWS));
         let draws = draws.reshape([x.rows(), DRAWS, x.shape().without(0).size()]);
         let mut mean = draws.sum_axis(1).reshape(x.shape()) / DRAWS as f64;
         if self.domain().support.is_discrete() {

@@ -8,9 +8,8 @@ use dgm_core::{
 };
 
 use super::{Dbm, alternate};
-use crate::classifier::{self};
 use crate::machine::{self, Contrast, Statistics, base_logits, rough_base_logits};
-use crate::partition::{self};
+use crate::{classifier, partition};
 
 impl<T: Real> Dbm<T> {
     /// What the RBM at `level` is pretrained on.
@@ -46,12 +45,16 @@ impl<T: Real> Dbm<T> {
             hidden: pair[1].clone(),
             data_rows: x.rows(),
         });
-        let (phase, machines) = (
-            Phase::new("joint").rate(self.config.joint_rate),
-            self.stack.machines.iter_mut().collect(),
-        );
-        machine::descend(step, phase, machines, &Vec::from_iter(statistics), self.config.centering)
-            .map(drop)
+        let statistics = Vec::from_iter(statistics);
+        let phase = Phase::new("joint").rate(self.config.joint_rate);
+        machine::descend(
+            step,
+            phase,
+            &mut self.stack.machines,
+            &statistics,
+            self.config.centering,
+        )?;
+        Ok(())
     }
 
     fn set_base(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
@@ -99,11 +102,8 @@ impl<T: Real> Trainable<T> for Dbm<T> {
         if self.classifier.is_some() {
             return classifier::brier_score(self, data);
         }
-        let bound = |x: &Var<T>, _: &mut Context<T>| {
-            self.bound(&self.mean_field(x, 2 * self.config.mean_field))
-        };
-        Ok(partition::validation_log_z(self, data, seed)?
-            - self.domain().mean_over(data, self.batch_rows(), seed, bound)?)
+        let rounds = 2 * self.config.mean_field;
+        partition::validation_loss(self, data, seed, |x, _| self.bound(&self.mean_field(x, rounds)))
     }
 
     fn validation_name(&self) -> &'static str {

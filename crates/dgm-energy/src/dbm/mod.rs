@@ -86,21 +86,10 @@ impl Config for DbmConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbm<T>> {
         let stack = Stack::new(self.width, &self.hidden, true, init)?;
         let units = self.width + self.hidden.iter().sum::<usize>();
-        let classifier = Classifier::new(
-            self.width + self.hidden[1],
-            &self.hidden,
-            self.classes,
-            self.dropout,
-            init,
-        )?;
-        Ok(Dbm {
-            config: self.clone(),
-            stack,
-            base: init.state([units], 0.0)?,
-            is_joint: Initialised::default(),
-            classifier,
-            log_z: Stored::default(),
-        })
+        let inputs = self.width + self.hidden[1];
+        let classifier = Classifier::new(inputs, &self.hidden, self.classes, self.dropout, init)?;
+        let (base, (is_joint, log_z)) = (init.state([units], 0.0)?, Default::default());
+        Ok(Dbm { config: self.clone(), stack, base, is_joint, classifier, log_z })
     }
 }
 
@@ -152,15 +141,12 @@ impl<T: Real> Dbm<T> {
 
     /// The input to layer `level` from its neighbours.
     fn inputs(&self, layers: &[Var<T>], level: usize) -> Var<T> {
-        let from_below = level
-            .checked_sub(1)
-            .map(|below| self.stack.machines[below].hidden_inputs(&layers[below]));
-        let from_above = layers.get(level + 1).map(|above| self.stack.down(level, above));
-        from_below
-            .into_iter()
-            .chain(from_above)
-            .reduce(|below, above| below + above)
-            .expect("a neighbour")
+        let from_below = || self.stack.machines[level - 1].hidden_inputs(&layers[level - 1]);
+        match layers.get(level + 1) {
+            Some(above) if level == 0 => self.stack.down(level, above),
+            Some(above) => from_below() + self.stack.down(level, above),
+            None => from_below(),
+        }
     }
 
     /// The same distribution as one RBM, of the even layers against the odd ones.
@@ -174,14 +160,13 @@ impl<T: Real> Dbm<T> {
         };
         let band =
             |even| alternate(&Vec::from_iter((0..sizes.len()).map(|odd| block(even, odd))), 1);
-        let bands = Vec::from_iter((0..sizes.len()).step_by(2).map(band));
+        let weight = Var::concat_all((0..sizes.len()).step_by(2).map(band), 0);
         let silent = Vec::from_iter(sizes.iter().map(|&units| Var::zeros([1, units])));
-        let biases = Vec::from_iter(
-            (0..sizes.len()).map(|level| self.inputs(&silent, level).reshape([sizes[level]])),
-        );
-        let (base, hidden_base) = self.base.split_columns(bands.iter().map(Var::rows).sum());
+        let bias = |level| self.inputs(&silent, level).reshape([sizes[level]]);
+        let biases = Vec::from_iter((0..sizes.len()).map(bias));
+        let (base, hidden_base) = self.base.split_columns(weight.rows());
         Machine {
-            weight: Param(Var::concat(&Vec::from_iter(&bands), 0)),
+            weight: Param(weight),
             visible_bias: Param(alternate(&biases, 0)),
             hidden_bias: Param(alternate(&biases, 1)),
             base: Buffer(base),
@@ -251,9 +236,8 @@ impl<T: Real> Impute<T> for Dbm<T> {
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (machine, width) = (self.flattened(), self.config.width);
         let [x, known] = [x, known].map(|visible| visible.pad(1, 0, machine.sizes()[0] - width));
-        BinaryPath::new(machine)
-            .impute_batch(&x, &known, common::imputation_sweeps(self.config.sample_steps), context)
-            .slice(1, 0..width)
+        let sweeps = common::imputation_sweeps(self.config.sample_steps);
+        BinaryPath::new(machine).impute_batch(&x, &known, sweeps, context).slice(1, 0..width)
     }
 }
 

@@ -8,9 +8,8 @@ use dgm_core::{
 };
 
 use super::{Dbn, DbnConfig, FineTuning, LayerInput};
-use crate::classifier::{self};
 use crate::machine::{Contrast, Machine, base_logits, rough_base_logits};
-use crate::partition::{self};
+use crate::{classifier, partition};
 
 impl<T: Real> Dbn<T> {
     fn machine_mut(&mut self, level: usize) -> &mut Machine<T> {
@@ -40,17 +39,13 @@ impl<T: Real> Dbn<T> {
         let fantasies = contrast.learn(&mut self.top, &awake[awake.len() - 1], step)?;
         let asleep = self.directed.dream(&fantasies, &mut step.context(fantasies.rows()));
         // The directed layers are already good, and the sleep phase only roughly serves the bound.
-        step.minimise(
-            Phase::new("wake-sleep").rate(0.5 * contrast.rate),
-            self,
-            |dbn| &mut dbn.directed,
-            |dbn, _, _| {
-                Loss::mean(
-                    &-(dbn.directed.log_generation(&awake).mean()
-                        + dbn.directed.log_recognition(&asleep).mean()),
-                )
-            },
-        )
+        let phase = Phase::new("wake-sleep").rate(0.5 * contrast.rate);
+        let loss = |Self { directed, .. }: &Self, _: &Var<T>, _: &mut Context<T>| {
+            let [wake, sleep] =
+                [directed.log_generation(&awake), directed.log_recognition(&asleep)];
+            Loss::mean(&-(wake.mean() + sleep.mean()))
+        };
+        step.minimise(phase, self, |dbn| &mut dbn.directed, loss)
     }
 }
 
@@ -86,10 +81,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
         if self.classifier.is_some() {
             return classifier::brier_score(self, data);
         }
-        let bound = self
-            .domain()
-            .mean_over(data, self.batch_rows(), seed, |x, context| self.log_weight(x, context))?;
-        Ok(partition::validation_log_z(self, data, seed)? - bound)
+        partition::validation_loss(self, data, seed, |x, context| self.log_weight(x, context))
     }
 
     fn validation_name(&self) -> &'static str {
@@ -125,14 +117,11 @@ impl<T: Real> Trainable<T> for Dbn<T> {
         }
         self.set_hidden_base(data, seed)?;
         self.directed.untie();
-        let pretrained = Vec::from_iter(
-            self.machines()
-                .map(|machine| [machine.weight.0.clone(), machine.hidden_bias.0.clone()]),
-        );
-        self.classifier
-            .iter_mut()
-            .filter(|_| self.config.pretrain > 0)
-            .for_each(|classifier| classifier.adopt(pretrained.clone()));
+        let layer = |rbm: &Machine<T>| [rbm.weight.0.clone(), rbm.hidden_bias.0.clone()];
+        let pretrained = Vec::from_iter(self.machines().map(layer));
+        if let Some(classifier) = self.classifier.as_mut().filter(|_| self.config.pretrain > 0) {
+            classifier.adopt(pretrained);
+        }
         Ok(())
     }
 

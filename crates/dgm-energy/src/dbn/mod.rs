@@ -98,19 +98,11 @@ impl Config for DbnConfig {
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbn<T>> {
         let (&top, below) = self.hidden.split_last().expect("a hidden layer");
         let tied = self.fine_tune == FineTuning::Top || self.classes > 0;
-        Ok(Dbn {
-            config: self.clone(),
-            directed: Stack::new(self.width, below, tied, init)?,
-            top: Machine::new(below.last().copied().unwrap_or(self.width), top, init)?,
-            classifier: Classifier::new(
-                self.width,
-                &self.hidden,
-                self.classes,
-                self.dropout,
-                init,
-            )?,
-            log_z: Stored::default(),
-        })
+        let Self { width, classes, dropout, .. } = *self;
+        let directed = Stack::new(width, below, tied, init)?;
+        let top = Machine::new(below.last().copied().unwrap_or(width), top, init)?;
+        let classifier = Classifier::new(width, &self.hidden, classes, dropout, init)?;
+        Ok(Dbn { config: self.clone(), directed, top, classifier, log_z: Stored::default() })
     }
 }
 

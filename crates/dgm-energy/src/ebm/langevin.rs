@@ -15,9 +15,9 @@ const REACH: f64 = 3.7;
 const POINTS: usize = 300;
 
 pub struct Langevin<'a, T: Real> {
-    model: &'a Ebm<T>,
+    pub model: &'a Ebm<T>,
     /// 1 for the features that may move.
-    free: Var<T>,
+    pub free: Var<T>,
 }
 
 /// Standardised rows, with f and its gradient there.
@@ -29,11 +29,7 @@ pub struct Points<T: Real> {
 
 impl<'a, T: Real> Langevin<'a, T> {
     pub fn new(model: &'a Ebm<T>) -> Self {
-        Self::moving(model, Var::scalar(1.0))
-    }
-
-    pub fn moving(model: &'a Ebm<T>, free: Var<T>) -> Self {
-        Self { model, free }
+        Self { model, free: Var::scalar(1.0) }
     }
 
     fn width(&self) -> usize {
@@ -45,16 +41,13 @@ impl<'a, T: Real> Langevin<'a, T> {
         let (width, spacing) = (self.width(), 2.0 * REACH / points as f64);
         let parts = map_ranges(points.pow(width as u32), 512, |cells| {
             let t = |i: usize| {
-                ((cells.start + i / width) / points.pow((i % width) as u32) % points) as f64
-                    * spacing
-                    + 0.5 * spacing
-                    - REACH
+                let step = (cells.start + i / width) / points.pow((i % width) as u32) % points;
+                step as f64 * spacing + 0.5 * spacing - REACH
             };
             let [u, lengths] = [f64::sinh, f64::cosh]
                 .map(|function| Var::<T>::from_fn([cells.len(), width], |i| function(t(i))));
-            ((lengths * spacing).ln().sum_each_row() - self.model.standard_energy(&u))
-                .log_sum_exp(0)
-                .item()
+            let log_volumes = (lengths * spacing).ln().sum_each_row();
+            (log_volumes - self.model.standard_energy(&u)).log_sum_exp(0).item()
         });
         parts.into_iter().fold(f64::NEG_INFINITY, log_add_exp)
     }
@@ -111,11 +104,7 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
     /// Its error is taken to be the change from a grid half as fine.
     fn exact(&self) -> LogZ {
         let (fine, coarse) = (self.quadrature(POINTS), self.quadrature(POINTS / 2));
-        LogZ {
-            value: fine + self.model.log_std.sum().item(),
-            stderr: (fine - coarse).abs(),
-            method: Method::Quadrature,
-            reverse: None,
-        }
+        let value = fine + self.model.log_std.sum().item();
+        LogZ { value, stderr: (fine - coarse).abs(), method: Method::Quadrature, reverse: None }
     }
 }

@@ -102,10 +102,8 @@ impl Config for EbmConfig {
     const NAME: &str = "ebm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Ebm<T>> {
-        let is_smooth = matches!(
-            self.activation,
-            Activation::Softplus | Activation::Tanh | Activation::Sigmoid
-        );
+        use Activation::{Sigmoid, Softplus, Tanh};
+        let is_smooth = matches!(self.activation, Softplus | Tanh | Sigmoid);
         let needs_curvature =
             matches!(self.train, EbmTraining::ScoreMatching | EbmTraining::Sliced);
         let expected = "`softplus`, `tanh` or `sigmoid` for score matching, which needs a continuous curvature";
@@ -217,13 +215,10 @@ impl<T: Real> Sample<T> for Ebm<T> {
 impl<T: Real> Impute<T> for Ebm<T> {
     /// Annealed Langevin dynamics in the missing values alone.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (path, sweeps) = (
-            Langevin::moving(self, 1.0 - known),
-            common::imputation_sweeps(self.config.sample_steps),
-        );
-        x * known
-            + self.restored(&path.impute_batch(&self.standardised(x), known, sweeps, context))
-                * (1.0 - known)
+        let path = Langevin { model: self, free: 1.0 - known };
+        let sweeps = common::imputation_sweeps(self.config.sample_steps);
+        let u = path.impute_batch(&self.standardised(x), known, sweeps, context);
+        x * known + self.restored(&u) * path.free
     }
 }
 
@@ -233,9 +228,7 @@ impl<T: Real> Trainable<T> for Ebm<T> {
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let energy =
-            self.domain().mean_over(data, self.batch_rows(), seed, |x, _| self.energy(x))?;
-        Ok(partition::validation_log_z(self, data, seed)? + energy)
+        partition::validation_loss(self, data, seed, |x, _| -self.energy(x))
     }
 
     fn train_settings(&self) -> TrainSettings {

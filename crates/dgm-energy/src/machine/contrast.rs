@@ -1,10 +1,13 @@
 //! Learning from the contrast between data and the machine's own fantasies, with no tape.
 
+use std::slice;
+
 use dgm_core::train::{Phase, Step};
 use dgm_core::{Activation, Context, Param, Real, Result, Var};
 use serde::{Deserialize, Serialize};
 
 use super::{BinaryPath, Machine, affine};
+use crate::common::kept_chains;
 
 /// The weight of a new batch in the running offsets of centering.
 const OFFSET_RATE: f64 = 0.01;
@@ -55,6 +58,10 @@ impl<T: Real> Statistics<T> {
     }
 }
 
+fn amplified<T: Real>(inputs: Var<T>, gain: f64) -> Var<T> {
+    if gain == 1.0 { inputs } else { inputs * gain }
+}
+
 fn mean_row<T: Real>(x: &Var<T>) -> Var<T> {
     x.sum_axis(0).reshape([1, x.columns()]) / x.rows() as f64
 }
@@ -66,24 +73,18 @@ fn mean_row<T: Real>(x: &Var<T>) -> Var<T> {
 pub fn descend<T: Real>(
     step: &mut Step<T>,
     phase: Phase,
-    mut machines: Vec<&mut Machine<T>>,
+    machines: &mut [Machine<T>],
     statistics: &[Statistics<T>],
     centre: bool,
 ) -> Result<Vec<Var<T>>> {
     let mut offsets = Vec::new();
     if centre {
-        let (means, running) = (
-            Vec::from_iter(statistics.iter().flat_map(Statistics::data_means)),
-            step.carried("offsets"),
-        );
-        let moved = |(index, mean): (usize, Var<T>)| match running
-            .get(index)
-            .filter(|old| old.shape() == mean.shape())
-        {
-            Some(old) => old + (mean - old) * OFFSET_RATE,
-            None => mean,
+        let running = step.carried("offsets");
+        let moved = |(index, mean): (usize, Var<T>)| match running.get(index) {
+            Some(old) if old.shape() == mean.shape() => old + (mean - old) * OFFSET_RATE,
+            _ => mean,
         };
-        offsets = means.into_iter().enumerate().map(moved).collect();
+        offsets.extend(statistics.iter().flat_map(Statistics::data_means).enumerate().map(moved));
         running.clone_from(&offsets);
     }
     let gradient = |(index, statistics): (usize, &Statistics<T>)| {
@@ -92,27 +93,17 @@ pub fn descend<T: Real>(
     let gradients = Vec::from_iter(statistics.iter().enumerate().flat_map(gradient));
     step.report("moment gap", gradients[1].square().mean().item().sqrt());
     // Wλ and μW: what the centred form moves from the weights into the biases.
-    let carried_by_weights = |machine: &Machine<T>, pair: &[Var<T>]| {
+    let carried_by_weights = |(machine, pair): (&Machine<T>, &[Var<T>])| {
         let [visible, hidden] = machine.sizes();
-        [
-            machine.weight.matmul(&pair[1].reshape([hidden, 1])).reshape([visible]),
-            pair[0].matmul(&machine.weight).reshape([hidden]),
-        ]
+        let of_visible = machine.weight.matmul(&pair[1].reshape([hidden, 1])).reshape([visible]);
+        [of_visible, pair[0].matmul(&machine.weight).reshape([hidden])]
     };
-    let before = Vec::from_iter(
-        machines
-            .iter()
-            .zip(offsets.chunks(2))
-            .map(|(machine, pair)| carried_by_weights(machine, pair)),
-    );
-    step.descend(phase, &mut machines, gradients.clone())?;
-    for ((machine, pair), before) in machines.into_iter().zip(offsets.chunks(2)).zip(before) {
-        let after = carried_by_weights(machine, pair);
-        for ((bias, before), after) in
-            [&mut machine.visible_bias, &mut machine.hidden_bias].into_iter().zip(before).zip(after)
-        {
-            bias.0 = &bias.0 + (before - after);
-        }
+    let before = Vec::from_iter(machines.iter().zip(offsets.chunks(2)).map(carried_by_weights));
+    step.descend(phase, &mut Vec::from_iter(&mut *machines), gradients.clone())?;
+    for ((machine, pair), before) in machines.iter_mut().zip(offsets.chunks(2)).zip(before) {
+        let after = carried_by_weights((machine, pair));
+        machine.visible_bias.0 = &*machine.visible_bias + (&before[0] - &after[0]);
+        machine.hidden_bias.0 = &*machine.hidden_bias + (&before[1] - &after[1]);
     }
     Ok(gradients)
 }
@@ -138,16 +129,8 @@ pub struct Contrast {
 
 impl Contrast {
     pub fn new(chains: Chains, k: usize, centre: bool) -> Self {
-        Self {
-            chains,
-            k,
-            centre,
-            rate: 1.0,
-            sparsity: [0.0; 2],
-            fast_rate: 0.0,
-            betas: Vec::new(),
-            gains: [1.0; 2],
-        }
+        let (rate, sparsity, fast_rate, gains) = (1.0, [0.0; 2], 0.0, [1.0; 2]);
+        Self { chains, k, centre, rate, sparsity, fast_rate, betas: Vec::new(), gains }
     }
 
     /// One step on the rows `data`. Returns the fantasies.
@@ -166,9 +149,8 @@ impl Contrast {
         let inputs = self.hidden_inputs(machine, &visible);
         if self.chains == Chains::Pcd && self.betas.is_empty() && self.fast_rate == 0.0 {
             // Chains are kept as hidden states, whose inputs this step had to compute anyway.
-            let chains = machine
-                .units
-                .draw(&inputs.slice(0, rows..inputs.rows()), &mut step.context(fantasies.rows()));
+            let context = &mut step.context(fantasies.rows());
+            let chains = machine.units.draw(&inputs.slice(0, rows..inputs.rows()), context);
             step.carried("chains").push(chains);
         }
         let mut hidden = inputs.activate(machine.units.activation());
@@ -180,21 +162,15 @@ impl Contrast {
             hidden = &hidden - excess.pad(0, 0, fantasies.rows());
         }
         let statistics = [Statistics { visible, hidden, data_rows: rows }];
-        let gradient = descend(
-            step,
-            Phase::new("contrast").rate(self.rate),
-            vec![&mut *machine],
-            &statistics,
-            self.centre,
-        )?;
+        let phase = Phase::new("contrast").rate(self.rate);
+        let gradient = descend(step, phase, slice::from_mut(machine), &statistics, self.centre)?;
         if self.fast_rate > 0.0 {
             let fast = step.carried("fast");
-            let pushed = |(index, gradient): (usize, Var<T>)| match fast
-                .get(index)
-                .filter(|fast| fast.shape() == gradient.shape())
-            {
-                Some(fast) => fast * FAST_DECAY - gradient * self.fast_rate,
-                None => gradient * -self.fast_rate,
+            let pushed = |(index, gradient): (usize, Var<T>)| match fast.get(index) {
+                Some(fast) if fast.shape() == gradient.shape() => {
+                    fast * FAST_DECAY - gradient * self.fast_rate
+                }
+                _ => gradient * -self.fast_rate,
             };
             *fast = gradient.into_iter().enumerate().map(pushed).collect();
         }
@@ -202,8 +178,7 @@ impl Contrast {
     }
 
     fn hidden_inputs<T: Real>(&self, machine: &Machine<T>, visible: &Var<T>) -> Var<T> {
-        let inputs = machine.hidden_inputs(visible);
-        if self.gains[0] == 1.0 { inputs } else { inputs * self.gains[0] }
+        amplified(machine.hidden_inputs(visible), self.gains[0])
     }
 
     /// `k` sweeps from the hidden states `chains`, ending with visible ones.
@@ -219,9 +194,7 @@ impl Contrast {
                 Some(weight) => affine(hidden, weight, &machine.visible_bias, Activation::Identity),
                 None => machine.visible_inputs(hidden),
             };
-            context.bernoulli(
-                &if self.gains[1] == 1.0 { inputs } else { inputs * self.gains[1] }.sigmoid(),
-            )
+            context.bernoulli(&amplified(inputs, self.gains[1]).sigmoid())
         };
         (1..self.k).fold(down(chains, context), |visible, _| {
             down(&machine.units.draw(&self.hidden_inputs(machine, &visible), context), context)
@@ -235,23 +208,17 @@ impl Contrast {
         step: &mut Step<T>,
     ) -> Var<T> {
         let mut driver = machine.clone();
-        for (slow, fast) in [&mut driver.weight, &mut driver.visible_bias, &mut driver.hidden_bias]
-            .into_iter()
-            .zip(step.carried("fast"))
-        {
+        let slow = [&mut driver.weight, &mut driver.visible_bias, &mut driver.hidden_bias];
+        for (slow, fast) in slow.into_iter().zip(step.carried("fast")) {
             if slow.shape() == fast.shape() {
                 *slow = Param(&slow.0 + &*fast);
             }
         }
         let draw_hidden = |visible: &Var<T>, step: &mut Step<T>| {
-            machine
-                .units
-                .draw(&self.hidden_inputs(&driver, visible), &mut step.context(visible.rows()))
+            let inputs = self.hidden_inputs(&driver, visible);
+            machine.units.draw(&inputs, &mut step.context(visible.rows()))
         };
-        let kept = step
-            .carried("chains")
-            .pop()
-            .filter(|chains| chains.shape()[1..] == machine.sizes()[1..]);
+        let kept = kept_chains(step, machine.sizes()[1]);
         let chains = kept.unwrap_or_else(|| draw_hidden(data, step));
         let fantasies = self.sweeps(&driver, &chains, &mut step.context(chains.rows()));
         if self.fast_rate > 0.0 {
@@ -263,11 +230,8 @@ impl Contrast {
 
     fn temper<T: Real>(&self, machine: &Machine<T>, data: &Var<T>, step: &mut Step<T>) -> Var<T> {
         let mut replicas = std::mem::take(step.carried("replicas"));
-        if replicas.len() != self.betas.len()
-            || replicas
-                .iter()
-                .any(|chains| chains.shape() != replicas[0].shape().with(1, data.columns()))
-        {
+        let fits = |chains: &Var<T>| chains.shape() == replicas[0].shape().with(1, data.columns());
+        if replicas.len() != self.betas.len() || !replicas.iter().all(fits) {
             replicas = vec![data.slice(0, 0..data.rows().div_ceil(2)); self.betas.len()];
         }
         let (path, context) =
@@ -301,14 +265,10 @@ mod tests {
             let energy = machine.free_energy(&visible);
             let expected = (energy.slice(0, 0..3).mean() - energy.slice(0, 3..7).mean())
                 .gradients(&centred.parameters());
-            let statistics = Statistics {
-                visible: visible.clone(),
-                hidden: machine.hidden_means(&visible),
-                data_rows: 3,
-            };
-            for (found, expected) in
-                statistics.gradient((scale > 0.0).then_some(&offsets)).iter().zip(expected)
-            {
+            let hidden = machine.hidden_means(&visible);
+            let statistics = Statistics { visible: visible.clone(), hidden, data_rows: 3 };
+            let found = statistics.gradient((scale > 0.0).then_some(&offsets));
+            for (found, expected) in found.iter().zip(expected) {
                 laws::agree("statistics", found.values(), expected.values(), 1e-12).unwrap();
             }
         }

@@ -151,16 +151,9 @@ impl<T: Real> Machine<T> {
 
     /// The same distribution with the layers' roles exchanged.
     pub fn flipped(&self) -> Self {
-        let (visible_bias, hidden_bias) = (self.hidden_bias.clone(), self.visible_bias.clone());
-        let (base, hidden_base) = (self.hidden_base.clone(), self.base.clone());
-        Self {
-            weight: Param(self.weight.transpose()),
-            visible_bias,
-            hidden_bias,
-            base,
-            hidden_base,
-            initialised: self.initialised.clone(),
-            units: HiddenUnits::Binary,
-        }
+        let mut flipped = Self { weight: Param(self.weight.transpose()), ..self.clone() };
+        std::mem::swap(&mut flipped.visible_bias, &mut flipped.hidden_bias);
+        std::mem::swap(&mut flipped.base, &mut flipped.hidden_base);
+        flipped
     }
 }

@@ -49,10 +49,8 @@ impl<T: Real> BinaryPath<T> {
     pub fn temper(&self, replicas: &mut [Var<T>], betas: &[f64], context: &mut Context<T>) {
         let mut layers = Vec::from_iter(replicas.iter().map(|visible| self.enter(visible.clone())));
         for i in (1..layers.len()).rev() {
-            let ([cold, hot], [high, low]) = (
-                layers.get_disjoint_mut([i - 1, i]).expect("two replicas"),
-                [betas[i - 1], betas[i]],
-            );
+            let [cold, hot] = layers.get_disjoint_mut([i - 1, i]).expect("two replicas");
+            let [high, low] = [betas[i - 1], betas[i]];
             let log_odds = self.log_ratio(hot, low, high) - self.log_ratio(cold, low, high);
             let swapped = context.uniform(1).ln().below(&log_odds.reshape([context.rows(), 1]));
             for (cold, hot) in

@@ -1,8 +1,8 @@
 //! Directed layers, with recognition weights that point up and generative weights that point down.
 
-use dgm_core::{Context, Init, Param, Real, Result, Var, module};
+use dgm_core::{Activation, Context, Init, Param, Real, Result, Var, module};
 
-use super::Machine;
+use super::{Machine, affine};
 
 /// Machines one above another, each of which may have generative weights of its own.
 #[derive(Clone, Debug)]
@@ -17,10 +17,8 @@ impl<T: Real> Stack<T> {
     /// Layers of these sizes above `width` visible units.
     pub fn new(width: usize, hidden: &[usize], tied: bool, init: &mut Init) -> Result<Self> {
         let sizes = [&[width], hidden].concat();
-        let machines = sizes
-            .windows(2)
-            .map(|pair| Machine::new(pair[0], pair[1], init))
-            .collect::<Result<_>>()?;
+        let machines = sizes.windows(2).map(|pair| Machine::new(pair[0], pair[1], init));
+        let machines = machines.collect::<Result<_>>()?;
         let generative =
             sizes.windows(2).filter(|_| !tied).map(|pair| init.uniform([pair[1], pair[0]], 0.02));
         Ok(Self { machines, generative: generative.collect::<Result<_>>()? })
@@ -51,12 +49,7 @@ impl<T: Real> Stack<T> {
     pub fn down(&self, level: usize, above: &Var<T>) -> Var<T> {
         let machine = &self.machines[level];
         match self.generative.get(level) {
-            Some(weight) => above.dense(
-                weight,
-                Some(&machine.visible_bias),
-                dgm_core::Activation::Identity,
-                None,
-            ),
+            Some(weight) => affine(above, weight, &machine.visible_bias, Activation::Identity),
             None => machine.visible_inputs(above),
         }
     }

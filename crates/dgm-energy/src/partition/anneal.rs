@@ -69,11 +69,8 @@ pub trait Path<T: Real>: Sync {
     /// last quarter of the sweeps are in the model itself.
     fn draw(&self, sweeps: usize, context: &mut Context<T>) -> Var<T> {
         (1..=sweeps).fold(self.start(context), |states, sweep| {
-            self.sweep(
-                &self.enter(states),
-                (sweep as f64 / (0.75 * sweeps as f64)).min(1.0),
-                context,
-            )
+            let beta = (sweep as f64 / (0.75 * sweeps as f64)).min(1.0);
+            self.sweep(&self.enter(states), beta, context)
         })
     }
 
@@ -87,12 +84,8 @@ pub trait Path<T: Real>: Sync {
     ) -> Var<T> {
         let (kept, free) = (x * known, 1.0 - known);
         (1..=sweeps).fold(&kept + self.start(context) * &free, |states, sweep| {
-            &kept
-                + self.sweep(
-                    &self.enter(states),
-                    (2.0 * sweep as f64 / sweeps as f64).min(1.0),
-                    context,
-                ) * &free
+            let beta = (2.0 * sweep as f64 / sweeps as f64).min(1.0);
+            &kept + self.sweep(&self.enter(states), beta, context) * &free
         })
     }
 }

@@ -105,13 +105,10 @@ impl<T: Real, M: Normalisable<T>> Partition<T> for M {
 
     fn log_z(&self, effort: Effort) -> Result<LogZ> {
         let [chains, temperatures] = self.annealing();
+        let is_wanted =
+            |z: LogZ| effort.samples.is_none() || !matches!(z.method, Method::Annealing { .. });
         match self.stored().get().valid_for(self).first() {
-            Some(&stored)
-                if effort.samples.is_none()
-                    || !matches!(stored.method, Method::Annealing { .. }) =>
-            {
-                Ok(stored)
-            }
+            Some(&stored) if is_wanted(stored) => Ok(stored),
             _ if self.path()?.terms() <= DEFAULT_TERMS => self.exact_log_z(),
             _ => self.annealed_log_z(effort.samples.unwrap_or(chains), temperatures, effort.seed),
         }
@@ -142,22 +139,24 @@ fn reverse_from_some<T: Real>(
     model.reverse_log_z(&Subset { of: data, indices: &rows }, temperatures, !seed)
 }
 
-/// A quick ln Z. Short annealing flatters most the weights whose chains mix worst, and validation would
-/// pick those, so this is halfway between the two directions.
-pub(crate) fn validation_log_z<T: Real>(
+/// A quick NLL, from `unnormalised`, which is ln p*(x) for each batch. Short annealing flatters most the weights
+/// whose chains mix worst, and validation would pick those, so ln Z is halfway between the two directions.
+pub(crate) fn validation_loss<T: Real>(
     model: &impl Normalisable<T>,
     data: &dyn Dataset<T>,
     seed: u64,
+    unnormalised: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
 ) -> Result<f64> {
+    let mean = model.domain().mean_over(data, model.batch_rows(), seed, unnormalised)?;
     if model.validates_exactly() {
-        return Ok(model.exact_log_z()?.value);
+        return Ok(model.exact_log_z()?.value - mean);
     }
     let [chains, most] = VALIDATION_ANNEALING;
     let affordable =
         (most * VALIDATION_WIDTH / model.domain().width).clamp(FEWEST_TEMPERATURES, most);
     let temperatures = affordable.min(model.annealing()[1]);
     let forward = model.annealed_log_z(chains, temperatures, seed)?.value;
-    Ok(0.5 * (forward + reverse_from_some(model, data, [chains, temperatures], seed)?))
+    Ok(0.5 * (forward + reverse_from_some(model, data, [chains, temperatures], seed)?) - mean)
 }
 
 pub(crate) fn seconds_left(deadline: Option<Instant>) -> f64 {
@@ -227,9 +226,9 @@ pub(crate) fn likelihood<T: Real>(
 pub(crate) fn bit_patterns<T: Real>(states: std::ops::Range<usize>, units: usize) -> Var<T> {
     Var::filled_by([states.len(), units], |bits| {
         for (state, bits) in states.zip(bits.chunks_exact_mut(units.max(1))) {
-            bits.iter_mut()
-                .enumerate()
-                .for_each(|(unit, bit)| *bit = T::of(((state >> unit) & 1) as u8 as f64));
+            for (unit, bit) in bits.iter_mut().enumerate() {
+                *bit = T::of(((state >> unit) & 1) as u8 as f64);
+            }
         }
     })
 }

@@ -9,10 +9,9 @@ use dgm_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{Rbm, RbmConfig};
-use crate::common;
 use crate::machine::{Chains, Contrast, HiddenUnits, base_logits, rough_base_logits};
 use crate::objectives::noise_contrast;
-use crate::partition::{final_log_z, validation_log_z};
+use crate::{common, partition};
 
 /// Ratio matching flips this many random units of each row, or every unit if there are no more.
 const FLIPS: usize = 16;
@@ -37,18 +36,12 @@ pub enum RbmTraining {
 
 impl RbmConfig {
     pub(super) fn check_training(&self) -> Result<()> {
-        let needs_energy = matches!(
-            self.train,
-            RbmTraining::Tempering | RbmTraining::RatioMatching | RbmTraining::Nce
-        );
+        use RbmTraining::{Nce, RatioMatching, Tempering};
+        let needs_energy = matches!(self.train, Tempering | RatioMatching | Nce);
+        let has_energy = self.units == HiddenUnits::Binary;
         let expected =
             "`binary` to train by tempering, ratio matching or NCE, which need an energy";
-        Error::require(
-            self.units == HiddenUnits::Binary || !needs_energy,
-            "units",
-            "not binary",
-            expected,
-        )
+        Error::require(has_energy || !needs_energy, "units", "not binary", expected)
     }
 
     fn contrast(&self) -> Contrast {
@@ -56,13 +49,11 @@ impl RbmConfig {
         let beta = |replica: usize| {
             1.0 - (1.0 - self.hottest) * replica as f64 / (self.replicas - 1) as f64
         };
+        let replicas = if self.train == RbmTraining::Tempering { self.replicas } else { 0 };
         Contrast {
             sparsity: [self.sparsity, self.sparsity_cost],
             fast_rate: if self.train == RbmTraining::Fpcd { self.fast_rate } else { 0.0 },
-            betas: (0..self.replicas)
-                .filter(|_| self.train == RbmTraining::Tempering)
-                .map(beta)
-                .collect(),
+            betas: (0..replicas).map(beta).collect(),
             ..Contrast::new(chains, self.k, self.centering)
         }
     }
@@ -73,13 +64,8 @@ impl<T: Real> Rbm<T> {
     fn ratio_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (machine, [width, hidden], rows) = (&self.machine, self.machine.sizes(), x.rows());
         let (flips, uniform) = (FLIPS.min(width), context.uniform(FLIPS));
-        let unit = |i: usize| {
-            if flips == width {
-                i % width
-            } else {
-                (uniform.values()[i].widen() * width as f64) as usize
-            }
-        };
+        let drawn = |i: usize| (uniform.values()[i].widen() * width as f64) as usize;
+        let unit = |i: usize| if flips == width { i % width } else { drawn(i) };
         let units = (0..rows * flips).map(unit).collect();
         let signs = Var::from_fn([rows * flips], |i| {
             1.0 - 2.0 * x.values()[i / flips * width + unit(i)].widen()
@@ -111,31 +97,21 @@ impl<T: Real> Trainable<T> for Rbm<T> {
             RbmTraining::RatioMatching => ("ratio matching", Self::ratio_loss),
             RbmTraining::Nce => ("nce", Self::nce_loss),
             _ => {
-                return self
-                    .config
-                    .contrast()
-                    .learn(&mut self.machine, &step.batch().0, step)
-                    .map(drop);
+                let contrast = self.config.contrast();
+                return contrast.learn(&mut self.machine, &step.batch().0, step).map(drop);
             }
         };
-        step.minimise(
-            Phase::new(name).independent_rows(1),
-            self,
-            |all| all,
-            |rbm, x, context| Loss::mean(&loss(rbm, x, context)),
-        )
+        let loss = |rbm: &Self, x: &Var<T>, context: &mut _| Loss::mean(&loss(rbm, x, context));
+        step.minimise(Phase::new(name).independent_rows(1), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let (machine, domain) = (&self.machine, self.domain());
-        if !self.can_estimate() {
-            let error = |x: &Var<T>, _: &mut Context<T>| {
-                -machine.visible_inputs(&machine.hidden_means(x)).bernoulli_log_prob(x)
-            };
-            return domain.mean_over(data, self.batch_rows(), seed, error);
+        if self.can_estimate() {
+            return partition::validation_loss(self, data, seed, |x, _| -self.free_energy(x));
         }
-        Ok(validation_log_z(self, data, seed)?
-            + domain.mean_over(data, self.batch_rows(), seed, |x, _| self.free_energy(x))?)
+        self.domain().mean_over(data, self.batch_rows(), seed, |x, _| {
+            -self.machine.visible_inputs(&self.machine.hidden_means(x)).bernoulli_log_prob(x)
+        })
     }
 
     fn validation_name(&self) -> &'static str {
@@ -160,12 +136,12 @@ impl<T: Real> Trainable<T> for Rbm<T> {
         if self.can_estimate() {
             self.machine.hidden_base.0 =
                 rough_base_logits(self.domain(), data, seed, |x, _| self.machine.hidden_means(x))?;
-            self.log_z.replace(final_log_z(self, data, seed, deadline)?);
+            self.log_z.replace(partition::final_log_z(self, data, seed, deadline)?);
         }
         Ok(())
     }
 
     fn finishing_share(&self) -> f64 {
-        crate::partition::finishing_share(self)
+        partition::finishing_share(self)
     }
 }

@@ -82,12 +82,8 @@ impl<T: Real> Rbm<T> {
     /// The RBM with the weights of `machine`, and otherwise the default settings.
     pub(crate) fn of_machine(machine: Machine<T>) -> Self {
         let [width, hidden] = machine.sizes();
-        Self {
-            config: RbmConfig::new(width).hidden(hidden),
-            machine,
-            offset: None,
-            log_z: Stored::default(),
-        }
+        let config = RbmConfig::new(width).hidden(hidden);
+        Self { config, machine, offset: None, log_z: Stored::default() }
     }
 
     /// F(v) = −ln Σₕ e^(−E(v, h)) = −b·v − Σⱼ softplus(cⱼ + v·Wⱼ), from `[n, visible]` to `[n]`. It
@@ -111,12 +107,8 @@ impl<T: Real> Rbm<T> {
         betas: &[f64],
         context: &mut Context<T>,
     ) -> Result<()> {
-        Error::require(
-            betas.len() == replicas.len(),
-            "betas",
-            betas.len(),
-            "one for each replica",
-        )?;
+        let count = betas.len();
+        Error::require(count == replicas.len(), "betas", count, "one for each replica")?;
         self.binary_path()?.temper(replicas, betas, context);
         Ok(())
     }

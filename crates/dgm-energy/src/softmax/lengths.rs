@@ -23,10 +23,8 @@ pub fn grid() -> Vec<f64> {
 pub fn interpolate(grid: &[f64], table: &[LogZ], length: f64) -> (f64, f64) {
     let after = grid.partition_point(|&shorter| shorter < length).clamp(1, grid.len() - 1);
     let share = (length - grid[after - 1]) / (grid[after] - grid[after - 1]);
-    (
-        table[after - 1].value + share * (table[after].value - table[after - 1].value),
-        table[after].stderr,
-    )
+    let (shorter, longer) = (table[after - 1], table[after]);
+    (shorter.value + share * (longer.value - shorter.value), longer.stderr)
 }
 
 /// ln n!, by Stirling's series where that is accurate to twelve digits.

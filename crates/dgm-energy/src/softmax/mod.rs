@@ -14,7 +14,7 @@ use dgm_core::{
 
 use crate::machine::{Chains, Machine};
 use crate::partition::{self, DEFAULT_TERMS, Estimates, Stored, check_annealing};
-use crate::{LogZ, Method};
+use crate::{LogZ, Method, common};
 use lengths::{Lengths, grid, interpolate, log_orderings};
 use topics::Topics;
 
@@ -66,12 +66,8 @@ impl Config for ReplicatedSoftmaxConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ReplicatedSoftmax<T>> {
         let machine = Machine::new(self.width, self.hidden, init)?;
-        Ok(ReplicatedSoftmax {
-            config: self.clone(),
-            machine,
-            lengths: Lengths::new(init)?,
-            log_z: Stored::default(),
-        })
+        let lengths = Lengths::new(init)?;
+        Ok(ReplicatedSoftmax { config: self.clone(), machine, lengths, log_z: Stored::default() })
     }
 }
 
@@ -103,19 +99,21 @@ impl<T: Real> ReplicatedSoftmax<T> {
         seed: u64,
     ) -> Result<LogZ> {
         check_annealing(chains, temperatures)?;
-        let on_the_way = Vec::from_iter(
-            grid().into_iter().filter(|&shorter| shorter < length as f64).chain([length as f64]),
-        );
-        Ok(Topics::new(&self.machine).anneal(&on_the_way, [chains, temperatures], seed)
-            [on_the_way.len() - 1])
+        let shorter = grid().into_iter().filter(|&shorter| shorter < length as f64);
+        let on_the_way = Vec::from_iter(shorter.chain([length as f64]));
+        let table = Topics::new(&self.machine).anneal(&on_the_way, [chains, temperatures], seed);
+        Ok(table[table.len() - 1])
     }
 
     /// e to the mean NLL of a word, given the length of each document of `data`.
     pub fn perplexity(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<f64> {
-        let documents = self.documents(data, &self.table(effort)?)?;
+        self.word_nll(data, &self.table(effort)?).map(f64::exp)
+    }
+
+    fn word_nll(&self, data: &dyn Dataset<T>, table: &[LogZ]) -> Result<f64> {
+        let documents = self.documents(data, table)?;
         let words: f64 = documents.iter().map(|document| document.length).sum();
-        Ok((-documents.iter().map(|document| document.log_words).sum::<f64>() / words.max(1.0))
-            .exp())
+        Ok(-documents.iter().map(|document| document.log_words).sum::<f64>() / words.max(1.0))
     }
 
     fn hidden_inputs(&self, counts: &Var<T>) -> Var<T> {
@@ -128,13 +126,9 @@ impl<T: Real> ReplicatedSoftmax<T> {
         let (topics, chains) =
             (Topics::new(&self.machine), effort.samples.unwrap_or(self.config.chains));
         check_annealing(chains, self.config.temperatures)?;
+        let is_wanted = |z: LogZ| effort.samples.is_none() || z.method == Method::Enumeration;
         Ok(match self.log_z.get().valid_for(self) {
-            stored
-                if stored.len() == grid().len()
-                    && (effort.samples.is_none() || stored[0].method == Method::Enumeration) =>
-            {
-                stored
-            }
+            stored if stored.len() == grid().len() && is_wanted(stored[0]) => stored,
             _ if topics.terms() <= DEFAULT_TERMS => topics.enumerate(&grid()),
             _ => topics.anneal(&grid(), [chains, self.config.temperatures], effort.seed),
         })
@@ -147,12 +141,8 @@ impl<T: Real> ReplicatedSoftmax<T> {
             let document = |(row, length): (usize, f64)| {
                 let (log_z, error) = interpolate(&grid, table, length);
                 let log_rest = self.lengths.log_prob(length) + log_orderings(rows.row(row));
-                Document {
-                    length,
-                    log_words: -energies.values()[row].widen() - log_z,
-                    log_rest,
-                    error,
-                }
+                let log_words = -energies.values()[row].widen() - log_z;
+                Document { length, log_words, log_rest, error }
             };
             Vec::from_iter(lengths_of(x).into_iter().enumerate().map(document))
         });
@@ -185,27 +175,18 @@ impl<T: Real> EstimatedDensity<T> for ReplicatedSoftmax<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         let (table, grid) = (self.table(effort)?, grid());
         let documents = self.documents(data, &table)?;
+        let lengths = || documents.iter().map(|document| document.length);
         let kind = match table[0].method {
-            Method::Enumeration
-                if documents.iter().all(|document| grid.contains(&document.length)) =>
-            {
-                Kind::Exact
-            }
-            Method::Enumeration
-                if documents.iter().all(|document| document.length <= grid[grid.len() - 1]) =>
-            {
+            Method::Enumeration if lengths().all(|length| grid.contains(&length)) => Kind::Exact,
+            Method::Enumeration if lengths().all(|length| length <= grid[grid.len() - 1]) => {
                 Kind::Bound
             }
             _ => Kind::Estimate,
         };
         let log_prob =
             documents.iter().map(|document| document.log_words + document.log_rest).collect();
-        let mut likelihood = Likelihood::new(
-            log_prob,
-            kind,
-            Measure::Mass,
-            format!("free energy; each length's Z by {}", table[0].method),
-        );
+        let method = format!("free energy; each length's Z by {}", table[0].method);
+        let mut likelihood = Likelihood::new(log_prob, kind, Measure::Mass, method);
         // All lengths share their chains, so their errors add up and do not cancel.
         likelihood.shared_error =
             documents.iter().map(|document| document.error).sum::<f64>() / documents.len() as f64;
@@ -219,11 +200,8 @@ impl<T: Real> Sample<T> for ReplicatedSoftmax<T> {
             (Topics::new(&self.machine), self.lengths.draw(context), self.config.sample_steps);
         let hidden = (1..=sweeps).fold(topics.start(context), |hidden, sweep| {
             let warmth = (sweep as f64 / (0.75 * sweeps as f64)).min(1.0);
-            topics.sweep(
-                &hidden,
-                &Vec::from_iter(lengths.iter().map(|length| (length + 1.0).powf(warmth) - 1.0)),
-                context,
-            )
+            let reached = lengths.iter().map(|length| (length + 1.0).powf(warmth) - 1.0);
+            topics.sweep(&hidden, &Vec::from_iter(reached), context)
         });
         topics.draw_words(&hidden, &lengths, context)
     }
@@ -244,11 +222,8 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
         let (unsorted, mut order) = (lengths_of(&x), Vec::from_iter(0..x.rows()));
         order.sort_by(|&a, &b| unsorted[a].total_cmp(&unsorted[b]));
         let lengths = Vec::from_iter(order.iter().map(|&row| unsorted[row]));
-        let chains = match step
-            .carried("chains")
-            .pop()
-            .filter(|chains| chains.shape()[1..] == [self.config.hidden] && chains.rows() > 0)
-        {
+        let kept = common::kept_chains(step, self.config.hidden);
+        let chains = match kept.filter(|chains| chains.rows() > 0) {
             Some(kept) => {
                 kept.select(0, &(0..x.rows()).map(|rank| rank * kept.rows() / x.rows()).collect())
             }
@@ -259,16 +234,11 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
             .fold(chains, |hidden, _| topics.sweep(&hidden, &lengths, &mut context));
         step.carried("chains").extend((self.config.train == Chains::Pcd).then(|| chains.clone()));
         let lengths = Var::from_fn([x.rows()], |rank| lengths[rank]);
-        step.minimise(
-            Phase::new("contrast"),
-            self,
-            |all| all,
-            |model, x, _| {
-                Loss::mean(
-                    &(model.free_energy(x) + topics::harmony(&model.machine, &chains) * &lengths),
-                )
-            },
-        )
+        let loss = |model: &Self, x: &Var<T>, _: &mut Context<T>| {
+            let of_chains = topics::harmony(&model.machine, &chains) * &lengths;
+            Loss::mean(&(model.free_energy(x) + of_chains))
+        };
+        step.minimise(Phase::new("contrast"), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
@@ -278,9 +248,7 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
         } else {
             topics.anneal(&grid(), VALIDATION_ANNEALING, seed)
         };
-        let documents = self.documents(data, &table)?;
-        Ok(-documents.iter().map(|document| document.log_words).sum::<f64>()
-            / documents.iter().map(|document| document.length).sum::<f64>().max(1.0))
+        self.word_nll(data, &table)
     }
 
     fn validation_name(&self) -> &'static str {
@@ -292,19 +260,13 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
-        let counts = self
-            .domain()
-            .column_means(data, seed, |x, _| x.clone())?
-            .affine(data.rows() as f64, 1.0);
+        let means = self.domain().column_means(data, seed, |x, _| x.clone())?;
+        let counts = means.affine(data.rows() as f64, 1.0);
         self.machine.start_at((&counts / counts.sum()).ln());
         let lengths = self.domain().map_batches(data, 256, seed, |x, _| lengths_of(x))?.concat();
         let longest = lengths.iter().copied().fold(0.0, f64::max);
-        Error::require(
-            longest <= lengths::LONGEST,
-            "length",
-            longest,
-            format_args!("at most {} words for each row", lengths::LONGEST),
-        )?;
+        let expected = format_args!("at most {} words for each row", lengths::LONGEST);
+        Error::require(longest <= lengths::LONGEST, "length", longest, expected)?;
         self.lengths.fit(&lengths);
         Ok(())
     }

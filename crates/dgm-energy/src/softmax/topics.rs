@@ -24,10 +24,8 @@ pub struct Topics<T: Real> {
 impl<T: Real> Topics<T> {
     pub fn new(machine: &Machine<T>) -> Self {
         let (weight, [words, hidden]) = (machine.weight.transpose(), machine.sizes());
-        Self {
-            factors: Var::concat(&[&weight, &-&weight], 0).exp().reshape([2, hidden, words]),
-            machine: machine.clone(),
-        }
+        let factors = Var::concat(&[&weight, &-&weight], 0).exp().reshape([2, hidden, words]);
+        Self { machine: machine.clone(), factors }
     }
 
     pub fn terms(&self) -> f64 {
@@ -53,15 +51,12 @@ impl<T: Real> Topics<T> {
             let (mut state, mut odds) =
                 (hidden.matrix().row(row).to_vec(), probabilities.matrix().row(row).to_owned());
             for (unit, value) in state.iter_mut().enumerate() {
-                let (factor, sign) = if value.is_zero() {
-                    (factors.row(unit), 1.0)
-                } else {
-                    (factors.row(units + unit), -1.0)
-                };
+                let (place, sign) =
+                    if value.is_zero() { (unit, 1.0) } else { (units + unit, -1.0) };
+                let factor = factors.row(place);
                 let (growth, u) = (odds.dot(&factor), uniform.values()[row * units + unit].widen());
-                if (u / (1.0 - u)).ln()
-                    < lengths[row] * (sign * biases[unit].widen() + growth.widen().ln())
-                {
+                let log_odds = lengths[row] * (sign * biases[unit].widen() + growth.widen().ln());
+                if (u / (1.0 - u)).ln() < log_odds {
                     let shrink = growth.recip();
                     odds.zip_mut_with(&factor, |odds, &factor| *odds *= factor * shrink);
                     *value = T::one() - *value;
@@ -76,10 +71,8 @@ impl<T: Real> Topics<T> {
 
     /// The counts of `lengths` words for each row of `hidden`.
     pub fn draw_words(&self, hidden: &Var<T>, lengths: &[f64], context: &mut Context<T>) -> Var<T> {
-        let (probabilities, uniform) = (
-            self.word_probabilities(hidden),
-            context.uniform(lengths.iter().copied().fold(1.0, f64::max) as usize),
-        );
+        let probabilities = self.word_probabilities(hidden);
+        let uniform = context.uniform(lengths.iter().copied().fold(1.0, f64::max) as usize);
         let mut counts = Var::<T>::zeros(probabilities.shape());
         for (row, mut counts) in counts.matrix_mut().outer_iter_mut().enumerate() {
             let mut total = 0.0;
@@ -101,15 +94,12 @@ impl<T: Real> Topics<T> {
             let block = |first: usize| {
                 harmony(&self.machine, &bit_patterns(first..states.end.min(first + 32), units))
             };
-            let harmonies = Vec::from_iter(states.clone().step_by(32).map(block));
-            let harmonies = Var::concat(&Vec::from_iter(&harmonies), 0);
+            let harmonies = Var::concat_all(states.clone().step_by(32).map(block), 0);
             let best = harmonies.max_axis(0).item();
             let shortfalls = harmonies - best;
-            Vec::from_iter(
-                lengths
-                    .iter()
-                    .map(|length| length * best + (&shortfalls * *length).exp().sum().item().ln()),
-            )
+            let log_sum =
+                |&length: &f64| length * best + (&shortfalls * length).exp().sum().item().ln();
+            Vec::from_iter(lengths.iter().map(log_sum))
         });
         let total = |index: usize| {
             parts.iter().map(|part| part[index]).fold(f64::NEG_INFINITY, log_add_exp)
@@ -134,10 +124,9 @@ impl<T: Real> Topics<T> {
                 for left in (1..=steps.max(1)).rev() {
                     let gained = (length - reached) / left as f64;
                     let harmonies = harmony(&self.machine, &hidden);
-                    log_weights
-                        .iter_mut()
-                        .zip(harmonies.values())
-                        .for_each(|(weight, harmony)| *weight += gained * harmony.widen());
+                    for (weight, harmony) in log_weights.iter_mut().zip(harmonies.values()) {
+                        *weight += gained * harmony.widen();
+                    }
                     reached += gained;
                     if steps > 0 {
                         hidden = self.sweep(&hidden, &vec![reached; hidden.rows()], context);
@@ -148,10 +137,8 @@ impl<T: Real> Topics<T> {
             Vec::from_iter(lengths.iter().enumerate().map(stage))
         });
         let estimate = |index: usize| {
-            LogZ::from_log_weights(
-                &Vec::from_iter(parts.iter().flat_map(|part| part[index].clone())),
-                temperatures,
-            )
+            let log_weights = Vec::from_iter(parts.iter().flat_map(|part| part[index].clone()));
+            LogZ::from_log_weights(&log_weights, temperatures)
         };
         (0..stages).map(estimate).collect()
     }

@@ -25,12 +25,8 @@ impl<T: Real> Coupling<T> {
         transform: impl Transform<T> + 'static,
         network: impl Network<T> + 'static,
     ) -> Self {
-        Self {
-            layout: layout.into_fact(),
-            kept,
-            transform: Box::new(transform),
-            network: Box::new(network),
-        }
+        let layout = layout.into_fact();
+        Self { layout, kept, transform: Box::new(transform), network: Box::new(network) }
     }
 }
 

@@ -91,10 +91,8 @@ module!(Warp { parameters: "parameters" });
 impl<T: Real> Warp<T> {
     /// A layer that applies `transform` to every feature, and starts as the identity.
     pub fn new(transform: impl Transform<T> + 'static, init: &mut Init) -> Result<Self> {
-        Ok(Self {
-            parameters: init.zeros([transform.parameters()])?,
-            transform: Box::new(transform),
-        })
+        let parameters = init.zeros([transform.parameters()])?;
+        Ok(Self { transform: Box::new(transform), parameters })
     }
 
     fn map(&self, way: Way, x: &Var<T>) -> (Var<T>, Var<T>) {

@@ -42,9 +42,7 @@ impl<T: Real> Bijection<T> for Lu<T> {
         let ((matrix, log_scale), size) = (self.matrix(), self.packed.rows());
         let inverse =
             matrix.reshape([1, size, size]).solve(&Var::identity(size).reshape([1, size, size]));
-        (
-            pixels(y, size).matmul(&inverse.reshape([size, size])).flatten_rows(),
-            -at_every_pixel(y, &log_scale),
-        )
+        let x = pixels(y, size).matmul(&inverse.reshape([size, size]));
+        (x.flatten_rows(), -at_every_pixel(y, &log_scale))
     }
 }

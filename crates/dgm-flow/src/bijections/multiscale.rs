@@ -30,10 +30,8 @@ impl Squeeze {
 
     fn regroup<T: Real>(self, x: &Var<T>, [first, second]: [usize; 2]) -> (Var<T>, Var<T>) {
         let (lines, run) = (x.rows() * self.output().height, self.block()[1] * self.shape.channels);
-        (
-            x.reshape([lines, first, second, run]).swap_axes(1).reshape(x.shape()),
-            unchanged_volume(x),
-        )
+        let regrouped = x.reshape([lines, first, second, run]).swap_axes(1);
+        (regrouped.reshape(x.shape()), unchanged_volume(x))
     }
 }
 

@@ -47,12 +47,8 @@ impl<T: Real> Planar<T> {
         let free = dot(&normal, &u);
         let allowed = ((&free + (E - 1.0).ln()).softplus() - 1.0) * (1.0 - MARGIN);
         let push = u + &normal * ((allowed - free) / (dot(&normal, &normal) + 1e-12));
-        Planes {
-            gain: dot(&normal, &push),
-            normal,
-            push,
-            offset: all.slice(1, 2 * width..2 * width + 1),
-        }
+        let offset = all.slice(1, 2 * width..2 * width + 1);
+        Planes { gain: dot(&normal, &push), normal, push, offset }
     }
 }
 

@@ -72,12 +72,9 @@ impl<T: Real> Linearised<T> {
     fn exact(&self) -> Var<T> {
         let (rows, width) = (self.x.rows(), self.x.columns());
         let identity = Var::identity(width);
-        let jacobian_rows = Vec::from_iter(
-            (0..width).map(|i| self.pull_back(&identity.slice(0, i..i + 1), self.recorded)),
-        );
-        (Var::concat(&Vec::from_iter(&jacobian_rows), 1).reshape([rows, width, width]) + identity)
-            .slogdet()
-            .1
+        let row = |i| self.pull_back(&identity.slice(0, i..i + 1), self.recorded);
+        let jacobians = Var::concat_all((0..width).map(row), 1).reshape([rows, width, width]);
+        (jacobians + identity).slogdet().1
     }
 
     fn series(&self, context: &mut Context<T>) -> Var<T> {

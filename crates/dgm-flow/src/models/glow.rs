@@ -1,6 +1,7 @@
 //! Kingma and Dhariwal, "Glow: generative flow with invertible 1×1 convolutions" (2018), and the same
 //! with the splines of Durkan, Bekasov, Murray and Papamakarios, "Neural spline flows" (2019).
 
+use dgm_core::range::Range;
 use dgm_core::{Activation, Error, Init, Real, Result};
 use serde::{Deserialize, Serialize};
 
@@ -91,8 +92,8 @@ flow! {
         bound: f64 = 5.0 => BOUND,
         /// Whether each layer has a learned invertible linear map, or 1×1 convolution; without it the permutations are fixed, which is far quicker on wide rows.
         linear: bool = true,
-        /// For images, the most levels of the multiscale architecture.
-        levels: usize = 3 => 1..=16,
+        /// For images, the most levels of the multiscale architecture, from 1 to 16.
+        levels: usize = 3,
     }
 }
 
@@ -100,6 +101,7 @@ impl NsfConfig {
     fn bijection<T: Real>(&self, chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
         let (spline, layout) = (Spline::new(self.bins, self.bound)?, self.layout);
         if self.kind == SplineLayers::Coupling {
+            (1..=16).check("levels", &self.levels)?;
             let plan = Plan { layout, hidden: &self.hidden, activation: self.activation };
             let scales = Scales { levels: self.levels, widen: false };
             return scales.build(chain, plan, &mut |chain, plan| {

@@ -16,11 +16,8 @@ fn scaled<T: Real, B: Bijection<T> + 'static>(
     layer: fn(Layout, &mut Init) -> Result<B>,
     init: &mut Init,
 ) -> Result<Chain<T>> {
-    let plan = Plan {
-        layout: Layout { image: None, ..layout },
-        hidden: &[32],
-        activation: Activation::Elu,
-    };
+    let rows = Layout { image: None, ..layout };
+    let plan = Plan { layout: rows, hidden: &[32], activation: Activation::Elu };
     let chain = follow_condition(chain.then(ActNorm::new(layout.width, init)?), plan, init)?;
     let chain = (0..count)
         .try_fold(chain, |chain, _| layer(layout, init).map(|layer| chain.then(layer)))?;

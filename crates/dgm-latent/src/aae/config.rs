@@ -118,12 +118,8 @@ impl AaeConfig {
     fn check_mode(&self) -> Result<()> {
         let needs_labels = self.mode != AaeMode::Plain && !self.is_clustering();
         let expected = "`plain`, `clustering` or `embedding` when there are none";
-        Error::require(
-            self.classes > 0 || !needs_labels,
-            "mode",
-            "one that needs labels",
-            expected,
-        )?;
+        let can_run = self.classes > 0 || !needs_labels;
+        Error::require(can_run, "mode", "one that needs labels", expected)?;
         let needs_plane =
             self.prior != AaePrior::Gaussian || self.mode == AaeMode::LabelRegularised;
         let expected = "at least 2 for this `prior` and `mode`";
@@ -139,24 +135,17 @@ impl Config for AaeConfig {
         self.check_mode()?;
         let (latents, inferred) =
             (self.latents, if self.infers_class() { self.categories() } else { 0 });
-        let tower = Tower {
-            layout: self.layout,
-            channels: &self.channels,
-            hidden: &self.hidden,
-            activation: self.activation,
-        };
+        let Self { layout, activation, .. } = *self;
+        let tower = Tower { layout, channels: &self.channels, hidden: &self.hidden, activation };
         // The universal posterior's noise reaches the encoder as a condition would.
         let (noise, statistics) = match self.posterior {
             AaePosterior::Deterministic => (0, latents),
             AaePosterior::Gaussian => (0, 2 * latents),
             AaePosterior::Universal => (latents, latents),
         };
+        let beside_noise = Tower { layout: layout.given(noise), ..tower };
         let autoencoder = Autoencoder {
-            encoder: Encoder::new(
-                Tower { layout: self.layout.given(noise), ..tower },
-                inferred + statistics,
-                init,
-            )?,
+            encoder: Encoder::new(beside_noise, inferred + statistics, init)?,
             decoder: Decoder::new(tower, self.code_width(), 1, init)?,
             heads: (self.mode == AaeMode::Embedding)
                 .then(|| init.uniform([inferred, latents], 1.0))
@@ -165,17 +154,13 @@ impl Config for AaeConfig {
         let (is_regularised, mut critic) = (self.mode == AaeMode::LabelRegularised, |inputs| {
             Mlp::new(inputs, &self.critic_hidden, 1, Activation::LeakyRelu, init)
         });
+        let classes = if is_regularised { self.classes + 1 } else { self.categories() };
         let discriminators = Discriminators {
-            of_styles: critic(
-                latents + if is_regularised { self.classes + 1 } else { self.categories() },
-            )?,
+            of_styles: critic(latents + classes)?,
             of_classes: (inferred > 0).then(|| critic(inferred)).transpose()?,
         };
-        let prior = Box::new(Regions {
-            shape: self.prior,
-            width: latents,
-            regions: if is_regularised { self.classes } else { 10 },
-        });
+        let regions = if is_regularised { self.classes } else { 10 };
+        let prior = Box::new(Regions { shape: self.prior, width: latents, regions });
         Ok(Aae { config: self.clone(), has_own_prior: false, autoencoder, discriminators, prior })
     }
 }

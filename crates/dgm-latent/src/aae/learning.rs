@@ -7,7 +7,7 @@ use dgm_core::{
 };
 
 use super::{Aae, AaeMode, Inferred};
-use crate::diagnosis::{active_units, with_active_units};
+use crate::diagnosis::with_active_units;
 
 /// Labelled rows that are added to each step, as a fraction of its batch.
 const LABELLED_FRACTION: f64 = 0.25;
@@ -23,10 +23,8 @@ impl<T: Real> Aae<T> {
         let mut class = class.detach();
         if self.config.mode == AaeMode::LabelRegularised {
             let labels = context.one_hot_labels(self.config.classes);
-            class = Var::concat(
-                &[&labels, &(1.0 - labels.sum_each_row()).reshape([styles.rows(), 1])],
-                1,
-            );
+            let unlabelled = (1.0 - labels.sum_each_row()).reshape([styles.rows(), 1]);
+            class = Var::concat(&[&labels, &unlabelled], 1);
         }
         self.discriminators.of_styles.apply(&Var::concat(&[styles, &class], 1)).sum_each_row()
     }
@@ -62,10 +60,9 @@ impl<T: Real> Aae<T> {
 
     fn autoencoder_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let (config, inferred) = (&self.config, self.infer(x, true, context));
-        let (reconstruction, adversarial) = (
-            self.reconstruction(x, &inferred, context),
-            (-self.style_logits(&inferred.style, &inferred.class, context)).softplus(),
-        );
+        let reconstruction = self.reconstruction(x, &inferred, context);
+        let adversarial =
+            (-self.style_logits(&inferred.style, &inferred.class, context)).softplus();
         let mut loss = &reconstruction + &adversarial * config.adversarial;
         if let Some((critic, log_class)) =
             self.discriminators.of_classes.as_ref().zip(inferred.log_class)
@@ -89,15 +86,10 @@ impl<T: Real> Aae<T> {
             }
         }
         if let Some(heads) = self.heads() {
-            let (categories, latents) = (heads.rows(), heads.columns());
-            let distances =
-                ((heads.reshape([categories, 1, latents]) - &heads).square().sum_axis(2) + 1e-6)
-                    .sqrt();
-            loss = loss
-                + ((config.margin - distances).relu() * (1.0 - Var::identity(categories)))
-                    .square()
-                    .sum()
-                    / categories as f64;
+            let (count, latents) = (heads.rows(), heads.columns());
+            let squares = (heads.reshape([count, 1, latents]) - &heads).square().sum_axis(2);
+            let overlaps = (config.margin - (squares + 1e-6).sqrt()).relu();
+            loss = loss + (overlaps * (1.0 - Var::identity(count))).square().sum() / count as f64;
         }
         Loss::mean(&loss).with("reconstruction", &reconstruction).with("adversarial", &adversarial)
     }
@@ -109,9 +101,8 @@ impl<T: Real> Aae<T> {
         let context = &mut Context::new(rows.len(), rng);
         let (x, from_prior) =
             (data.batch(&rows, context), self.draw_styles(&mut Context::new(COMPARED_ROWS, rng)));
-        Mmd::scaled_to(&from_prior)
-            .squared(&from_prior, &self.infer(&x, true, context).style)
-            .item()
+        let styles = self.infer(&x, true, context).style;
+        Mmd::scaled_to(&from_prior).squared(&from_prior, &styles).item()
     }
 
     fn mean_reconstruction(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
@@ -126,19 +117,11 @@ impl<T: Real> Trainable<T> for Aae<T> {
         if self.config.labelled_classes() > 0 {
             step.add_labelled_rows(LABELLED_FRACTION)?;
         }
-        step.minimise(
-            Phase::new("critic").independent_rows(1).rate(self.config.critic_rate),
-            self,
-            |aae| &mut aae.discriminators,
-            Self::critic_loss,
-        )?;
+        let phase = Phase::new("critic").independent_rows(1).rate(self.config.critic_rate);
+        step.minimise(phase, self, |aae| &mut aae.discriminators, Self::critic_loss)?;
         let phase = Phase::new("autoencoder");
-        step.minimise(
-            if self.config.is_clustering() { phase } else { phase.independent_rows(1) },
-            self,
-            |aae| &mut aae.autoencoder,
-            Self::autoencoder_loss,
-        )
+        let phase = if self.config.is_clustering() { phase } else { phase.independent_rows(1) };
+        step.minimise(phase, self, |aae| &mut aae.autoencoder, Self::autoencoder_loss)
     }
 
     /// Good reconstructions alone would favour the weights that have got furthest from the prior.
@@ -169,13 +152,9 @@ impl<T: Real> Trainable<T> for Aae<T> {
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
-        let diagnosis =
-            Diagnosis::default().figure("reconstruction", self.mean_reconstruction(data, 0)?);
-        let active = active_units(self, data, |x, context| self.encode_batch(x, context))?;
-        Ok(with_active_units(
-            diagnosis.figure("MMD² from the prior", self.prior_mmd(data, 0)),
-            active,
-            data.rows(),
-        ))
+        let diagnosis = Diagnosis::default()
+            .figure("reconstruction", self.mean_reconstruction(data, 0)?)
+            .figure("MMD² from the prior", self.prior_mmd(data, 0));
+        with_active_units(diagnosis, self, data, |x, context| self.encode_batch(x, context))
     }
 }

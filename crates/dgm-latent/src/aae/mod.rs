@@ -81,14 +81,9 @@ impl<T: Real> Aae<T> {
             style = posterior.mean + posterior.log_std.exp() * noise;
         }
         let log_class = config.infers_class().then(|| logits.log_softmax(1));
-        Inferred {
-            seen: x,
-            style,
-            class: log_class
-                .as_ref()
-                .map_or_else(|| context.one_hot_labels(config.categories()), Var::exp),
-            log_class,
-        }
+        let given = || context.one_hot_labels(config.categories());
+        let class = log_class.as_ref().map_or_else(given, Var::exp);
+        Inferred { seen: x, style, log_class, class }
     }
 
     /// The logits of the classes, and the style or its statistics. Only a universal posterior reads `noise`.

@@ -35,10 +35,8 @@ impl<T: Real> SemiSupervised<T> {
     /// In training, a class with q(y) below `roulette` is tried with a chance in proportion, and then counts for
     /// more. That keeps the mean of the sum over y and of its gradient.
     pub fn objective(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (shared, labels) = (
-            self.infer_shared(x, context),
-            context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0),
-        );
+        let shared = self.infer_shared(x, context);
+        let labels = context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0);
         let (q, column) =
             (shared.log_q_y.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
         let unlabelled = 1.0 - column(labels.clone());
@@ -92,14 +90,8 @@ impl<T: Real> SemiSupervised<T> {
         let dropped = context.dropout(&input, self.config.dropout);
         let (a, log_q_a) = self.draw_auxiliary(&dropped, context);
         let log_q_y = self.q_y.apply(&[&dropped, &a]).log_softmax(1);
-        Shared {
-            x: x.clone(),
-            input,
-            a,
-            log_q_a,
-            log_q_y,
-            noise: context.normal(self.config.latents),
-        }
+        let noise = context.normal(self.config.latents);
+        Shared { x: x.clone(), input, a, log_q_a, log_q_y, noise }
     }
 
     /// Where `tried` is 1, −ln p(x | …) and the rest of ln q − ln p with that class given; elsewhere 0. All are
@@ -123,11 +115,8 @@ impl<T: Real> SemiSupervised<T> {
         };
         let mut kl = of_z.sum_each_row() + (categories as f64).ln();
         if let Some(p_a) = &self.p_a {
-            let p_a = DiagonalNormal::from_halves(&p_a.apply_to_tries(
-                &[input][..usize::from(!skip)],
-                &owners,
-                &[&y, &z],
-            ));
+            let halves = p_a.apply_to_tries(&[input][..usize::from(!skip)], &owners, &[&y, &z]);
+            let p_a = DiagonalNormal::from_halves(&halves);
             kl = kl + log_q_a.select(0, &owners) - p_a.log_density(&a.select(0, &owners));
         }
         let parameters = self.p_x.apply_to_tries(&[a][..usize::from(skip)], &owners, &[&y, &z]);

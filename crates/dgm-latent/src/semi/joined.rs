@@ -1,5 +1,6 @@
 //! A network of several inputs.
 
+use std::ops::Add;
 use std::sync::Arc;
 
 use dgm_core::nn::Mlp;
@@ -54,17 +55,11 @@ impl<T: Real> Joined<T> {
     ) -> Var<T> {
         let mut weights = self.weights.iter();
         let mut sum = |inputs: &[&Var<T>]| {
-            let products = inputs
-                .iter()
-                .filter(|input| input.columns() > 0)
-                .zip(&mut weights)
-                .map(|(input, weight)| input.matmul(weight));
-            products.reduce(|sum, product| sum + product)
+            let inputs = inputs.iter().filter(|input| input.columns() > 0);
+            inputs.zip(&mut weights).map(|(input, weight)| input.matmul(weight)).reduce(Add::add)
         };
-        let sums = [sum(shared).map(|sum| sum.select(0, owners)), sum(own)]
-            .into_iter()
-            .flatten()
-            .reduce(|sum, term| sum + term);
+        let shared = sum(shared).map(|sum| sum.select(0, owners));
+        let sums = shared.into_iter().chain(sum(own)).reduce(Add::add);
         self.rest.apply(&(sums.expect("an input") + &*self.bias).activate(self.activation))
     }
 }

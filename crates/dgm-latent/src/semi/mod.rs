@@ -12,7 +12,7 @@ use dgm_core::{
     Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
-use crate::diagnosis::{active_units, with_active_units};
+use crate::diagnosis::{of_bound, with_active_units};
 use crate::vae::draw_or_mean;
 use crate::{Vae, VaeConfig};
 use joined::Joined;
@@ -42,7 +42,7 @@ settings! {
         /// Epochs of M1's pretraining, before the rest of the model is trained.
         pretrain: u64 = 30,
         /// Units in each hidden layer of each network.
-        hidden: Vec<usize> = vec![256, 256] => List(1..=1024, COUNT),
+        hidden: Vec<usize> = vec![256, 256] => List(COUNT, COUNT),
         /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Relu,
         /// α, the weight of a labelled row's classification loss.
@@ -185,16 +185,12 @@ impl<T: Real> Model<T> for SemiSupervised<T> {
 impl<T: Real> EstimatedDensity<T> for SemiSupervised<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         let samples = (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed);
-        self.domain().importance_bound(
-            data,
-            samples,
-            |_, _| (),
-            |_, x, context| {
-                let (seen, log_weight) =
-                    self.observe(&x.repeat_rows(context.rows() / x.rows()), context);
-                log_weight() + self.class_bounds(&seen, context).0.log_sum_exp(1)
-            },
-        )
+        let weigh = |_: &(), x: &Var<T>, context: &mut Context<T>| {
+            let copies = x.repeat_rows(context.rows() / x.rows());
+            let (seen, log_weight) = self.observe(&copies, context);
+            log_weight() + self.class_bounds(&seen, context).0.log_sum_exp(1)
+        };
+        self.domain().importance_bound(data, samples, |_, _| (), weigh)
     }
 }
 
@@ -217,10 +213,8 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
 
     /// ln E q(y | a, x), over some draws that the row's content fixes.
     fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let (draws, mut context) = (
-            if self.q_a.is_some() || self.first.is_some() { CLASSIFIER_DRAWS } else { 1 },
-            context.clone(),
-        );
+        let draws = if self.q_a.is_some() || self.first.is_some() { CLASSIFIER_DRAWS } else { 1 };
+        let mut context = context.clone();
         context.key_by_content(0, x);
         let context = &mut context.repeated(draws);
         let seen = self.output.as_input(&self.observe(&x.repeat_rows(draws), context).0);
@@ -232,9 +226,8 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
 impl<T: Real> Encode<T> for SemiSupervised<T> {
     fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let y = self.log_posterior(x, context).exp();
-        let seen = self.output.as_input(
-            &self.first.iter().fold(x.clone(), |x, first| first.encode_batch(&x, context)),
-        );
+        let seen = self.first.iter().fold(x.clone(), |x, first| first.encode_batch(&x, context));
+        let seen = self.output.as_input(&seen);
         let a = self.q_a.as_ref().map_or(Var::zeros([x.rows(), 0]), |q_a| {
             DiagonalNormal::from_halves(&q_a.apply(&[&seen])).mean
         });
@@ -265,12 +258,8 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
             step.add_labelled_rows(self.config.labelled_share)?;
         }
         let (phase, number) = (Phase::new("loss").independent_rows(1), step.number());
-        step.minimise(
-            phase,
-            self,
-            |all| all,
-            |model, x, context| model.training_loss(x, number, context),
-        )
+        let loss = |model: &Self, x: &Var<T>, own: &mut _| model.training_loss(x, number, own);
+        step.minimise(phase, self, |all| all, loss)
     }
 
     /// The bound, and α times the classification loss of any labelled rows.
@@ -307,16 +296,9 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
-        let parts = self.domain().column_means(data, 0, |x, context| {
+        let diagnosis = of_bound(self, data, |x, context| {
             self.objective(&self.observe(x, context).0, context)
         })?;
-        let diagnosis = Diagnosis::default()
-            .figure("reconstruction", parts.values()[0].widen())
-            .figure("kl", parts.values()[1].widen());
-        Ok(with_active_units(
-            diagnosis,
-            active_units(self, data, |x, context| self.encode_batch(x, context))?,
-            data.rows(),
-        ))
+        with_active_units(diagnosis, self, data, |x, context| self.encode_batch(x, context))
     }
 }

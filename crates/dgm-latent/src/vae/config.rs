@@ -2,6 +2,7 @@
 
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Decoder, Encoder, Mlp, Tower};
+use dgm_core::range::{COUNT, Each, Range};
 use dgm_core::{
     Activation, Bijection, Config, Error, Init, Layout, Real, Result, Settings, Support, settings,
 };
@@ -38,7 +39,7 @@ settings! {
         /// Units in each dense hidden layer of the encoder; the decoder mirrors the whole encoder.
         hidden: Vec<usize> = vec![200, 200] => Each(COUNT),
         /// Units in each hidden layer between two stochastic layers.
-        between: Vec<usize> = vec![100] => Each(COUNT),
+        between: Vec<usize> = vec![100],
         /// The hidden activation: `relu`, `leaky-relu`, `elu`, `silu`, `gelu`, `softplus`, `tanh` or `sigmoid`.
         activation: Activation = Activation::Elu,
         /// The output distribution of features that are not binary: `mixture`, or `categorical` for a probability per level.
@@ -78,24 +79,19 @@ impl VaeConfig {
         self.check_posterior()?;
         let (output, first) =
             (Output::new(self.support, self.output, self.components)?, self.latents[0]);
-        let tower = Tower {
-            layout: self.layout,
-            channels: &self.channels,
-            hidden: &self.hidden,
-            activation: self.activation,
-        };
+        let Self { layout, activation, .. } = *self;
+        let tower = Tower { layout, channels: &self.channels, hidden: &self.hidden, activation };
         let features = if self.posterior == Posterior::Gaussian { 0 } else { self.flow_features };
         let (statistics, code) = if self.categories > 0 {
             (first * self.categories, first * self.categories)
         } else {
             (2 * first, first)
         };
-        let (encoder, decoder) = (
-            Encoder::new(tower, statistics + features, init)?,
-            Decoder::new(tower, code, output.parameters(), init)?,
-        );
+        let encoder = Encoder::new(tower, statistics + features, init)?;
+        let decoder = Decoder::new(tower, code, output.parameters(), init)?;
         let mut vae = Vae::from_parts(self.layout, first, encoder, decoder, output);
         for pair in self.latents.windows(2) {
+            Each(COUNT).check("between", &self.between)?;
             let mut between =
                 |from, to| Mlp::new(from, &self.between, 2 * to, self.activation, init);
             vae = vae.with_layer(pair[1], between(pair[0], pair[1])?, between(pair[1], pair[0])?);

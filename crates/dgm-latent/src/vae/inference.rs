@@ -59,12 +59,10 @@ impl Categories {
         context: &mut Context<T>,
     ) -> Var<T> {
         let perturbed = self.by_unit(&(logits - (-context.uniform(logits.columns()).ln()).ln()));
-        temperature
-            .map_or_else(
-                || perturbed.one_hot_largest(),
-                |temperature| (&perturbed / temperature).log_softmax(2).exp(),
-            )
-            .flatten_rows()
+        match temperature {
+            Some(temperature) => (perturbed / temperature).log_softmax(2).exp().flatten_rows(),
+            None => perturbed.one_hot_largest().flatten_rows(),
+        }
     }
 }
 
@@ -184,11 +182,8 @@ impl<T: Real> Vae<T> {
         let (start, own) = (how.draw(q, context), &mut context.repeated(1));
         own.set_condition((features.columns() > 0).then(|| features.tanh()));
         let (z, log_det) = flow.forward(&start, own);
-        Latents {
-            kl: vec![column(q.log_density(&start) - log_det - self.log_prior(&z, context))],
-            first: z,
-            upper: Vec::new(),
-        }
+        let kl = column(q.log_density(&start) - log_det - self.log_prior(&z, context));
+        Latents { first: z, upper: Vec::new(), kl: vec![kl] }
     }
 }
 
@@ -200,13 +195,10 @@ fn infer_categories<T: Real>(
     context: &mut Context<T>,
 ) -> Latents<T> {
     let log_q = categories.by_unit(logits).log_softmax(2).flatten_rows();
+    let temperature = context.is_training().then_some(categories.temperature);
     let z = match how {
         Drawing::Noiseless => log_q.exp(),
-        _ => categories.draw(
-            logits,
-            context.is_training().then_some(categories.temperature),
-            context,
-        ),
+        _ => categories.draw(logits, temperature, context),
     };
     let weights = if how == Drawing::Sampled { z.clone() } else { log_q.exp() };
     let kl = categories.by_unit(&(weights * (log_q + (categories.count as f64).ln()))).sum_axis(2);

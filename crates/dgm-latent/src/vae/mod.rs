@@ -17,7 +17,7 @@ use dgm_core::{
 pub use config::{Posterior, VaeConfig};
 pub use objective::Objective;
 
-use crate::diagnosis::{active_units, with_active_units};
+use crate::diagnosis::{of_bound, with_active_units};
 use inference::{Categories, Drawing};
 
 const DEFAULT_SAMPLES: usize = 256;
@@ -190,11 +190,8 @@ impl<T: Real> Vae<T> {
 
     /// ln p(x, z) − ln q(z | x) for each of the context's rows, which are several for each of `x`.
     fn log_weights(&self, statistics: &Var<T>, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let latents = self.infer(
-            &statistics.repeat_rows(context.rows() / x.rows()),
-            Drawing::Sampled,
-            context,
-        );
+        let statistics = statistics.repeat_rows(context.rows() / x.rows());
+        let latents = self.infer(&statistics, Drawing::Sampled, context);
         self.log_likelihood(&latents.first, x, context) - latents.total_kl()
     }
 
@@ -287,9 +284,8 @@ impl<T: Real> Trainable<T> for Vae<T> {
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
         if self.objective.k > 1 {
-            return Ok(self
-                .estimate(data, Effort { samples: Some(self.objective.k), seed })?
-                .nll());
+            let effort = Effort { samples: Some(self.objective.k), seed };
+            return Ok(self.estimate(data, effort)?.nll());
         }
         self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
             let (reconstruction, kl) = self.reconstruction_and_kl(x, context);
@@ -325,17 +321,12 @@ impl<T: Real> Trainable<T> for Vae<T> {
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
-        let parts = self.domain().column_means(data, 0, |x, context| {
-            let (reconstruction, kl) = self.reconstruction_and_kl(x, context);
-            Var::concat(&[&reconstruction, &kl], 0).reshape([2, x.rows()]).transpose()
+        let diagnosis = of_bound(self, data, |x, context| {
+            Var::column_stack(<[_; 2]>::from(self.reconstruction_and_kl(x, context)))
         })?;
-        let diagnosis = Diagnosis::default()
-            .figure("reconstruction", parts.values()[0].widen())
-            .figure("kl", parts.values()[1].widen());
-        let active = active_units(self, data, |x, context| {
+        with_active_units(diagnosis, self, data, |x, context| {
             self.infer(&self.statistics(x, context), Drawing::Noiseless, context).all()
-        })?;
-        Ok(with_active_units(diagnosis, active, data.rows()))
+        })
     }
 }
 

@@ -19,10 +19,8 @@ impl<T: Real> GaussianMixture<T> {
     pub fn new(components: usize, width: usize, init: &mut Init) -> Result<Self> {
         let means = init.uniform::<T>([components, width], 1.0)?;
         let log_stds = Var::full([components, width], -1.0);
-        Ok(Self {
-            statistics: Param(Var::concat(&[&means, &log_stds], 1)),
-            logits: init.zeros([components])?,
-        })
+        let statistics = Param(Var::concat(&[&means, &log_stds], 1));
+        Ok(Self { statistics, logits: init.zeros([components])? })
     }
 }
 
@@ -34,11 +32,8 @@ impl<T: Real> Model<T> for GaussianMixture<T> {
 
 impl<T: Real> Density<T> for GaussianMixture<T> {
     fn log_density(&self, z: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        let each = DiagonalNormal::from_halves(&self.statistics).log_density_by_unit(&z.reshape([
-            z.rows(),
-            1,
-            z.columns(),
-        ]));
+        let z = z.reshape([z.rows(), 1, z.columns()]);
+        let each = DiagonalNormal::from_halves(&self.statistics).log_density_by_unit(&z);
         (each.sum_axis(2) + self.logits.log_softmax(0)).log_sum_exp(1)
     }
 }

@@ -46,7 +46,7 @@ settings! {
         /// For images, the channels of each convolution, which halves them; each pixel left gets a code.
         channels: Vec<usize> = Vec::new() => Each(COUNT),
         /// With no convolutions, the units in each hidden layer of the encoder; the decoder mirrors them.
-        hidden: Vec<usize> = vec![128, 128] => Each(COUNT),
+        hidden: Vec<usize> = vec![128, 128],
         /// With no convolutions, how many codes a row gets.
         positions: usize = 1 => COUNT,
         /// How the codebook learns: `moving-average` or `gradient`.
@@ -71,13 +71,8 @@ impl VqVaeConfig {
         init: &mut Init,
     ) -> Result<VqVae<T>> {
         self.check()?;
-        let (dimensions, activation) = (self.dimensions, Activation::Relu);
-        let tower = Tower {
-            layout: self.layout,
-            channels: &self.channels,
-            hidden: &self.hidden,
-            activation,
-        };
+        let (layout, dimensions, activation) = (self.layout, self.dimensions, Activation::Relu);
+        let tower = Tower { layout, channels: &self.channels, hidden: &self.hidden, activation };
         let (encoder, decoder, grid): (Box<dyn Network<T>>, Box<dyn Network<T>>, _);
         if self.channels.is_empty() {
             grid = ImageShape { height: 1, width: self.positions, channels: 1 };
@@ -97,12 +92,9 @@ impl VqVaeConfig {
             let up = up.add_named("mixing", outwards?).add(Flatten);
             decoder = Box::new(up.add_named("conv", tower.upsampling(1, init)?));
         }
+        let output = Output::Categorical { levels: self.codes };
         let prior = match self.prior {
-            CodePrior::Independent => Box::new(IndependentCells::new(
-                grid.cells(),
-                Output::Categorical { levels: self.codes },
-                init,
-            )?),
+            CodePrior::Independent => Box::new(IndependentCells::new(grid.cells(), output, init)?),
             CodePrior::Pixelcnn => prior(grid, self.codes, init)?,
         };
         let (vectors, usage) =

@@ -43,11 +43,10 @@ persist!(VqVae: VqVaeConfig);
 impl<T: Real> VqVae<T> {
     /// The fraction of the codebook that `data` uses.
     pub fn codebook_use(&self, data: &dyn Dataset<T>) -> Result<f64> {
-        let counts = self
-            .domain()
-            .column_means(data, 0, |x, context| self.nearest(&self.embed(x, context)))?;
-        Ok(counts.values().iter().filter(|count| !count.is_zero()).count() as f64
-            / self.config.codes as f64)
+        let chosen = |x: &Var<T>, context: &mut Context<T>| self.nearest(&self.embed(x, context));
+        let counts = self.domain().column_means(data, 0, chosen)?;
+        let used = counts.values().iter().filter(|count| !count.is_zero()).count();
+        Ok(used as f64 / self.config.codes as f64)
     }
 
     /// The encoder's vectors, `[n · positions, dimensions]`.
@@ -73,10 +72,8 @@ impl<T: Real> VqVae<T> {
     }
 
     fn reconstruct(&self, vectors: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.decoder.forward(
-            &vectors.reshape([context.rows(), self.code_width() * self.config.dimensions]),
-            context,
-        )
+        let width = self.code_width() * self.config.dimensions;
+        self.decoder.forward(&vectors.reshape([context.rows(), width]), context)
     }
 
     fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
@@ -108,12 +105,8 @@ impl<T: Real> VqVae<T> {
         // At the start every code's usage is below this, so all the codes begin among the data.
         let dead = (&self.usage.reshape([codes, 1]) * (1.0 - RATE))
             .below(&Var::scalar(DEAD / codes as f64));
-        let picks = context
-            .uniform(1)
-            .values()
-            .iter()
-            .map(|u| (u.widen() * z.rows() as f64) as usize)
-            .collect();
+        let pick = |u: &T| (u.widen() * z.rows() as f64) as usize;
+        let picks = context.uniform(1).values().iter().map(pick).collect();
         self.vectors.0 = &vectors + (z.select(0, &picks) - &vectors) * &dead;
         self.usage.0 = (usage + dead * (4.0 * DEAD / codes as f64)).reshape([codes]);
     }
@@ -142,10 +135,8 @@ impl<T: Real> Decode<T> for VqVae<T> {
     }
 
     fn decode_batch(&self, codes: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let vectors = self
-            .vectors
-            .select(0, &codes.values().iter().map(|code| code.widen() as usize).collect());
-        let rows = self.reconstruct(&vectors, context);
+        let places = codes.values().iter().map(|code| code.widen() as usize).collect();
+        let rows = self.reconstruct(&self.vectors.select(0, &places), context);
         if self.config.support == Support::Unit { rows.clamp(0.0, 1.0) } else { rows }
     }
 }
@@ -173,11 +164,8 @@ impl<T: Real> Trainable<T> for VqVae<T> {
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
         let means = self.domain().column_means(data, seed, |x, context| {
             let codes = self.encode_batch(x, context);
-            let terms = [
-                (self.decode_batch(&codes, context) - x).square().sum_each_row(),
-                -self.prior.log_density(&codes, context),
-            ];
-            Var::concat(&terms.each_ref(), 0).reshape([2, x.rows()]).transpose()
+            let error = (self.decode_batch(&codes, context) - x).square().sum_each_row();
+            Var::column_stack([error, -self.prior.log_density(&codes, context)])
         })?;
         let width = self.config.layout.width as f64;
         Ok(0.5 * width * (means.values()[0].widen() / width / 1e-6).ln_1p()
