@@ -2,7 +2,12 @@
 //!
 //! For a longer search, set `PROPTEST_CASES` and `PROPTEST_RNG_SEED`.
 
+use dgm::adversarial::{GmmnConfig, MarkovGanConfig, Operator};
+use dgm::ar::{MadeConfig, OrderlessNadeConfig};
 use dgm::catalogue;
+use dgm::core::{Config, ImageShape, ModelFile, Module, Rng, Support};
+use dgm::flow::{NsfConfig, SplineLayers};
+use dgm::latent::{SemiSupervisedConfig, VaeConfig, VqVaeConfig};
 use dgm::{Fit, Fitted};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -81,6 +86,53 @@ fn a_file_of_format_1_is_unfinished_if_it_lacks_the_calibration_that_it_should_h
             case.name
         );
     }
+}
+
+/// Whether a file of `config` opens once its setting `name` is `value`.
+fn opens_with<C: Config>(config: C, name: &str, value: Value) -> bool {
+    let weights = config.build(&mut Rng::seeded(0)).unwrap().weights();
+    let mut file = ModelFile::new(&config, weights);
+    *file.settings.get_mut(name).unwrap() = value;
+    file.build::<C>().is_ok()
+}
+
+/// Checks that any value of the setting opens where it is `unused`, and is refused by name where it is `used`.
+fn assert_checked_only_if_used<C: Config>(unused: C, used: C, name: &str, value: Value) {
+    assert!(opens_with(unused, name, value.clone()), "{}: {name}", C::NAME);
+    let mut settings = json!(used);
+    settings[name] = value;
+    let refusal = C::deserialize(settings).unwrap().build(&mut Rng::seeded(0)).err().unwrap();
+    assert!(refusal.to_string().contains(&format!("`{name}`")), "{refusal}");
+}
+
+#[test]
+fn settings_that_version_0_1_accepted_still_open() {
+    let (real, image) = (Support::Real, ImageShape::square(16).unwrap());
+    let (vae, vq) = (VaeConfig::new(2, real), VqVaeConfig::new(image, real));
+    let (gmmn, chain) = (GmmnConfig::new(2, real), MarkovGanConfig::new(image, real));
+    let nsf = NsfConfig::new(2);
+
+    assert_checked_only_if_used(vae.clone(), vae.latents(vec![2, 2]), "between", json!([0]));
+    assert_checked_only_if_used(vq.clone().channels(vec![2]), vq, "hidden", json!([0]));
+    assert_checked_only_if_used(chain.clone().operator(Operator::Conv), chain, "hidden", json!(0));
+    assert_checked_only_if_used(
+        nsf.clone().kind(SplineLayers::Autoregressive),
+        nsf,
+        "levels",
+        json!(0),
+    );
+    for (name, value) in [("autoencoder", json!([0])), ("dropout", json!(1.0))] {
+        assert_checked_only_if_used(gmmn.clone(), gmmn.clone().features(2), name, value);
+    }
+
+    assert!(opens_with(MadeConfig::new(2, real), "support", json!("counts")));
+    let deep = vec![1; 1025];
+    assert!(opens_with(OrderlessNadeConfig::new(2).hidden(deep.clone()), "hidden", json!(deep)));
+    assert!(opens_with(
+        SemiSupervisedConfig::new(2, real, 2).hidden(deep.clone()),
+        "hidden",
+        json!(deep)
+    ));
 }
 
 /// Sizes between a few hundred and the limits are sound, but too slow to try.

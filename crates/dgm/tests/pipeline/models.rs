@@ -1,12 +1,13 @@
 //! Likelihoods and samples in the data's own units.
 
 use approx::assert_abs_diff_eq;
-use dgm::catalogue::{self, DataKind};
+use dgm::catalogue::{self, DataKind, Entry};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
 use dgm::data::{Decimals, ImageShape, Schema};
 use dgm::{Data, Fit, Fitted, Overrides, Sampling};
+use serde_json::Value;
 
 use crate::quick;
 
@@ -25,6 +26,19 @@ fn levels(rows: usize, columns: usize, levels: f64, seed: u64) -> Array2<f64> {
 
 fn fit(data: &Data, model: &str, epochs: u64) -> Fitted {
     Fit::new(data).model(model).epochs(epochs).seed(1).run().unwrap().0
+}
+
+/// [`quick`] settings with narrow layers, which are still too wide for an exact Z.
+fn narrow(entry: &Entry) -> Overrides {
+    let [own, _] = entry.settings().unwrap();
+    own.iter().fold(quick(entry), |all, setting| match (setting.name, &setting.value) {
+        ("hidden" | "critic_hidden", Value::Array(sizes)) => {
+            all.set(setting.name, &format!("{:?}", vec![40; sizes.len()]))
+        }
+        ("hidden", units) if units.as_u64() > Some(40) => all.set("hidden", "40"),
+        ("channels" | "units", Value::Number(_)) => all.set(setting.name, "8"),
+        _ => all,
+    })
 }
 
 const REAL_LIKELIHOODS: [&str; 4] = ["made", "realnvp", "maf", "vae"];
@@ -60,7 +74,7 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
             _ => (digits.clone(), digits.select_rows(&[5, 7]), digits.select_rows(&[7])),
         };
         let start = |epochs| {
-            Fit::new(&rows).model(entry.name).settings(quick(entry)).seed(3).epochs(epochs)
+            Fit::new(&rows).model(entry.name).settings(narrow(entry)).seed(3).epochs(epochs)
         };
         let reload =
             |fitted: Fitted| Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap();
@@ -125,11 +139,14 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
 #[test]
 fn every_model_of_images_takes_odd_shapes_and_colour() {
     for entry in catalogue::all().iter().filter(|entry| entry.data.contains(&DataKind::Image)) {
-        for shape in ["7x9x1", "28x20x3"].map(|shape| shape.parse::<ImageShape>().unwrap()) {
+        // These cost the square of the number of values.
+        let is_quadratic = ["fvsbn", "rnade", "made", "conv-nade"].contains(&entry.name);
+        let colour = if is_quadratic { "14x10x3" } else { "28x20x3" };
+        for shape in ["7x9x1", colour].map(|shape| shape.parse::<ImageShape>().unwrap()) {
             let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
             let fitted = Fit::new(&images)
                 .model(entry.name)
-                .settings(quick(entry))
+                .settings(narrow(entry))
                 .binarize(entry.name == "conv-nade")
                 .epochs(1)
                 .seed(0)
@@ -339,7 +356,7 @@ fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
     for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Audio]) {
         match Fit::new(&rows)
             .model(entry.name)
-            .settings(quick(entry).set("learning_rate", "10"))
+            .settings(narrow(entry).set("learning_rate", "10"))
             .epochs(30)
             .seed(0)
             .run()

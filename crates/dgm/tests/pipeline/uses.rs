@@ -34,7 +34,10 @@ fn every_flow_follows_a_condition_and_decodes_its_own_codes() {
     let (x, noise) = (normal(4000, 1, 0), normal(4000, 1, 1));
     let rows = table(&["x", "y"], concatenate![Axis(1), &x * 10.0, &x + &noise * 0.3]);
     for model in flows() {
-        let settings = few_layers().set("schedule", "cosine");
+        let mut settings = few_layers().set("schedule", "cosine");
+        if catalogue::find(model).unwrap().setting_names().contains(&"hidden") {
+            settings = settings.set("hidden", "16,16");
+        }
         let fitted = run(Fit::new(&rows).condition("X").settings(settings), model, 25);
         let nll = fitted.score(&rows, None).unwrap().nll();
         assert!((0.15..0.35).contains(&nll), "{model}: {nll}");
