@@ -58,7 +58,8 @@ impl Grid {
         &self,
         log_prob: impl Fn(&Array2<f64>) -> Result<Array1<f64>>,
     ) -> Result<(Array2<f64>, Array1<f64>)> {
-        let cells = all_rows(self.domain.width, self.side).mapv(|index| self.cell(index));
+        let along = Vec::from_iter((0..self.side).map(|index| self.cell(index as f64)));
+        let cells = all_rows(self.domain.width, self.side).mapv(|index| along[index as usize]);
         let centres = cells.mapv(|(centre, _)| centre);
         let volumes = cells.map_axis(ndarray::Axis(1), |row| {
             row.iter().map(|(_, length)| length).product::<f64>()
@@ -79,8 +80,12 @@ pub fn normalised(
     domain: Domain,
     log_prob: impl Fn(&Array2<f64>) -> Result<Array1<f64>>,
 ) -> Verdict {
+    sums_to_one(domain, &Grid::new(domain)?.masses(log_prob)?.1)
+}
+
+fn sums_to_one(domain: Domain, masses: &Array1<f64>) -> Verdict {
     let tolerance = if matches!(domain.support, Support::Levels(_)) { 1e-9 } else { 1e-3 };
-    agree("total probability", &[Grid::new(domain)?.masses(log_prob)?.1.sum()], &[1.0], tolerance)
+    agree("total probability", &[masses.sum()], &[1.0], tolerance)
 }
 
 /// `samples` fall in each cell or bin as often as `log_prob` says, within five standard deviations.
@@ -90,7 +95,14 @@ pub fn frequencies(
     samples: &Array2<f64>,
 ) -> Verdict {
     let grid = Grid::new(domain)?;
-    let (centres, masses) = grid.masses(log_prob)?;
+    follows(&grid, grid.masses(log_prob)?, samples)
+}
+
+fn follows(
+    grid: &Grid,
+    (centres, masses): (Array2<f64>, Array1<f64>),
+    samples: &Array2<f64>,
+) -> Verdict {
     let (mut expected, mut found) = (vec![0.0; masses.len()], vec![0.0; masses.len()]);
     for (centre, mass) in centres.outer_iter().zip(masses) {
         expected[grid.bin(centre)] += mass * samples.nrows() as f64;
@@ -113,8 +125,10 @@ pub fn frequencies(
 pub fn distribution(model: &(impl Distribution<f64> + ?Sized), rng: &mut Rng) -> Verdict {
     let log_prob = |rows: &Array2<f64>| model.log_prob(rows);
     let samples = model.sample(20_000, rng)?;
-    normalised(model.domain(), log_prob)?;
-    frequencies(model.domain(), log_prob, &samples)?;
+    let grid = Grid::new(model.domain())?;
+    let (centres, masses) = grid.masses(log_prob)?;
+    sums_to_one(model.domain(), &masses)?;
+    follows(&grid, (centres, masses), &samples)?;
     row_independence(log_prob, &samples.slice(s![..10, ..]).to_owned())
 }
 

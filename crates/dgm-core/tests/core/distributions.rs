@@ -22,11 +22,10 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         for output in OUTPUTS {
             let parameters: Var<f64> = normal([1, 2 * output.parameters()], rng) * 0.7;
-            let log_prob = |rows: &Array2<f64>| {
-                Ok(output.log_prob(&parameters.repeat_rows(rows.nrows()), &rows.into()).values().to_vec().into())
-            };
-            let samples = output.draw(&parameters.repeat_rows(50_000), &mut Context::new(50_000, rng));
             let domain = Domain::new(2, output.support());
+            let of_batch = |x: &Var<f64>, _: &mut _| output.log_prob(&parameters.repeat_rows(x.rows()), x).values().to_vec();
+            let log_prob = |rows: &Array2<f64>| Ok(domain.map_batches(rows, 1024, 0, of_batch)?.concat().into());
+            let samples = output.draw(&parameters.repeat_rows(50_000), &mut Context::new(50_000, rng));
             laws::normalised(domain, log_prob)?;
             laws::frequencies(domain, log_prob, &samples.to_matrix())?;
             let x = samples.slice(0, 0..2);

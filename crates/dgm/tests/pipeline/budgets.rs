@@ -35,7 +35,8 @@ fn a_model_that_is_worse_than_independent_columns_says_so() {
     }
     assert!(is_warned(Fit::new(&digits).model("nice").binarize(true).epochs(1).settings(frozen())));
     for rows in [&plain, &with_gaps(600), &digits] {
-        assert!(!is_warned(Fit::new(rows).model("vae").epochs(30)));
+        let narrow = Overrides::default().set("hidden", "64").set("learning_rate", "0.003");
+        assert!(!is_warned(Fit::new(rows).model("vae").epochs(20).settings(narrow)));
     }
 }
 

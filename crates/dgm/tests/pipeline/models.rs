@@ -139,9 +139,9 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
 #[test]
 fn every_model_of_images_takes_odd_shapes_and_colour() {
     for entry in catalogue::all().iter().filter(|entry| entry.data.contains(&DataKind::Image)) {
-        // These cost the square of the number of values.
+        // These cost the square of the number of values. The others' convolutions halve twice.
         let is_quadratic = ["fvsbn", "rnade", "made", "conv-nade"].contains(&entry.name);
-        let colour = if is_quadratic { "14x10x3" } else { "28x20x3" };
+        let colour = if is_quadratic { "10x6x3" } else { "20x12x3" };
         for shape in ["7x9x1", colour].map(|shape| shape.parse::<ImageShape>().unwrap()) {
             let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
             let fitted = Fit::new(&images)
@@ -372,8 +372,12 @@ fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
 
 #[test]
 fn the_gan_finds_the_modes_of_the_ring() {
-    let samples =
-        fit(&Data::read("@ring").unwrap(), "wgan-gp", 400).sample(2000, 0).unwrap().to_array();
+    let rows = Data::read("@ring").unwrap();
+    let networks = Overrides::default().set("hidden", "48,48").set("critic_hidden", "48,48");
+    let settings =
+        networks.set("critic_steps", "2").set("learning_rate", "0.003").set("schedule", "cosine");
+    let fitted = Fit::new(&rows).model("wgan-gp").settings(settings).epochs(120).seed(1).run();
+    let samples = fitted.unwrap().0.sample(2000, 0).unwrap().to_array();
     let ring = Modes::ring();
     assert_eq!(
         dgm::eval::mode_coverage(samples.view(), ring.centres.view(), ring.sigma).unwrap().found,

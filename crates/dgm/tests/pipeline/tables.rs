@@ -216,14 +216,14 @@ fn models_of_every_family_learn_a_table_in_which_each_row_has_a_gap() {
     let at_rate = |rate| Overrides::default().set("learning_rate", rate).set("schedule", "cosine");
     let cases = [
         ("table", small(), 20),
-        ("made", at_rate("0.01").set("hidden", "64"), 60),
-        ("nade", at_rate("0.02").set("hidden", "64"), 60),
+        ("made", at_rate("0.005"), 60),
+        ("nade", at_rate("0.02"), 60),
         (
             "nsf",
             at_rate("0.01").set("layers", "4").set("hidden", "24,24").set("weight_decay", "0"),
             30,
         ),
-        ("vae", at_rate("0.005").set("hidden", "48,48"), 60),
+        ("vae", at_rate("0.005").set("hidden", "64,64"), 100),
     ];
     for (model, settings, epochs) in cases {
         let fitted = reloaded(
