@@ -26,7 +26,8 @@ fn word(number: usize) -> String {
 fn visits() -> String {
     let line = |row: usize| {
         let who = row % 30;
-        let mail = if row % 7 == 0 { String::new() } else { format!("{}@post.test", word(who)) };
+        let mail =
+            if row.is_multiple_of(7) { String::new() } else { format!("{}@post.test", word(who)) };
         let illness = ["pox", "gout", "flu"][usize::from(who > 0) + usize::from(who > 5)];
         let (salary, level) = (30_000 + who * 1201, who % 3);
         format!(

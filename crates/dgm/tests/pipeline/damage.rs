@@ -2,19 +2,25 @@
 //!
 //! For a longer search, set `PROPTEST_CASES` and `PROPTEST_RNG_SEED`.
 
+use std::sync::LazyLock;
+
 use dgm::adversarial::{GmmnConfig, MarkovGanConfig, Operator};
 use dgm::ar::{MadeConfig, OrderlessNadeConfig};
 use dgm::catalogue;
 use dgm::core::{Config, ImageShape, ModelFile, Module, Rng, Support};
 use dgm::flow::{NsfConfig, SplineLayers};
 use dgm::latent::{SemiSupervisedConfig, VaeConfig, VqVaeConfig};
-use dgm::{Fit, Fitted};
+use dgm::{Fit, Fitted, Overrides};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::stored::cases;
+use crate::stored::{Case, cases};
+
+/// Each case's tiny settings. Finding them builds the model at its full size.
+static TINY: LazyLock<Vec<Overrides>> =
+    LazyLock::new(|| cases().iter().map(Case::tiny_settings).collect());
 
 /// The JSON pointer of every value within `value`, but for the middle of long lists.
 fn pointers(value: &Value, path: &str) -> Vec<String> {
@@ -197,18 +203,18 @@ proptest! {
     #[test]
     fn any_setting_trains_or_is_refused(case: Index, setting: Index, text in select(TEXTS)) {
         let cases = cases();
-        let case = case.get(&cases);
+        let (case, tiny) = (case.get(&cases), case.get(&TINY));
         let name = setting.get(&catalogue::find(case.model).unwrap().setting_names()).to_string();
         // Any number of epochs is sound.
         prop_assume!(text.len() < 9 || !["pretrain", "joint"].contains(&&*name));
-        let fit = || case.fit(case.tiny_settings().set(&name, text)).map(|fitted| case.outputs(&fitted));
+        let fit = || case.fit(tiny.clone().set(&name, text)).map(|fitted| case.outputs(&fitted));
         prop_assert!(std::panic::catch_unwind(fit).is_ok(), "{}: {name}={text}", case.name);
     }
 
     #[test]
     fn any_text_is_a_number_or_is_named_in_the_error(text in "[-+0-9.,e\\[\\]\" a_é]{0,6}") {
         let case = &cases()[0];
-        let settings = dgm::Overrides::default().set("hidden", "1").set("sample-steps", "1").set(" sparsity-cost", &text);
+        let settings = Overrides::default().set("hidden", "1").set("sample-steps", "1").set(" sparsity-cost", &text);
         match case.fit(settings) {
             Ok(fitted) => prop_assert_eq!(fitted.info().settings["sparsity_cost"].as_f64(), text.trim().parse().ok()),
             Err(error) => prop_assert!(error.to_string().contains("`sparsity_cost`") || text.trim().parse::<f64>().is_ok(), "{error}"),

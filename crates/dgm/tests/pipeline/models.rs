@@ -73,8 +73,9 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
             }
             _ => (digits.clone(), digits.select_rows(&[5, 7]), digits.select_rows(&[7])),
         };
+        let settings = narrow(entry);
         let start = |epochs| {
-            Fit::new(&rows).model(entry.name).settings(narrow(entry)).seed(3).epochs(epochs)
+            Fit::new(&rows).model(entry.name).settings(settings.clone()).seed(3).epochs(epochs)
         };
         let reload =
             |fitted: Fitted| Fitted::from_bytes(&fitted.to_file().to_bytes().unwrap()).unwrap();
@@ -142,11 +143,12 @@ fn every_model_of_images_takes_odd_shapes_and_colour() {
         // These cost the square of the number of values. The others' convolutions halve twice.
         let is_quadratic = ["fvsbn", "rnade", "made", "conv-nade"].contains(&entry.name);
         let colour = if is_quadratic { "10x6x3" } else { "20x12x3" };
+        let settings = narrow(entry);
         for shape in ["7x9x1", colour].map(|shape| shape.parse::<ImageShape>().unwrap()) {
             let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
             let fitted = Fit::new(&images)
                 .model(entry.name)
-                .settings(narrow(entry))
+                .settings(settings.clone())
                 .binarize(entry.name == "conv-nade")
                 .epochs(1)
                 .seed(0)
