@@ -333,6 +333,9 @@ pub struct SampleArgs {
     /// Add the pixel noise to a VAE's grey or colour images, which otherwise are the decoder's means; =false leaves it out
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub noise: Option<bool>,
+    /// A setting of a diffusion's sampler: solver, sample_steps, guidance or autoguidance; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub set: Vec<(String, String)>,
     /// Show each of N Markov chains after these numbers of steps; 0 is its start
     #[arg(long, value_name = "A,B,…", value_delimiter = ',', conflicts_with_all = ["given", "temperature", "noise"])]
     pub steps: Vec<usize>,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::data::{Columns, Format, Schema, describe_gap_marks};
-use dgm::{Data, Destination, Fitted, Sampling, Scoring};
+use dgm::{Data, Destination, Fitted, Overrides, Sampling, Scoring};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
@@ -48,7 +48,11 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
     let warnings = &mut Warnings::new(console);
-    let fitted = input::model(&args.file, warnings)?;
+    let settings = args
+        .set
+        .iter()
+        .fold(Overrides::default(), |settings, (key, value)| settings.set(key, value));
+    let fitted = input::model(&args.file, warnings)?.with_sampler(&settings)?;
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature).noise(args.noise);
     let options =

@@ -31,6 +31,8 @@ pub enum Measure {
     Frechet {
         even: bool,
     },
+    /// The bits for each dimension of 200 test images, and that distance.
+    BitsAndFrechet,
     /// That distance at the end of chains, of which most must also change class after their tenth step.
     Chains,
     /// The percentage of samples that are classified as the label asked for.
@@ -59,9 +61,15 @@ impl Measure {
         match self {
             Self::Modes { near } => samples::modes(fitted, splits, floor, near),
             Self::Parzen => samples::parzen(fitted, splits, floor),
-            Self::Frechet { even } => samples::frechet(fitted, splits, floor, even),
+            Self::Frechet { even } => samples::frechet(fitted, splits, samples, floor, even),
+            Self::BitsAndFrechet => {
+                let few = splits.test.select_rows(&Vec::from_iter(0..200));
+                let bits = Self::BitsPerDim.of_evaluation(fitted, &few, None, floor)?;
+                let distance = samples::frechet(fitted, splits, samples, floor, false)?;
+                Ok(Figure { text: format!("{}; {}", bits.text, distance.text), ..bits })
+            }
             Self::Chains => samples::chains(fitted, splits, floor),
-            Self::AsAsked => samples::as_asked(fitted, splits, floor),
+            Self::AsAsked => samples::as_asked(fitted, splits, samples, floor),
             _ => self.of_evaluation(fitted, &splits.test, samples, floor),
         }
     }

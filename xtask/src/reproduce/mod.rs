@@ -7,7 +7,7 @@ mod samples;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use dgm::core::write_atomically;
@@ -61,6 +61,12 @@ pub struct Row {
     seeds: Vec<u64>,
     /// `None` to stop when validation does.
     epochs: Option<u64>,
+    /// Whether it trains for its whole budget, by the clock.
+    #[serde(default)]
+    timed: bool,
+    /// Whether the labels are only for measuring.
+    #[serde(default)]
+    unlabelled: bool,
     samples: Option<usize>,
     /// How many labels to keep.
     labelled: Option<usize>,
@@ -164,7 +170,10 @@ impl Row {
             .valid
             .clone()
             .map(|valid| if self.labelled.is_some() { valid.without_labels() } else { valid });
-        let fit = Fit::new(&splits.train)
+        let without_labels = self.unlabelled.then(|| splits.train.clone().without_labels());
+        let valid = valid.map(|valid| if self.unlabelled { valid.without_labels() } else { valid });
+        let fit = Fit::new(without_labels.as_ref().unwrap_or(&splits.train))
+            .time(self.timed.then(|| Duration::from_secs_f64(self.budget)))
             .labelled(self.labelled)
             .valid(valid.as_ref())
             .binarize(set.binarize)

@@ -19,7 +19,7 @@ fn shades(images: &Data) -> Array2<f64> {
     images.to_array() / images.grey_levels().map_or(1.0, |levels| (levels - 1) as f64)
 }
 
-/// A classifier of the training digits, which is the same for every row of the results.
+/// A classifier of the training images, which is the same for every row of the results.
 fn judge(train: &Data) -> Result<Features> {
     let labels = train.labels().context("the judge needs labels")?;
     let digits = labels.iter().map(|label| label.parse()).collect::<Result<Vec<_>, _>>()?;
@@ -65,17 +65,24 @@ pub fn parzen(fitted: &Fitted, splits: &Splits, floor: f64) -> Result<Figure> {
     })
 }
 
-pub fn frechet(fitted: &Fitted, splits: &Splits, floor: f64, even: bool) -> Result<Figure> {
-    let (judge, samples) = (judge(&splits.train)?, fitted.sample(IMAGE_SAMPLES, 0)?);
+pub fn frechet(
+    fitted: &Fitted,
+    splits: &Splits,
+    count: Option<usize>,
+    floor: f64,
+    even: bool,
+) -> Result<Figure> {
+    let count = count.unwrap_or(IMAGE_SAMPLES);
+    let (judge, samples) = (judge(&splits.train)?, fitted.sample(count, 0)?);
     let (rank, mut shares) = (distance(&judge, &splits.test, &samples)?, [0.0; DIGITS]);
     judge
         .predict(shades(&samples).view())?
         .into_iter()
-        .for_each(|digit| shares[digit] += 100.0 / IMAGE_SAMPLES as f64);
+        .for_each(|digit| shares[digit] += 100.0 / count as f64);
     let [least, most] = [f64::min, f64::max].map(|pick| shares.into_iter().fold(shares[0], pick));
     Ok(Figure {
         rank,
-        text: format!("Fréchet {rank:.1}; each digit {least:.1}–{most:.1}%"),
+        text: format!("Fréchet {rank:.1}; each class {least:.1}–{most:.1}%"),
         meets_floor: rank <= floor && (!even || (least >= 5.0 && most <= 15.0)),
     })
 }
@@ -95,11 +102,17 @@ pub fn chains(fitted: &Fitted, splits: &Splits, floor: f64) -> Result<Figure> {
     Ok(Figure { rank, text, meets_floor: rank <= floor && moved > 0.5 })
 }
 
-pub fn as_asked(fitted: &Fitted, splits: &Splits, floor: f64) -> Result<Figure> {
+pub fn as_asked(
+    fitted: &Fitted,
+    splits: &Splits,
+    count: Option<usize>,
+    floor: f64,
+) -> Result<Figure> {
+    let count = count.unwrap_or(IMAGE_SAMPLES);
     let (judge, mut right) = (judge(&splits.train)?, 0);
     for digit in 0..DIGITS {
         let samples = fitted.sample_with(
-            IMAGE_SAMPLES / DIGITS,
+            count / DIGITS,
             &Sampling::default().given("label", &digit.to_string()),
             digit as u64,
         )?;
@@ -109,7 +122,7 @@ pub fn as_asked(fitted: &Fitted, splits: &Splits, floor: f64) -> Result<Figure> 
             .filter(|&found| found == digit)
             .count();
     }
-    let share = 100.0 * right as f64 / IMAGE_SAMPLES as f64;
+    let share = 100.0 * right as f64 / count as f64;
     Ok(Figure {
         rank: -share,
         text: format!("{share:.1}% as asked ↑"),

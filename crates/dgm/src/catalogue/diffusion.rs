@@ -16,7 +16,8 @@ pub(super) fn entries() -> Vec<Entry> {
     let profile =
         Profile::new(Family::Diffusion, &[Binary, Real, Image, Table], Preprocessing::Dequantised)
             .labels(LabelUse::Condition)
-            .samples_slowly();
+            .samples_slowly()
+            .sampler_settings(&["solver", "sample_steps", "guidance", "autoguidance"]);
     vec![
         profile.approximates(Kind::Estimate).entry(
             "flow-matching",

@@ -37,6 +37,7 @@ pub struct Profile {
     labels: LabelUse,
     approximation: Kind,
     samples_slowly: bool,
+    sampler_settings: &'static [&'static str],
 }
 
 impl Profile {
@@ -50,6 +51,7 @@ impl Profile {
             labels: LabelUse::None,
             approximation: Kind::Bound,
             samples_slowly: false,
+            sampler_settings: &[],
         }
     }
 
@@ -68,9 +70,14 @@ impl Profile {
         Self { samples_slowly: true, ..self }
     }
 
+    /// Names the settings that affect only sampling, and so [may change](crate::Fitted::with_sampler) after training.
+    pub fn sampler_settings(self, sampler_settings: &'static [&'static str]) -> Self {
+        Self { sampler_settings, ..self }
+    }
+
     /// The entry of such a model. What it can do follows from the traits that `recipe` has found.
     pub fn entry(self, name: &'static str, about: &'static str, recipe: Recipe) -> Entry {
-        let Self { family, data, preprocessing, labels, approximation, samples_slowly } = self;
+        let Self { family, data, preprocessing, labels, approximation, .. } = self;
         let has = recipe.capabilities;
         let likelihood = match has.density.is_some() || has.table.is_some() {
             true => Some(Kind::Exact),
@@ -102,7 +109,8 @@ impl Profile {
             about,
             labels,
             preprocessing,
-            samples_slowly,
+            samples_slowly: self.samples_slowly,
+            sampler_settings: self.sampler_settings,
             recipe,
         }
     }
@@ -130,6 +138,8 @@ pub struct Entry {
     preprocessing: Preprocessing,
     #[serde(skip)]
     pub(crate) samples_slowly: bool,
+    #[serde(skip)]
+    pub(crate) sampler_settings: &'static [&'static str],
     #[serde(skip)]
     pub(crate) recipe: Recipe,
 }

@@ -72,8 +72,13 @@ pub(crate) trait AnyConfig: Send + Sync {
     fn describe(&self, config: &Value) -> Vec<Setting>;
     fn build(&self, data: &DataStatistics, overrides: &Overrides, rng: &mut Rng) -> Result<Built>;
     fn load(&self, file: &ModelFile) -> dgm_core::Result<Box<dyn Generative>>;
+    /// `config` in full, with the overrides.
+    fn changed(&self, config: &Value, overrides: &Overrides) -> Result<Value>;
+
     /// Whether the overrides leave `config` as it is.
-    fn agrees(&self, config: &Value, overrides: &Overrides) -> Result<bool>;
+    fn agrees(&self, config: &Value, overrides: &Overrides) -> Result<bool> {
+        Ok(self.changed(config, overrides)? == self.changed(config, &Overrides::default())?)
+    }
 }
 
 /// A config, and changes to the model's own training settings, that suit some data.
@@ -124,7 +129,9 @@ impl<C: Config<Model<f32>: Generative>> AnyConfig for Defaults<C> {
         Ok(Box::new(file.build::<C>()?))
     }
 
-    fn agrees(&self, config: &Value, overrides: &Overrides) -> Result<bool> {
-        Ok(to_json(&overrides.apply(parse::<C>(config))?) == to_json(&parse::<C>(config)))
+    fn changed(&self, config: &Value, overrides: &Overrides) -> Result<Value> {
+        let changed = overrides.apply(parse::<C>(config))?;
+        changed.check()?;
+        Ok(to_json(&changed))
     }
 }

@@ -14,7 +14,10 @@ use crate::{Error, Fit, Result};
 
 /// Each form of the digits, with the models that learn it and their epochs.
 const PLAN: [(Pixels, &[(&str, u64)]); 2] = [
-    (Pixels::Grey, &[("made", 150), ("realnvp", 250), ("vae", 250), ("wgan-gp", 800)]),
+    (
+        Pixels::Grey,
+        &[("made", 150), ("realnvp", 250), ("vae", 250), ("wgan-gp", 800), ("flow-matching", 400)],
+    ),
     (Pixels::Binary, &[("rbm", 800)]),
 ];
 const TEST_ROWS: usize = 297;

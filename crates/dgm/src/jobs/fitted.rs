@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::checkpoint::Stamp;
 use crate::catalogue::{self, Entry, Family, to_json};
 use crate::codec::{AnyModel, Pipeline};
-use crate::{Error, Result, Setting};
+use crate::{Error, Overrides, Result, Setting};
 
 /// What a model file records besides the model and the trainer's state.
 #[derive(Clone, Serialize, Deserialize)]
@@ -169,6 +169,24 @@ impl Fitted {
     #[must_use]
     pub fn without_training_state(self) -> Self {
         Self { training: None, ..self }
+    }
+
+    /// The same model with other settings of its sampler, such as a diffusion's `guidance`.
+    pub fn with_sampler(self, settings: &Overrides) -> Result<Self> {
+        if *settings == Overrides::default() {
+            return Ok(self);
+        }
+        if self.entry.sampler_settings.is_empty() {
+            let able = catalogue::names(|entry| !entry.sampler_settings.is_empty());
+            return Err(Error::Request(format!(
+                "`{}` has no settings that can change after training; these models have: {able}",
+                self.entry.name
+            )));
+        }
+        settings.check_names(self.entry.sampler_settings.into())?;
+        let mut file = self.to_file();
+        file.settings = self.entry.recipe.config.changed(&self.config, settings)?;
+        Self::from_file(file)
     }
 
     /// Whether its run came to its end. An unfinished model may be barely trained, and has no p-values.

@@ -61,7 +61,7 @@ impl Fitted {
         if options.temperature.is_some() && self.model.normal_codes().is_none() {
             let name = self.entry.name;
             return Err(Error::Request(format!(
-                "a temperature is for flows, and `{name}` is not one"
+                "a temperature is for flows and diffusions, and `{name}` is neither"
             )));
         }
         if options.noise.is_some() && self.model.variational().is_none() {
