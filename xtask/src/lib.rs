@@ -22,6 +22,7 @@ pages! {
     readme: "README.md",
     adversarial: "docs/adversarial.md",
     autoregressive: "docs/autoregressive.md",
+    diffusion: "docs/diffusion.md",
     energy: "docs/energy.md",
     evaluation: "docs/evaluation.md",
     extending: "docs/extending.md",

@@ -86,7 +86,7 @@ pub enum Command {
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
     },
-    /// Make new rows, images or sound
+    /// Make new rows, images or audio
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
     /// Fill in the gaps: empty cells, `?`, `NA` and the like, or an image's transparent pixels
@@ -327,7 +327,7 @@ pub struct SampleArgs {
     /// Any cell of a `table`, a column that another model is conditioned on, or label=K; repeatable
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = key_and_value)]
     pub given: Vec<(String, String)>,
-    /// Scale a flow's noise; below 1, samples are more typical and less varied
+    /// Scale the noise of a flow or a diffusion; below 1, samples are more typical and less varied
     #[arg(long, value_name = "T")]
     pub temperature: Option<f64>,
     /// Add the pixel noise to a VAE's grey or colour images, which otherwise are the decoder's means; =false leaves it out

@@ -69,6 +69,8 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         );
     }
 
+    // Labels that are asked for are used, even by the default model.
+    let fit = if args.rows.reading.has_labels() { fit.model(entry.name) } else { fit };
     let held_back = if args.resume { Vec::new() } else { fit.held_back()? };
     warnings.extend(&held_back);
     if !held_back.is_empty() {

@@ -22,7 +22,7 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
         ["columns".into(), data.width().to_string()],
     ];
     facts.extend(schema.image.map(|shape| ["images".into(), shape.to_string()]));
-    facts.extend(schema.sample_rate.map(|rate| ["sound".into(), format!("{rate} Hz")]));
+    facts.extend(schema.sample_rate.map(|rate| ["audio".into(), format!("{rate} Hz")]));
     facts.extend(schema.decimal_comma.then(|| ["decimal mark".into(), "comma".into()]));
     facts.push(["default model".into(), model.into()]);
     let listed =

@@ -96,7 +96,7 @@ impl Meter {
         } else {
             "{spinner} {elapsed} {wide_msg}"
         };
-        bar.set_style(ProgressStyle::with_template(template).expect("a sound template"));
+        bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         bar.set_position((fraction.unwrap_or(0.0) * TICKS) as u64);
         bar.set_message(text);
     }

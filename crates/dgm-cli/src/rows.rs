@@ -23,7 +23,7 @@ pub fn score(
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav | Format::Folder),
-        "scores are not images or sound; write them to .csv, .tsv or .npy"
+        "scores are not images or audio; write them to .csv, .tsv or .npy"
     );
     ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
     let (fitted, options) = (

@@ -37,7 +37,7 @@ pub fn digits() -> Data {
         let labels = table.column(64).iter().map(f64::to_string).collect();
         pixels.with_shape(ImageShape { height: 8, width: 8, channels: 1 })?.with_labels(labels)
     };
-    load().expect("the bundled file is sound")
+    load().expect("the bundled file is valid")
 }
 
 /// Two interlocking half circles of radius 1, with noise of σ = 0.1.

@@ -179,7 +179,7 @@ impl Data {
         Self { labels: None, ..self }
     }
 
-    /// The same samples of sound, as consecutive clips of these lengths.
+    /// The same samples of audio, as consecutive clips of these lengths.
     pub fn with_clips(self, lengths: Vec<usize>) -> Result<Self> {
         if lengths.iter().sum::<usize>() != self.rows() || self.width() != 1 {
             return Err(self.error("the clips must add up to its one column"));
@@ -192,7 +192,7 @@ impl Data {
         self.labels.as_deref()
     }
 
-    /// For sound, the length of each clip.
+    /// For audio, the length of each clip.
     pub fn clips(&self) -> Option<&[usize]> {
         self.clips.as_deref()
     }

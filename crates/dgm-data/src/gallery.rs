@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::picture::Grid;
-use crate::{Data, Error, Remedy, Result, Values, sound};
+use crate::{Data, Error, Remedy, Result, Values, audio};
 
 /// So many characters of a label go into a file's name.
 const LABEL_LENGTH: usize = 40;
@@ -20,7 +20,7 @@ impl Data {
                 let mut rest = &levels[..];
                 write_new(folder, &numbered(clips.len(), None, "wav"), |index, out| {
                     let clip = rest.split_off(..clips[index]).expect("clips that add up");
-                    sound::write(clip, &[clip.len()], rate, out)
+                    audio::write(clip, &[clip.len()], rate, out)
                 })
             }
             _ => {

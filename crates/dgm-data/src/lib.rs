@@ -2,13 +2,14 @@
 //!
 //! # Tour
 //!
-//! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or sound, into rows of
+//! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or audio, into rows of
 //! numbers and a [`Schema`] that remembers what they stand for and how they were written.
 //! [`Data::write`] writes rows back the same way, or as images. Photos are brought to one [`Size`]. An [`Input`] is read a
 //! [`Part`] at a time, in constant memory.
 //!
 //! Reading keeps nothing of a column that identifies someone but its [`Identity`] and, beside the rows, its [`Keys`].
 
+mod audio;
 pub mod builtin;
 mod data;
 mod error;
@@ -23,7 +24,6 @@ mod read;
 mod reshape;
 mod schema;
 mod size;
-mod sound;
 mod summary;
 mod write;
 

@@ -135,10 +135,10 @@ impl Data {
                 )
             }
             (Some(_), None, _) => {
-                "it is sound, but the model takes rows; `wavenet` takes sound".into()
+                "it is audio, but the model takes rows; `wavenet` takes audio".into()
             }
             (None, Some(_), _) => {
-                "it is not sound, but the model takes WAV files; `made` takes any rows".into()
+                "it is not audio, but the model takes WAV files; `made` takes any rows".into()
             }
             (_, _, Some((found, wanted))) if found != wanted => {
                 let remedy = match (found.channels, wanted.channels) {

@@ -38,7 +38,7 @@ impl Grid {
     /// The image of a single file stays as it is, with no margin.
     pub fn of(data: &Data, across: usize) -> Result<Self, Problem> {
         if data.clips.is_some() {
-            return Err("sound is not a picture; write .wav".into());
+            return Err("audio is not a picture; write .wav".into());
         }
         let unknown = || {
             let problem =

@@ -51,7 +51,7 @@ pub struct Schema {
     /// For images of more than 8 bits, the value that became 255.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub white: Option<u16>,
-    /// For sound, the samples in a second. Each row is then one sample, as a μ-law level.
+    /// For audio, the samples in a second. Each row is then one sample, as a μ-law level.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_rate: Option<u32>,
     /// The column of the file that held the labels. It is not one of the others.

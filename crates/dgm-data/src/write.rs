@@ -8,7 +8,7 @@ use dgm_core::write_atomically;
 use crate::notation::is_formula;
 use crate::picture::Grid;
 use crate::read::npy::Header;
-use crate::{Data, Error, Result, Values, sound};
+use crate::{Data, Error, Result, Values, audio};
 
 /// A format that rows can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Format {
     Npy,
     /// A grid of images.
     Png,
-    /// Clips of sound, one after another.
+    /// Clips of audio, one after another.
     Wav,
     /// A folder, with a new PNG or WAV file for each image or clip: under the name of the file that it came from, or else numbered.
     Folder,
@@ -71,11 +71,11 @@ impl Data {
                     (self.schema.sample_rate, &self.clips, &self.values)
                 else {
                     return Err(unfit(
-                        "these rows are not sound; write .csv, .tsv, .npy or .png".into(),
+                        "these rows are not audio; write .csv, .tsv, .npy or .png".into(),
                     ));
                 };
                 write_file(path, |out| {
-                    sound::write(&Vec::from_iter(levels.iter().copied()), clips, rate, out)
+                    audio::write(&Vec::from_iter(levels.iter().copied()), clips, rate, out)
                 })
             }
         }

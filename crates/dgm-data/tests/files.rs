@@ -232,9 +232,9 @@ proptest! {
         let mut file = vec![0, 0, kind, shape.len() as u8];
         file.extend(shape.iter().flat_map(|length| length.to_be_bytes()));
         file.extend(vec![byte; (cells.min(300) * size).saturating_add_signed(surplus)]);
-        let is_sound = size > 0 && (1..=4).contains(&shape.len()) && (1..=300).contains(&cells) && surplus == 0;
+        let is_audio = size > 0 && (1..=4).contains(&shape.len()) && (1..=300).contains(&cells) && surplus == 0;
         let found = Data::from_reader("file", &file[..]).ok().map(|data| (data.rows(), data.rows() * data.width()));
-        prop_assert_eq!(found, is_sound.then(|| (shape[0] as usize, cells)));
+        prop_assert_eq!(found, is_audio.then(|| (shape[0] as usize, cells)));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Folders of images and of sound.
+//! Folders of images and of audio.
 
 use std::fs;
 use std::path::Path;
@@ -368,7 +368,7 @@ fn odd_wav_files_read_as_plain_ones_and_cut_ones_are_refused() {
     }
     for (file, expected) in [
         (raw_wav(1, [2, 16], Some(10), &top(2)), "cut short: its header gives 10 bytes"),
-        (raw_wav(1, [2, 16], None, &[]), "no sound"),
+        (raw_wav(1, [2, 16], None, &[]), "no audio"),
         (raw_wav(2, [1, 4], None, &top(2)), "not a PCM"),
         (raw_wav(3, [4, 32], None, &f32::NAN.to_le_bytes()), "not numbers"),
     ] {

@@ -151,7 +151,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("score m bits.csv -o bits.csv", "also an input"),
         ("sample m -o out.doc", ".csv, .tsv, .npy, .png or .wav"),
         ("sample m -n 99999999999999", "too many"),
-        ("sample m -o out.wav", "not sound"),
+        ("sample m -o out.wav", "not audio"),
         ("sample m --given label=1", "not conditioned on labels"),
         ("impute m bits.csv", "these models can: rbm"),
         (

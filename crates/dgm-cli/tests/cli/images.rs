@@ -90,3 +90,28 @@ fn the_images_of_an_archive_are_chosen_by_name_and_can_be_resized() {
     assert_eq!(folder.json("inspect sets.npz --array digits")["rows"], 1797);
     assert_eq!(folder.json("inspect sets.npz --array shades --size 5")["shape"]["width"], 5);
 }
+
+#[test]
+fn the_default_model_keeps_no_folders_name_and_its_sampler_can_change() {
+    let folder = Folder::new();
+    for index in 0..12 {
+        let name = ["Anna Smith", "Bo Jones"][index % 2];
+        std::fs::create_dir_all(folder.path(&format!("album/{name}"))).unwrap();
+        let shade = |x: u32, y: u32| image::Rgb([(x * 20) as u8, (y * 20) as u8, 20 * index as u8]);
+        let path = folder.path(&format!("album/{name}/{index}.png"));
+        image::RgbImage::from_fn(9, 9, shade).save(path).unwrap();
+    }
+    let fit = "fit album --epochs 2 --set channels=4,4 --set path_steps=2 --seed 1";
+    let [default, named] =
+        ["-o m", "-m flow-matching -o labelled"].map(|rest| folder.json(&format!("{fit} {rest}")));
+    assert!(default["model"] == "flow-matching" && named["labels"][0] == "Anna Smith");
+    assert!(!String::from_utf8_lossy(&folder.read("m")).contains("Anna"));
+
+    let sample = |settings| folder.run(&format!("sample m -n 1 --seed 1 {settings}"));
+    assert!(
+        sample("") == sample("--set solver=multistep")
+            && sample("") != sample("--set solver=ancestral")
+    );
+    folder.fails("sample m --set patch=3", 1, "the settings are solver, sample_steps");
+    folder.fails("sample m --set guidance=-1", 1, "`guidance` is -1");
+}

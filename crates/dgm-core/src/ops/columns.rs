@@ -20,7 +20,8 @@ impl<T: Real> Var<T> {
         let (scales, shifts) = (scale.values(), shift.values());
         let piece = if by_row { self.shape().without(0).size() } else { width };
         let y = Self::filled_in_pieces(self.shape(), [piece, piece], |start, out| {
-            for (index, out) in (start..).zip(out.chunks_exact_mut(piece)) {
+            let run = if by_row { piece } else { out.len().max(1) };
+            for (index, out) in (start..).zip(out.chunks_exact_mut(run)) {
                 let first = if by_row { index * width } else { 0 };
                 let (scales, shifts) = (&scales[first..][..width], &shifts[first..][..width]);
                 for (x, out) in

@@ -1,4 +1,4 @@
-//! Folders of images or of sound. The name of a subfolder is the label of the files in it.
+//! Folders of images or of audio. The name of a subfolder is the label of the files in it.
 
 use std::path::{Path, PathBuf};
 
@@ -7,14 +7,14 @@ use dgm_core::ndarray::Array2;
 use walkdir::WalkDir;
 
 use super::{Columns, MAX_CELLS, counted, images};
-use crate::{Data, Decimals, Error, Result, Schema, Values, sound};
+use crate::{Data, Decimals, Error, Result, Schema, Values, audio};
 
 const FORMATS: &str = "PNG, JPEG, BMP, GIF, TIFF, WebP or WAV";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Medium {
     Image,
-    Sound,
+    Audio,
 }
 
 impl Medium {
@@ -23,7 +23,7 @@ impl Medium {
             "png" | "jpg" | "jpeg" | "jpe" | "jfif" | "bmp" | "gif" | "tif" | "tiff" | "webp" => {
                 Some(Self::Image)
             }
-            "wav" => Some(Self::Sound),
+            "wav" => Some(Self::Audio),
             _ => None,
         }
     }
@@ -33,7 +33,7 @@ impl Medium {
 pub struct Contents {
     pub schema: Schema,
     pub values: Values,
-    /// The length of each clip of sound.
+    /// The length of each clip of audio.
     pub clips: Option<Vec<usize>>,
     pub notes: Vec<String>,
 }
@@ -47,12 +47,12 @@ pub fn read(root: &Path, columns: Columns) -> Result<Data> {
     if let Some(odd) = files.iter().find(|file| Medium::of(file) != Some(medium)) {
         return Err(Error::new(
             odd.display(),
-            "its folder mixes images and sound; keep them apart",
+            "its folder mixes images and audio; keep them apart",
         ));
     }
     let Contents { schema, values, clips, mut notes } = match medium {
         Medium::Image => images::read(&files, columns)?,
-        Medium::Sound => sounds(&files)?,
+        Medium::Audio => sounds(&files)?,
     };
     notes.extend(note(&passed_over, &format!("passed over as hidden or not {FORMATS}")));
     let label = |file: &PathBuf| {
@@ -71,7 +71,7 @@ pub fn read(root: &Path, columns: Columns) -> Result<Data> {
     Ok(Data { labels, clips, files, notes, ..data })
 }
 
-/// The files of images or sound, and all the others.
+/// The files of images or audio, and all the others.
 fn walk(root: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let is_hidden = |file: &Path| {
         let mut names = file.iter().skip(root.iter().count());
@@ -120,8 +120,8 @@ fn sounds(files: &[PathBuf]) -> Result<Contents> {
     let (mut codes, mut lengths, mut first_rate) = (Vec::new(), Vec::new(), None);
     let (mut loud, mut highest) = (Vec::new(), 0_f64);
     for file in files {
-        let sound::Clip { rate, levels, peak } =
-            sound::read(file).map_err(|problem| Error::new(file.display(), problem))?;
+        let audio::Clip { rate, levels, peak } =
+            audio::read(file).map_err(|problem| Error::new(file.display(), problem))?;
         let wanted = *first_rate.get_or_insert(rate);
         if rate != wanted {
             let rates = format!(

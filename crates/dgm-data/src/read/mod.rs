@@ -174,7 +174,7 @@ impl Data {
     }
 }
 
-/// A built-in set, or images or sound, if that is what `path` names.
+/// A built-in set, or images or audio, if that is what `path` names.
 fn read_special(path: &Path) -> Result<Option<Binary>> {
     let name = path.to_string_lossy();
     if name.starts_with('@') && !path.exists() {

@@ -15,10 +15,10 @@ fn a_quotation_mark_that_is_never_closed_is_an_error_that_names_its_line() {
         assert!(message.contains("line 9 has a quotation mark that is never closed"), "{message}");
     }
     assert!(complaint("n,part\n1,nut\n2,\"bolt").contains("line 3 has a quotation mark"));
-    let sound = read(
+    let audio = read(
         &file(&[(7, "\"two\nlines, \"\"quoted\"\"\""), (8, "6\" nail")]).replace('\n', "\r\n"),
     );
-    assert_eq!((sound.rows(), [7, 8].map(|row| sound.line_of(row))), (100, [Some(9), Some(11)]));
+    assert_eq!((audio.rows(), [7, 8].map(|row| audio.line_of(row))), (100, [Some(9), Some(11)]));
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub(super) fn entries() -> Vec<Entry> {
         ),
         model(&[Audio], Preprocessing::Any).entry(
             "wavenet",
-            "Dilated causal convolutions on μ-law sound",
+            "Dilated causal convolutions on μ-law audio",
             recipe!(|data| WaveNetConfig::new(data.width, data.support), decayed),
         ),
     ]

@@ -15,7 +15,7 @@ const MOST_LEVELS: usize = 6_000_000;
 const MOST_NUMBERS: usize = 300_000;
 /// Rows so wide that those cells are fewer rows than this are not checked.
 const LEAST_ROWS: usize = 100;
-/// The nats for each column that a sound model may lose to a loose bound, where there is no dependence to learn.
+/// The nats for each column that a good model may lose to a loose bound, where there is no dependence to learn.
 const SLACK: f64 = 0.05;
 /// A bound on a density may also lose what a Gaussian loses on a uniform column.
 const DENSITY_SLACK: f64 = 0.2;

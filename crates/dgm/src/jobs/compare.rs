@@ -94,7 +94,7 @@ pub fn compare(
 ) -> Result<Vec<Standing>> {
     let started = Instant::now();
     if data.clips().is_some() || data.rows() < 10 {
-        return Err(data.error("a comparison needs at least 10 rows, and not sound").into());
+        return Err(data.error("a comparison needs at least 10 rows, and not audio").into());
     }
     let names =
         if options.models.is_empty() { catalogue::rivals_for(data) } else { &options.models[..] };

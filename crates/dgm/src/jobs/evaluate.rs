@@ -13,7 +13,7 @@ use crate::{Fitted, Result, SampleMetrics};
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Evaluation {
-    /// How many rows, or clips of sound.
+    /// How many rows, or clips of audio.
     pub rows: usize,
     /// The mean negative log-likelihood in nats, unless the model has none.
     pub nll: Option<f64>,
@@ -28,7 +28,7 @@ pub struct Evaluation {
     /// Where Z is annealed, the NLL by reverse annealing, which errs the other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nll_reverse: Option<f64>,
-    /// For images and sound, the NLL in bits for each value.
+    /// For images and audio, the NLL in bits for each value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bits_per_dim: Option<f64>,
     /// For word counts, e to the NLL of a word, given each document's length.

@@ -13,7 +13,7 @@ use super::fitted::Manifest;
 use super::log::Log;
 use super::preview::Preview;
 use crate::catalogue::{self, DataStatistics, Entry, LabelUse};
-use crate::codec::{Pipeline, Purpose, Roles, Train};
+use crate::codec::{Pipeline, Purpose, Requirements, Roles, Train};
 use crate::{Error, Fitted, Overrides, Remedy, Result};
 
 /// A cautious guess at the time to save a parameter, with its optimiser state.
@@ -68,7 +68,7 @@ impl<'a> Fit<'a> {
         }
     }
 
-    /// Fits this model of the [`catalogue`].
+    /// Fits this model of the [`catalogue`]. It learns from any labels, if it can, which the default model does not.
     pub fn model(self, name: impl Into<Option<&'a str>>) -> Self {
         Self { model: name.into(), ..self }
     }
@@ -216,8 +216,17 @@ impl<'a> Fit<'a> {
     /// What of the data will not reach the model, and why, in sentences for the user.
     pub fn held_back(&self) -> Result<Vec<String>> {
         let people = self.roles.people(self.data);
-        let pooled = self.roles.protect(self.data, &people, self.entry()?.labels)?.notes;
+        let pooled = self.roles.protect(self.data, &people, self.requirements()?.labels)?.notes;
         Ok([people.describe(), pooled].concat())
+    }
+
+    /// Labels can come unasked, as the names of folders do, so a model that nobody has named is told none of them.
+    fn requirements(&self) -> Result<Requirements> {
+        let mut requirements = self.entry()?.requirements();
+        if self.model.is_none() && self.roles.conditions.is_empty() {
+            requirements.labels = LabelUse::None;
+        }
+        Ok(requirements)
     }
 
     fn untrained(&self) -> Result<Fitted> {
@@ -233,7 +242,7 @@ impl<'a> Fit<'a> {
                 "`{name}` takes no conditions; these models do: {able}"
             )));
         }
-        let mut pipeline = Pipeline::learn(self.data, &entry.requirements(), &self.roles)?;
+        let mut pipeline = Pipeline::learn(self.data, &self.requirements()?, &self.roles)?;
         if self.labelled.is_some() && (!pipeline.classifies || pipeline.classes.is_empty()) {
             let able = catalogue::names(|entry| entry.labels == LabelUse::Classify);
             return Err(Error::Request(format!(

@@ -156,7 +156,7 @@ impl Fitted {
         self.for_scoring(data)?;
         match data.clips() {
             _ if data.rows() == 0 => Err(dgm_core::Error::NoRows.into()),
-            Some(_) => Err(data.error("there are no sample metrics for sound").into()),
+            Some(_) => Err(data.error("there are no sample metrics for audio").into()),
             None => Ok(self
                 .schema()
                 .image

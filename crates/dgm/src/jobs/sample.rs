@@ -24,7 +24,7 @@ impl Sampling {
         self
     }
 
-    /// Scales a flow's noise. Below 1 it trades variety for typicality.
+    /// Scales the noise of a flow or a diffusion. Below 1 it trades variety for typicality.
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
     }

@@ -78,14 +78,14 @@ impl Fitted {
         data: &Data,
         Reporting { train, show_rows }: Reporting,
     ) -> Result<Report> {
-        let (info, is_sound) = (self.info(), data.clips().is_some());
+        let (info, is_audio) = (self.info(), data.clips().is_some());
         let encoded = self.manifest.pipeline.encode(data, Purpose::Training)?;
         let is_training = self.manifest.fingerprints.first() == Some(&encoded.fingerprint());
         let order = Rng::seeded(0).permutation(data.rows());
-        let copying = if is_sound { None } else { self.copying(data, train, is_training)? };
+        let copying = if is_audio { None } else { self.copying(data, train, is_training)? };
         let checks = checks::of(self, copying);
         let mut sections = vec![checks::section(&checks), self.training_section()];
-        if !is_sound {
+        if !is_audio {
             let real = self.matched(&data.select_rows(&order[..data.rows().min(DRAWN)]))?;
             sections.extend([
                 self.samples_section(&real, show_rows)?,
@@ -94,16 +94,16 @@ impl Fitted {
         }
         let mut likelihood = None;
         if self.model.has_likelihood() {
-            let most = if is_sound || !self.manifest.pipeline.rows_are_independent() {
+            let most = if is_audio || !self.manifest.pipeline.rows_are_independent() {
                 usize::MAX
             } else {
                 SCORED[usize::from(info.columns < 256)]
             };
             let mut rows = order[..data.rows().min(most)].to_vec();
             rows.sort_unstable();
-            let scored = if is_sound { data.clone() } else { data.select_rows(&rows) };
+            let scored = if is_audio { data.clone() } else { data.select_rows(&rows) };
             let anomalies = self.anomalies(&scored, Scoring::default())?;
-            if !is_sound {
+            if !is_audio {
                 sections.push(self.anomalies_section(data, &rows, &anomalies, show_rows)?);
             }
             likelihood = Some(anomalies.likelihood);

@@ -141,7 +141,7 @@ fn settings_that_version_0_1_accepted_still_open() {
     ));
 }
 
-/// Sizes between a few hundred and the limits are sound, but too slow to try.
+/// Sizes between a few hundred and the limits are valid, but too slow to try.
 const TEXTS: &[&str] = &[
     "",
     "0",
@@ -205,7 +205,7 @@ proptest! {
         let cases = cases();
         let (case, tiny) = (case.get(&cases), case.get(&TINY));
         let name = setting.get(&catalogue::find(case.model).unwrap().setting_names()).to_string();
-        // Any number of epochs is sound.
+        // Any number of epochs is valid.
         prop_assume!(text.len() < 9 || !["pretrain", "joint"].contains(&&*name));
         let fit = || case.fit(tiny.clone().set(&name, text)).map(|fitted| case.outputs(&fitted));
         prop_assert!(std::panic::catch_unwind(fit).is_ok(), "{}: {name}={text}", case.name);

@@ -21,6 +21,7 @@ fn quick(entry: &Entry) -> Overrides {
         ("joint", "1"),
         ("layers", "2"),
         ("sample_steps", "4"),
+        ("path_steps", "3"),
         ("members", "2"),
     ];
     let known =

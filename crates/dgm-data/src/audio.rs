@@ -33,7 +33,7 @@ fn expand(level: u8) -> f64 {
     ((companded.abs() * MU.ln_1p()).exp_m1() / MU).copysign(companded)
 }
 
-/// The sound in one file.
+/// The audio in one file.
 pub struct Clip {
     /// Samples in a second.
     pub rate: u32,
@@ -51,12 +51,12 @@ pub fn read(path: &Path) -> Result<Clip, Problem> {
     let decode = decoder(&header.fmt).ok_or_else(|| unreadable(format!("format {format_code}")))?;
     let (declared, found) = (header.data_length, path.metadata()?.len() - header.data_offset);
     if found < declared && !UNKNOWN_LENGTHS.iter().any(|lengths| lengths.contains(&declared)) {
-        let lengths = format!("its header gives {declared} bytes of sound, and it has {found}");
+        let lengths = format!("its header gives {declared} bytes of audio, and it has {found}");
         return Err(format!("it is cut short: {lengths}").into());
     }
     let frames = (declared.min(found) / u64::from(block_align)) as usize;
     if frames == 0 || rate == 0 {
-        return Err("by its header, it holds no sound".into());
+        return Err("by its header, it holds no audio".into());
     }
     let mut read_scaled = |full_scale: f64| -> Result<Clip, Problem> {
         file.seek(SeekFrom::Start(header.data_offset))?;
