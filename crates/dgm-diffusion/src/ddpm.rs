@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Common;
 use crate::{Diffusion, NetworkConfig, Process, SamplerConfig, Solver};
 
-/// The steps of the chain at which the bound's terms are drawn, unless more are asked for.
+/// The steps of the chain at which one sample of the bound draws its terms.
 const TERMS: usize = 64;
 
 /// How fast the chain adds noise.
@@ -173,11 +173,11 @@ impl Term {
 }
 
 impl<T: Real> EstimatedDensity<T> for Ddpm<T> {
-    /// The variational bound (the paper's equation 5). Its sum over steps is estimated without bias from as many as the
-    /// effort has samples, which are stratified by their importance.
+    /// The variational bound (the paper's equation 5). Its sum over steps is estimated without bias from 64 for each of the
+    /// effort's samples, which are stratified by their importance.
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         Each(COUNT).check("samples", &effort.samples)?;
-        let (alpha_bars, draws) = (self.process.alpha_bars(), effort.samples.unwrap_or(TERMS));
+        let (alpha_bars, draws) = (self.process.alpha_bars(), TERMS * effort.samples.unwrap_or(1));
         let terms = Vec::from_iter(
             alpha_bars.windows(2).map(|pair| Term::new(pair[0], pair[1], self.process.variance)),
         );
@@ -211,7 +211,7 @@ impl<T: Real> EstimatedDensity<T> for Ddpm<T> {
                     * Var::from_fn([x.rows()], |row| stratum / (1.0 - chosen[row].alpha_bar))
             })
         })?;
-        let method = format!("variational bound, from {draws} of its {} terms", terms.len());
+        let method = format!("variational bound, from {draws} draws of its {} terms", terms.len());
         Ok(Likelihood::new(log_prob, Kind::Bound, Measure::Density, method))
     }
 }

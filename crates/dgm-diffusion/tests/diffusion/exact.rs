@@ -164,7 +164,7 @@ fn the_flows_likelihood_is_the_mixtures() {
 fn the_variational_bound_is_the_likelihood_when_the_chain_is_exact_and_lower_otherwise() {
     let gap = |truth: Mixture, config: DdpmConfig| {
         let rows = truth.model(flow(1)).sample(4000, &mut Rng::seeded(1)).unwrap();
-        let bound = truth.model(config).estimate(&rows, Effort::samples(200)).unwrap();
+        let bound = truth.model(config).estimate(&rows, Effort::samples(3)).unwrap();
         assert_eq!(bound.kind, Kind::Bound);
         bound.nll() + truth.log_prob(&rows).unwrap().mean().unwrap()
     };

@@ -122,7 +122,7 @@ fn a_unet_of_odd_images_passes_the_laws() {
     laws::persistence(&model).unwrap();
     laws::sharding(build, &rows).unwrap();
     laws::reproducible(build, &rows, 3).unwrap();
-    let scores = |rows: &Array2<f64>| Ok(model.estimate(rows, Effort::samples(3))?.log_prob);
+    let scores = |rows: &Array2<f64>| Ok(model.estimate(rows, Effort::default())?.log_prob);
     laws::row_independence(scores, &rows).unwrap();
     let x = Var::from(&rows).slice(0, 0..2);
     laws::parameter_gradients(&mut model, |model| model.loss(&x, &mut Context::at(0, 0..2)))
