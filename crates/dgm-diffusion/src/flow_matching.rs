@@ -18,14 +18,16 @@ use crate::{Diffusion, NetworkConfig, Process, SamplerConfig, Solver};
 const EXACT_WIDTH: usize = 16;
 
 settings! {
-    /// Flow matching: the loss is ‖v(xₜ, t) − (x − ε)‖², for t uniform on [0, 1].
+    /// Flow matching: the loss is ‖v(xₜ, t) − (x − ε)‖², for t uniform on [0, 1] by default.
     pub struct FlowMatchingConfig(
         /// The rows, and their conditions.
         layout: Layout,
         /// Real numbers, or those from 0 to 1.
         support: Support
     ) {
-        /// Reflow: after its first training, it learns from this many of its own samples and their noise, which straightens its paths; 0 for none.
+        /// Training times are 1 − uᵖ for a uniform u, and this is p. Above 1 it dwells on faint noise, and so on the fine detail that a likelihood rewards.
+time_power: f64 = 1.0 => 0.1..=10.0,
+/// Reflow: after its first training, it learns from this many of its own samples and their noise, which straightens its paths; 0 for none.
         reflow: usize = 0 => COUNT_OR_ZERO,
         /// The epochs of that first training, which takes at most half of a time budget.
         pretrain: u64 = 100,
@@ -63,7 +65,8 @@ impl Process for FlowMatchingConfig {
     }
 
     fn training_times<T: Real>(&self, context: &mut Context<T>) -> [Var<T>; 2] {
-        [context.uniform(1), Var::full([context.rows(), 1], 1.0)]
+        let t = 1.0 - ((1.0 - context.uniform(1)).ln() * self.time_power).exp();
+        [t, Var::full([context.rows(), 1], 1.0)]
     }
 
     fn sampling_times(&self, steps: usize) -> Vec<f64> {

@@ -5,6 +5,7 @@ use dgm_core::{
     Context, Dataset, Model, Real, Result, Rng, Subset, Support, TrainSettings, Trainable, Var,
 };
 
+use crate::config::Common;
 use crate::{Diffusion, Process};
 
 /// How often a row's condition is withheld, so that guidance has an unconditional field.
@@ -82,9 +83,13 @@ impl<T: Real, P: Process> Trainable<T> for Diffusion<T, P> {
             .warmup(100)
             .patience(8)
             .steps(20_000);
-        match self.process.common().layout.image {
-            Some(_) => {
-                settings.optimiser(Optimiser::Muon).momentum(0.95).learning_rate(5e-3).batch(64)
+        let Common { layout, network, .. } = self.process.common();
+        let muon = settings.clone().optimiser(Optimiser::Muon).momentum(0.95);
+        match layout.image {
+            Some(_) => muon.learning_rate(5e-3).batch(64),
+            // Orthogonalising a wider matrix would cost more than the batch.
+            None if network.channels.iter().all(|&width| width <= 128) => {
+                muon.learning_rate(4e-3).batch(512)
             }
             None => settings.learning_rate(4e-3).batch(256),
         }

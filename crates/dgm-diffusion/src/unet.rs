@@ -89,7 +89,12 @@ impl<T: Real> Block<T> {
             modulation: zeros(EMBEDDING, 2 * channels, init)?,
             conv: convolves.then(|| Conv::new(width, width, 3, activation, init)).transpose()?,
             dense: (!convolves).then(|| Dense::new(width, width, activation, init)).transpose()?,
-            last: zeros(width, width, init)?,
+            // The Gaussian leaves nothing for a linear map to learn, so dense blocks that began as the identity would get no gradient.
+            last: if mixing == Mixing::Channels {
+                linear(width, width, init)?
+            } else {
+                zeros(width, width, init)?
+            },
             mixes_positions: matches!(mixing, Mixing::Positions(_)),
         })
     }
@@ -145,13 +150,22 @@ impl<T: Real> UNet<T> {
             _ => Mixing::Positions(positions),
         };
         let values = patch * patch * shape.channels;
+        let input = |init: &mut Init| match is_image {
+            true => linear(2 * values, top, init),
+            // From few columns, the usual weights would leave every activation in its linear part.
+            false => Ok::<_, Error>(Dense {
+                weight: init.uniform([values, top], (3.0 / values as f64).sqrt())?,
+                bias: init.uniform([top], 1.0)?,
+                ..linear(1, top, init)?
+            }),
+        };
         Ok(Self {
             embed,
             levels,
             bottom: (0..blocks)
                 .map(|index| Block::new(mixing(index), lowest, activation, init))
                 .collect::<Result<_>>()?,
-            input: linear(if is_image { 2 * values } else { values }, top, init)?,
+            input: input(init)?,
             positions: init.zeros([(positions << (2 * halvings)).saturating_mul(top)])?,
             gain: zeros(EMBEDDING, top, init)?,
             output: zeros(top, values, init)?,

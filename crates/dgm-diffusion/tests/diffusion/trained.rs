@@ -2,6 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm_diffusion::core::ndarray::{Array2, ArrayView1, Axis};
+use dgm_diffusion::core::train::Optimiser;
 use dgm_diffusion::core::{Context, Var, laws};
 use dgm_diffusion::prelude::*;
 use dgm_diffusion::*;
@@ -49,6 +50,30 @@ fn a_trained_density_integrates_to_one_and_both_models_near_the_truth() {
         BLOBS_NLL,
         epsilon = 0.15
     );
+}
+
+#[test]
+fn symmetric_rows_are_learned_beyond_their_gaussian_by_either_optimiser() {
+    // A ring of radius 1 and width 0.1, whose entropy is ln 2π + ln 0.1 + 1.419 = 0.95. Its Gaussian's is 2.15.
+    let mut rows = laws::normal::<f32>([2000, 2], &mut Rng::seeded(0)).to_matrix();
+    for mut row in rows.outer_iter_mut() {
+        let (radius, angle) = (1.0 + 0.1 * row[0], 1000.0 * row[1]);
+        (row[0], row[1]) = (radius * angle.cos(), radius * angle.sin());
+    }
+    for optimiser in [Optimiser::Adam, Optimiser::Muon] {
+        let mut model = small().path_steps(12).build(&mut Rng::seeded(1)).unwrap();
+        let settings = model.train_settings().optimiser(optimiser).batch(128);
+        Trainer::new()
+            .settings(settings)
+            .epochs(100)
+            .fit(&mut model, &rows, &mut Rng::seeded(2))
+            .unwrap();
+        let nll = model
+            .estimate(&rows.slice_axis(Axis(0), (..300).into()), Effort::default())
+            .unwrap()
+            .nll();
+        assert!(nll < 1.3, "{optimiser:?}: {nll}");
+    }
 }
 
 /// The share of samples in the smaller blob, and the mean squared distance to the nearer centre, which should be 2.

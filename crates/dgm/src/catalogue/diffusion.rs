@@ -33,7 +33,8 @@ pub(super) fn entries() -> Vec<Entry> {
 }
 
 fn flow_matching(data: &DataStatistics) -> FlowMatchingConfig {
-    let mut config = FlowMatchingConfig::new(layout(data), data.support);
+    let power = if data.shape.cells() > 0 { 1.0 } else { 2.0 };
+    let mut config = FlowMatchingConfig::new(layout(data), data.support).time_power(power);
     (config.network, config.sampler) = (network(data), sampler(data));
     config
 }
