@@ -29,7 +29,7 @@ settings! {
 time_power: f64 = 1.0 => 0.1..=10.0,
 /// Reflow: after its first training, it learns from this many of its own samples and their noise, which straightens its paths; 0 for none.
         reflow: usize = 0 => COUNT_OR_ZERO,
-        /// The epochs of that first training, which takes at most half of a time budget.
+        /// The epochs of training before reflow, which takes at most half of a time budget.
         pretrain: u64 = 100,
         /// The Euler steps of a sample after reflow.
         reflow_steps: usize = 4 => 1..=100_000,

@@ -73,7 +73,7 @@ pub(super) fn entries() -> Vec<Entry> {
         ),
         rows.entry(
             "gmmn-ae",
-            "The same, on the codes of an autoencoder that is trained first",
+            "Generator that matches moments in the codes of an autoencoder, which is trained first",
             recipe!(|data| {
                 let config = gmmn(data)
                     .features(data.width.clamp(4, 32))

@@ -22,7 +22,7 @@ pub(super) fn entries() -> Vec<Entry> {
     vec![
         rows.entry(
             "fvsbn",
-            "Fully visible sigmoid belief network: each cell is a linear model of those before it",
+            "Fully visible sigmoid belief network: each dimension is a linear model of those before it",
             recipe!(fvsbn, for_fvsbn),
         ),
         bits.entry(
@@ -37,7 +37,7 @@ pub(super) fn entries() -> Vec<Entry> {
         ),
         bits.entry(
             "orderless-nade",
-            "Deep NADE over every order, which fills in any cells from any others",
+            "Deep NADE over every order, which imputes any values from any others",
             recipe!(orderless_nade, regularised),
         ),
         bits.entry(
