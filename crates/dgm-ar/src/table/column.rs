@@ -13,7 +13,7 @@ pub const CELL: usize = 4;
 const MAX_SLOTS: usize = 256;
 
 /// No score is this far out.
-const FAR: f64 = 700.0;
+pub const FAR: f64 = 700.0;
 
 /// A cell, coded for the network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -168,6 +168,15 @@ impl Column {
     /// The number of the cluster that has these scores, if there are any clusters.
     pub fn cluster_of(&self, [low, width]: [f64; 2]) -> Option<usize> {
         self.clusters.partition_point(|cluster| cluster.span.low < low + width / 2.0).checked_sub(1)
+    }
+
+    /// The probability of each level, from that of each slot.
+    pub fn spread_over_levels(&self, chances: &[f64]) -> Vec<f64> {
+        let of_level = |(level, &slot): (usize, &usize)| {
+            chances[slot] * self.marginal.count(level as f64).unwrap_or(0) as f64
+                / self.counts[slot]
+        };
+        self.slots.iter().enumerate().map(of_level).collect()
     }
 
     /// The level of `slot` with this `share` of its cells before it; the commonest for 0.

@@ -7,6 +7,7 @@ use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
 
 use super::column::{CELL, Cell, Column};
+use super::masks::Masks;
 use super::output::Output;
 use super::{BATCH, Table, TableConfig, fetch};
 
@@ -111,11 +112,9 @@ impl<T: Real> Table<T> {
             };
             let rows = Vec::from_iter((0..x.rows()).filter(is_own));
             let context = &mut context.repeated(1).select(&rows);
-            let (cells, weights) = (cells_of(x, &rows), self.draw_masks(context));
-            let show =
-                |(&cell, &weight): (&Cell, &f64)| if weight > 0.0 { Cell::Unknown } else { cell };
+            let cells = cells_of(x, &rows);
+            let Masks { shown, weights } = self.draw_masks(&cells, context);
             if !rows.is_empty() {
-                let shown = Vec::from_iter(cells.iter().zip(&weights).map(show));
                 let outputs = member.predict(&member.see(&self.columns, &shown), context);
                 let of_categories =
                     if context.is_training() { self.config.category_weight } else { 1.0 };
@@ -123,20 +122,6 @@ impl<T: Real> Table<T> {
             }
         }
         total
-    }
-
-    /// Hides k cells of each row, with k uniform on 1..=d, and gives each the weight d / k.
-    fn draw_masks(&self, context: &mut Context<T>) -> Vec<f64> {
-        let width = self.columns.len();
-        let weights = |noise: &[T]| {
-            let limit = noise[((noise[width].widen() * width as f64) as usize).min(width - 1)];
-            let weight = width as f64
-                / noise[..width].iter().filter(|&&noise| noise <= limit).count() as f64;
-            Vec::from_iter(
-                noise[..width].iter().map(|&noise| if noise <= limit { weight } else { 0.0 }),
-            )
-        };
-        context.uniform(width + 1).values().chunks_exact(width + 1).flat_map(weights).collect()
     }
 
     fn weighted_nll(

@@ -7,6 +7,7 @@ mod column;
 mod gaps;
 mod impute;
 mod learning;
+mod masks;
 mod member;
 mod output;
 mod score;

@@ -3,7 +3,7 @@
 use dgm_core::marginal::{SCORE_DEVIATION, Span, Values, log_sigmoid, logit, sigmoids};
 use dgm_core::{Real, Var};
 
-use super::column::{Cell, Column};
+use super::column::{Cell, Column, FAR};
 
 pub const MAX_COMPONENTS: usize = 64;
 /// The limits of a component's ln s.
@@ -187,6 +187,61 @@ impl<'a, T: Real> Output<'a, T> {
                 location + scale * logit(place)
             }
         })
+    }
+
+    /// The probability of each level of a category.
+    pub fn level_chances(&self) -> Vec<f64> {
+        self.with_chances(|chances| self.column.spread_over_levels(chances))
+    }
+
+    /// P(X ≤ value) of a number that is [drawn](Self::draw).
+    pub fn cdf(&self, value: f64) -> f64 {
+        self.chance_of_run(value, |other| other <= value)
+    }
+
+    /// P(X < value) of a number that is [drawn](Self::draw).
+    pub fn below(&self, value: f64) -> f64 {
+        self.chance_of_run(value, |other| other < value)
+    }
+
+    /// The chance of the values that `is_in` the run from the lowest up to about `value`.
+    fn chance_of_run(&self, value: f64, is_in: impl Fn(f64) -> bool) -> f64 {
+        let marginal = &self.column.marginal;
+        match (&marginal.values, marginal.span(value)) {
+            _ if is_in(marginal.value_at(FAR)) => 1.0,
+            (Values::Numbers(numbers), Some(span)) if is_in(marginal.value_at(-FAR)) => {
+                let end = span.low + if is_in(numbers.round(value)) { span.width } else { 0.0 };
+                self.with_chances(|chances| self.cdf_of_scores(chances)(end))
+            }
+            _ => 0.0,
+        }
+    }
+
+    /// The least number whose [`cdf`](Self::cdf) reaches `u`.
+    pub fn quantile(&self, u: f64) -> f64 {
+        self.with_chances(|chances| {
+            let (cdf, mut low, mut high) = (self.cdf_of_scores(chances), -40.0, 40.0);
+            for _ in 0..36 {
+                let middle = f64::midpoint(low, high);
+                *(if cdf(middle) < u { &mut low } else { &mut high }) = middle;
+            }
+            self.column.marginal.value_at(high)
+        })
+    }
+
+    fn cdf_of_scores(&self, chances: &[f64]) -> impl Fn(f64) -> f64 {
+        let (chances, of_clusters) = chances.split_at(self.column.components);
+        let components = Vec::from_iter((0..chances.len()).map(|index| self.component(index)));
+        move |score| {
+            let logistics =
+                components.iter().map(|part| sigmoids((score - part.location) / part.scale).0);
+            let clusters = self.column.clusters.iter().map(|cluster| {
+                let width = (score - cluster.span.low).clamp(0.0, cluster.span.width);
+                (Span { width, ..cluster.span }.log_mass() - cluster.log_mass).exp()
+            });
+            let shares = logistics.chain(clusters).zip(chances.iter().chain(of_clusters));
+            shares.map(|(share, chance)| share * chance).sum::<f64>().min(1.0)
+        }
     }
 
     /// The mean of a number, or the probability of each of a category's slots.

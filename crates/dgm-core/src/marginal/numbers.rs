@@ -210,7 +210,7 @@ impl Numbers {
 
     pub(super) fn span(&self, value: f64) -> Span {
         let value = self.grid.map_or(value, |grid| grid.nearest(value));
-        let step = self.grid.map_or(0.0, |grid| grid.step / grid.scale);
+        let step = self.step().unwrap_or(0.0);
         let before = self.atoms.partition_point(|atom| atom[0] < value - step / 2.0);
         let is_atom = self.atoms.get(before).is_some_and(|atom| atom[0] <= value + step / 2.0);
         let low = self.score(value - step / 2.0, before);
@@ -246,7 +246,7 @@ impl Numbers {
         };
         // Rounding must not carry a value past a bound, to the extreme that it stands in for.
         let (rounded, [low, high]) = (self.round(x), self.range());
-        let step = self.grid.map_or(0.0, |grid| grid.step / grid.scale);
+        let step = self.step().unwrap_or(0.0);
         match rounded {
             _ if high - low < 2.0 * step => rounded,
             _ if rounded > high + 1e-6 * step => self.round(rounded - step),
@@ -272,8 +272,24 @@ impl Numbers {
     }
 
     /// The nearest value at the column's precision.
-    fn round(&self, x: f64) -> f64 {
+    pub fn round(&self, x: f64) -> f64 {
         self.grid.map_or(x, |grid| grid.nearest(x))
+    }
+
+    /// The distance between neighbouring values, if they are rounded.
+    pub fn step(&self) -> Option<f64> {
+        self.grid.map(|grid| grid.step / grid.scale)
+    }
+
+    /// The [range](Self::range) without the [sentinels](Self::sentinels).
+    pub fn ordinary_range(&self) -> [f64; 2] {
+        self.curve.range()
+    }
+
+    /// The point masses that lie far from all other values, as 999 does among ages, in rising order.
+    pub fn sentinels(&self) -> Vec<f64> {
+        let [low, high] = self.ordinary_range();
+        self.atoms.iter().map(|atom| atom[0]).filter(|x| !(low..=high).contains(x)).collect()
     }
 
     /// The bounds of its samples: the smallest and the largest value that was seen or, if few cells had that, a
