@@ -29,4 +29,7 @@ pub use raster::{
     GatedPixelCnn, GatedPixelCnnConfig, PixelCnn, PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster,
     Recurrence, WaveNet, WaveNetConfig,
 };
-pub use table::{AnomalyScore, Gaps, Scores, Table, TableConfig, TableRows, linked_gaps};
+pub use table::{
+    AnomalyScore, Completion, Draft, Gaps, Links, Observed, Prediction, Scores, Table, TableConfig,
+    TableRows, linked_gaps,
+};

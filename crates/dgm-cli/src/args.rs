@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
+use dgm::Comparison;
 use dgm::data::{ColumnType, ImageShape, Size};
 
 const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
@@ -53,7 +54,7 @@ pub enum Command {
         /// The model to describe
         name: Option<String>,
     },
-    /// Show how a file is read: its rows, each column's type and gaps, and what a model would hold back
+    /// Show how a file is read: its rows, each column's type and gaps, its rules, and what a model would hold back
     #[command(after_help = "Example: dgm inspect survey.csv --column postcode=category")]
     Inspect {
         #[command(flatten)]
@@ -92,6 +93,17 @@ pub enum Command {
     /// Fill in the gaps: empty cells, `?`, `NA` and the like, or an image's transparent pixels
     #[command(after_help = "Example: dgm impute survey.safetensors survey.csv -o filled.csv")]
     Impute(ImputeArgs),
+    /// Predict one column from the others: a category's probabilities, or a number's mean and 90% interval
+    #[command(
+        after_help = "Example: dgm predict customers.safetensors new.csv --target churn -o churn.csv"
+    )]
+    Predict {
+        #[command(flatten)]
+        rows: RowArgs,
+        /// The column to predict; DATA may lack it
+        #[arg(long, value_name = "COLUMN")]
+        target: String,
+    },
     /// Give the latent code of each row
     #[command(after_help = "Example: dgm encode wine.safetensors test.csv -o codes.csv")]
     Encode(RowArgs),
@@ -139,6 +151,7 @@ impl Command {
                 output.is_none()
             }
             Self::Impute(ImputeArgs { rows, .. })
+            | Self::Predict { rows, .. }
             | Self::Encode(rows)
             | Self::Decode(rows)
             | Self::Reconstruct(rows)
@@ -240,6 +253,12 @@ pub struct FitArgs {
     /// Keep values that fewer than 5 people have; the model and its samples are then not for sharing
     #[arg(long)]
     pub keep_rare: bool,
+    /// A rule that every sample of a `table` keeps, besides those that are found, such as 'end >= start'; repeatable
+    #[arg(long, value_name = "RULE", allow_hyphen_values = true)]
+    pub rule: Vec<String>,
+    /// Look for no rules or calendars in a table
+    #[arg(long)]
+    pub no_rules: bool,
     /// Keep this many labels, balanced over the classes; take the other rows as unlabelled
     #[arg(long, value_name = "N")]
     pub labelled: Option<usize>,
@@ -287,6 +306,9 @@ pub struct ImputeArgs {
     /// Draw this many completions, numbered in a first column, in place of the best guess
     #[arg(long, value_name = "M")]
     pub draws: Option<NonZeroUsize>,
+    /// Fill every gap, even one that seems to mean "does not apply"
+    #[arg(long)]
+    pub all: bool,
 }
 
 #[derive(Args)]
@@ -324,9 +346,9 @@ pub struct SampleArgs {
     /// A .csv, .tsv, .npy, .png or .wav file, or a FOLDER/ for a file of each image or clip [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Any cell of a `table`, a column that another model is conditioned on, or label=K; repeatable
-    #[arg(long, value_name = "COLUMN=VALUE", value_parser = key_and_value)]
-    pub given: Vec<(String, String)>,
+    /// Any cell of a `table`, or a range such as 'tenure>60'; a column that another model is conditioned on; or label=K; repeatable
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = given)]
+    pub given: Vec<(String, Option<Comparison>, String)>,
     /// Scale the noise of a flow or a diffusion; below 1, samples are more typical and less varied
     #[arg(long, value_name = "T")]
     pub temperature: Option<f64>,
@@ -360,6 +382,20 @@ fn seconds(text: &str) -> Result<Duration, String> {
 fn key_and_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))
+}
+
+/// The column's name ends at the first operator.
+fn given(text: &str) -> Result<(String, Option<Comparison>, String), String> {
+    let at =
+        text.find(['=', '<', '>']).ok_or("write it as COLUMN=VALUE, or with >, >=, < or <=")?;
+    let (comparison, length) = match text.as_bytes()[at..] {
+        [b'>', b'=', ..] => (Some(Comparison::AtLeast), 2),
+        [b'<', b'=', ..] => (Some(Comparison::AtMost), 2),
+        [b'>', ..] => (Some(Comparison::Above), 1),
+        [b'<', ..] => (Some(Comparison::Below), 1),
+        _ => (None, 1),
+    };
+    Ok((text[..at].into(), comparison, text[at + length..].into()))
 }
 
 fn name_and_type(text: &str) -> Result<(String, ColumnType), String> {

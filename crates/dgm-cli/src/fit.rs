@@ -60,6 +60,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
     let fit =
         fit.keep_rare(args.keep_rare).log(args.log.as_deref()).preview(args.preview.as_deref());
+    let fit = args.rule.iter().fold(fit, |fit, rule| fit.rule(rule)).find_rules(!args.no_rules);
     let entry = fit.entry()?;
     if args.rows.reading.has_labels() && !entry.labels.takes_labels() {
         let able = catalogue::names(|entry| entry.labels.takes_labels());

@@ -35,13 +35,15 @@ pub fn run(console: Console, file: &Path) -> Result<()> {
 }
 
 pub fn summary(info: &Info) -> Vec<[String; 2]> {
-    vec![
+    let rules = info.rules.iter().map(|rule| ["rule".into(), rule.replace(char::is_control, " ")]);
+    let facts = [
         ["model".into(), info.model.into()],
         ["parameters".into(), info.parameters.to_string()],
         ["epochs".into(), info.epochs.to_string()],
         ["seconds".into(), format!("{:.1}", info.seconds)],
         ["seed".into(), info.seed.to_string()],
-    ]
+    ];
+    facts.into_iter().chain(rules).collect()
 }
 
 /// A model that was saved from a family's crate, or by a program with a model of its own.

@@ -11,6 +11,8 @@ use crate::console::{Console, Warnings, table};
 /// Images have more columns than anyone wants listed.
 const LISTED_PIXELS: usize = 5;
 
+const HOW_TO_OVERRULE: &str =
+    "every sample keeps them; `dgm fit` adds one with --rule, and finds none with --no-rules";
 pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identifies nobody, and --keep-rare keeps rare values";
 
 pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result<()> {
@@ -38,13 +40,23 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
     let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
     let (mut text, held_back) =
         (format!("{}\n{}", table(facts), table(lines)), dgm::Fit::new(&data).held_back()?);
-    if !held_back.is_empty() {
-        let lines = String::from_iter(
-            held_back.iter().map(|line| format!("  {}\n", line.replace(char::is_control, " "))),
-        );
-        text += &format!("\nheld back\n{lines}{HOW_TO_KEEP}\n");
+    // Rows that no model can take are still worth showing.
+    let rules = if model == "table" {
+        dgm::Fit::new(&data).rules().unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    for (title, lines, advice) in
+        [("rules", &rules, HOW_TO_OVERRULE), ("held back", &held_back, HOW_TO_KEEP)]
+    {
+        if !lines.is_empty() {
+            let lines =
+                lines.iter().map(|line| format!("  {}\n", line.replace(char::is_control, " ")));
+            text += &format!("\n{title}\n{}{advice}\n", String::from_iter(lines));
+        }
     }
     let json = json!({
+        "rules": rules,
         "rows": data.rows(),
         "columns": columns,
         "shape": schema.image,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::data::{Columns, Format, Schema, describe_gap_marks};
-use dgm::{Data, Destination, Fitted, Overrides, Sampling, Scoring};
+use dgm::{Data, Destination, Fitted, Imputing, Overrides, Sampling, Scoring};
 use serde_json::{Value, json};
 
 use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
@@ -56,7 +56,10 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature).noise(args.noise);
     let options =
-        args.given.iter().fold(options, |options, (column, value)| options.given(column, value));
+        args.given.iter().fold(options, |options, (column, comparison, value)| match *comparison {
+            Some(comparison) => options.given_range(column, comparison, value),
+            None => options.given(column, value),
+        });
     let rows = match &args.from {
         _ if args.steps.is_empty() => fitted.sample_observed(
             args.count,
@@ -119,23 +122,40 @@ pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
     emit(console, &labels, args.output.as_deref(), json!({}))
 }
 
+pub fn predict(console: Console, args: &RowArgs, target: &str) -> Result<()> {
+    let output = args.output.as_deref();
+    ensure!(
+        matches!(check(output, &[])?, Format::Csv | Format::Tsv | Format::Npy),
+        "predictions are a table; write them to .csv, .tsv or .npy"
+    );
+    let fitted = load(console, args)?;
+    let predicted = fitted.predict_file(
+        args.reading.input(&args.data, &fitted.schema_without(target)?),
+        target,
+        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
+    )?;
+    Warnings::new(console).extend(&predicted.notes);
+    output.map_or(Ok(()), |path| report(console, predicted.rows, path, json!(predicted)))
+}
+
 pub fn impute(
     console: Console,
-    ImputeArgs { rows: args, draws }: &ImputeArgs,
+    ImputeArgs { rows: args, draws, all }: &ImputeArgs,
     seed: Option<u64>,
 ) -> Result<()> {
     let fitted = load(console, args)?;
     let (input, output) = (args.reading.input(&args.data, fitted.schema()), args.output.as_deref());
     let draws = draws.map(|draws| (draws.get(), console.seed(seed)));
-    let imputed = fitted.impute_file(
+    let imputed = fitted.impute_file_with(
         input,
-        draws,
+        Imputing { draws, all: *all },
         output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
     )?;
     Warnings::new(console).extend(imputed.notes.iter().chain(&describe_gap_marks(&imputed.marks)));
     if imputed.left > 0 {
+        let advice = if *all { "" } else { "; --all fills them" };
         console.note(format_args!(
-            "{} of {} gaps stay empty, as such cells were in training",
+            "{} of {} gaps stay empty, as such cells were in training{advice}",
             imputed.left, imputed.gaps
         ));
     }

@@ -120,7 +120,7 @@ macro_rules! persist {
 
 /// Declares a struct of [`Settings`]: public fields, their defaults, their [ranges](crate::range) after `=>`, a builder method for each, and
 /// the help that `dgm models` prints. Fields in the parentheses describe the data; they are
-/// the arguments of `new`. The crate must depend on `serde`.
+/// the arguments of `new`, but for any after a semicolon, which begin empty. The crate must depend on `serde`.
 ///
 /// A setting that a file lacks takes its default, so a new setting's default must be the behaviour
 /// from before it existed.
@@ -170,7 +170,10 @@ macro_rules! persist {
 macro_rules! settings {
     (
         $(#[$meta:meta])*
-        pub struct $type:ident($($(#[$given_meta:meta])* $given:ident: $given_type:ty $(=> $given_range:expr)?),* $(,)?) {
+        pub struct $type:ident(
+            $($(#[$given_meta:meta])* $given:ident: $given_type:ty $(=> $given_range:expr)?),* $(,)?
+            $(; $($(#[$optional_meta:meta])* $optional:ident: $optional_type:ty,)+)?
+        ) {
             $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr $(=> $range:expr)?,)*
         }
         $(with {
@@ -183,6 +186,7 @@ macro_rules! settings {
         #[non_exhaustive]
         pub struct $type {
             $($(#[$given_meta])* pub $given: $given_type,)*
+            $($($(#[$optional_meta])* pub $optional: $optional_type,)+)?
             $($(#[doc = $doc])+ pub $field: $field_type,)*
             $($($(#[doc = $group_doc])+ #[serde(flatten)] pub $group: $group_type,)+)?
         }
@@ -192,6 +196,7 @@ macro_rules! settings {
             pub fn new($($given: impl $crate::IntoFact<$given_type>),*) -> Self {
                 Self {
                     $($given: $crate::IntoFact::into_fact($given),)*
+                    $($($optional: Default::default(),)+)?
                     $($field: $default,)*
                     $($($group: $group_type::default(),)+)?
                 }

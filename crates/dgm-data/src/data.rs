@@ -250,12 +250,17 @@ impl Data {
         }
     }
 
+    /// One value.
+    pub fn cell(&self, row: usize, column: usize) -> f64 {
+        match &self.values {
+            Values::Bytes(bytes) => bytes[[row, column]].into(),
+            Values::Reals(reals) => reals[[row, column]],
+        }
+    }
+
     /// The values of column `index`, in order.
     pub fn cells(&self, index: usize) -> impl ExactSizeIterator<Item = f64> + Clone {
-        (0..self.rows()).map(move |row| match &self.values {
-            Values::Bytes(bytes) => bytes[[row, index]].into(),
-            Values::Reals(reals) => reals[[row, index]],
-        })
+        (0..self.rows()).map(move |row| self.cell(row, index))
     }
 
     /// A copy of them.

@@ -32,8 +32,8 @@ pub use dgm_core::{ImageShape, ndarray};
 pub use error::{Error, Remedy, Result};
 pub use identity::{Identifies, Identity, Keys, StandIn};
 pub use notation::{
-    ColumnType, DatePattern, Decimals, DurationStyle, Levels, MAX_LEVELS, Notation, NumberStyle,
-    OTHER,
+    ColumnType, DatePattern, Decimals, DurationStyle, Field, Levels, MAX_LEVELS, Notation,
+    NumberStyle, OTHER,
 };
 pub use part::{Filled, Part};
 

@@ -35,8 +35,17 @@ impl Data {
         for ((column, mut out), place) in
             schema.columns.iter_mut().zip(values.columns_mut()).zip(places)
         {
-            if let Some(place) = place.filter(|_| column.notation.has_values()) {
-                out.assign(&ArrayView1::from(&self.converted(place, &mut column.notation)?));
+            match (place, column.notation.has_values()) {
+                (Some(place), true) => {
+                    out.assign(&ArrayView1::from(&self.converted(place, &mut column.notation)?))
+                }
+                // An identifier keeps its gaps, as it does where nothing is copied.
+                (Some(place), false) => out
+                    .iter_mut()
+                    .zip(self.cells(place))
+                    .filter(|cell| cell.1.is_nan())
+                    .for_each(|(out, gap)| *out = gap),
+                (None, _) => {}
             }
         }
         let data = Self::unchecked(&self.source, schema, Values::Reals(values)).checked()?;

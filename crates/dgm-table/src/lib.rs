@@ -3,24 +3,34 @@
 //! # Tour
 //!
 //! - [`People`] says whose the rows are, and which values enough of them have to be kept.
-//! - [`Modelled`] picks the columns that a model learns, and fits each one's distribution.
+//! - [`Rules`] are found in the rows: orders, sums, products, lookups, calendars and keys.
+//! - A [`Layout`] gives a [`dgm_ar::Table`] the columns that suit those rules, and [`Tabular`] samples, imputes, predicts and scores whole rows with it.
+//! - For other models, [`Modelled`] picks the columns that a model learns, and fits each one's distribution.
 //! - [`Ranks`] and [`Standardiser`] turn those columns into a model's inputs and back, with the log-Jacobian.
 //! - [`Calibration`] turns anomaly scores into p-values, and [`Scale`] turns rows into points for measures of distance.
 
 mod calibration;
+mod copies;
 mod groups;
+mod layout;
 mod modelled;
 mod people;
 mod protection;
 mod ranks;
+mod rules;
 mod scale;
 mod standard;
+mod tabular;
 
 pub use calibration::Calibration;
+pub use dgm_ar::Prediction;
 pub use groups::Groups;
-pub use modelled::{Gathered, Modelled};
+pub use layout::{LaidOut, Layout};
+pub use modelled::Modelled;
 pub use people::People;
 pub use protection::Protected;
 pub use ranks::Ranks;
+pub use rules::{RuleOptions, Rules, one_hot_groups};
 pub use scale::Scale;
 pub use standard::{Standardised, Standardiser};
+pub use tabular::{Filling, Given, Scores, Tabular};

@@ -2,13 +2,62 @@
 
 use std::ops::Range;
 
+use dgm_core::Rng;
 use dgm_core::marginal::{Marginal, Precision};
-use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis, CowArray, Ix2};
-use dgm_core::{Context, Dataset, Rng, Var};
-use dgm_data::{Data, Notation, Result, Schema};
+use dgm_core::ndarray::{Array1, Array2, ArrayView2};
+use dgm_data::{Data, Error, Notation, Result, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Groups, People};
+use crate::People;
+
+/// What a column's cells are rounded to as they are written, if anything.
+pub(crate) fn unit(notation: &Notation) -> Option<f64> {
+    match notation {
+        Notation::Date(pattern) => Some(pattern.resolution()),
+        Notation::Duration(style) => Some(style.resolution()),
+        Notation::Number(style) => {
+            style.decimals.places().map(|places| 10_f64.powi(-i32::from(places)))
+        }
+        _ => Some(1.0),
+    }
+}
+
+/// How finely a column of numbers, dates or lengths of time is recorded.
+pub(crate) fn precision(notation: &Notation) -> Precision {
+    match notation {
+        Notation::Date(pattern) => Precision::Unit(pattern.resolution()),
+        Notation::Duration(style) => Precision::Unit(style.resolution()),
+        Notation::Number(style) if style.continuous => Precision::Continuous,
+        _ => Precision::Inferred,
+    }
+}
+
+/// The distribution of some `cells`, which are levels if they have no `precision`. It holds no number that too few `people` have.
+pub(crate) fn fit(
+    cells: impl Iterator<Item = f64> + Clone,
+    precision: Option<Precision>,
+    people: &People,
+) -> Option<Marginal> {
+    let marginal = match precision {
+        Some(precision) => {
+            Marginal::of_numbers_keeping(cells.clone(), precision, people.may_keep(cells))
+        }
+        None => Marginal::of_levels(cells),
+    };
+    marginal.filter(Marginal::is_valid)
+}
+
+pub(crate) fn too_large(data: &Data, place: usize) -> Error {
+    let column = data.schema().describe_column(place);
+    data.error(format!("the values of {column} are too large, or too close together; rescale them"))
+}
+
+/// Likewise for the column at `place`.
+pub(crate) fn marginal(data: &Data, place: usize, people: &People) -> Result<Marginal> {
+    let notation = &data.schema().columns[place].notation;
+    let precision = (!matches!(notation, Notation::Category(_))).then(|| precision(notation));
+    fit(data.cells(place), precision, people).ok_or_else(|| too_large(data, place))
+}
 
 /// Where the modelled columns are. The others are identifiers, or ignored, or were entirely empty.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,39 +90,11 @@ impl Modelled {
 
     /// Each one's distribution in `data`, which holds no number that too few `people` have.
     pub fn marginals(&self, data: &Data, people: &People) -> Result<Vec<Marginal>> {
-        let marginal = |place: usize| {
-            let cells = || data.cells(place);
-            let numbers = |precision| {
-                Marginal::of_numbers_keeping(cells(), precision, people.may_keep(cells()))
-            };
-            let marginal = match &data.schema().columns[place].notation {
-                Notation::Category(_) => Marginal::of_levels(cells()),
-                Notation::Date(pattern) => numbers(Precision::Unit(pattern.resolution())),
-                Notation::Duration(style) => numbers(Precision::Unit(style.resolution())),
-                Notation::Number(style) if style.continuous => numbers(Precision::Continuous),
-                _ => numbers(Precision::Inferred),
-            };
-            let problem = || {
-                let column = data.schema().describe_column(place);
-                format!("the values of {column} are too large, or too close together; rescale them")
-            };
-            marginal.filter(Marginal::is_valid).ok_or_else(|| data.error(problem()))
-        };
+        let marginal = |place: usize| marginal(data, place, people);
         // Fitting a column takes several megabytes, so few are fitted at once.
         let of_some =
             |some: Range<usize>| Vec::from_iter(self.0[some].iter().copied().map(marginal));
         dgm_core::map_ranges(self.0.len(), 16, of_some).into_iter().flatten().collect()
-    }
-
-    /// The values in those columns.
-    pub fn gather<'a>(&self, data: &'a Data) -> CowArray<'a, f64, Ix2> {
-        let all = data.as_array();
-        if self.0.len() == data.width() { all } else { all.select(Axis(1), &self.0).into() }
-    }
-
-    /// The values in those columns, a batch at a time.
-    pub fn of<'a>(&'a self, data: &'a Data) -> Gathered<'a> {
-        Gathered { places: &self.0, data, groups: Groups::default() }
     }
 
     /// Whole rows with these values, as their columns write them. Identifiers are made up.
@@ -98,32 +119,5 @@ impl Modelled {
             }
         }
         whole
-    }
-}
-
-/// Some columns of some rows, which are never copied as a whole.
-pub struct Gathered<'a> {
-    places: &'a [usize],
-    data: &'a Data,
-    groups: Groups,
-}
-
-impl Dataset<f64> for Gathered<'_> {
-    fn rows(&self) -> usize {
-        self.data.rows()
-    }
-
-    fn batch(&self, indices: &[usize], _: &mut Context<f64>) -> Var<f64> {
-        let mut row = vec![0.0; self.data.width()];
-        Var::filled_by([indices.len(), self.places.len()], |batch| {
-            for (out, &index) in batch.chunks_exact_mut(self.places.len()).zip(indices) {
-                self.data.copy_row(index, &mut row);
-                out.iter_mut().zip(self.places).for_each(|(out, &place)| *out = row[place]);
-            }
-        })
-    }
-
-    fn group(&self, row: usize) -> Option<usize> {
-        self.groups.of(self.data, row)
     }
 }

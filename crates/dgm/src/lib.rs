@@ -16,6 +16,7 @@ mod jobs;
 mod report;
 
 pub use catalogue::{Overrides, Setting, wired};
+pub use codec::Comparison;
 pub use dgm_core::{self as core, prelude};
 pub use dgm_data::Data;
 pub use error::{Error, Remedy, Result};

@@ -94,7 +94,7 @@ impl<T: Real> Table<T> {
                 for (index, column) in gapped.filter(|_| !cells.is_empty()) {
                     let own = || shown[index..].iter().step_by(width).copied();
                     let first =
-                        member.see(&self.columns, &shown) - member.see_column(column, own());
+                        self.without(member, &member.see(&self.columns, &shown), &shown, index);
                     let outputs = member.predict_column(&first, column);
                     for (output, cell) in Output::of_rows(column, &outputs).zip(own()) {
                         let is_meant = seems_meant(column, output.chance_of_gap());

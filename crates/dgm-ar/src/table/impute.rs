@@ -1,176 +1,153 @@
-//! Sampling rows, and imputing cells.
+//! The best guess for each cell that a row lacks, and the prediction of one column.
 
-use dgm_core::marginal::Values;
-use dgm_core::ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
-use dgm_core::{Context, Real, Result, Rng, Sample, Var, map_ranges};
+use dgm_core::ndarray::{Array2, ArrayView2};
+use dgm_core::{Real, Result, map_ranges};
 
-use super::column::{CELL, Cell};
-use super::output::Output;
+use super::complete::{Gaps, admitted};
+use super::draft::{Draft, closed, opened};
+use super::ensemble::Pass;
 use super::{BATCH, Table};
 
-/// Which cells may be left empty when a row is completed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gaps {
-    /// As many cells as in training, as suits a new row.
-    AsInTraining,
-    /// Only the cells that the other cells show to have no value, such as the spouse of someone unmarried.
-    OnlyIfMeant,
+/// The distribution of one cell, given the others in its row.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prediction {
+    /// The probability of each level of a category.
+    Levels(Vec<f64>),
+    /// A number's mean, and then the quantiles that were asked for.
+    Number(Vec<f64>),
 }
 
 impl<T: Real> Table<T> {
-    /// `count` new rows.
-    pub fn sample_rows(&self, count: usize, rng: &mut Rng) -> Result<Array2<f64>> {
-        let empty = Array2::from_elem((count, self.columns.len()), f64::NAN);
-        self.complete(empty.view(), Gaps::AsInTraining, rng)
-    }
-
-    /// The rows, with a joint draw in place of each row's NaNs. Each row takes them in one of the model's orders.
-    pub fn complete(
-        &self,
-        rows: ArrayView2<f64>,
-        gaps: Gaps,
-        rng: &mut Rng,
-    ) -> Result<Array2<f64>> {
-        let seed = rng.seed();
-        self.change_batches(rows, BATCH * self.orders().min(4), |batch, rows| {
-            self.draw_into(rows, gaps, &mut Context::at(seed, batch))
-        })
-    }
-
-    /// The rows, with the mean of a number or the most probable category in place of each NaN. A gap that is
-    /// [meant](Gaps::OnlyIfMeant) stays.
+    /// The rows, with the most probable category or the mean of a number in place of each NaN. A mean that is itself
+    /// unlikely gives way to a likely value. A gap that is [meant](Gaps::OnlyIfMeant) stays.
     pub fn impute(&self, rows: ArrayView2<f64>) -> Result<Array2<f64>> {
-        self.change_batches(rows, BATCH, |_, mut rows| {
-            let gaps = Vec::from_iter(
-                rows.indexed_iter().filter(|(_, value)| value.is_nan()).map(|(place, _)| place),
-            );
-            let expectations = self.expect(rows.view(), &gaps, |output| {
-                [output.expectation(), vec![output.chance_of_gap()]].concat()
-            });
-            // Categories that are sure to be there are filled first, so that the gaps that stay agree with them.
-            let cells = gaps.iter().zip(&expectations);
-            let guesses = Vec::from_iter(cells.map(|(gap, expected)| self.guess(gap.1, expected)));
-            for ((&place, expected), &guess) in gaps.iter().zip(&expectations).zip(&guesses) {
-                if (expected[expected.len() - 1] < 0.4 || !self.columns[place.1].has_gaps)
-                    && !self.columns[place.1].counts.is_empty()
-                {
-                    rows[place] = guess;
-                }
-            }
-            let chances = self.expect(rows.view(), &gaps, |output| vec![output.chance_of_gap()]);
-            for ((&place, chance), guess) in gaps.iter().zip(chances).zip(guesses) {
-                if rows[place].is_nan() && !self.is_meant(place.1, chance[0]) {
-                    rows[place] = guess;
-                }
-            }
-        })
-    }
-
-    fn change_batches(
-        &self,
-        rows: ArrayView2<f64>,
-        size: usize,
-        change: impl Fn(std::ops::Range<usize>, ArrayViewMut2<f64>) + Sync,
-    ) -> Result<Array2<f64>> {
         self.check(rows)?;
-        let batches = map_ranges(rows.nrows(), size, |batch| {
-            let mut rows = rows.slice_axis(Axis(0), batch.clone().into()).to_owned();
-            change(batch, rows.view_mut());
-            Vec::from_iter(rows)
-        });
-        Ok(Array2::from_shape_vec(rows.dim(), batches.concat()).expect("the same cells"))
+        let start = |row| opened(rows.row(row));
+        let cells = self.impute_drafts(rows.nrows(), start, Gaps::OnlyIfMeant, closed);
+        Ok(Array2::from_shape_vec(rows.dim(), cells).expect("the same cells"))
     }
 
-    /// The members' mean of `figures` for each of the cells at `places`, given those that are there.
-    fn expect(
+    /// Likewise for the `count` drafts that `start` makes. It joins what `finish` makes of them.
+    pub fn impute_drafts<D: Draft, R: IntoIterator<Item: Send>>(
         &self,
-        rows: ArrayView2<f64>,
-        places: &[(usize, usize)],
-        figures: impl Fn(&Output<T>) -> Vec<f64>,
-    ) -> Vec<Vec<f64>> {
-        let (cells, mut means) = (self.encode(rows).0, vec![Vec::new(); places.len()]);
-        for member in self.members.iter().filter(|_| !places.is_empty()) {
-            let outputs = member
-                .predict(&member.see(&self.columns, &cells), &mut Context::at(0, 0..rows.nrows()));
-            for (mean, &(row, index)) in means.iter_mut().zip(places) {
-                let column = &self.columns[index];
-                let own = &outputs.values()[row * outputs.columns()..][column.outputs.clone()];
-                let figures = figures(&Output::new(column, own));
-                mean.resize(figures.len(), 0.0);
-                for (mean, figure) in mean.iter_mut().zip(figures) {
-                    *mean += figure / self.members.len() as f64;
-                }
+        count: usize,
+        start: impl Fn(usize) -> D + Sync,
+        gaps: Gaps,
+        finish: impl Fn(D) -> R + Sync,
+    ) -> Vec<R::Item> {
+        let batches = map_ranges(count, BATCH, |batch| {
+            let mut drafts = Vec::from_iter(batch.map(&start));
+            self.guess_into(&mut drafts, gaps);
+            Vec::from_iter(drafts.into_iter().flat_map(&finish))
+        });
+        batches.into_iter().flatten().collect()
+    }
+
+    fn guess_into(&self, drafts: &mut [impl Draft], gaps: Gaps) {
+        let order = self.order(0);
+        let cells =
+            (0..drafts.len()).flat_map(|row| order.iter().map(move |&column| (row, column)));
+        let open =
+            Vec::from_iter(cells.filter(|&(row, column)| drafts[row].cell(column).is_none()));
+        if open.is_empty() {
+            return;
+        }
+        let pass = self.pass(drafts);
+        let may_stay = |column: usize| gaps != Gaps::Never && self.columns[column].has_gaps;
+        // Categories that are sure to be there are filled first, so that the gaps that stay agree with them.
+        for &(row, column) in open.iter().filter(|&&(_, column)| self.is_category(column)) {
+            if !may_stay(column) || pass.of(row, column).chance_of_gap() < 0.4 {
+                self.guess(&pass, row, &mut drafts[row], column);
             }
         }
-        means
-    }
-
-    fn guess(&self, index: usize, expected: &[f64]) -> f64 {
-        let column = &self.columns[index];
-        if let Values::Numbers(numbers) = &column.marginal.values {
-            let [low, high] = numbers.range();
-            return expected[0].clamp(low, high);
+        let later = open.iter().any(|&(_, column)| may_stay(column)).then(|| self.pass(drafts));
+        for (row, column) in open {
+            let draft = &mut drafts[row];
+            let is_meant =
+                |later: &Pass<T>| self.is_meant(column, later.of(row, column).chance_of_gap());
+            if draft.cell(column).is_none() && later.as_ref().is_some_and(is_meant) {
+                draft.assign(column, f64::NAN);
+            }
+            self.guess(&pass, row, draft, column);
         }
-        // A slot of several levels counts for its commonest.
-        let commonest = |slot: usize| column.level_in(slot, 0.0);
-        let chance = |slot: usize| expected[slot] * column.encode(commonest(slot)).1.exp();
-        commonest(
-            (0..column.counts.len()).max_by(|&a, &b| chance(a).total_cmp(&chance(b))).unwrap_or(0),
-        )
     }
 
-    fn draw_into(&self, mut rows: ArrayViewMut2<f64>, gaps: Gaps, context: &mut Context<T>) {
-        let (picks, noise) =
-            (context.uniform(1), context.uniform(3 * self.columns.len()).to_matrix());
-        for order in 0..self.orders() {
-            let is_own = |&row: &usize| {
-                (picks.values()[row].widen() * self.orders() as f64) as usize == order
-            };
-            let own = Vec::from_iter((0..rows.nrows()).filter(is_own));
-            if own.is_empty() {
+    /// The steps by which an open cell is guessed. The parts of a date are not among them, as their means make no date.
+    fn steps_of_guess(&self, column: usize) -> impl Iterator<Item = usize> {
+        let is_whole = move |&(place, step): &(usize, usize)| {
+            self.graph.links[step].sources.len() != 1 || place == 0 && self.is_category(step)
+        };
+        self.graph.route(column).enumerate().filter(is_whole).map(|(_, step)| step)
+    }
+
+    fn guess(&self, pass: &Pass<T>, row: usize, draft: &mut impl Draft, column: usize) {
+        for step in self.steps_of_guess(column) {
+            if !self.is_due(draft, step, column) {
                 continue;
             }
-            let member = self.member_of(order);
-            let mut first =
-                member.see(&self.columns, &self.encode(rows.select(Axis(0), &own).view()).0);
-            for index in self.order(order) {
-                if !own.iter().any(|&row| rows[[row, index]].is_nan()) {
-                    continue;
-                }
-                let column = &self.columns[index];
-                let outputs = member.predict_column(&first, column);
-                let draw = |(&row, output): (&usize, Output<T>)| {
-                    let value = &mut rows[[row, index]];
-                    let [gap, choice, place] =
-                        [0, 1, 2].map(|draw| noise[[row, 3 * index + draw]].widen());
-                    let is_gap = match gaps {
-                        Gaps::AsInTraining => gap < output.chance_of_gap(),
-                        Gaps::OnlyIfMeant => self.is_meant(index, output.chance_of_gap()),
-                    };
-                    match (value.is_nan(), is_gap) {
-                        (false, _) => Cell::Unknown,
-                        (true, true) => Cell::Gap,
-                        (true, false) => {
-                            *value = output.draw([choice, place]);
-                            column.encode(*value).0
-                        }
-                    }
-                };
-                let drawn = own.iter().zip(Output::of_rows(column, &outputs)).map(draw);
-                first = member.see_column(column, drawn) + first;
-            }
+            let value = if self.is_category(step) {
+                let chances = pass.of(row, step).level_chances();
+                let mut levels = Vec::from_iter(0..chances.len());
+                levels.sort_by(|&a, &b| chances[b].total_cmp(&chances[a]));
+                *levels
+                    .iter()
+                    .find(|&&level| draft.admits(step, level as f64))
+                    .unwrap_or(&levels[0]) as f64
+            } else {
+                pass.of(row, step).guess(draft.bounds(step))
+            };
+            draft.assign(step, value);
         }
     }
-}
 
-/// The samples are encoded rows, as in [`TableRows`](super::TableRows). For values, use [`Table::sample_rows`].
-impl<T: Real> Sample<T> for Table<T> {
-    fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let mut rows = Array2::from_elem((context.rows(), self.columns.len()), f64::NAN);
-        self.draw_into(rows.view_mut(), Gaps::AsInTraining, context);
-        let cells = self.encode(rows.view()).0.into_iter();
-        let cells = cells.map(|cell| if cell.has_value() { cell } else { Cell::Gap });
-        let numbers = Vec::from_iter(cells.flat_map(Cell::to_numbers));
-        Var::from_fn([rows.nrows(), CELL * rows.ncols()], |index| numbers[index])
+    /// The distribution of `column`, given that it has a value, in each of the `count` drafts that `start` makes. A
+    /// number has its quantiles at these `levels`.
+    pub fn predict<D: Draft>(
+        &self,
+        count: usize,
+        start: impl Fn(usize) -> D + Sync,
+        column: usize,
+        levels: &[f64],
+    ) -> Vec<Prediction> {
+        let of_row = |pass: &Pass<T>, row: usize, draft: &D| {
+            let known = draft.cell(column).filter(|value| !value.is_nan());
+            if self.is_category(column) {
+                let all = pass.of(row, column).level_chances();
+                let mut chances = match known {
+                    Some(known) => {
+                        Vec::from_iter((0..all.len()).map(|level| f64::from(level as f64 == known)))
+                    }
+                    None => admitted(draft, column, all.clone()),
+                };
+                let total = chances.iter().sum::<f64>();
+                chances.iter_mut().for_each(|chance| *chance /= total);
+                return Prediction::Levels(if total > 0.0 { chances } else { all });
+            }
+            if let Some(known) = known {
+                return Prediction::Number(vec![known; 1 + levels.len()]);
+            }
+            let is_usable =
+                |&step: &usize| !self.is_category(step) && self.is_due(draft, step, column);
+            let step = self.steps_of_guess(column).find(is_usable).unwrap_or(column);
+            let (conditional, bounds) = (pass.of(row, step), draft.bounds(step));
+            let quantiles = levels.iter().map(|&level| conditional.quantile(level, bounds));
+            let in_column = |value: f64| {
+                let mut draft = draft.clone();
+                draft.assign(step, value);
+                draft.cell(column).filter(|_| step != column).unwrap_or(value)
+            };
+            let mut figures = Vec::from_iter(
+                [conditional.mean(bounds)].into_iter().chain(quantiles).map(in_column),
+            );
+            // A start falls as the wait after it grows.
+            figures[1..].sort_by(f64::total_cmp);
+            Prediction::Number(figures)
+        };
+        let batches = map_ranges(count, BATCH, |batch| {
+            let drafts = Vec::from_iter(batch.map(&start));
+            let pass = self.pass(&drafts);
+            Vec::from_iter(drafts.iter().enumerate().map(|(row, draft)| of_row(&pass, row, draft)))
+        });
+        batches.concat()
     }
 }

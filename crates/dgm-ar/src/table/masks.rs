@@ -12,19 +12,52 @@ pub struct Masks {
 }
 
 impl<T: Real> Table<T> {
-    /// Hides k cells of each row, with k uniform on 1..=d, and gives each the weight d / k.
+    /// Hides k of the d cells of each row, with k uniform on 1..=d, and gives each the weight d / k.
     pub(super) fn draw_masks(&self, cells: &[Cell], context: &mut Context<T>) -> Masks {
-        let width = self.columns.len();
-        let mut weights = Vec::with_capacity(cells.len());
-        for noise in context.uniform(width + 1).values().chunks_exact(width + 1) {
-            let limit = noise[((noise[width].widen() * width as f64) as usize).min(width - 1)];
-            let hidden = noise[..width].iter().map(|&noise| noise <= limit);
-            let weight =
-                width as f64 / hidden.clone().filter(|&is_hidden| is_hidden).count() as f64;
-            weights.extend(hidden.map(|is_hidden| if is_hidden { weight } else { 0.0 }));
+        let (width, plain) = (self.columns.len(), self.graph.plain());
+        let mut masks = Masks { shown: cells.to_vec(), weights: vec![0.0; cells.len()] };
+        let rows = masks.shown.chunks_exact_mut(width).zip(masks.weights.chunks_exact_mut(width));
+        let noise = context.uniform(width + 1);
+        for ((shown, weights), noise) in rows.zip(noise.values().chunks_exact(width + 1)) {
+            let limit = noise[((noise[width].widen() * plain as f64) as usize).min(plain - 1)];
+            let hidden = (0..plain).filter(|&column| noise[column] <= limit);
+            let weight = plain as f64 / hidden.clone().count() as f64;
+            for step in hidden.clone().flat_map(|column| self.graph.route(column)) {
+                (shown[step], weights[step]) = (Cell::Unknown, weight);
+            }
+            for column in hidden.clone() {
+                let is_given_away =
+                    |set: &Vec<usize>| set.iter().all(|&other| shown[other].has_value());
+                if !self.columns[column].has_gaps
+                    && self.graph.links[column].determined_by.iter().any(is_given_away)
+                {
+                    weights[column] = 0.0;
+                }
+            }
         }
-        let show =
-            |(&cell, &weight): (&Cell, &f64)| if weight > 0.0 { Cell::Unknown } else { cell };
-        Masks { shown: cells.iter().zip(&weights).map(show).collect(), weights }
+        self.show_first_parts(cells, noise.values(), &mut masks);
+        masks
+    }
+
+    /// The parts of a date are drawn one after another, so half of the hidden dates show their first few. Those give
+    /// away that the date is there, and so it is not predicted itself.
+    fn show_first_parts(&self, cells: &[Cell], noise: &[T], masks: &mut Masks) {
+        let width = self.columns.len();
+        for (column, proxies) in self.graph.proxies.iter().enumerate() {
+            let is_part = |proxy: &usize| self.graph.links[*proxy].sources.len() == 1;
+            let parts = Vec::from_iter(proxies.iter().copied().filter(is_part));
+            let Some(&first) = parts.first() else { continue };
+            for (row, start) in (0..cells.len()).step_by(width).enumerate() {
+                let u = 2.0 * noise[row * (width + 1) + first].widen() - 1.0;
+                if u > 0.0 && masks.weights[start + first] > 0.0 {
+                    let count = (u * parts.len().saturating_sub(1).max(1) as f64).ceil() as usize;
+                    for &part in &parts[..count] {
+                        (masks.shown[start + part], masks.weights[start + part]) =
+                            (cells[start + part], 0.0);
+                    }
+                    masks.weights[start + column] = 0.0;
+                }
+            }
+        }
     }
 }

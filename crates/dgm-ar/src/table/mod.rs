@@ -4,9 +4,13 @@
 //! [`Marginal`].
 
 mod column;
+mod complete;
+mod draft;
+mod ensemble;
 mod gaps;
 mod impute;
 mod learning;
+mod links;
 mod masks;
 mod member;
 mod output;
@@ -22,11 +26,15 @@ use dgm_core::{
 };
 
 use column::{CELL, Column};
+pub use complete::{Completion, Gaps};
+pub use draft::Draft;
 pub use gaps::linked_gaps;
-pub use impute::Gaps;
+pub use impute::Prediction;
 pub use learning::TableRows;
+use links::Graph;
+pub use links::Links;
 use member::Member;
-pub use score::{AnomalyScore, Scores};
+pub use score::{AnomalyScore, Observed, Scores};
 
 /// Rows that go through the network together, outside training.
 const BATCH: usize = 240;
@@ -37,7 +45,9 @@ settings! {
         /// The marginal distribution of each column.
         columns: Vec<Marginal>,
         /// The columns whose gaps are modelled, as [`linked_gaps`] finds them. Any others fall at random.
-        linked_gaps: Vec<usize>,
+        linked_gaps: Vec<usize>;
+        /// What ties each column to the others, or nothing if no column is tied.
+        links: Vec<Links>,
     ) {
         /// Units in each hidden layer.
         hidden: usize = 256 => COUNT,
@@ -89,6 +99,7 @@ settings! {
 pub struct Table<T: Real = f32> {
     config: TableConfig,
     columns: Arc<[Column]>,
+    graph: Graph,
     members: Vec<Member<T>>,
     /// 1 for each column in which held-out rows have shown that a gap can be told to be meant.
     meant: Buffer<T>,
@@ -114,7 +125,8 @@ impl Config for TableConfig {
         let members =
             (0..self.members).map(|_| Member::new(self, &columns, init)).collect::<Result<_>>()?;
         let meant = init.state([columns.len()], 0.0)?;
-        Ok(Table { config: self.clone(), columns: columns.into(), members, meant })
+        let graph = Graph::new(&self.links, columns.len())?;
+        Ok(Table { config: self.clone(), columns: columns.into(), graph, members, meant })
     }
 }
 
@@ -129,13 +141,14 @@ impl<T: Real> Table<T> {
         self.members.len() * self.config.orders
     }
 
-    /// Order number `index`. It follows from the number, and every other one is the reverse of the one before.
+    /// Order number `index`. It follows from the number, and every other one is the reverse of the one before, as far
+    /// as the [`Links`] allow. It leaves out any proxies.
     pub fn order(&self, index: usize) -> Vec<usize> {
-        let mut order = Rng::seeded(index as u64 / 2).permutation(self.columns.len());
+        let mut order = Rng::seeded(index as u64 / 2).permutation(self.graph.plain());
         if index % 2 == 1 {
             order.reverse();
         }
-        order
+        self.graph.arrange(&order)
     }
 
     fn member_of(&self, order: usize) -> &Member<T> {

@@ -2,12 +2,35 @@
 
 use dgm_core::marginal::{LOG_UNSEEN, Marginal};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
-use dgm_core::{Context, Dataset, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges};
+use dgm_core::{Context, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges};
 
 use super::column::{Cell, Column};
 use super::member::Member;
 use super::output::Output;
-use super::{BATCH, Table, fetch};
+use super::{BATCH, Table};
+
+/// Rows to score. An array of values converts to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Observed<'a> {
+    /// `[rows, columns]`, with NaN for a gap.
+    pub values: ArrayView2<'a, f64>,
+    /// The cells that follow from those before them in every order. The network sees them, and they cost nothing.
+    pub implied: Option<ArrayView2<'a, bool>>,
+}
+
+impl<'a> From<ArrayView2<'a, f64>> for Observed<'a> {
+    fn from(values: ArrayView2<'a, f64>) -> Self {
+        Self { values, implied: None }
+    }
+}
+
+/// Some rows, as the network takes them.
+struct Batch {
+    cells: Vec<Cell>,
+    is_implied: Vec<bool>,
+    /// What to add to each row's log-probability to have it in its own units.
+    corrections: Vec<f64>,
+}
 
 /// Two ways in which a row can be anomalous, each 0 or more. Unlike a density, neither depends on units or on which
 /// values are point masses.
@@ -33,12 +56,14 @@ pub struct Scores {
 
 impl<T: Real> Table<T> {
     /// The likelihood and the anomaly score of each row, which depend on that row alone.
-    pub fn score(&self, rows: ArrayView2<f64>) -> Result<Scores> {
+    pub fn score<'a>(&self, rows: impl Into<Observed<'a>>) -> Result<Scores> {
+        let observed = rows.into();
+        let rows = observed.values;
         self.check(rows)?;
-        let of_batch = |batch: std::ops::Range<usize>| {
-            let rows = rows.slice_axis(Axis(0), batch.into());
-            let (cells, corrections) = self.encode(rows);
-            let chains = Vec::from_iter((0..self.orders()).map(|order| self.chain(order, &cells)));
+        let of_batch = |range: std::ops::Range<usize>| {
+            let batch = self.batch(observed, range.clone());
+            let rows = rows.slice_axis(Axis(0), range.into());
+            let chains = Vec::from_iter((0..self.orders()).map(|order| self.chain(order, &batch)));
             let mut context = Context::<f64>::at(0, 0..rows.nrows());
             let content = rows.mapv(|value| if value.is_nan() { f64::MAX } else { value });
             context.key_by_content(0, &Var::from(&content));
@@ -47,44 +72,40 @@ impl<T: Real> Table<T> {
                 let log_sum =
                     chains.iter().map(|chain| chain[row][0]).fold(f64::NEG_INFINITY, log_add_exp);
                 let jointly = chains[picks.values()[row] as usize][row][1];
-                let log_prob = log_sum - (chains.len() as f64).ln() + corrections[row];
+                let log_prob = log_sum - (chains.len() as f64).ln() + batch.corrections[row];
                 (log_prob, self.anomaly_score(rows.row(row), jointly))
             };
             Vec::from_iter((0..rows.nrows()).map(of_row))
         };
         let (log_prob, anomaly_scores): (Vec<_>, _) =
             map_ranges(rows.nrows(), BATCH, of_batch).into_iter().flatten().unzip();
-        let (kind, method) = match rows.iter().any(|value| value.is_nan()) {
+        let plain = rows.slice_axis(Axis(1), (..self.graph.plain()).into());
+        let (kind, method) = match plain.iter().any(|value| value.is_nan()) {
             true => (Kind::Estimate, "closed form, of the cells that are there"),
             false => (Kind::Exact, "closed form"),
         };
-        let measure = Marginal::measure_of(self.marginals());
+        let measure = Marginal::measure_of(&self.marginals()[..self.graph.plain()]);
         let likelihood = Likelihood::new(Array1::from(log_prob), kind, measure, method);
         Ok(Scores { likelihood, anomaly_scores })
     }
 
-    /// The anomaly score of some of the `rows`, each by the member that it is paired with, as
-    /// [`TableRows::held_out`](super::TableRows::held_out) pairs them.
+    /// The anomaly score of each row by its own one of these `members`, such as
+    /// [the one that held it out](super::TableRows::held_out).
     pub fn anomaly_scores_by(
         &self,
-        rows: &dyn Dataset<f64>,
-        pairs: &[(usize, usize)],
+        rows: Observed,
+        members: &[usize],
     ) -> Result<Vec<AnomalyScore>> {
-        let mut all = vec![AnomalyScore::default(); pairs.len()];
+        self.check(rows.values)?;
+        let mut all = vec![AnomalyScore::default(); members.len()];
         for member in 0..self.members.len() {
-            let places = Vec::from_iter(
-                (0..pairs.len()).filter(|&place| pairs[place].1 % self.members.len() == member),
-            );
-            let own = fetch(rows, &Vec::from_iter(places.iter().map(|&place| pairs[place].0)))
-                .to_matrix();
-            self.check(own.view())?;
-            let chains = map_ranges(places.len(), BATCH, |batch| {
-                self.chain(member, &self.encode(own.slice_axis(Axis(0), batch.into())).0)
+            let is_own = |row: &usize| members[*row] % self.members.len() == member;
+            let own = Vec::from_iter((0..members.len()).filter(is_own));
+            let chains = map_ranges(own.len(), BATCH, |range| {
+                self.chain(member, &self.batch(rows, own[range].iter().copied()))
             });
-            for ((place, row), [_, jointly]) in
-                places.into_iter().zip(own.outer_iter()).zip(chains.concat())
-            {
-                all[place] = self.anomaly_score(row, jointly);
+            for (row, [_, jointly]) in own.into_iter().zip(chains.concat()) {
+                all[row] = self.anomaly_score(rows.values.row(row), jointly);
             }
         }
         Ok(all)
@@ -92,60 +113,97 @@ impl<T: Real> Table<T> {
 
     /// How surprising each cell is: about −ln of the chance of so unusual a value given the others in its row, plus the same
     /// by itself. The second term keeps a wild cell from shifting the blame to those that it makes look unusual.
-    pub fn surprises(&self, rows: ArrayView2<f64>) -> Result<Array2<f64>> {
-        self.check(rows)?;
-        let width = self.columns.len();
-        let of_batch = |batch: std::ops::Range<usize>| {
-            let rows = rows.slice_axis(Axis(0), batch.into());
-            let cells = self.encode(rows).0;
+    /// A proxy's surprise goes to its last source.
+    pub fn surprises<'a>(&self, rows: impl Into<Observed<'a>>) -> Result<Array2<f64>> {
+        let (rows, width) = (rows.into(), self.columns.len());
+        self.check(rows.values)?;
+        let of_batch = |range: std::ops::Range<usize>| {
+            let Batch { cells, is_implied, .. } = self.batch(rows, range.clone());
+            let values = rows.values.slice_axis(Axis(0), range.into());
             let singly = |(&value, column)| novelty(column, value) + extremity(column, value);
             let mut surprises =
-                Vec::from_iter(rows.iter().zip(self.columns.iter().cycle()).map(singly));
+                Vec::from_iter(values.iter().zip(self.columns.iter().cycle()).map(singly));
             for member in &self.members {
                 let all = member.see(&self.columns, &cells);
-                for (index, column) in self.columns.iter().enumerate() {
-                    let own = || cells[index..].iter().step_by(width).copied();
-                    let outputs =
-                        member.predict_column(&(&all - member.see_column(column, own())), column);
-                    for (row, (output, cell)) in
-                        Output::of_rows(column, &outputs).zip(own()).enumerate()
-                    {
-                        surprises[row * width + index] +=
-                            output.surprise(cell) / self.members.len() as f64;
+                for index in 0..self.graph.plain() {
+                    let first = self.without(member, &all, &cells, index);
+                    for step in self.graph.route(index).filter(|&step| self.owner(step) == index) {
+                        let outputs = member.predict_column(&first, &self.columns[step]);
+                        let outputs = Output::of_rows(&self.columns[step], &outputs);
+                        for (output, at) in outputs.zip((step..).step_by(width)) {
+                            let share = f64::from(!is_implied[at]) / self.members.len() as f64;
+                            surprises[at] += share * output.surprise(cells[at]);
+                        }
                     }
+                }
+            }
+            for row in surprises.chunks_exact_mut(width) {
+                for proxy in self.graph.plain()..width {
+                    let surprise = std::mem::take(&mut row[proxy]);
+                    row[self.owner(proxy)] = row[self.owner(proxy)].max(surprise);
                 }
             }
             surprises
         };
-        Ok(Array2::from_shape_vec(rows.dim(), map_ranges(rows.nrows(), BATCH, of_batch).concat())
-            .expect("a number for each cell"))
+        let all = map_ranges(rows.values.nrows(), BATCH, of_batch).concat();
+        Ok(Array2::from_shape_vec(rows.values.dim(), all).expect("a number for each cell"))
     }
 
-    /// The cells of `rows`, and what to add to each row's log-probability to have it in its own units.
-    pub(super) fn encode(&self, rows: ArrayView2<f64>) -> (Vec<Cell>, Vec<f64>) {
-        let encoded =
-            rows.iter().zip(self.columns.iter().cycle()).map(|(&x, column)| column.encode(x));
-        let (cells, corrections): (Vec<_>, Vec<f64>) = encoded.unzip();
-        (cells, corrections.chunks_exact(self.columns.len()).map(|row| row.iter().sum()).collect())
+    fn owner(&self, column: usize) -> usize {
+        self.graph.links[column].sources.last().copied().unwrap_or(column)
+    }
+
+    /// The `first` layer for rows of `cells`, less all that tells of one column.
+    pub(super) fn without(
+        &self,
+        member: &Member<T>,
+        first: &Var<T>,
+        cells: &[Cell],
+        column: usize,
+    ) -> Var<T> {
+        self.graph.telltales(column).into_iter().fold(first.clone(), |first, other| {
+            let own = cells[other..].iter().step_by(self.columns.len()).copied();
+            first - member.see_column(&self.columns[other], own)
+        })
+    }
+
+    fn batch(&self, rows: Observed, indices: impl Iterator<Item = usize>) -> Batch {
+        let mut batch =
+            Batch { cells: Vec::new(), is_implied: Vec::new(), corrections: Vec::new() };
+        for row in indices {
+            let mut total = 0.0;
+            for (index, column) in self.columns.iter().enumerate() {
+                let (cell, correction) = column.encode(rows.values[[row, index]]);
+                let is_implied = rows.implied.is_some_and(|implied| implied[[row, index]]);
+                total += if is_implied { 0.0 } else { correction };
+                batch.cells.push(cell);
+                batch.is_implied.push(is_implied);
+            }
+            batch.corrections.push(total);
+        }
+        batch
     }
 
     /// Each row's log-probability in one order, and its squared surprises if that is its member's first order.
-    fn chain(&self, order: usize, cells: &[Cell]) -> Vec<[f64; 2]> {
-        let (member, width): (&Member<T>, _) = (self.member_of(order), self.columns.len());
+    fn chain(&self, order: usize, Batch { cells, is_implied, .. }: &Batch) -> Vec<[f64; 2]> {
+        let (member, width) = (self.member_of(order), self.columns.len());
         let mut totals = vec![[0.0; 2]; cells.len() / width];
         let mut first = member.see(&self.columns, &vec![Cell::Unknown; width]);
-        for index in self.order(order) {
-            let (column, own) =
-                (&self.columns[index], || cells[index..].iter().step_by(width).copied());
-            // At first all rows are alike, and so one pass serves them.
-            let outputs = member.predict_column(&first, column);
-            let outputs = Output::of_rows(column, &outputs).cycle();
-            for ((total, output), cell) in totals.iter_mut().zip(outputs).zip(own()) {
-                total[0] += output.log_prob(cell, None);
-                total[1] +=
-                    if order < self.members.len() { output.surprise(cell).powi(2) } else { 0.0 };
+        for index in self.graph.with_proxies(&self.order(order)) {
+            let (column, places) = (&self.columns[index], (index..cells.len()).step_by(width));
+            if places.clone().any(|at| !is_implied[at]) {
+                // At first all rows are alike, and so one pass serves them.
+                let outputs = member.predict_column(&first, column);
+                let outputs = Output::of_rows(column, &outputs).cycle();
+                for (at, output) in places.clone().zip(outputs).filter(|(at, _)| !is_implied[*at]) {
+                    let [log_prob, squares] = &mut totals[at / width];
+                    *log_prob += output.log_prob(cells[at], None);
+                    if order < self.members.len() {
+                        *squares += output.surprise(cells[at]).powi(2);
+                    }
+                }
             }
-            first = member.see_column(column, own()) + first;
+            first = member.see_column(column, places.map(|at| cells[at])) + first;
         }
         totals
     }

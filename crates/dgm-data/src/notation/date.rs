@@ -56,9 +56,9 @@ const OTHERS: [&str; 15] = [
 ];
 
 const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
-const DAY: f64 = 86_400.0;
+pub(super) const DAY: f64 = 86_400.0;
 /// The mean Gregorian month. Dates with no day are whole multiples of it, so that they are evenly spaced.
-const MONTH: f64 = 2_629_746.0;
+pub(super) const MONTH: f64 = 2_629_746.0;
 /// Seconds since 1970 hold microseconds, and no more, in an `f64`.
 const MAX_PLACES: usize = 6;
 

@@ -1,5 +1,6 @@
 //! What a column holds, and how its cells are written.
 
+mod calendar;
 pub(crate) mod date;
 mod duration;
 mod gaps;
@@ -13,6 +14,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+pub use calendar::Field;
 pub use date::DatePattern;
 pub use duration::DurationStyle;
 pub(crate) use gaps::Gaps;

@@ -75,15 +75,26 @@ pub fn find(name: &str) -> Result<&'static Entry> {
     all().iter().find(|entry| entry.name == name).ok_or_else(unknown)
 }
 
+/// A `table` takes a pass for each column, so plain numbers go to another model past this many.
+const WIDEST_TABLE: usize = 128;
+
+/// Whether most columns are of one-hot groups, and are few enough for a `table` once each group is one.
+fn is_one_hot(data: &Data) -> bool {
+    let groups = dgm_table::one_hot_groups(data);
+    let bits = groups.iter().map(|(places, _)| places.len()).sum::<usize>();
+    2 * bits > data.width() && data.width() - bits + groups.len() <= WIDEST_TABLE
+}
+
 /// The model that suits `data` when none is asked for.
 pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     let name = match data.grey_levels() {
         _ if data.schema().sample_rate.is_some() => "wavenet",
         Some(3..) if data.schema().image.is_some() && !binarize => "flow-matching",
         _ if !data.is_plain() && !binarize => "table",
+        Some(2) if !binarize && data.schema().image.is_none() && is_one_hot(data) => "table",
         Some(2) => "made",
-        // A `table` takes a pass for each column.
-        _ if binarize || data.schema().image.is_some() || data.width() > 128 => "made",
+        _ if binarize || data.schema().image.is_some() => "made",
+        _ if data.width() > WIDEST_TABLE && !is_one_hot(data) => "made",
         _ => "table",
     };
     find(name).expect("a name in the catalogue")

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use dgm_ar::Links;
 use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Layout, Support, TrainSettings};
 use dgm_data::Data;
@@ -35,13 +36,20 @@ pub struct DataStatistics {
     pub marginals: Vec<Marginal>,
     /// Which of those columns have gaps that depend on the others.
     pub linked_gaps: Vec<usize>,
+    /// What ties each of them to the others, if anything does.
+    pub links: Vec<Links>,
 }
 
 impl DataStatistics {
     pub(crate) fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Result<Self> {
         let (domain, codec) = (pipeline.domain(), pipeline.codec());
         let keep_rare = pipeline.protects == Some(false);
-        let (marginals, linked_gaps) = codec.marginals(&*pipeline.present(data)?, keep_rare)?;
+        let (mut marginals, mut linked_gaps, mut links) = Default::default();
+        if let Some(layout) = codec.layout() {
+            let rows = &*pipeline.present(data)?;
+            marginals = layout.marginals(rows, keep_rare)?;
+            (linked_gaps, links) = (layout.linked_gaps(rows, &marginals), layout.links());
+        }
         Ok(Self {
             width: domain.width,
             support: domain.support,
@@ -56,6 +64,7 @@ impl DataStatistics {
             seconds: time.map(|time| time.as_secs_f64()),
             marginals,
             linked_gaps,
+            links,
         })
     }
 

@@ -24,7 +24,8 @@ const LEAST_STEPS: usize = 1000;
 
 /// Few rows are fitted best by an ensemble of small networks, and many by one large one.
 fn config(data: &DataStatistics) -> TableConfig {
-    let config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
+    let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
+    config.links.clone_from(&data.links);
     let bins = if data.width <= 32 { 32 } else { 8 };
     let config = match data.rows {
         ..600 => config.hidden(64).members(10).folds(10).components(4).bins(2).dropout(0.2),

@@ -2,14 +2,15 @@
 
 use dgm_core::{ImageShape, Support};
 use dgm_data::{Data, Schema};
-use dgm_table::{Modelled, People, Ranks, Standardiser};
+use dgm_table::{Layout, People, Ranks, Standardiser};
 use serde::{Deserialize, Serialize};
 
 use super::checks::{check_cells, check_plain};
 use super::levels::Levels;
+use super::table::Tabulated;
 use super::verbatim::Verbatim;
 use super::{Codec, DataKind, Preprocessing, Requirements, Roles};
-use crate::{Remedy, Result};
+use crate::{Error, Remedy, Result};
 
 /// A codec, as a model file has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,21 +25,26 @@ pub(super) enum Stored {
     /// Real numbers, each column on its own scale.
     Reals(Standardiser),
     /// Any cells, for a model that takes them as they are.
-    Table(Modelled),
+    Table(Layout),
     /// Any cells, for any other model of rows.
     Ranks(Ranks),
 }
 
 impl Stored {
-    /// The codec of rows of `width` cells.
-    pub fn codec(&self, width: usize, preprocessing: Preprocessing) -> Box<dyn Codec + '_> {
+    /// The codec of rows with these columns.
+    pub fn codec<'a>(
+        &'a self,
+        schema: &'a Schema,
+        preprocessing: Preprocessing,
+    ) -> Box<dyn Codec + 'a> {
+        let width = schema.width();
         let levels = |levels, white| Box::new(Levels { levels, white, width, preprocessing });
         match self {
             Self::Levels(count) => levels(*count, None),
             Self::Binarized { white } => levels(2, Some(*white)),
             Self::Within(support) => Box::new(Verbatim { width, support: *support }),
             Self::Reals(columns) => Box::new(columns),
-            Self::Table(modelled) => Box::new(modelled),
+            Self::Table(layout) => Box::new(Tabulated { layout, schema }),
             Self::Ranks(ranks) => Box::new(ranks),
         }
     }
@@ -54,7 +60,10 @@ impl Stored {
 
         let (name, binarize) = (model.name, roles.binarize);
         if model.preprocessing == Table && !binarize {
-            return Ok(Self::Table(Modelled::learn(data)?));
+            return Ok(Self::Table(Layout::learn(data, people, &roles.rules)?));
+        }
+        if !roles.rules.stated.is_empty() {
+            return Err(Error::Request(format!("`{name}` keeps no rules; `table` does")));
         }
         if model.takes(DataKind::Table) && !binarize && (roles.by_ranks || !data.is_plain()) {
             let as_bits = matches!(model.preprocessing, Bits | Shares);

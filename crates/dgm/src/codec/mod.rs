@@ -10,6 +10,7 @@ mod choice;
 mod classes;
 mod conditions;
 mod encoded;
+mod given;
 mod levels;
 mod masked;
 mod model;
@@ -24,15 +25,16 @@ mod verbatim;
 
 use std::time::Instant;
 
-use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
 use dgm_data::{Data, Schema};
+use dgm_table::{Filling, Layout, Prediction};
 
 pub(crate) use augmentation::Augmentation;
 pub(crate) use checks::check_count;
 pub(crate) use encoded::{DEQUANTISATIONS, Encoded, Purpose, sum_probabilities};
+pub use given::Comparison;
 pub(crate) use model::AnyModel;
 pub(crate) use model::Capabilities;
 pub use model::{
@@ -129,9 +131,9 @@ pub(crate) trait Codec: Sync {
         model.domain() == domain
     }
 
-    /// For a model that is built around its columns: the distribution of each, and which have gaps that depend on the others.
-    fn marginals(&self, _data: &Data, _keep_rare: bool) -> Result<(Vec<Marginal>, Vec<usize>)> {
-        Ok((Vec::new(), Vec::new()))
+    /// For a model that is built around its columns, those and their rules.
+    fn layout(&self) -> Option<&Layout> {
+        None
     }
 
     /// Hands `run` the rows in the form that `model` trains on.
@@ -183,15 +185,26 @@ pub(crate) trait Codec: Sync {
         pipeline.decode(&draw.rows(pipeline, model, rng)?)
     }
 
-    /// A value for each cell of `rows` that is not a condition, from a model that imputes: the best guess, or with `rng` a draw.
+    /// A value for each cell of `rows` that is not a condition, from a model that imputes.
     fn impute(
         &self,
         pipeline: &Pipeline,
         model: &AnyModel,
         rows: &Data,
         seed: u64,
-        rng: Option<&mut Rng>,
+        how: Filling,
     ) -> Result<Array2<f64>> {
-        masked::impute(pipeline, model, rows, seed, rng)
+        masked::impute(pipeline, model, rows, seed, how.draw.map(|(_, rng)| rng))
+    }
+
+    /// If `model` can tell, the distribution of each row's cell at `place`, with a number's quantiles at these `levels`.
+    fn predict(
+        &self,
+        _model: &AnyModel,
+        _rows: &Data,
+        _place: usize,
+        _levels: &[f64],
+    ) -> Option<Vec<Prediction>> {
+        None
     }
 }

@@ -108,8 +108,13 @@ impl Pipeline {
     pub fn codec(&self) -> Box<dyn Codec + '_> {
         match self.audio {
             Some(audio) => Box::new(audio),
-            None => self.cells.codec(self.schema.width(), self.preprocessing),
+            None => self.cells.codec(&self.schema, self.preprocessing),
         }
+    }
+
+    /// The rules that its samples keep, in words.
+    pub fn rules(&self) -> Vec<String> {
+        self.codec().layout().map_or(Vec::new(), |layout| layout.rules().describe(&self.schema))
     }
 
     /// All the columns, conditions included.

@@ -2,7 +2,7 @@
 
 use dgm_core::Support;
 use dgm_data::Data;
-use dgm_table::{People, Protected};
+use dgm_table::{People, Protected, RuleOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::{Remedy, Result};
@@ -122,6 +122,7 @@ pub(crate) struct Roles {
     pub by_ranks: bool,
     /// Whether values that fewer than five people have are kept.
     pub keep_rare: bool,
+    pub rules: RuleOptions,
 }
 
 impl Roles {

@@ -6,7 +6,7 @@ use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::range::Range;
 use dgm_core::{Context, Given, Rng, Var, map_ranges};
 
-use super::{AnyModel, Pipeline};
+use super::{AnyModel, Comparison, Pipeline};
 use crate::{Error, Remedy, Result};
 
 /// A request for new rows.
@@ -15,6 +15,8 @@ pub(crate) struct Draw<'a> {
     pub conditions: Array2<f32>,
     /// Columns other than those, each with the text that all its cells must have.
     pub cells: &'a [&'a (String, String)],
+    /// Columns, each with how all its cells must stand to some text.
+    pub ranges: &'a [(String, Comparison, String)],
     /// The scale of the noise, for a model with normal codes.
     pub temperature: Option<f64>,
     /// Whether a VAE adds its decoder's noise, if that is not left to its own setting.
@@ -28,6 +30,7 @@ impl Default for Draw<'_> {
         Self {
             conditions: Array2::default((0, 0)),
             cells: &[],
+            ranges: &[],
             temperature: None,
             noise: None,
             observer: &|_| (),
@@ -42,6 +45,11 @@ impl Draw<'_> {
 
     /// Fails if any cell is given, for a model that draws all of them at once.
     pub fn refuse_cells(&self) -> Result<()> {
+        if let Some((name, ..)) = self.ranges.first() {
+            return Err(Error::Request(format!(
+                "only a `table` can be given a range, such as that of `{name}`"
+            )));
+        }
         let Some((name, _)) = self.cells.first() else { return Ok(()) };
         let problem = format!(
             "`{name}` is neither the label nor a condition of this model, so it cannot be given; fit `table`, or make it a condition"

@@ -35,9 +35,13 @@ pub(crate) fn independent(train: &Data, test: &Data, levels: Option<usize>) -> R
     let modelled = Modelled::learn(train)?;
     let marginals = modelled.marginals(train, &People::of(train))?;
     let of_row = |row: ArrayView1<f64>| {
-        marginals.iter().zip(row).map(|(marginal, &value)| marginal.log_prob(value)).sum()
+        marginals
+            .iter()
+            .zip(modelled.places())
+            .map(|(marginal, &place)| marginal.log_prob(row[place]))
+            .sum()
     };
-    let log_prob = Array1::from_iter(modelled.gather(test).outer_iter().map(of_row));
+    let log_prob = Array1::from_iter(test.as_array().outer_iter().map(of_row));
     Ok(exact(log_prob, Marginal::measure_of(&marginals)))
 }
 

@@ -8,6 +8,8 @@ use dgm_core::train::{History, Outcome, Progress, TrainState};
 use dgm_core::{Rng, Trainer};
 use dgm_data::{Data, Format};
 
+use dgm_table::RuleOptions;
+
 use super::checkpoint::ModelOutput;
 use super::fitted::Manifest;
 use super::log::Log;
@@ -107,6 +109,18 @@ impl<'a> Fit<'a> {
         self
     }
 
+    /// Has every sample of a `table` keep this rule, such as `end >= start`, besides those that are found.
+    pub fn rule(mut self, rule: &str) -> Self {
+        self.roles.rules.stated.push(rule.into());
+        self
+    }
+
+    /// Whether a `table` looks for rules and calendars in the rows, as it does by default.
+    pub fn find_rules(mut self, find_rules: bool) -> Self {
+        self.roles.rules.only_stated = !find_rules;
+        self
+    }
+
     /// Keeps only this many labels, balanced over the classes, and takes the other rows as unlabelled.
     pub fn labelled(self, count: impl Into<Option<usize>>) -> Self {
         Self { labelled: count.into(), ..self }
@@ -203,12 +217,13 @@ impl<'a> Fit<'a> {
 
     /// The model that it will train.
     pub fn entry(&self) -> Result<&'static Entry> {
-        let Roles { binarize, conditions, sequences, .. } = &self.roles;
+        let Roles { binarize, conditions, sequences, rules, .. } = &self.roles;
         match (&self.resumed, self.model) {
             (Some(fitted), _) => Ok(fitted.entry),
             (_, Some(name)) => catalogue::find(name),
             _ if *sequences => catalogue::find("conditional-rbm"),
             _ if !conditions.is_empty() => catalogue::find("nsf"),
+            _ if !rules.stated.is_empty() => catalogue::find("table"),
             _ => Ok(catalogue::default_for(self.data, *binarize)),
         }
     }
@@ -218,6 +233,11 @@ impl<'a> Fit<'a> {
         let people = self.roles.people(self.data);
         let pooled = self.roles.protect(self.data, &people, self.requirements()?.labels)?.notes;
         Ok([people.describe(), pooled].concat())
+    }
+
+    /// The rules that the model will keep, in words.
+    pub fn rules(&self) -> Result<Vec<String>> {
+        Ok(Pipeline::learn(self.data, &self.requirements()?, &self.roles)?.rules())
     }
 
     /// Labels can come unasked, as the names of folders do, so a model that nobody has named is told none of them.
@@ -290,6 +310,8 @@ impl<'a> Fit<'a> {
             format!("the run has seed {seed}")
         } else if self.roles.keep_rare && fitted.manifest.pipeline.protects == Some(true) {
             "the run has held back rare values".into()
+        } else if self.roles.rules != RuleOptions::default() && self.rules()? != fitted.rules() {
+            "the run keeps other rules".into()
         } else if !entry.recipe.config.agrees(&fitted.config, &self.overrides)? {
             "the model's own settings cannot change, only the trainer's".into()
         } else {
@@ -390,6 +412,7 @@ impl<'a> Fit<'a> {
                 history.diagnosis.warnings.extend(held_out.and_then(check));
                 fitted.manifest.calibration = Some(calibration);
             }
+            history.diagnosis.warnings.extend(broken_rules(&pipeline, &train.data));
             fitted.manifest.warnings = history.diagnosis.warnings.clone();
             fitted.manifest.finished = Some(true);
             preview_fault = preview.and_then(|preview| preview.draw(fitted).err());
@@ -403,4 +426,18 @@ impl<'a> Fit<'a> {
             }));
         Ok(history)
     }
+}
+
+/// A warning for each rule that some of the training `rows` break.
+fn broken_rules(pipeline: &Pipeline, rows: &Data) -> Vec<String> {
+    let counts = pipeline.codec().layout().map(|layout| layout.rules().breaches(rows));
+    let broken =
+        pipeline.rules().into_iter().zip(counts.unwrap_or_default()).filter(|rule| rule.1 > 0);
+    let warning = |(rule, count): (String, usize)| {
+        format!(
+            "the rule `{rule}` is broken in {count} of {} rows; every sample keeps it",
+            rows.rows()
+        )
+    };
+    broken.map(warning).collect()
 }

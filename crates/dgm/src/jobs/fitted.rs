@@ -100,6 +100,8 @@ pub struct Info {
     pub labels: Vec<String>,
     /// The columns that it is conditioned on, if any.
     pub conditions: Vec<String>,
+    /// As from [`Fitted::rules`].
+    pub rules: Vec<String>,
     /// Whether the file holds what it takes to go on training.
     pub resumable: bool,
     /// Whether its run came to its end, and was not interrupted.
@@ -223,6 +225,11 @@ impl Fitted {
         self.manifest.pipeline.whole_schema()
     }
 
+    /// The rules that its samples keep, as [`Fit::rule`](crate::Fit::rule) takes them.
+    pub fn rules(&self) -> Vec<String> {
+        self.manifest.pipeline.rules()
+    }
+
     /// Reads rows whose columns are of the types that the model was fitted on. Images are resized if its own were.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Data> {
         Ok(Data::read_with(path, Columns::like(self.schema()))?)
@@ -265,6 +272,7 @@ impl Fitted {
                 .iter()
                 .flat_map(|conditions| conditions.names())
                 .collect(),
+            rules: self.rules(),
             resumable: self.training.is_some(),
             finished: self.is_finished(),
             warnings: self.warnings(),

@@ -5,7 +5,7 @@ use dgm_core::ndarray::{Array1, Array2, ArrayView2};
 use dgm_data::Data;
 
 use crate::catalogue::{self, LabelUse};
-use crate::codec::{Draw, check_count};
+use crate::codec::{Comparison, Draw, check_count};
 use crate::{Error, Fitted, Remedy, Result};
 
 /// The options of [`Fitted::sample_with`].
@@ -13,14 +13,22 @@ use crate::{Error, Fitted, Remedy, Result};
 #[must_use]
 pub struct Sampling {
     given: Vec<(String, String)>,
+    ranges: Vec<(String, Comparison, String)>,
     temperature: Option<f64>,
     noise: Option<bool>,
 }
 
 impl Sampling {
     /// Gives every row this `value` of a column or of `label`. A `table` takes any column, and another model those that it is conditioned on.
+    /// An empty `value` asks a `table` for a gap.
     pub fn given(mut self, column: &str, value: &str) -> Self {
         self.given.push((column.trim().into(), value.trim().into()));
+        self
+    }
+
+    /// Gives every row of a `table` a number or a date that compares so with `value`.
+    pub fn given_range(mut self, column: &str, comparison: Comparison, value: &str) -> Self {
+        self.ranges.push((column.trim().into(), comparison, value.trim().into()));
         self
     }
 
@@ -84,6 +92,7 @@ impl Fitted {
         check_count(what, count, size + pipeline.domain().conditions)?;
         let draw = Draw {
             cells: &cells,
+            ranges: &options.ranges,
             temperature: options.temperature,
             noise: options.noise,
             observer: &observer,

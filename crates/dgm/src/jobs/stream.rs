@@ -6,9 +6,10 @@ use std::path::Path;
 
 use dgm_core::{Kind, Measure, Rng, write_atomically};
 use dgm_data::{Data, Format, Input, Parts};
+use dgm_table::Filling;
 use serde::Serialize;
 
-use crate::{Error, Fitted, Result, Scoring};
+use crate::{Error, Fitted, Imputing, Result, Scoring};
 
 /// Where rows go.
 pub enum Destination<'a> {
@@ -50,9 +51,29 @@ pub struct Imputed {
     pub notes: Vec<String>,
 }
 
+/// What [`Fitted::predict_file`] wrote.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Predicted {
+    /// How many rows.
+    pub rows: usize,
+    /// What reading changed or passed over.
+    pub notes: Vec<String>,
+}
+
 enum Sink<'a> {
     Text { out: &'a mut dyn Write, separator: Option<char> },
     Array(&'a mut Vec<Data>),
+}
+
+impl Sink<'_> {
+    fn add(&mut self, rows: &Data, is_first: bool) -> Result<()> {
+        match self {
+            Self::Text { out, separator } => rows.write_text(out, is_first, *separator)?,
+            Self::Array(parts) => parts.push(rows.clone()),
+        }
+        Ok(())
+    }
 }
 
 impl Destination<'_> {
@@ -103,12 +124,7 @@ impl Fitted {
                 add_notes(&mut notes, &data);
                 let anomalies = self.anomalies(&data, options)?;
                 let scores = anomalies.to_data()?;
-                match &mut sink {
-                    Sink::Text { out, separator } => {
-                        scores.write_text(out, summary.is_none(), *separator)?
-                    }
-                    Sink::Array(parts) => parts.push(scores.clone()),
-                }
+                sink.add(&scores, summary.is_none())?;
                 let dgm_core::Likelihood { kind, measure, method, .. } = anomalies.likelihood;
                 let rows = scores.rows() + summary.as_ref().map_or(0, |summary| summary.rows);
                 let least_sure = summary.filter(|summary| summary.kind != Kind::Exact);
@@ -127,6 +143,27 @@ impl Fitted {
         })
     }
 
+    /// Writes the [`predict`](Self::predict)ion of `target` for each row of `input`. If that is to be read like
+    /// [`schema_without`](Self::schema_without) the target, it may lack the column.
+    pub fn predict_file(
+        &self,
+        input: Input,
+        target: &str,
+        output: Destination,
+    ) -> Result<Predicted> {
+        let parts = self.parts(&input)?;
+        output.fill(|mut sink| {
+            let mut summary = Predicted::default();
+            for part in parts {
+                let data = part?.data;
+                add_notes(&mut summary.notes, &data);
+                sink.add(&self.predict(&data, target)?, summary.rows == 0)?;
+                summary.rows += data.rows();
+            }
+            Ok(summary)
+        })
+    }
+
     /// Writes the rows of `input` with their gaps [filled](Self::impute). In text, every cell that was there keeps
     /// its bytes. With `draws` and a seed, it writes that many [random completions](Self::impute_at_random), one
     /// after another, numbered in a first column `draw`. The transparent pixels of an image are gaps.
@@ -134,6 +171,16 @@ impl Fitted {
         &self,
         input: Input,
         draws: Option<(usize, u64)>,
+        output: Destination,
+    ) -> Result<Imputed> {
+        self.impute_file_with(input, Imputing { draws, all: false }, output)
+    }
+
+    /// Like [`impute_file`](Self::impute_file), with the choice of filling every gap.
+    pub fn impute_file_with(
+        &self,
+        input: Input,
+        Imputing { draws, all }: Imputing,
         output: Destination,
     ) -> Result<Imputed> {
         let (count, mut rng) =
@@ -145,10 +192,8 @@ impl Fitted {
             for draw in (1..=count).map(|draw| draws.map(|_| draw)) {
                 for part in self.parts(&input)? {
                     let part = part?;
-                    let filled = match &mut rng {
-                        Some(rng) => self.impute_at_random(&part.data, rng)?,
-                        None => self.impute(&part.data)?,
-                    };
+                    let filled = self
+                        .impute_with(&part.data, Filling { all, draw: draw.zip(rng.as_mut()) })?;
                     match (&mut sink, draw) {
                         (Sink::Text { out, separator }, _) => part
                             .filled_from(&filled, draw)?
