@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use dgm_core::Result;
 use dgm_core::ndarray::{Array2, ArrayView1, ArrayView2};
 
-use crate::two_sample::chance_below;
-use crate::{check_both, nearest_distances};
+use crate::{auroc, check_both, nearest_distances};
 
 /// Whether samples lie nearer to the training rows than unseen real rows do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +63,7 @@ pub fn copying_by(
         let share = found.midpoint(usual);
         found - usual <= (3.0 * noise * (share * (1.0 - share)).sqrt()).max(0.02)
     };
-    let by_distance = chance_below(&of_samples, &of_unseen);
+    let by_distance = auroc(&of_samples, &of_unseen);
     let by_copies = if found[1] > usual[1] { 0.5 + (found[1] - usual[1]) / 2.0 } else { 0.0 };
     Ok(Copying {
         nearer: by_distance.max(by_copies),

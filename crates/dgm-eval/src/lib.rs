@@ -2,6 +2,7 @@
 
 mod clusters;
 mod copying;
+mod detector;
 mod features;
 mod frechet;
 mod gaussians;
@@ -10,10 +11,12 @@ mod metrics;
 mod neighbourhoods;
 mod network;
 mod parzen;
+mod trees;
 mod two_sample;
 
 pub use clusters::clustering_accuracy;
 pub use copying::{Copying, copying, copying_by};
+pub use detector::{Detection, detect};
 pub use dgm_core::{Error, Result, ndarray};
 pub use features::Features;
 pub use frechet::{FRECHET_COLUMNS, frechet_distance};
@@ -22,7 +25,8 @@ pub use independent::Independent;
 pub use metrics::{Coverage, MMD_ROWS, classifier_score, mmd_squared, mode_coverage};
 pub use neighbourhoods::{PrecisionRecall, nearest_distances, precision_recall};
 pub use parzen::Parzen;
-pub use two_sample::{TwoSample, two_sample_test};
+pub use trees::BoostedTrees;
+pub use two_sample::{TwoSample, auroc, two_sample_test};
 
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{Domain, Support};

@@ -46,23 +46,25 @@ pub fn two_sample_test(real: ArrayView2<f64>, samples: ArrayView2<f64>) -> Resul
     let tested = 2 * of_real.len();
     Ok(TwoSample {
         accuracy: right as f64 / tested as f64,
-        auroc: chance_below(&of_samples, &of_real),
+        auroc: auroc(&of_samples, &of_real),
         p_value: fair_coin_tail(right, tested),
     })
 }
 
-/// The chance that one of `these` is below one of `those`, with ties as half.
-pub(crate) fn chance_below(these: &[f64], those: &[f64]) -> f64 {
-    let mut sorted = these.to_vec();
+/// The area under the ROC curve: the chance that one of the scores of `negatives` is below one of the scores of
+/// `positives`, with ties as half. It is NaN if either has none.
+pub fn auroc(negatives: &[f64], positives: &[f64]) -> f64 {
+    let mut sorted = negatives.to_vec();
     sorted.sort_by(f64::total_cmp);
     let halves = |that: &f64| {
         sorted.partition_point(|this| this < that) + sorted.partition_point(|this| this <= that)
     };
-    those.iter().map(halves).sum::<usize>() as f64 / (2 * these.len() * those.len()) as f64
+    positives.iter().map(halves).sum::<usize>() as f64
+        / (2 * negatives.len() * positives.len()) as f64
 }
 
 /// The chance of at least `heads` in `tosses`.
-fn fair_coin_tail(heads: usize, tosses: usize) -> f64 {
+pub(crate) fn fair_coin_tail(heads: usize, tosses: usize) -> f64 {
     let log_ways = (0..=tosses - heads).scan(0.0, |log_ways: &mut f64, tails| {
         let next = *log_ways + ((tosses - tails) as f64 / (tails + 1) as f64).ln();
         Some(std::mem::replace(log_ways, next))
@@ -74,5 +76,5 @@ fn fair_coin_tail(heads: usize, tosses: usize) -> f64 {
 fn the_tail_and_the_ranks_match_counts_by_hand() {
     assert!((fair_coin_tail(8, 10) - 56.0 / 1024.0).abs() < 1e-12);
     assert!((fair_coin_tail(0, 10) - 1.0).abs() < 1e-12);
-    assert_eq!(chance_below(&[1.0, 3.0], &[1.0, 2.0]), 0.375);
+    assert_eq!(auroc(&[1.0, 3.0], &[1.0, 2.0]), 0.375);
 }

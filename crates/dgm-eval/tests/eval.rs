@@ -4,9 +4,9 @@ use approx::assert_abs_diff_eq;
 use dgm_core::ndarray::{Array2, Axis, array};
 use dgm_core::{Domain, Layout, Rng, Support, laws};
 use dgm_eval::{
-    Copying, Coverage, Features, Gaussian, Independent, Parzen, PrecisionRecall, classifier_score,
-    copying, frechet_distance, mmd_squared, mode_coverage, nearest_distances, precision_recall,
-    two_sample_test,
+    BoostedTrees, Copying, Coverage, Features, Gaussian, Independent, Parzen, PrecisionRecall,
+    classifier_score, copying, detect, frechet_distance, mmd_squared, mode_coverage,
+    nearest_distances, precision_recall, two_sample_test,
 };
 
 fn normal(rows: usize, seed: u64) -> Array2<f64> {
@@ -250,4 +250,58 @@ fn a_few_rows_that_cannot_be_told_apart_give_chance_and_no_error() {
     };
     let mean = (0..40).map(accuracy).sum::<f64>() / 40.0;
     assert!((mean - 0.5).abs() < 0.07, "{mean}");
+}
+
+#[test]
+fn boosted_trees_find_the_odds_of_an_interaction_and_of_a_gap() {
+    let mut rows = laws::normal::<f64>([6000, 3], &mut Rng::seeded(0)).to_matrix();
+    rows.column_mut(2).mapv_inplace(|cell| if cell > 1.0 { f64::NAN } else { cell.signum() });
+    rows.mapv_inplace(f64::signum);
+    // Nine in ten are true where the signs agree, and one in ten where they do not; but half where there is a gap.
+    let tenths = |[a, b, c]: [f64; 3]| {
+        if c.is_nan() {
+            5
+        } else if a == b {
+            9
+        } else {
+            1
+        }
+    };
+    let labels = Vec::from_iter(
+        rows.outer_iter().enumerate().map(|(at, row)| at % 10 < tenths([row[0], row[1], row[2]])),
+    );
+    let trees = BoostedTrees::fit(rows.view(), &labels, 100).unwrap();
+    let odds = trees
+        .log_odds(array![[1.0, 1.0, -1.0], [1.0, -1.0, -1.0], [-1.0, -1.0, f64::NAN]].view())
+        .unwrap();
+    assert_abs_diff_eq!(odds[..], [9_f64.ln(), -9_f64.ln(), 0.0][..], epsilon = 0.35);
+    assert!(
+        BoostedTrees::fit(rows.view(), &labels[1..], 1).is_err()
+            && trees.log_odds(normal(1, 0).view()).is_err()
+    );
+}
+
+#[test]
+fn the_detector_nears_the_best_auroc_and_names_the_column_among_many() {
+    // A shift of 2 gives Φ(√2).
+    for width in [2, 150] {
+        let [real, mut samples] = [0, 1]
+            .map(|seed| laws::normal::<f64>([450, width], &mut Rng::seeded(seed)).to_matrix());
+        samples.column_mut(width - 1).mapv_inplace(|cell| cell + 2.0);
+        let found = detect(real.view(), samples.view(), [None; 2]).unwrap();
+        assert_abs_diff_eq!(found.test.auroc, 0.9214, epsilon = 0.04);
+        assert!(
+            found.test.p_value < 1e-9
+                && found.importances.iter().all(|&gain| gain <= found.importances[width - 1])
+        );
+    }
+}
+
+#[test]
+fn the_detector_does_not_know_a_row_by_its_twin() {
+    let people = Vec::from_iter((0..900).map(|row| row % 150));
+    let (real, samples) = (normal(150, 0).select(Axis(0), &people), normal(900, 1));
+    let auroc = |groups| detect(real.view(), samples.view(), [groups, None]).unwrap().test.auroc;
+    assert!(auroc(None) > 0.8 && (auroc(Some(&people)) - 0.5).abs() < 0.1);
+    assert!(detect(real.view(), samples.view(), [Some(&people[1..]), None]).is_err());
 }
