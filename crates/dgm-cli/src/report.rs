@@ -29,13 +29,18 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     let report = fitted
         .report_with(&data, Reporting { train: train.as_ref(), show_rows: args.show_rows })?;
     write_atomically(&args.output, |out| out.write_all(report.page.as_bytes()))?;
-    // Loading has told of an unfinished model.
-    for check in report.checks.iter().filter(|check| !check.passed && check.name != "finished") {
-        warnings.add(format_args!("the check `{}` failed. {}", check.name, check.detail));
-    }
-    if data.clips().is_none() && report.checks.iter().all(|check| check.name != "copying") {
+    let verdict = &report.verdict;
+    let lacks_copying =
+        verdict.checks.iter().any(|check| check.name == "copying" && check.passed.is_none());
+    if lacks_copying && train.is_none() && data.clips().is_none() {
         console.note("give --train to check that samples do not copy the training rows");
     }
     console.note(format_args!("wrote {}", args.output.display()));
-    console.result(&json!({"output": args.output.to_string_lossy(), "checks": report.checks}), "")
+    let summary = json!({
+        "output": args.output.to_string_lossy(),
+        "fit_to_use": verdict.fit_to_use(),
+        "fit_to_share": verdict.fit_to_share(),
+        "checks": verdict.checks,
+    });
+    console.result(&summary, &verdict.to_string())
 }

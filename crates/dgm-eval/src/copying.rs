@@ -23,8 +23,11 @@ pub struct Copying {
     pub near_copies: f64,
     /// The share of the unseen rows that do.
     pub unseen_near_copies: f64,
-    /// False if `nearer` is over 0.6, or either share of the samples is over 0.02 above the unseen rows', by more than
-    /// three standard errors.
+    /// Whether `nearer`, by distance, is over 0.6 and over ½ by three standard errors.
+    pub too_near: bool,
+    /// False if the samples are `too_near`, or if either share of them is over 0.02 above the unseen rows', and by more
+    /// than three standard errors. Blurred or over-typical samples are near to all real rows, so being too near is
+    /// excused if an unseen row is a sample's nearest at least four fifths as often as its share of the rows implies.
     pub passed: bool,
 }
 
@@ -65,14 +68,23 @@ pub fn copying_by(
     };
     let by_distance = auroc(&of_samples, &of_unseen);
     let by_copies = if found[1] > usual[1] { 0.5 + (found[1] - usual[1]) / 2.0 } else { 0.0 };
+    let too_near = by_distance - 0.5 > (3.0 * noise / 12_f64.sqrt()).max(0.1);
+    let favours_train = too_near && {
+        let to_unseen = nearest_distances(points(unseen).view(), points(samples).view())?;
+        let won =
+            to_unseen.iter().zip(&of_samples).filter(|(unseen, train)| unseen < train).count();
+        let expected =
+            (samples.nrows() * unseen.nrows()) as f64 / (unseen.nrows() + train.nrows()) as f64;
+        (won as f64) < 0.8 * expected
+    };
     Ok(Copying {
         nearer: by_distance.max(by_copies),
         copies: found[0],
         unseen_copies: usual[0],
         near_copies: found[1],
         unseen_near_copies: usual[1],
-        passed: by_distance - 0.5 <= (3.0 * noise / 12_f64.sqrt()).max(0.1)
-            && found.into_iter().zip(usual).all(is_usual),
+        too_near,
+        passed: !favours_train && found.into_iter().zip(usual).all(is_usual),
     })
 }
 

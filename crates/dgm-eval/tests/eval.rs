@@ -222,6 +222,19 @@ fn every_metric_exposes_dropped_modes_and_only_distances_to_the_training_rows_ex
 }
 
 #[test]
+fn samples_that_are_near_to_all_real_rows_are_not_taken_for_copies() {
+    let draw = |seed| laws::normal::<f64>([600, 5], &mut Rng::seeded(seed)).to_matrix();
+    let (train, unseen) = (draw(0), draw(1));
+    let check =
+        |samples: Array2<f64>| copying(train.view(), unseen.view(), samples.view()).unwrap();
+    let (narrow, jittered) = (check(draw(2) * 0.6), check(&train + draw(2) * 0.2));
+    assert!(
+        narrow.too_near && narrow.passed && jittered.too_near && !jittered.passed,
+        "{narrow:?} {jittered:?}"
+    );
+}
+
+#[test]
 fn one_noisy_column_does_not_hide_copies() {
     let draw = |seed| laws::normal::<f64>([500, 5], &mut Rng::seeded(seed)).to_matrix();
     let (train, unseen) = (draw(0), draw(1));

@@ -31,6 +31,6 @@ pub use people::People;
 pub use protection::Protected;
 pub use ranks::Ranks;
 pub use rules::{RuleOptions, Rules, one_hot_groups};
-pub use scale::Scale;
+pub use scale::{Scale, Variables};
 pub use standard::{Standardised, Standardiser};
 pub use tabular::{Filling, Given, Scores, Tabular};

@@ -21,7 +21,7 @@ pub use dgm_core::{self as core, prelude};
 pub use dgm_data::Data;
 pub use error::{Error, Remedy, Result};
 pub use jobs::*;
-pub use report::{Check, Report, Reporting};
+pub use report::{Check, Report, Reporting, Verdict};
 pub use {
     dgm_adversarial as adversarial, dgm_ar as ar, dgm_data as data, dgm_diffusion as diffusion,
     dgm_energy as energy, dgm_eval as eval, dgm_flow as flow, dgm_latent as latent,

@@ -423,5 +423,7 @@ fn what_is_held_back_is_said_and_real_rows_are_shown_only_on_request() {
             .contains("not for sharing")
     );
     assert!(folder.json("info m")["warnings"].to_string().contains("not for sharing"));
-    assert_eq!(page("").0[1]["passed"], false);
+    assert_eq!(folder.json("report m a.csv -o r.html")["fit_to_share"], false);
+    let printed = folder.command("report m a.csv -o r.html").output().unwrap().stdout;
+    assert!(String::from_utf8(printed).unwrap().contains("Not fit to share."));
 }

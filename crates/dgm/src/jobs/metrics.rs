@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use dgm_core::ndarray::{Array2, Axis};
+use dgm_core::ndarray::Axis;
 use dgm_core::{Layout, Rng};
 use dgm_data::Data;
-use dgm_eval::{FRECHET_COLUMNS, Features};
-use dgm_table::Scale;
+use dgm_eval::{FRECHET_COLUMNS, Features, TwoSample};
+use dgm_table::{People, Scale, Variables};
 use serde::Serialize;
 
 use crate::codec::Draw;
@@ -40,7 +40,9 @@ pub struct SampleMetrics {
     pub classifier_score: Option<f64>,
     /// How often a classifier tells samples from rows; ½ is best.
     pub two_sample_accuracy: Option<f64>,
-    /// The chance of that by guessing.
+    /// The chance that it rates a real row as more real than a sample; ½ is best.
+    pub two_sample_auroc: Option<f64>,
+    /// The chance of so high an accuracy by guessing.
     pub two_sample_p_value: Option<f64>,
 }
 
@@ -58,31 +60,36 @@ pub struct CopyCheck {
     pub near_copies: f64,
     /// The share of the unseen rows that do.
     pub unseen_near_copies: f64,
-    /// Whether none of these is clearly too high.
+    /// Whether `nearer` is clearly too high. Blurred samples make it so too, and may still pass.
+    pub too_near: bool,
+    /// Whether there is no clear sign of copying.
     pub passed: bool,
 }
 
-impl Fitted {
-    /// Compares samples with `data`, which should not be the training rows.
-    ///
-    /// Images are compared by the [`Features`] of a classifier, or of an autoencoder if they have no labels. Those
-    /// are trained on half of the images, or on more of many, and the rest are compared.
-    pub fn judge_samples(&self, data: &Data) -> Result<SampleMetrics> {
-        let (data, order) = (self.matched(data)?, Rng::seeded(0).permutation(data.rows()));
-        let image = data.schema().image.filter(|_| data.rows() >= 2 * LEAST);
-        let (compared, rest) = order
-            .split_at((data.rows() / if image.is_some() { 2 } else { 1 }).min(self.most_samples()));
-        let (real, taught) =
-            (data.select_rows(compared), data.select_rows(&rest[..rest.len().min(TAUGHT)]));
-        let scale = Scale::of(&real);
-        let (mut samples, mut real) = (
-            scale.apply(self.samples_like(&real, real.rows().max(LEAST))?.view()),
-            scale.apply(real.to_array().view()),
-        );
+/// The places of the rows of `data` that are compared with at most `samples` samples, and of those that features are
+/// trained on, if they are images.
+fn divide(data: &Data, samples: usize) -> [Vec<usize>; 2] {
+    let mut compared = Rng::seeded(0).permutation(data.rows());
+    let has_features = data.schema().image.is_some() && data.rows() >= 2 * LEAST;
+    let mut rest = compared
+        .split_off((data.rows() / if has_features { 2 } else { 1 }).min(samples).min(COMPARED));
+    rest.truncate(if has_features { TAUGHT } else { 0 });
+    [compared, rest]
+}
+
+impl SampleMetrics {
+    /// Compares `samples` with `data` of the same columns. A table's two-sample test is left out.
+    pub(crate) fn of(samples: &Data, data: &Data) -> Result<Self> {
+        let [real, taught] = divide(data, samples.rows()).map(|rows| data.select_rows(&rows));
+        let samples =
+            samples.select_rows(&Vec::from_iter(0..samples.rows().min(real.rows().max(LEAST))));
+        let (scale, image) = (Scale::of(&real), data.schema().image);
+        let [mut samples, mut real] =
+            [samples, real].map(|rows| scale.apply(rows.as_array().view()));
 
         let mut metrics =
             SampleMetrics { features: "the columns, on one scale", ..SampleMetrics::default() };
-        if let Some(layout) = image.map(Layout::images) {
+        if let Some(layout) = image.filter(|_| taught.rows() > 0).map(Layout::images) {
             let (features, classifies) = features(&taught, layout, &scale)?;
             metrics.features = match classifies {
                 true => {
@@ -102,13 +109,11 @@ impl Fitted {
         let (real, samples) = (real.view(), samples.view());
         metrics.mmd = dgm_eval::mmd_squared(real, samples)?;
         if real.nrows() >= LEAST {
-            let (shares, test) = (
-                dgm_eval::precision_recall(real, samples, NEIGHBOURS)?,
-                dgm_eval::two_sample_test(real, samples)?,
-            );
+            let shares = dgm_eval::precision_recall(real, samples, NEIGHBOURS)?;
             (metrics.precision, metrics.recall) = (Some(shares.precision), Some(shares.recall));
-            (metrics.two_sample_accuracy, metrics.two_sample_p_value) =
-                (Some(test.accuracy), Some(test.p_value));
+            if image.is_some() {
+                metrics.record(dgm_eval::two_sample_test(real, samples)?);
+            }
             metrics.frechet = (real.ncols() <= FRECHET_COLUMNS)
                 .then(|| dgm_eval::frechet_distance(real, samples))
                 .transpose()?;
@@ -116,11 +121,19 @@ impl Fitted {
         Ok(metrics)
     }
 
-    /// Whether samples lie nearer to the `train` rows than `unseen` rows do.
-    pub fn check_copying(&self, train: &Data, unseen: &Data) -> Result<CopyCheck> {
-        let (train, mut order) = (self.matched(train)?, Rng::seeded(0).permutation(unseen.rows()));
-        order.truncate(self.most_samples());
-        let unseen = self.matched(unseen)?.select_rows(&order);
+    fn record(&mut self, test: TwoSample) {
+        [self.two_sample_accuracy, self.two_sample_auroc, self.two_sample_p_value] =
+            [test.accuracy, test.auroc, test.p_value].map(Some);
+    }
+}
+
+impl CopyCheck {
+    /// Whether `samples` lie nearer to the `train` rows than `unseen` rows do. All have the same columns.
+    pub(crate) fn of(samples: &Data, unseen: &Data, train: &Data) -> Result<Self> {
+        let [samples, unseen] = [samples, unseen].map(|rows| {
+            let order = Rng::seeded(0).permutation(rows.rows());
+            rows.select_rows(&order[..rows.rows().min(COMPARED)])
+        });
         // Identifiers are made up, and so would hide every copy.
         let places = Vec::from_iter(
             (0..train.width()).filter(|&place| train.schema().columns[place].notation.has_values()),
@@ -131,20 +144,61 @@ impl Fitted {
             train.clone()
         });
         let [train, unseen, samples] =
-            [train.to_array(), unseen.to_array(), self.samples_like(&train, self.most_samples())?]
-                .map(|rows| rows.select(Axis(1), &places));
+            [train, &unseen, &samples].map(|rows| rows.as_array().select(Axis(1), &places));
         let dgm_eval::Copying {
             nearer,
             copies,
             unseen_copies,
             near_copies,
             unseen_near_copies,
+            too_near,
             passed,
             ..
         } = dgm_eval::copying_by(train.view(), unseen.view(), samples.view(), |rows| {
             scale.apply(rows)
         })?;
-        Ok(CopyCheck { nearer, copies, unseen_copies, near_copies, unseen_near_copies, passed })
+        Ok(Self {
+            nearer,
+            copies,
+            unseen_copies,
+            near_copies,
+            unseen_near_copies,
+            too_near,
+            passed,
+        })
+    }
+}
+
+impl Fitted {
+    /// Compares samples with `data`, which should not be the training rows.
+    ///
+    /// Images are compared by the [`Features`] of a classifier, or of an autoencoder if they have no labels. Those
+    /// are trained on half of the images, or on more of many, and the rest are compared. The two-sample test of a table
+    /// is [`dgm_eval::detect`] on its [`Variables`].
+    pub fn judge_samples(&self, data: &Data) -> Result<SampleMetrics> {
+        let data = self.matched(data)?;
+        let real = data.select_rows(&divide(&data, self.most_samples())[0]);
+        let samples = self.samples_like(&real, real.rows().max(LEAST))?;
+        let mut metrics = SampleMetrics::of(&samples, &data)?;
+        if data.schema().image.is_none() && real.rows() >= LEAST {
+            let [of_real, of_samples] =
+                Variables::of(&real, &samples)?.sides.map(|rows| rows.to_array());
+            metrics.record(
+                dgm_eval::detect(
+                    of_real.view(),
+                    of_samples.view(),
+                    [People::of(&real).groups(), None],
+                )?
+                .test,
+            );
+        }
+        Ok(metrics)
+    }
+
+    /// Whether samples lie nearer to the `train` rows than `unseen` rows do.
+    pub fn check_copying(&self, train: &Data, unseen: &Data) -> Result<CopyCheck> {
+        let (train, unseen) = (self.matched(train)?, self.matched(unseen)?);
+        CopyCheck::of(&self.samples_like(&train, self.most_samples())?, &unseen, &train)
     }
 
     pub(crate) fn most_samples(&self) -> usize {
@@ -166,10 +220,14 @@ impl Fitted {
     }
 
     /// Samples in the units of `real`, whose white a binarized model gives as 1.
-    fn samples_like(&self, real: &Data, count: usize) -> Result<Array2<f64>> {
-        let levels =
-            real.grey_levels().filter(|_| self.manifest.pipeline.is_binarized()).unwrap_or(2);
-        Ok(self.draw_like(real, count)?.to_array() * (levels - 1) as f64)
+    pub(crate) fn samples_like(&self, real: &Data, count: usize) -> Result<Data> {
+        let (pipeline, samples) = (&self.manifest.pipeline, self.draw_like(real, count)?);
+        Ok(match real.grey_levels().filter(|_| pipeline.is_binarized()) {
+            Some(levels) => samples.with_values(samples.to_array() * (levels - 1) as f64)?,
+            // The labels of sequences only tell one from the next.
+            None if !pipeline.rows_are_independent() => samples.without_labels(),
+            None => samples,
+        })
     }
 
     /// Samples with the values of `real` in any given columns.

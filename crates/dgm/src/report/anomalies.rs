@@ -41,6 +41,7 @@ impl Fitted {
         Ok(html! {
             h2 { "The least likely rows" }
             p {
+                @if scored.len() < data.rows() { "A random part of the rows was scored. " }
                 @if self.is_finished() { (percent(alarms)) " of " (scored.len()) " rows have a p-value of 0.05 or less, as 5% of fresh rows should." }
                 @else { "The model is unfinished, so it gives no p-values." }
                 @if !show_rows { " Real cells are left out unless they are asked for." }

@@ -61,15 +61,31 @@ pub fn curve(title: &str, axes: &[Axis; 2], points: &[[f64; 2]]) -> Markup {
     chart(title, &axes[0].labels, &axes[1].labels, html! { polyline.real points=(points) {} })
 }
 
-pub fn scatter(title: &str, axes: &[Axis; 2], sides: &[Vec<[f64; 2]>; 2]) -> Markup {
+/// Dots for the real rows and for the samples, over `squares` of a grid. Each of those has its column and its row, out
+/// of `grid`, and its share of the real rows.
+pub fn scatter(
+    title: &str,
+    axes: &[Axis; 2],
+    sides: &[Vec<[f64; 2]>; 2],
+    grid: usize,
+    squares: &[([usize; 2], f64)],
+) -> Markup {
     let dots = |points: &[[f64; 2]]| {
         String::from_iter(points.iter().map(|&at| format!("M{}h0", point(axes, at))))
     };
+    let ([width, height], top) = (
+        [WIDTH, HEIGHT].map(|size| size / grid as f64),
+        squares.iter().map(|square| square.1).fold(0.0, f64::max),
+    );
     chart(
         title,
         &axes[0].labels,
         &axes[1].labels,
         html! {
+            @for &([x, y], share) in squares {
+                rect.real x=(format!("{:.1}", width * x as f64)) y=(format!("{:.1}", HEIGHT - height * (y + 1) as f64))
+                    width=(format!("{width:.1}")) height=(format!("{height:.1}")) opacity=(format!("{:.2}", 0.1 + 0.45 * share / top)) {}
+            }
             @for (class, points) in CLASSES.into_iter().zip(sides) { path class=(class) d=(dots(points)) {} }
         },
     )

@@ -1,11 +1,12 @@
 //! Real rows against samples: each column, and the pairs that depend most on each other.
 
 use dgm_core::marginal::roundest_between;
-use dgm_data::{Data, Notation, Schema};
-use dgm_table::People;
+use dgm_data::{Data, Notation};
+use dgm_table::{People, Variables};
 use maud::Markup;
 
 use super::charts::{self, Axis};
+use super::fidelity::ranks;
 
 /// The most columns, pairs, dots, bins and categories that are drawn.
 pub const COLUMNS: usize = 60;
@@ -24,8 +25,8 @@ struct Column {
 pub struct Columns<'a> {
     real: &'a Data,
     people: People<'a>,
-    /// The model's, whose categories have only the values that it may keep.
-    known: &'a Schema,
+    /// Whether a level that samples have may be named, as the model holds only those that enough people have.
+    trusts_samples: bool,
     columns: Vec<Column>,
 }
 
@@ -43,40 +44,22 @@ impl Column {
         values.sort_by(f64::total_cmp);
         values
     }
-
-    /// Each real cell's rank, from −½ to ½; 0 for a gap.
-    fn ranks(&self) -> Vec<f64> {
-        let sorted = self.sorted();
-        let rank = |cell: &f64| {
-            (sorted.partition_point(|value| value < cell)
-                + sorted.partition_point(|value| value <= cell)) as f64
-        };
-        self.sides[0]
-            .iter()
-            .map(
-                |cell| {
-                    if cell.is_nan() { 0.0 } else { rank(cell) / (2 * sorted.len()) as f64 - 0.5 }
-                },
-            )
-            .collect()
-    }
 }
 
 impl<'a> Columns<'a> {
-    /// Both have the same columns.
-    pub fn new(real: &'a Data, made: &Data, known: &'a Schema) -> Self {
+    /// `people` are those of the real rows.
+    pub fn new(variables: &'a Variables, people: People<'a>, trusts_samples: bool) -> Self {
+        let [real, made] = &variables.sides;
         let column = |place| Column {
             place,
             name: real.schema().name(place),
             sides: [real, made].map(|rows| rows.column(place)),
         };
-        let places =
-            (0..real.width()).filter(|&place| real.schema().columns[place].notation.has_values());
         Self {
             real,
-            people: People::of(real),
-            known,
-            columns: places
+            people,
+            trusts_samples,
+            columns: (0..real.width())
                 .map(column)
                 .filter(|column| !column.sorted().is_empty())
                 .take(COLUMNS)
@@ -88,12 +71,13 @@ impl<'a> Columns<'a> {
         matches!(self.real.schema().columns[column.place].notation, Notation::Category(_))
     }
 
-    /// Whether a value may be printed: a level that the model has, or a number that enough people have.
+    /// Whether a value may be printed, as enough people have it.
     fn may_name(&self, column: &Column) -> impl Fn(f64) -> bool {
-        let may_keep = self.people.may_keep(column.sides[0].iter().copied());
-        move |value| match &self.known.columns[column.place].notation {
-            Notation::Category(levels) => (value as usize) < levels.names.len(),
-            _ => may_keep(value, column.sides[0].iter().filter(|&&cell| cell == value).count()),
+        let [real, made] = &column.sides;
+        let may_keep = self.people.may_keep(real.iter().copied());
+        move |value| {
+            may_keep(value, real.iter().filter(|&&cell| cell == value).count())
+                || self.trusts_samples && self.is_category(column) && made.contains(&value)
         }
     }
 
@@ -154,9 +138,6 @@ impl<'a> Columns<'a> {
         }
         let is_named = self.may_name(column);
         different.retain(|same| is_named(same[0]));
-        if self.is_category(column) {
-            different.sort_by_key(|same| std::cmp::Reverse(same.len()));
-        }
         let listed = Vec::from_iter(different.iter().take(CATEGORIES).map(|same| same[0]));
         let bar = |&value: &f64| {
             (self.real.schema().spell(column.place, value), column.shares(|cell| cell == value))
@@ -173,16 +154,18 @@ impl<'a> Columns<'a> {
         )
     }
 
-    /// The pairs of numbers with the highest rank correlation.
-    pub fn pairs(&self) -> Vec<Markup> {
+    /// The pairs of numbers with the highest rank correlation, among the variables that `may_plot` allows. Real rows are
+    /// dots with `show_rows`, and otherwise squares that each hold enough people.
+    pub fn pairs(&self, show_rows: bool, may_plot: impl Fn(usize) -> bool) -> Vec<Markup> {
         let numbers = Vec::from_iter(
             self.columns
                 .iter()
                 .filter(|column| {
-                    !self.is_category(column)
+                    may_plot(column.place)
+                        && !self.is_category(column)
                         && column.sorted().chunk_by(|a, b| a == b).count() > CATEGORIES
                 })
-                .map(|column| (column, column.ranks())),
+                .map(|column| (column, ranks(&column.sides[0]))),
         );
         let strength =
             |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>().abs();
@@ -194,16 +177,53 @@ impl<'a> Columns<'a> {
         let chart = |&(_, [x, y]): &(f64, [&Column; 2])| {
             let dots = |side: usize| {
                 let all = x.sides[side].iter().zip(&y.sides[side]).map(|(&x, &y)| [x, y]);
-                all.filter(|dot| !dot.iter().any(|value| value.is_nan()))
-                    .take(DOTS.min(self.real.rows()))
-                    .collect()
+                let most = match show_rows {
+                    true => DOTS.min(self.real.rows()),
+                    false => DOTS * side,
+                };
+                all.filter(|dot| !dot.iter().any(|value| value.is_nan())).take(most).collect()
             };
+            let (axes, grid) =
+                ([self.axis(x), self.axis(y)], (self.people.count() / 4).isqrt().clamp(2, BINS));
+            let squares = if show_rows { Vec::new() } else { self.squares([x, y], &axes, grid) };
             charts::scatter(
                 &format!("{} against {}", y.name, x.name),
-                &[self.axis(x), self.axis(y)],
+                &axes,
                 &[0, 1].map(dots),
+                grid,
+                &squares,
             )
         };
         pairs.iter().take(PAIRS).map(chart).collect()
+    }
+
+    /// The squares of a `grid` over two columns that hold enough people, each with its share of the real rows.
+    fn squares(
+        &self,
+        columns: [&Column; 2],
+        axes: &[Axis; 2],
+        grid: usize,
+    ) -> Vec<([usize; 2], f64)> {
+        let square = |row: usize| {
+            let [x, y] = [0, 1].map(|at| {
+                (axes[at].place(columns[at].sides[0][row]) * (grid as f64).next_down()).floor()
+            });
+            x * grid as f64 + y
+        };
+        let squares = Vec::from_iter((0..self.real.rows()).map(square));
+        let (may_keep, mut counts) =
+            (self.people.may_keep(squares.iter().copied()), vec![0; grid * grid]);
+        squares
+            .iter()
+            .filter(|square| !square.is_nan())
+            .for_each(|&square| counts[square as usize] += 1);
+        let kept = counts
+            .into_iter()
+            .enumerate()
+            .filter(|&(square, count)| may_keep(square as f64, count));
+        kept.map(|(square, count)| {
+            ([square / grid, square % grid], count as f64 / squares.len() as f64)
+        })
+        .collect()
     }
 }

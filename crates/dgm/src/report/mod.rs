@@ -4,29 +4,37 @@ mod anomalies;
 mod charts;
 mod checks;
 mod columns;
+mod fidelity;
+mod shares;
+mod utility;
+mod verdict;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use dgm_core::Rng;
 use dgm_core::train::Validation;
 use dgm_data::Data;
-use dgm_table::People;
+use dgm_table::{People, Variables};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::codec::Purpose;
-use crate::{CopyCheck, Fitted, Result, Scoring};
+use crate::{CopyCheck, Fitted, Result, SampleMetrics, Scoring};
 use charts::Axis;
-pub use checks::Check;
+use checks::{Findings, MOST_ROWS};
 use columns::{COLUMNS, Columns};
+pub use verdict::{Check, Verdict};
 
-/// The most rows that are drawn, or scored if they are images or a table.
-const DRAWN: usize = 2000;
-const SCORED: [usize; 2] = [1000, 100_000];
+/// The most images that are scored, and the most cells of a table: scoring can take a pass for each column.
+const SCORED_IMAGES: usize = 1000;
+const SCORED_CELLS: usize = 50_000;
 const PICTURED: usize = 64;
+/// Samples of more columns are slow to draw, so no more are drawn than the metrics take.
+const NARROW: usize = 64;
+
 /// The options of [`Fitted::report_with`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reporting<'a> {
-    /// The training rows, for the check for copying.
+    /// The training rows, for the check for copying and to train a model on.
     pub train: Option<&'a Data>,
     /// Whether to print the cells of real rows, and real images. Otherwise they are named by their line.
     pub show_rows: bool,
@@ -38,8 +46,8 @@ pub struct Reporting<'a> {
 pub struct Report {
     /// An HTML page, with no scripts or links.
     pub page: String,
-    /// The verdicts at its top.
-    pub checks: Vec<Check>,
+    /// What its first screen says.
+    pub verdict: Verdict,
 }
 
 fn figure(value: f64) -> String {
@@ -65,6 +73,16 @@ fn first(rows: &Data, count: usize) -> Data {
     rows.select_rows(&Vec::from_iter(0..rows.rows().min(count)))
 }
 
+/// Up to `count` rows, at random.
+fn some(rows: &Data, count: usize) -> Data {
+    rows.select_rows(&Rng::seeded(0).choose(count, rows.rows()))
+}
+
+/// Such as "1 pair" or "2 pairs".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 impl Fitted {
     /// An HTML page, with no scripts or links, that judges the model on `data`. Those had best be rows that it
     /// has not seen. The copying check needs the training rows: `train`, or else `data` if that is what they are.
@@ -72,7 +90,7 @@ impl Fitted {
         Ok(self.report_with(data, Reporting { train, show_rows: false })?.page)
     }
 
-    /// The same page, perhaps with real rows, and its verdicts.
+    /// The same page, perhaps with real rows, and its [`Verdict`].
     pub fn report_with(
         &self,
         data: &Data,
@@ -82,22 +100,34 @@ impl Fitted {
         let encoded = self.manifest.pipeline.encode(data, Purpose::Training)?;
         let is_training = self.manifest.fingerprints.first() == Some(&encoded.fingerprint());
         let order = Rng::seeded(0).permutation(data.rows());
-        let copying = if is_audio { None } else { self.copying(data, train, is_training)? };
-        let checks = checks::of(self, copying);
-        let mut sections = vec![checks::section(&checks), self.training_section()];
+        let (mut findings, mut sections) = (Findings::of_audio(), Vec::new());
         if !is_audio {
-            let real = self.matched(&data.select_rows(&order[..data.rows().min(DRAWN)]))?;
+            let (real, train) =
+                (self.matched(data)?, train.map(|train| self.matched(train)).transpose()?);
+            let train = if is_training { Some(&real) } else { train.as_ref() };
+            let count =
+                match self.entry.samples_slowly || info.columns > NARROW || !self.is_of_a_table() {
+                    true => self.most_samples(),
+                    false => real.rows().clamp(self.most_samples(), MOST_ROWS),
+                };
+            let samples = self.samples_like(&some(train.unwrap_or(&real), MOST_ROWS), count)?;
+            findings = Findings::of(&samples, &real, train)?;
+            let metrics =
+                findings.metrics.take().map_or_else(|| SampleMetrics::of(&samples, &real), Ok)?;
             sections.extend([
-                self.samples_section(&real, show_rows)?,
-                self.tests_section(data, copying)?,
+                self.samples_section(&samples, &some(&real, MOST_ROWS), show_rows)?,
+                distances_section(&metrics, findings.copying),
             ]);
         }
+        let verdict = self.verdict(findings.checks);
         let mut likelihood = None;
         if self.model.has_likelihood() {
             let most = if is_audio || !self.manifest.pipeline.rows_are_independent() {
                 usize::MAX
+            } else if self.is_of_a_table() {
+                (SCORED_CELLS / info.columns.max(1)).max(200)
             } else {
-                SCORED[usize::from(info.columns < 256)]
+                SCORED_IMAGES
             };
             let mut rows = order[..data.rows().min(most)].to_vec();
             rows.sort_unstable();
@@ -124,23 +154,49 @@ impl Fitted {
                 }
                 body {
                     h1 { (title) }
+                    p.note {
+                        "Judged against " (counted(data.clips().map_or(data.rows(), <[_]>::len), if is_audio { "real clip" } else { "real row" })) "."
+                        @if is_training { " They are the training rows, so these figures flatter the model." }
+                        @else if findings.were_seen { " Many are training rows, so these figures flatter the model." }
+                    }
+                    (verdict.section())
+                    @for section in sections { (section) }
+                    h2 { "Training" }
                     dl {
                         dt { "Model" } dd { (self.entry.about) }
-                        dt { "Training" } dd { (info.parameters) " parameters, " (info.epochs) " epochs, " (format!("{:.0}", info.seconds)) " s, seed " (info.seed) }
-                        dt { "Rows" } dd { (data.rows()) @if is_training { ". They are the training rows, so these figures flatter the model." } }
+                        dt { "Run" } dd { (info.parameters) " parameters, " (info.epochs) " epochs, " (format!("{:.0}", info.seconds)) " s, seed " (info.seed) }
                         @if let Some(likelihood) = &likelihood {
                             dt { "NLL" }
-                            dd { (figure(likelihood.nll())) " ± " (figure(likelihood.stderr())) " nats a row (" (likelihood.kind) ", " (likelihood.measure) "; " (likelihood.method) ")" }
+                            dd { (figure(likelihood.nll())) " ± " (figure(likelihood.stderr())) " nats a row (" (likelihood.kind) ", " (likelihood.measure) "; " (likelihood.method) ")"
+                                @if !is_audio && likelihood.log_prob.len() < data.rows() { ", on " (likelihood.log_prob.len()) " of the rows" } }
                         }
                     }
-                    @for section in sections { (section) }
+                    (self.curves())
                 }
             }
         };
-        Ok(Report { page: page.into_string(), checks })
+        Ok(Report { page: page.into_string(), verdict })
     }
 
-    fn training_section(&self) -> Markup {
+    /// The `checks` of its samples, and those of the model itself.
+    fn verdict(&self, mut checks: Vec<Check>) -> Verdict {
+        let ending = match self.is_finished() {
+            true => "Training came to its end.",
+            false => {
+                "The model is unfinished: its training was interrupted, so it may be poor, and gives no p-values."
+            }
+        };
+        checks.insert(checks.len() - 1, Check::made("finished", self.is_finished(), ending));
+        checks.extend(match self.sharing_risk() {
+            Some(risk) => Some(Check::made("shareable", false, verdict::sentence(risk))),
+            None => self.is_of_a_table().then(|| {
+                Check::made("shareable", true, "The model holds no identifier that was recognised, and no value that fewer than five people have.")
+            }),
+        });
+        Verdict { checks }
+    }
+
+    fn curves(&self) -> Markup {
         // The untrained model's loss would flatten the rest.
         let all = self.training.as_ref().map_or(&[][..], |state| state.validations());
         let shown = &all[usize::from(all.len() > 3)..];
@@ -160,7 +216,6 @@ impl Fitted {
             )
         };
         html! {
-            h2 { "Training" }
             @match shown {
                 [_, .., last] => div.charts {
                     (curve(format!("validation {}", self.model.validation_name()), &|at| Some(at.loss)))
@@ -171,74 +226,50 @@ impl Fitted {
         }
     }
 
-    fn samples_section(&self, real: &Data, show_rows: bool) -> Result<Markup> {
+    fn samples_section(&self, samples: &Data, real: &Data, show_rows: bool) -> Result<Markup> {
         if real.schema().image.is_some() {
             return Ok(html! {
                 h2 { "Images" }
                 div.charts.wide {
                     @if show_rows { (picture("Real", &first(real, PICTURED), 8)?) }
-                    (picture("Sampled", &self.draw_like(real, PICTURED)?, 8)?)
+                    (picture("Sampled", &first(samples, PICTURED), 8)?)
                 }
             });
         }
-        let columns =
-            Columns::new(real, &self.draw_like(real, self.most_samples())?, self.schema());
-        let pairs = columns.pairs();
+        let variables = Variables::of(real, samples)?;
+        let columns = Columns::new(&variables, People::of(real), self.sharing_risk().is_none());
+        // The columns that a model is given are real cells, in its samples too.
+        let modelled = self.manifest.pipeline.modelled_places();
+        let pairs = columns.pairs(show_rows, |index| {
+            show_rows || variables.sources[index].iter().all(|place| modelled.contains(place))
+        });
         Ok(html! {
             h2 { "Columns" }
             p { b.real { "Real rows" } " beside " b.made { "samples" } ". The end bins hold whatever lies beyond them."
-                @if real.width() > COLUMNS { " These are the first " (COLUMNS) " columns." } }
+                @if variables.sources.len() > COLUMNS { " These are the first " (COLUMNS) " columns." } }
             div.charts { @for chart in columns.each() { (chart) } }
             @if !pairs.is_empty() {
                 h2 { "Pairs" }
-                p { "The numbers that depend most on each other: " b.real { "real rows" } " and " b.made { "samples" } "." }
+                p { "The numbers that depend most on each other: " b.real { "real rows" } " and " b.made { "samples" } "."
+                    @if !show_rows { " Real rows are shaded squares, drawn only where five or more people are." } }
                 div.charts.wide { @for chart in pairs { (chart) } }
             }
         })
     }
+}
 
-    fn copying(
-        &self,
-        data: &Data,
-        train: Option<&Data>,
-        is_training: bool,
-    ) -> Result<Option<CopyCheck>> {
-        match train.filter(|_| !is_training) {
-            Some(train) => self.check_copying(train, data).map(Some),
-            // With only the training rows at hand, a few people are set aside to show how near real rows lie to the rest.
-            None if is_training && data.rows() >= 20 => {
-                let [few, rest] =
-                    People::of(data).hold_out((data.rows() / 5).min(DRAWN), &mut Rng::seeded(0));
-                self.check_copying(&data.select_rows(&rest), &data.select_rows(&few)).map(Some)
-            }
-            None => Ok(None),
-        }
-    }
-
-    fn tests_section(&self, data: &Data, copying: Option<CopyCheck>) -> Result<Markup> {
-        let metrics = self.judge_samples(data)?;
-        Ok(html! {
-            h2 { "Two-sample test" }
+fn distances_section(metrics: &SampleMetrics, copying: Option<CopyCheck>) -> Markup {
+    html! {
+            h2 { "Distances" }
             dl {
-                @if let Some((accuracy, p_value)) = metrics.two_sample_accuracy.zip(metrics.two_sample_p_value) {
-                    dt { "Told apart" } dd { "A small classifier is right about " (percent(accuracy)) " of rows and samples, where 50% is best; p = " (figure(p_value)) "." }
-                }
                 @if let Some((precision, recall)) = metrics.precision.zip(metrics.recall) {
                     dt { "Precision" } dd { (percent(precision)) " of samples lie among the rows." }
                     dt { "Recall" } dd { (percent(recall)) " of rows lie among the samples." }
                 }
                 dt { "MMD²" } dd { (figure(metrics.mmd)) ", where 0 is best." }
+            @if let Some(check) = copying {
+                dt { "Exact copies" } dd { (percent(check.copies)) " of samples equal a training row, as do " (percent(check.unseen_copies)) " of other real rows." }
             }
-            h2 { "Copying" }
-            @match copying {
-                Some(check) => dl {
-                    dt { "Exact copies" } dd { (percent(check.copies)) " of samples equal a training row, as do " (percent(check.unseen_copies)) " of other real rows." }
-                    dt { "Near copies" } dd { (percent(check.near_copies)) " of samples differ from one in a column at most, as do " (percent(check.unseen_near_copies)) " of other real rows." }
-                    dt { "Nearness" } dd { "A sample is nearer than a real row to the training rows " (percent(check.nearer)) " of the time. Much over 50% means copying." }
-                },
-                None => p { "This needs the training rows, which were not given." },
-            }
-            p.note { "Passing these checks is no formal guarantee of privacy." }
-        })
+        }
     }
 }

@@ -5,6 +5,7 @@ mod damage;
 mod images;
 mod models;
 mod people;
+mod report;
 mod stored;
 mod tables;
 mod uses;

@@ -149,7 +149,14 @@ fn rare_values_and_real_rows_are_kept_only_on_request() {
     let rows = read(&clinic());
     let safe = briefly(&rows, "table").run().unwrap().0;
     let shown = safe.report_with(&rows, Reporting { train: None, show_rows: true }).unwrap();
-    assert!(safe.warnings().is_empty() && shown.page.contains("<mark>") && shown.checks[1].passed);
+    assert!(safe.warnings().is_empty() && shown.page.contains("<mark>"));
+    assert!(
+        shown
+            .verdict
+            .checks
+            .iter()
+            .any(|check| check.name == "shareable" && check.passed == Some(true))
+    );
     let open = briefly(&rows, "table").keep_rare(true).run().unwrap().0;
     assert!(metadata(&open).contains("Morbus") && !metadata(&open).contains("post.test"));
     assert!(

@@ -190,7 +190,7 @@ fn users_text_stays_text_in_the_report() {
             && !page.contains("NaN")
     );
     assert!(
-        ["Training", "Columns", "Pairs", "Told apart", "Exact copies", "<mark>"]
+        ["Training", "Columns", "Pairs", "AUROC", "Exact copies", "<mark>"]
             .iter()
             .all(|part| page.contains(part))
     );
