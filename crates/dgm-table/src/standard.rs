@@ -126,6 +126,11 @@ impl Standardised {
         column
     }
 
+    /// Whether a few of the column's values are far larger than the rest.
+    pub fn has_heavy_tails(&self) -> bool {
+        self.tails.is_some()
+    }
+
     fn drawn_in(&self, value: f64) -> f64 {
         self.tails.map_or(value, |Tails { centre, scale }| {
             ((value - centre) / scale).clamp(-1e300, 1e300).asinh()

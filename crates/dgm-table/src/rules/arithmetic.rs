@@ -102,11 +102,15 @@ impl Product {
         [a, if self.divides { self.scale / b } else { self.scale * b }, result]
     }
 
+    pub fn error(&self, row: &[f64]) -> f64 {
+        let [a, factor, result] = self.values(row);
+        (a * factor - result).abs()
+    }
+
     /// A division by zero says nothing.
     pub fn holds(&self, row: &[f64]) -> Option<bool> {
-        let [a, factor, result] = self.values(row);
-        let error = (a * factor - result).abs();
-        error.is_finite().then(|| error <= self.tolerance + 1e-14 * result.abs())
+        let error = self.error(row);
+        error.is_finite().then(|| error <= self.tolerance + 1e-14 * row[self.places[2]].abs())
     }
 
     pub fn solve(&self, row: &[f64]) -> Option<(usize, f64)> {

@@ -85,6 +85,17 @@ impl Rule {
         }
     }
 
+    /// How many values of its result would keep it in `row`. Half-way between two, rounding may take either.
+    pub fn choices(&self, row: &[f64]) -> f64 {
+        let (error, tolerance) = match self {
+            Self::Sum(sum) if sum.choices > 1.0 => return sum.choices,
+            Self::Sum(sum) => (sum.value(row)[0].abs(), sum.tolerance),
+            Self::Product(product) => (product.error(row), product.tolerance),
+            _ => return 1.0,
+        };
+        if (error / tolerance - 1.0).abs() < 1e-5 { 2.0 } else { 1.0 }
+    }
+
     /// A cell that `row` lacks and its others fix, with its value before any rounding.
     pub fn solve(&self, row: &[f64], schema: &Schema) -> Option<(usize, f64)> {
         match self {

@@ -52,7 +52,7 @@ impl Tabular<'_> {
                 && rule.holds(&row.values, self.schema).is_some()
             {
                 is_known[rule.places().pop().expect("a result")] = true;
-                log_prob -= if let Rule::Sum(sum) = rule { sum.choices.ln() } else { 0.0 };
+                log_prob -= rule.choices(&row.values).ln();
             }
         }
         let mut implied = vec![false; values.len()];

@@ -1,5 +1,6 @@
 //! Columns that a model is conditioned on, and does not model.
 
+use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
 use dgm_data::{Data, Decimals, Notation, Schema};
 use dgm_table::{People, Standardised};
@@ -13,6 +14,10 @@ pub(crate) struct Conditions {
     pub whole: Schema,
     places: Vec<usize>,
     columns: Vec<Standardised>,
+    /// The distribution of each one with heavy tails, by its number. The model sees its rank too, as its small values
+    /// are all but equal on any scale that holds its large ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ranked: Vec<(usize, Marginal)>,
 }
 
 impl Conditions {
@@ -27,10 +32,21 @@ impl Conditions {
                 .error("every column is a condition, so there is nothing to learn")
                 .into());
         }
-        let mut conditions = Self { whole: data.schema().clone(), places, columns: Vec::new() };
+        let mut conditions =
+            Self { whole: data.schema().clone(), places, columns: Vec::new(), ranked: Vec::new() };
         conditions.values(data)?;
         conditions.columns =
             Standardised::learn_each(&data.select_columns(&conditions.places), people)?;
+        for (given, &place) in conditions.places.iter().enumerate() {
+            if conditions.columns[given].has_heavy_tails() && conditions.levels(given).is_none() {
+                let own = Marginal::of_numbers_keeping(
+                    data.cells(place),
+                    Precision::Inferred,
+                    people.may_keep(data.cells(place)),
+                );
+                conditions.ranked.extend(own.filter(Marginal::is_valid).map(|own| (given, own)));
+            }
+        }
         Ok((!conditions.places.is_empty()).then_some(conditions))
     }
 
@@ -62,9 +78,10 @@ impl Conditions {
         }
     }
 
-    /// How many numbers the model sees: one for a number, and one for each level of a category.
+    /// How many numbers the model sees: one for a number, one for a rank, and one for each level of a category.
     pub fn width(&self) -> usize {
-        (0..self.places.len()).map(|given| self.levels(given).unwrap_or(1)).sum()
+        (0..self.places.len()).map(|given| self.levels(given).unwrap_or(1)).sum::<usize>()
+            + self.ranked.len()
     }
 
     pub fn places(&self) -> &[usize] {
@@ -79,6 +96,8 @@ impl Conditions {
         let width = self.whole.width();
         self.places.len() == self.columns.len()
             && self.places.is_sorted_by(|a, b| a < b)
+            && self.ranked.is_sorted_by(|a, b| a.0 < b.0)
+            && self.ranked.iter().all(|(given, own)| *given < self.places.len() && own.is_valid())
             && self.places.len() + modelled.width() == width
             && self.places.iter().all(|&place| place < width)
             && self.whole.names.as_ref().is_none_or(|names| names.len() == width)
@@ -91,13 +110,27 @@ impl Conditions {
 
     /// Their values, `[rows, conditions]`, as the model sees them.
     pub fn encode(&self, values: ArrayView2<f64>) -> Array2<f32> {
-        let seen =
-            values.indexed_iter().flat_map(|((_, given), &value)| match self.levels(given) {
+        let of_cell = |((_, given), &value): ((usize, usize), &f64)| {
+            let own = match self.levels(given) {
                 Some(levels) => (0..levels).map(|level| f32::from(level as f64 == value)).collect(),
                 None => vec![self.columns[given].encode(value, 0.0)],
-            });
-        Array2::from_shape_vec((values.nrows(), self.width()), seen.collect())
-            .expect("a number for each")
+            };
+            let spans = self
+                .ranked
+                .iter()
+                .filter(move |own| own.0 == given)
+                .map(move |own| own.1.span(value));
+            own.into_iter().chain(
+                spans.map(|span| {
+                    span.map_or(0.0, |span| span.score_at(0.5).clamp(-20.0, 20.0) as f32)
+                }),
+            )
+        };
+        Array2::from_shape_vec(
+            (values.nrows(), self.width()),
+            values.indexed_iter().flat_map(of_cell).collect(),
+        )
+        .expect("a number for each")
     }
 
     /// A value for each, from pairs of a column's name and a cell.

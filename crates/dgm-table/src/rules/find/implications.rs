@@ -109,9 +109,10 @@ fn find_absent(found: &mut Found) {
     for candidates in map_ranges(results.len(), 1, |index| of_result(results[index.start])) {
         let mut kept: Vec<Implication> = Vec::new();
         for (count, rule) in candidates {
-            let new = evidence
-                .each_row()
-                .filter(|row| rule.applies(row) && !kept.iter().any(|own| own.applies(row)));
+            let new = evidence.each_row().filter(|row| {
+                rule.applies(row)
+                    && !kept.iter().any(|own| own.applies(row) || row[own.key].is_nan())
+            });
             if 10 * new.count() > count
                 && is_public(&rule, evidence)
                 && found.add(Rule::Implication(rule.clone()))

@@ -71,18 +71,21 @@ pub(super) fn rules(evidence: &Evidence, options: &RuleOptions) -> Result<Rules>
     stated::add(&mut found, &options.stated)?;
     if !options.only_stated && evidence.schema.image.is_none() {
         // Those that say most come first, so that they have the choice of results.
-        let finders = [
-            one_hot::find,
-            products::find,
-            sums::find,
+        one_hot::find(&mut found);
+        let (sharp, blurred) = products::candidates(&found);
+        products::add(&mut found, sharp);
+        sums::find(&mut found);
+        products::add(&mut found, blurred);
+        for find in [
             scales::find,
             lookups::find,
             implications::find,
             orders::find,
             calendars::find,
             keys::find,
-        ];
-        finders.into_iter().for_each(|find| find(&mut found));
+        ] {
+            find(&mut found);
+        }
     }
     Ok(Rules { list: found.list, sentinels: evidence.sentinels.clone() })
 }

@@ -15,6 +15,7 @@ const NARROW: usize = 64;
 /// A candidate must hold in all but one of the first so many rows.
 const LOOKS: usize = 24;
 const QUOTIENT_HANDICAP: f64 = 20.0;
+const SHARP: f64 = 0.002;
 
 /// The products that one `row` keeps.
 fn kept_by(row: &[f64], numbers: &[usize], evidence: &Evidence) -> Vec<Product> {
@@ -51,7 +52,15 @@ fn kept_by(row: &[f64], numbers: &[usize], evidence: &Evidence) -> Vec<Product> 
     kept
 }
 
-pub(super) fn find(found: &mut Found) {
+/// How much of the result its rounding hides.
+fn blur(product: &Product, evidence: &Evidence) -> f64 {
+    let values = &evidence.profile(product.places[2]).counts;
+    product.tolerance / values[values.len() / 4].0.abs().max(values[3 * values.len() / 4].0.abs())
+}
+
+/// The products that the first rows keep, best first: those that rounding hardly blurs, and the others, which may
+/// only be near to some other rule.
+pub(super) fn candidates(found: &Found) -> (Vec<Product>, Vec<Product>) {
     let (evidence, numbers) = (found.evidence, found.numbers());
     let rows = Vec::from_iter(
         evidence.each_row().take((WORK / numbers.len().max(1).pow(2)).clamp(2, MOST_PROBES)),
@@ -60,14 +69,17 @@ pub(super) fn find(found: &mut Found) {
         map_ranges(rows.len(), 1, |row| kept_by(rows[row.start], &numbers, evidence)).concat();
     // Of the forms of one law, the one that rounding blurs least made its column. A product wins a near tie.
     let rank = |own: &Product| {
-        let sizes = &evidence.profile(own.places[2]).counts;
-        let size = sizes[sizes.len() / 4].0.abs().max(sizes[3 * sizes.len() / 4].0.abs());
-        let blur = own.tolerance / size * if own.divides { QUOTIENT_HANDICAP } else { 1.0 };
+        let blur = blur(own, evidence) * if own.divides { QUOTIENT_HANDICAP } else { 1.0 };
         (blur.to_bits(), own.divides, own.places, own.scale.to_bits())
     };
     products.sort_by_key(rank);
     products.dedup_by_key(|own| rank(own));
-    for mut product in products.into_iter().take(WORK >> 8) {
+    products.into_iter().take(WORK >> 8).partition(|own| blur(own, evidence) < SHARP)
+}
+
+pub(super) fn add(found: &mut Found, products: Vec<Product>) {
+    let evidence = found.evidence;
+    for mut product in products {
         // Given the result, the coarser factor is drawn first, and the finer can then make it come out.
         let [a, b] = [0, 1].map(|factor| evidence.profile(product.places[factor]));
         if !product.divides && a.counts.len() < b.counts.len() {

@@ -156,7 +156,10 @@ pub(super) fn add_with_tolerance(found: &mut Found, mut sum: Sum) -> bool {
         let rule = Rule::Sum(sum.clone());
         // A wide tolerance must not pass off a close relation between coarse numbers as an exact one.
         let least = if is_whole { 0.4 } else { 0.9 };
+        // If most rows are half-way between two values, the rule does not say which they have.
+        let closer = Rule::Sum(Sum { tolerance: 0.98 * tolerance, ..sum.clone() });
         if evidence.supports(&rule, MISTAKES)
+            && evidence.tally(&closer, 0.6).is_some()
             && (tolerance == own || evidence.breaks_by_chance(&rule, &[result]) > least)
             && needs_each_column(&rule, evidence)
         {
