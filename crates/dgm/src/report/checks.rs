@@ -8,6 +8,7 @@ use dgm_data::Data;
 use dgm_table::{People, Variables};
 
 use super::fidelity::Comparison;
+use super::rules::{self, Breaches};
 use super::verdict::{Check, Verdict};
 use super::{percent, some, utility};
 use crate::{CopyCheck, Result, SampleMetrics};
@@ -44,6 +45,7 @@ impl Verdict {
 /// The checks of some samples, and the figures behind them that the page shows too.
 pub struct Findings {
     pub checks: Vec<Check>,
+    pub rules: Vec<Breaches>,
     pub copying: Option<CopyCheck>,
     /// Those of images, if there are enough for the detector.
     pub metrics: Option<SampleMetrics>,
@@ -56,7 +58,13 @@ impl Findings {
     pub fn of_audio() -> Self {
         let checks = ["detector", "copying"]
             .map(|name| Check::unmade(name, "There is no such check for audio."));
-        Self { checks: checks.into(), copying: None, metrics: None, were_seen: false }
+        Self {
+            checks: checks.into(),
+            rules: Vec::new(),
+            copying: None,
+            metrics: None,
+            were_seen: false,
+        }
     }
 
     pub fn of(samples: &Data, real: &Data, train: Option<&Data>) -> Result<Self> {
@@ -75,16 +83,28 @@ impl Findings {
         // Each takes over the last one's categories, so that a level has one number in all three.
         let train = train.map(|train| train.matching(real.schema())).transpose()?;
         let samples = samples.matching(train.as_deref().unwrap_or(real).schema())?;
-        let (real, samples) = (&*real.matching(samples.schema())?, &some(&samples, MOST_ROWS));
+        let (in_order, real) = (&*samples, &*real.matching(samples.schema())?);
+        let samples = &some(in_order, MOST_ROWS);
         let train = train.as_deref().map(|train| train.matching(samples.schema())).transpose()?;
         let train = train.as_deref();
         let were_seen = train.is_some_and(|train| are_among(real, train));
 
-        let (mut checks, mut metrics) = (Vec::new(), None);
-        if real.schema().image.is_none() {
-            checks = of_table(samples, real, train, were_seen)?;
-        } else if let Some(reason) = shortage(samples, real, 2 * LEAST_ROWS) {
-            checks.push(Check::unmade("detector", reason));
+        let (mut checks, mut rules, mut metrics) = (Vec::new(), Vec::new(), None);
+        let is_table = real.schema().image.is_none();
+        if let Some(reason) =
+            shortage(samples, real, if is_table { LEAST_ROWS } else { 2 * LEAST_ROWS })
+        {
+            let names: &[_] = if is_table {
+                &["rules", "columns", "pairs", "detector", "utility"]
+            } else {
+                &["detector"]
+            };
+            checks.extend(names.iter().map(|name| Check::unmade(name, &reason)));
+        } else if is_table {
+            let apart = train.filter(|train| !were_seen && train.rows() >= LEAST_ROWS);
+            rules = rules::breaches(in_order, apart.unwrap_or(real), apart.and(Some(real)))?;
+            checks.push(rules::check(&rules));
+            checks.extend(of_table(samples, real, apart)?);
         } else {
             let auroc = metrics.insert(SampleMetrics::of(samples, real)?).two_sample_auroc;
             // Half of the images train the features, and a quarter the detector.
@@ -95,21 +115,12 @@ impl Findings {
         }
         let (check, copying) = copying(samples, real, train, were_seen)?;
         checks.push(check);
-        Ok(Self { checks, copying, metrics, were_seen })
+        Ok(Self { checks, rules, copying, metrics, were_seen })
     }
 }
 
-fn of_table(
-    samples: &Data,
-    real: &Data,
-    train: Option<&Data>,
-    were_seen: bool,
-) -> Result<Vec<Check>> {
-    if let Some(reason) = shortage(samples, real, LEAST_ROWS) {
-        return Ok(["rules", "columns", "pairs", "detector", "utility"]
-            .map(|name| Check::unmade(name, &reason))
-            .into());
-    }
+/// The checks of a table's distribution. Any `train` rows are others than the `real` ones.
+fn of_table(samples: &Data, real: &Data, train: Option<&Data>) -> Result<Vec<Check>> {
     let compared = some(real, MOST_ROWS);
     let (variables, people) =
         (Variables::of(&compared, samples)?, [&compared, samples].map(People::of));
@@ -131,9 +142,8 @@ fn of_table(
     }
     checks.push(check);
 
-    let unseen = train.filter(|_| !were_seen);
-    checks.extend(match unseen {
-        Some(train) if train.rows() >= LEAST_ROWS => utility::check(samples, train, &compared)?,
+    checks.extend(match train {
+        Some(train) => utility::check(samples, train, &compared)?,
         _ if real.rows() < 2 * LEAST_ROWS => Some(Check::unmade(
             "utility",
             format!("It needs {LEAST_ROWS} real rows to learn from and as many others to test on, and there are {}.", real.rows()),

@@ -5,6 +5,7 @@ mod charts;
 mod checks;
 mod columns;
 mod fidelity;
+mod rules;
 mod shares;
 mod utility;
 mod verdict;
@@ -115,6 +116,7 @@ impl Fitted {
             let metrics =
                 findings.metrics.take().map_or_else(|| SampleMetrics::of(&samples, &real), Ok)?;
             sections.extend([
+                rules::section(&findings.rules, &self.rules()),
                 self.samples_section(&samples, &some(&real, MOST_ROWS), show_rows)?,
                 distances_section(&metrics, findings.copying),
             ]);

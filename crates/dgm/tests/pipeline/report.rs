@@ -97,7 +97,7 @@ fn real_rows_pass_every_check_at_any_size() {
         let verdict = Verdict::of(&samples, &real, Some(&train)).unwrap();
         assert_eq!(
             named(&verdict, Some(true)),
-            ["columns", "pairs", "detector", "utility", "copying"],
+            ["rules", "columns", "pairs", "detector", "utility", "copying"],
             "{sizes:?}\n{verdict}"
         );
         assert!(
@@ -159,6 +159,24 @@ fn real_rows_pass_when_ties_lie_at_the_median() {
 }
 
 #[test]
+fn a_few_rows_that_end_before_they_start_fail_the_check_of_rules() {
+    assert_finds(Fault::SomeEndFirst, "rules", "came", &[]);
+}
+
+#[test]
+fn a_key_is_held_to_as_many_samples_as_there_are_real_rows() {
+    let sales = |cells: Vec<usize>| {
+        let line = |cell: &usize| format!("shop {},2024-03-{:02}\n", cell % 12, 1 + cell / 12);
+        read(&format!("shop,day\n{}", String::from_iter(cells.iter().map(line))))
+    };
+    let every = |seed| Rng::seeded(seed).permutation(360);
+    let kept =
+        |cells| check(&Verdict::of(&sales(cells), &sales(every(0)), None).unwrap(), "rules").passed;
+    assert_eq!(kept([every(1), every(2)].concat()), Some(true));
+    assert_eq!(kept([&every(1)[..180], &every(2)[..180]].concat()), Some(false));
+}
+
+#[test]
 fn a_wrong_column_fails_the_check_of_columns() {
     assert_finds(Fault::LongParcels, "columns", "of `cm`", &[]);
     assert_finds(Fault::NoGaps, "columns", "a gap in `cm`", &[]);
@@ -167,8 +185,8 @@ fn a_wrong_column_fails_the_check_of_columns() {
 
 #[test]
 fn times_are_judged_by_their_weekday_their_hour_and_their_waits() {
-    assert_finds(Fault::AnyWeekday, "columns", "weekday of", &["pairs"]);
-    assert_finds(Fault::AnyHour, "columns", "hour of", &["pairs", "detector"]);
+    assert_finds(Fault::AnyWeekday, "columns", "weekday of", &["rules", "pairs"]);
+    assert_finds(Fault::AnyHour, "columns", "hour of", &["rules", "pairs", "detector"]);
     assert_finds(
         Fault::WaitTooShort,
         "pairs",
@@ -329,14 +347,13 @@ fn the_page_starts_with_the_verdict_and_shows_no_real_row_unless_asked() {
     let report =
         |show_rows| model.report_with(&real, Reporting { train: Some(&train), show_rows }).unwrap();
     let (hidden, shown) = (report(false), report(true));
-    let (first_screen, rest) = hidden.page.split_once("<h2>Columns</h2>").unwrap();
+    let (top, rest) = hidden.page.split_once("<h2>Columns</h2>").unwrap();
     assert!(
-        first_screen.contains("<h2>Not fit to use</h2>")
-            && first_screen.contains("<h2>Fit to share</h2>"),
+        top.contains("<h2>Not fit to use</h2>") && top.contains("<h2>Fit to share</h2>"),
         "{}",
         hidden.verdict
     );
-    let text = first_screen
+    let text = top
         .replace("<code>", "`")
         .replace("</code>", "`")
         .replace("&lt;", "<")
@@ -346,6 +363,9 @@ fn the_page_starts_with_the_verdict_and_shows_no_real_row_unless_asked() {
         rest.contains("minutes from sent to came")
             && rest.contains("&lt;b&gt;piano")
             && !hidden.page.contains("<b>piano")
+    );
+    assert!(
+        check(&hidden.verdict, "rules").passed == Some(false) && top.contains("<h2>Rules</h2>")
     );
     let has_real_dots = |page: &str| page.contains(r#"<path class="real" d="M"#);
     assert!(!has_real_dots(&hidden.page) && has_real_dots(&shown.page));
