@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use dgm_core::Real;
-use dgm_core::marginal::{LOG_UNSEEN, Marginal, SCORE_DEVIATION, Span, Values, logit, sigmoids};
+use dgm_core::marginal::{
+    LOG_UNSEEN, Marginal, Numbers, SCORE_DEVIATION, Span, Values, logit, sigmoids,
+};
 
 use super::TableConfig;
 
@@ -11,6 +13,8 @@ use super::TableConfig;
 pub const CELL: usize = 4;
 /// A category's rarer levels share the last of this many outputs.
 const MAX_SLOTS: usize = 256;
+/// Numbers in the embedding of such a level. More would learn its few rows by heart.
+pub const EMBEDDING: usize = 4;
 
 /// No score is this far out.
 pub const FAR: f64 = 700.0;
@@ -22,7 +26,7 @@ pub enum Cell {
     Unknown,
     /// The cell is known to be empty.
     Gap,
-    /// A category, by its slot.
+    /// A category, by its slot. Past the column's last, it is a level of that one which has an embedding.
     Slot(usize),
     /// A number, by its scores and by its distance from the mean, in which linear laws stay linear.
     Number { low: f64, width: f64, standard: f64 },
@@ -85,21 +89,24 @@ pub struct Column {
     slots: Vec<usize>,
     levels: Vec<Vec<usize>>,
     pub counts: Vec<f64>,
-    /// For a number: how many logistics its mixture has, and its clusters, if it has several.
+    /// For a number: how many components its mixture has, how many of the first are normal, and its clusters, if it has several.
     pub components: usize,
+    normals: usize,
     pub clusters: Vec<Cluster>,
-    /// The odds of each slot, or of each logistic and then each cluster, where the network says nothing.
+    /// The odds of each slot, or of each component and then each cluster, where the network says nothing.
     pub odds: Vec<f64>,
     /// Whether its gaps are modelled.
     pub has_gaps: bool,
     /// The column's part of the network's inputs and outputs. If it has gaps, the last of each is theirs.
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
+    /// Its part of the network's embeddings, which enter by the inputs after those of its slots.
+    pub embedded: Range<usize>,
 }
 
 impl Column {
     pub fn all(config: &TableConfig) -> Vec<Self> {
-        let mut ends = [0, 0];
+        let mut ends = [0; 3];
         let column = |(index, marginal): (usize, &Marginal)| {
             let has_gaps = marginal.gaps > 0.0 && config.linked_gaps.contains(&index);
             let count = |level: &usize| marginal.count(*level as f64).unwrap_or(0);
@@ -109,9 +116,12 @@ impl Column {
             commonest.sort_by_key(|level| std::cmp::Reverse(count(level)));
             let (mut slots, mut levels) =
                 (vec![0; known], vec![Vec::new(); commonest.len().min(MAX_SLOTS)]);
+            let is_embedded = config.embed_rare && commonest.len() > MAX_SLOTS;
+            let rare = if is_embedded { commonest.len() + 1 - MAX_SLOTS } else { 0 };
             for (rank, level) in commonest.into_iter().enumerate() {
-                slots[level] = rank.min(MAX_SLOTS - 1);
-                levels[slots[level]].push(level);
+                let slot = rank.min(MAX_SLOTS - 1);
+                slots[level] = if is_embedded && slot == MAX_SLOTS - 1 { rank + 1 } else { slot };
+                levels[slot].push(level);
             }
             let counts: Vec<f64> =
                 levels.iter().map(|levels| levels.iter().map(count).sum::<u64>() as f64).collect();
@@ -122,14 +132,19 @@ impl Column {
             let odds = Vec::from_iter(
                 counts.iter().copied().chain(vec![1.0; components]).chain(of_clusters),
             );
+            // A normal component would leak across the edge of a cluster.
+            let is_smooth =
+                matches!(&marginal.values, Values::Numbers(numbers) if numbers.is_smooth());
+            let normals = if is_smooth { config.normals.min(components - 1) } else { 0 };
+            let of_levels = levels.len() + if is_embedded { EMBEDDING } else { 0 };
             let sizes = [
-                if known > 0 { levels.len() } else { 3 + config.bins },
-                odds.len() + 2 * components,
+                if known > 0 { of_levels } else { 3 + config.bins } + usize::from(has_gaps),
+                odds.len() + 2 * components + usize::from(has_gaps),
+                rare,
             ];
-            let [inputs, outputs] = [0, 1].map(|side| {
-                let start = ends[side];
-                ends[side] += sizes[side] + usize::from(has_gaps);
-                start..ends[side]
+            let [inputs, outputs, embedded] = [0, 1, 2].map(|part| {
+                ends[part] += sizes[part];
+                ends[part] - sizes[part]..ends[part]
             });
             Self {
                 marginal: marginal.clone(),
@@ -137,11 +152,13 @@ impl Column {
                 levels,
                 counts,
                 components,
+                normals,
                 clusters,
                 odds,
                 has_gaps,
                 inputs,
                 outputs,
+                embedded,
             }
         };
         config.columns.iter().enumerate().map(column).collect()
@@ -159,10 +176,36 @@ impl Column {
             }
             (_, Some(count @ 1..)) => {
                 let slot = self.slots[value as usize];
-                (Cell::Slot(slot), (count as f64 / self.counts[slot]).ln())
+                (Cell::Slot(slot), (count as f64 / self.counts[self.output_of(slot)]).ln())
             }
             _ => (Cell::Unknown, LOG_UNSEEN),
         }
+    }
+
+    /// The slot by which a [`Cell::Slot`] is predicted.
+    pub fn output_of(&self, slot: usize) -> usize {
+        slot.min(self.counts.len() - 1)
+    }
+
+    /// The number of the cell's embedding, if it has one.
+    pub fn place_in_embedding(&self, cell: Cell) -> Option<usize> {
+        let Cell::Slot(slot) = cell else { return None };
+        Some(self.embedded.start + slot.checked_sub(MAX_SLOTS)?)
+            .filter(|&place| place < self.embedded.end)
+    }
+
+    /// The column's numbers, if this component of its mixture is normal.
+    pub fn normal(&self, component: usize) -> Option<&Numbers> {
+        match &self.marginal.values {
+            Values::Numbers(numbers) if component < self.normals => Some(numbers),
+            _ => None,
+        }
+    }
+
+    /// A component's location and ln scale, in scores, where the network says nothing.
+    pub fn start_of(&self, component: usize) -> [f64; 2] {
+        let log_scale = if component < self.normals { 0.45 } else { -0.15 };
+        [3.0 * ((component as f64 + 0.5) / self.components as f64 - 0.5), log_scale]
     }
 
     /// The number of the cluster that has these scores, if there are any clusters.
@@ -173,6 +216,7 @@ impl Column {
     /// The probability of each level, from that of each slot.
     pub fn spread_over_levels(&self, chances: &[f64]) -> Vec<f64> {
         let of_level = |(level, &slot): (usize, &usize)| {
+            let slot = self.output_of(slot);
             chances[slot] * self.marginal.count(level as f64).unwrap_or(0) as f64
                 / self.counts[slot]
         };
@@ -195,7 +239,8 @@ impl Column {
         let (own, gap) = inputs.split_at_mut(inputs.len() - usize::from(self.has_gaps));
         match (cell, own) {
             (Cell::Gap, _) => gap.fill(T::one()),
-            (Cell::Slot(slot), own) if slot < own.len() => {
+            (Cell::Slot(slot), own) if !self.counts.is_empty() => {
+                let slot = self.output_of(slot);
                 // A rare level is seldom seen, so it must teach more each time.
                 own[slot] = T::of((self.counts[0] / self.counts[slot]).sqrt().min(8.0));
             }

@@ -4,25 +4,30 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use dgm_core::train::{Loss, Phase, Step};
-use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
+use dgm_core::{Context, Dataset, Model, Real, Result, Rng, TrainSettings, Trainable, Var};
 
 use super::column::{CELL, Cell, Column};
+use super::loss::weighted_nll;
 use super::masks::Masks;
-use super::output::Output;
 use super::{BATCH, Table, TableConfig, fetch};
 
 /// A validation draws about this many masks in all, so that a few rows give a steady figure.
-const VALIDATION_MASKS: usize = 8000;
+const VALIDATION_MASKS: usize = 6000;
 /// Wide rows are steady with fewer, so the masks cover about this many cells at most.
-const VALIDATION_CELLS: usize = 250_000;
+const VALIDATION_CELLS: usize = 100_000;
 
-/// Rows to train a [`Table`] on. Each batch is encoded as it is asked for, and has each row's fold as
+/// A table of at most so many cells is encoded once, and a larger one a batch at a time.
+const KEPT_CELLS: usize = 1 << 19;
+
+/// Rows to train a [`Table`] on, encoded for the network. A batch has each row's fold as
 /// the [label](Context::label) in its context.
 pub struct TableRows<'a> {
     rows: &'a dyn Dataset<f64>,
     columns: Arc<[Column]>,
     folds: usize,
     members: usize,
+    /// The encoded rows, if they are few enough to keep.
+    kept: Vec<[f64; CELL]>,
 }
 
 impl TableRows<'_> {
@@ -31,6 +36,19 @@ impl TableRows<'_> {
         let row = self.rows.group(row).unwrap_or(row);
         let turn = ((row / self.folds) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
         (row + turn as usize) % self.folds
+    }
+
+    fn encode(&self, indices: &[usize]) -> Vec<[f64; CELL]> {
+        let encode = |(&value, column): (&f64, &Column)| match value.is_nan() && column.has_gaps {
+            true => Cell::Gap.to_numbers(),
+            false => column.encode(value).0.to_numbers(),
+        };
+        fetch(self.rows, indices)
+            .values()
+            .iter()
+            .zip(self.columns.iter().cycle())
+            .map(encode)
+            .collect()
     }
 
     /// Up to `most` of the rows that some member does not train on, spread evenly, each with that member. To
@@ -56,22 +74,14 @@ impl<T: Real> Dataset<T> for TableRows<'_> {
 
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T> {
         context.set_labels(|row| Some(self.fold(indices[row])));
-        let mut batch = Var::scratch([indices.len(), CELL * self.columns.len()]);
-        let rows = fetch(self.rows, indices);
-        let outs = batch.values_mut().chunks_exact_mut(CELL * self.columns.len());
-        for (out, values) in outs.zip(rows.matrix().outer_iter()) {
-            for ((out, column), &value) in
-                out.chunks_exact_mut(CELL).zip(&*self.columns).zip(values)
-            {
-                let cell = if value.is_nan() && column.has_gaps {
-                    Cell::Gap
-                } else {
-                    column.encode(value).0
-                };
-                out.copy_from_slice(&cell.to_numbers().map(T::of));
+        let width = self.columns.len();
+        let cells = match self.kept.is_empty() {
+            true => self.encode(indices),
+            false => {
+                indices.iter().flat_map(|row| &self.kept[row * width..][..width]).copied().collect()
             }
-        }
-        batch
+        };
+        Var::from_fn([indices.len(), CELL * width], |index| cells.as_flattened()[index])
     }
 
     fn group(&self, row: usize) -> Option<usize> {
@@ -93,7 +103,12 @@ impl<T: Real> Table<T> {
             self.check_from(first, batch.matrix())?;
         }
         let TableConfig { folds, members, .. } = self.config;
-        Ok(TableRows { rows, columns: self.columns.clone(), folds, members })
+        let mut coded =
+            TableRows { rows, columns: self.columns.clone(), folds, members, kept: Vec::new() };
+        if rows.rows() * self.columns.len() <= KEPT_CELLS {
+            coded.kept = coded.encode(&Vec::from_iter(0..rows.rows()));
+        }
+        Ok(coded)
     }
 
     /// An unbiased estimate of the NLL of a batch of [`TableRows`], averaged over all orders and summed over the
@@ -113,44 +128,37 @@ impl<T: Real> Table<T> {
             let rows = Vec::from_iter((0..x.rows()).filter(is_own));
             let context = &mut context.repeated(1).select(&rows);
             let cells = cells_of(x, &rows);
-            let Masks { shown, weights } = self.draw_masks(&cells, context);
+            let Masks { shown, mut weights } = self.draw_masks(index, &cells, context);
+            if context.is_training() && self.config.bootstrap > 0.0 {
+                let of_folds = self.weights_of_folds(index);
+                for (row, weights) in weights.chunks_exact_mut(self.columns.len()).enumerate() {
+                    let factor =
+                        context.label(row).map_or(1.0, |fold| of_folds[fold % of_folds.len()]);
+                    weights.iter_mut().for_each(|weight| *weight *= factor);
+                }
+            }
             if !rows.is_empty() {
-                let outputs = member.predict(&member.see(&self.columns, &shown), context);
+                let (outputs, bias) =
+                    member.predict_across(&member.see(&self.columns, &shown), context);
                 let of_categories =
                     if context.is_training() { self.config.category_weight } else { 1.0 };
-                total = total + self.weighted_nll(&outputs, &cells, &weights, of_categories);
+                total = total
+                    + weighted_nll(
+                        &self.columns,
+                        [&outputs, bias],
+                        &cells,
+                        &weights,
+                        of_categories,
+                    );
             }
         }
         total
     }
 
-    fn weighted_nll(
-        &self,
-        outputs: &Var<T>,
-        cells: &[Cell],
-        weights: &[f64],
-        category_weight: f64,
-    ) -> Var<T> {
-        let (mut nll, mut gradient) = (0.0, Var::zeros(outputs.shape()));
-        let slopes = gradient.values_mut();
-        let width = self.columns.len();
-        let cells = cells.iter().copied().zip(weights).enumerate();
-        for (index, (cell, weight)) in
-            cells.filter(|(_, (cell, weight))| **weight > 0.0 && *cell != Cell::Unknown)
-        {
-            let (start, column) = (index / width * outputs.columns(), &self.columns[index % width]);
-            let own = start + column.outputs.start..start + column.outputs.end;
-            let log_prob = Output::new(column, &outputs.values()[own.clone()])
-                .log_prob_with_gaps(cell, &mut slopes[own.clone()]);
-            let weight = weight * if column.counts.is_empty() { 1.0 } else { category_weight };
-            let span = if let Cell::Number { width, .. } = cell { width.min(1.0) } else { 1.0 };
-            nll -= weight * (log_prob - span.ln());
-            slopes[own].iter_mut().for_each(|slope| {
-                *slope =
-                    if slope.abs() > T::of(1e-12) { *slope * T::of(-weight) } else { T::zero() }
-            });
-        }
-        Var::scalar(nll).with_rule(&[outputs], move |back, _| &gradient * back.gradient)
+    /// The weight that a member gives each fold: a random half-sample, softened.
+    fn weights_of_folds(&self, member: usize) -> Vec<f64> {
+        let places = Rng::seeded(member as u64).permutation(self.config.folds);
+        places.iter().map(|place| 1.0 + self.config.bootstrap * [1.0, -1.0][place % 2]).collect()
     }
 }
 

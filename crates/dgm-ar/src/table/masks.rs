@@ -5,6 +5,9 @@ use dgm_core::{Context, Real};
 use super::Table;
 use super::column::Cell;
 
+/// Where a mask follows an order, this share of the row's weight goes to the next cell.
+const NEXT: f64 = 0.25;
+
 /// For each cell of some rows: what the network is shown, and the cell's weight in the loss.
 pub struct Masks {
     pub shown: Vec<Cell>,
@@ -13,19 +16,40 @@ pub struct Masks {
 
 impl<T: Real> Table<T> {
     /// Hides k of the d cells of each row, with k uniform on 1..=d, and gives each the weight d / k.
-    pub(super) fn draw_masks(&self, cells: &[Cell], context: &mut Context<T>) -> Masks {
+    ///
+    /// A share of the rows hide the last k of one of the `member`'s orders. Samples and likelihoods use only those
+    /// conditionals, and a sharp law among several columns is learned far sooner if it is always asked for one way.
+    pub(super) fn draw_masks(
+        &self,
+        member: usize,
+        cells: &[Cell],
+        context: &mut Context<T>,
+    ) -> Masks {
         let (width, plain) = (self.columns.len(), self.graph.plain());
         let mut masks = Masks { shown: cells.to_vec(), weights: vec![0.0; cells.len()] };
         let rows = masks.shown.chunks_exact_mut(width).zip(masks.weights.chunks_exact_mut(width));
         let noise = context.uniform(width + 1);
-        for ((shown, weights), noise) in rows.zip(noise.values().chunks_exact(width + 1)) {
-            let limit = noise[((noise[width].widen() * plain as f64) as usize).min(plain - 1)];
-            let hidden = (0..plain).filter(|&column| noise[column] <= limit);
-            let weight = plain as f64 / hidden.clone().count() as f64;
-            for step in hidden.clone().flat_map(|column| self.graph.route(column)) {
+        let orders = (member..self.orders()).step_by(self.members.len());
+        let orders = Vec::from_iter(orders.map(|order| self.order(order)));
+        let (picks, mut random) = (context.uniform(1), Vec::new());
+        let noises = noise.values().chunks_exact(width + 1).zip(picks.values());
+        for ((shown, weights), (noise, pick)) in rows.zip(noises) {
+            let place = ((noise[width].widen() * plain as f64) as usize).min(plain - 1);
+            let pick = pick.widen() / self.config.in_order * orders.len() as f64;
+            let (hidden, next) = match orders.get(pick as usize) {
+                Some(order) => (&order[place..], NEXT),
+                None => {
+                    random.clear();
+                    random.extend((0..plain).filter(|&column| noise[column] <= noise[place]));
+                    (&random[..], 0.0)
+                }
+            };
+            let weight = (1.0 - next) * plain as f64 / hidden.len() as f64;
+            for step in hidden.iter().flat_map(|&column| self.graph.route(column)) {
                 (shown[step], weights[step]) = (Cell::Unknown, weight);
             }
-            for column in hidden.clone() {
+            self.graph.route(hidden[0]).for_each(|step| weights[step] += next * plain as f64);
+            for &column in hidden {
                 let is_given_away =
                     |set: &Vec<usize>| set.iter().all(|&other| shown[other].has_value());
                 if !self.columns[column].has_gaps

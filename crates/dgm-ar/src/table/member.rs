@@ -4,19 +4,48 @@ use dgm_core::nn::Dense;
 use dgm_core::{Activation, Context, Init, Param, Real, Result, Var, module};
 
 use super::TableConfig;
-use super::column::{Cell, Column};
+use super::column::{Cell, Column, EMBEDDING};
 
-/// h + down(relu(up h)).
+/// Added to a mean square, so that a state near zero is not blown up.
+const FLOOR: f64 = 0.01;
+
+/// h + down(relu(up h)) or, with a gate, h + down(silu(up x) · gate x) for x = h / rms(h) (Shazeer, 2020).
 struct Block<T: Real> {
     up: Dense<T>,
+    gate: Option<Dense<T>>,
     down: Dense<T>,
 }
 
-module!(Block { up: "up", down: "down" });
+module!(Block { up: "up", gate: "gate", down: "down" });
+
+impl<T: Real> Block<T> {
+    fn new(config: &TableConfig, init: &mut Init) -> Result<Self> {
+        let hidden = config.hidden;
+        // Three matrices of two thirds the width cost what two do.
+        let (units, activation) = match config.gated {
+            true => ((2 * hidden).div_ceil(3), Activation::Silu),
+            false => (hidden, Activation::Relu),
+        };
+        let mut down = Dense::new(units, hidden, Activation::Identity, init)?;
+        down.weight.0 = &*down.weight * 0.3;
+        let up = Dense::new(hidden, units, activation, init)?;
+        let gate = config.gated.then(|| Dense::new(hidden, units, Activation::Identity, init));
+        Ok(Self { up, gate: gate.transpose()?, down })
+    }
+
+    fn units(&self, h: &Var<T>) -> Var<T> {
+        let Some(gate) = &self.gate else { return self.up.apply(h) };
+        let squares = h.square().sum_each_row().reshape([h.rows(), 1]);
+        let x = h / squares.affine(1.0 / h.columns() as f64, FLOOR).sqrt();
+        self.up.apply(&x) * gate.apply(&x)
+    }
+}
 
 /// A residual network from the cells that are shown to the outputs of every column.
 pub struct Member<T: Real> {
     first: Dense<T>,
+    /// `[levels, EMBEDDING]`, for the levels that share an output.
+    embedding: Option<Param<T>>,
     blocks: Vec<Block<T>>,
     /// `[outputs, hidden]`, so that one column's weights are together.
     last: Param<T>,
@@ -24,21 +53,26 @@ pub struct Member<T: Real> {
     dropout: f64,
 }
 
-module!(Member { first: "first", blocks: "blocks", last: "last", bias: "bias" });
+module!(Member {
+    first: "first",
+    embedding: "embedding",
+    blocks: "blocks",
+    last: "last",
+    bias: "bias"
+});
 
 impl<T: Real> Member<T> {
     pub fn new(config: &TableConfig, columns: &[Column], init: &mut Init) -> Result<Self> {
-        let (hidden, Column { inputs, outputs, .. }) = (config.hidden, &columns[columns.len() - 1]);
+        let (hidden, Column { inputs, outputs, embedded, .. }) =
+            (config.hidden, &columns[columns.len() - 1]);
         let mut first = Dense::new(inputs.end, hidden, Activation::Identity, init)?;
-        first.weight = init.uniform([inputs.end, hidden], (1.5 / columns.len() as f64).sqrt())?;
-        let mut block = |_| {
-            let mut down = Dense::new(hidden, hidden, Activation::Identity, init)?;
-            down.weight.0 = &*down.weight * 0.3;
-            Ok(Block { up: Dense::new(hidden, hidden, Activation::Relu, init)?, down })
-        };
-        let blocks = (0..config.blocks).map(&mut block).collect::<Result<_>>()?;
+        let variance = if config.gated { 0.3 } else { 1.5 } / columns.len() as f64;
+        first.weight = init.uniform([inputs.end, hidden], variance.sqrt())?;
+        let blocks = (0..config.blocks).map(|_| Block::new(config, init)).collect::<Result<_>>()?;
         let (last, bias) = (init.zeros([outputs.end, hidden])?, init.zeros([outputs.end])?);
-        Ok(Self { first, blocks, last, bias, dropout: config.dropout })
+        let embedding = (embedded.end > 0).then(|| init.zeros([embedded.end, EMBEDDING]));
+        let (embedding, dropout) = (embedding.transpose()?, config.dropout);
+        Ok(Self { first, embedding, blocks, last, bias, dropout })
     }
 
     /// The first layer, `[n, hidden]`, for rows of `cells`.
@@ -51,7 +85,9 @@ impl<T: Real> Member<T> {
                 column.show(cell, &mut inputs[column.inputs.clone()]);
             }
         }
-        self.first.apply(&inputs)
+        columns.iter().enumerate().fold(self.first.apply(&inputs), |first, (index, column)| {
+            self.embed(first, column, cells.iter().skip(index).step_by(columns.len()).copied())
+        })
     }
 
     /// What one column's `cells`, one for each row, add to the first layer.
@@ -60,21 +96,41 @@ impl<T: Real> Member<T> {
         column: &Column,
         cells: impl ExactSizeIterator<Item = Cell>,
     ) -> Var<T> {
+        let cells = Vec::from_iter(cells);
         let mut inputs = Var::zeros([cells.len(), column.inputs.len()]);
         let rows = inputs.values_mut().chunks_exact_mut(column.inputs.len());
-        rows.zip(cells).for_each(|(inputs, cell)| column.show(cell, inputs));
-        inputs.matmul(&self.first.weight.slice(0, column.inputs.clone()))
+        rows.zip(&cells).for_each(|(inputs, &cell)| column.show(cell, inputs));
+        let first = inputs.matmul(&self.first.weight.slice(0, column.inputs.clone()));
+        self.embed(first, column, cells.into_iter())
+    }
+
+    /// `first`, with the embeddings of those of one column's `cells` that have any.
+    fn embed(&self, first: Var<T>, column: &Column, cells: impl Iterator<Item = Cell>) -> Var<T> {
+        let Some(table) = self.embedding.as_ref().filter(|_| !column.embedded.is_empty()) else {
+            return first;
+        };
+        let places = Vec::from_iter(cells.map(|cell| column.place_in_embedding(cell)));
+        let vectors = table.select(0, &places.iter().map(|place| place.unwrap_or(0)).collect());
+
+        let is_there = Var::from_fn([places.len(), 1], |row| f64::from(places[row].is_some()));
+        let start = column.inputs.start + column.counts.len();
+        first + (vectors * is_there).matmul(&self.first.weight.slice(0, start..start + EMBEDDING))
     }
 
     fn top(&self, first: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.blocks.iter().fold(first.clone(), |h, Block { up, down }| {
-            &h + down.apply(&context.dropout(&up.apply(&h), self.dropout))
+        self.blocks.iter().fold(first.clone(), |h, block| {
+            &h + block.down.apply(&context.dropout(&block.units(&h), self.dropout))
         })
     }
 
     /// The outputs of every column, from the first layer.
     pub fn predict(&self, first: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.top(first, context).matmul_transposed(&self.last) + &*self.bias
+    }
+
+    /// The outputs of every column as `[outputs, n]`, and the bias that they lack.
+    pub fn predict_across(&self, first: &Var<T>, context: &mut Context<T>) -> (Var<T>, &Var<T>) {
+        (self.last.matmul_transposed(&self.top(first, context)), &self.bias)
     }
 
     /// The outputs of one column, from the first layer.

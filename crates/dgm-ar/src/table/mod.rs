@@ -5,15 +5,18 @@
 
 mod column;
 mod complete;
+mod component;
 mod draft;
 mod ensemble;
 mod gaps;
 mod impute;
 mod learning;
 mod links;
+mod loss;
 mod masks;
 mod member;
 mod output;
+
 mod score;
 
 use std::sync::Arc;
@@ -53,20 +56,31 @@ settings! {
         hidden: usize = 256 => COUNT,
         /// Residual blocks, of two layers each.
         blocks: usize = 2 => 1..=64,
+        /// Whether the blocks are normalised and gated (SwiGLU), which suits products and sharp laws, or plain rectifiers.
+        gated: bool = false,
         /// The dropout rate of each block's units.
         dropout: f64 = 0.0 => FRACTION,
         /// Quantile bins by which the network reads a numeric column.
         bins: usize = 16 => 1..=64,
-        /// Logistic components in the output mixture of a numeric column.
+        /// Components in the output mixture of a numeric column. They are logistic in the logit of its rank.
         components: usize = 8 => 1..=output::MAX_COMPONENTS,
+        /// How many of the components are instead normal on the column's own scale, if it has no clusters. One always stays logistic.
+        normals: usize = 0,
+        /// Whether a category's values past its 255 commonest have embeddings, by which they predict other columns. It then comes first in every order.
+        embed_rare: bool = false,
         /// The weight of a category in the loss, where a number has 1. Sharp densities would otherwise drown it out.
         category_weight: f64 = 3.0 => POSITIVE,
+
         /// Networks in the ensemble.
         members: usize = 1 => 1..=64,
         /// Cross-validation folds, at least `members`. Each member leaves out one, which validates it and calibrates p-values.
         folds: usize = 10 => 2..=1 << 16,
         /// Orderings of the columns for each member. Their ensemble defines the likelihood.
         orders: usize = 4 => 1..=64,
+        /// The share of the training masks that show the start of one of the member's own orderings. The others are random.
+        in_order: f64 = 0.0 => FRACTION,
+        /// Each member weighs half of its folds by 1 plus this, and half by 1 less this. Near 1, members differ as bootstrap fits do.
+        bootstrap: f64 = 0.0 => FRACTION,
     }
 }
 
@@ -148,6 +162,8 @@ impl<T: Real> Table<T> {
         if index % 2 == 1 {
             order.reverse();
         }
+        // A rare level can predict other cells, but cannot be predicted from them.
+        order.sort_by_key(|&column| self.columns[column].embedded.is_empty());
         self.graph.arrange(&order)
     }
 

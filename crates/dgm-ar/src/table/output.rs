@@ -1,30 +1,23 @@
 //! The distribution of one cell, given the network's outputs for its column.
 
-use dgm_core::marginal::{SCORE_DEVIATION, Span, Values, log_sigmoid, logit, sigmoids};
+use dgm_core::marginal::{SCORE_DEVIATION, Span, Values, logit, sigmoids};
 use dgm_core::{Real, Var};
 
 use super::column::{Cell, Column, FAR};
+use super::component::{Component, LOG_SCALES};
 
 pub const MAX_COMPONENTS: usize = 64;
-/// The limits of a component's ln s.
-const LOG_SCALES: [f64; 2] = [-8.0, 3.0];
+
 /// A mean is summed over scores this far apart, out to this many steps on each side of a component.
 const NODE_STEP: f64 = 0.25;
 const NODES: i32 = 36;
 
-/// For a number, its `own` outputs are the logits of its logistics and of its clusters, then the logistics' locations, then their log-scales. Zeros give
+/// For a number, its `own` outputs are the logits of its components and of its clusters, then the components' locations, then their log-scales. Zeros give
 /// about the column's marginal.
 pub struct Output<'a, T> {
     column: &'a Column,
     own: &'a [T],
     gap: Option<f64>,
-}
-
-/// A logistic distribution of scores.
-struct Component {
-    location: f64,
-    scale: f64,
-    is_scale_free: bool,
 }
 
 impl<'a, T: Real> Output<'a, T> {
@@ -62,30 +55,25 @@ impl<'a, T: Real> Output<'a, T> {
         with(chances)
     }
 
-    fn component(&self, index: usize) -> Component {
+    fn component(&self, index: usize) -> Component<'a> {
         let (count, shapes) = (self.column.components, &self.own[self.column.odds.len()..]);
-        let spread = 3.0 * ((index as f64 + 0.5) / count as f64 - 0.5);
-        let log_scale = shapes[count + index].widen() - 0.15;
+        let [spread, log_scale] = self.column.start_of(index);
+        let log_scale = shapes[count + index].widen() + log_scale;
         Component {
+            normal: self.column.normal(index),
             location: shapes[index].widen() * SCORE_DEVIATION + spread,
             scale: log_scale.clamp(LOG_SCALES[0], LOG_SCALES[1]).exp(),
-            is_scale_free: (LOG_SCALES[0]..LOG_SCALES[1]).contains(&log_scale),
         }
     }
 
-    /// ln p(cell | it is there), and its gradient in the outputs if there is room for that.
-    pub fn log_prob(&self, cell: Cell, gradient: Option<&mut [T]>) -> f64 {
+    /// ln p(cell | it is there).
+    pub fn log_prob(&self, cell: Cell) -> f64 {
         self.with_chances(|chances| match cell {
-            Cell::Slot(slot) if slot < chances.len() => {
-                for (index, (out, chance)) in
-                    gradient.into_iter().flatten().zip(chances).enumerate()
-                {
-                    *out = T::of(f64::from(index == slot) - chance);
-                }
-                chances[slot].ln()
+            Cell::Slot(slot) if !self.column.counts.is_empty() => {
+                chances[self.column.output_of(slot)].ln()
             }
             Cell::Number { low, width, .. } if self.column.counts.is_empty() => {
-                self.log_mass(chances, [low, width], gradient)
+                self.log_mass(chances, [low, width])
             }
             _ => 0.0,
         })
@@ -93,54 +81,26 @@ impl<'a, T: Real> Output<'a, T> {
 
     /// With a and b the standardised ends, a component has σ(a) − σ(b) = σ(a)·σ(−b)·(1 − eᵇ⁻ᵃ), which never cancels.
     /// The factors that can underflow are kept as an exponent.
-    fn log_mass(&self, chances: &[f64], [low, width]: [f64; 2], gradient: Option<&mut [T]>) -> f64 {
-        let (mut terms, count) = ([[0.0; 4]; MAX_COMPONENTS + 1], self.column.components);
+    fn log_mass(&self, chances: &[f64], [low, width]: [f64; 2]) -> f64 {
+        let (mut terms, count) = ([[0.0; 2]; MAX_COMPONENTS + 1], self.column.components);
         let cluster = self.column.cluster_of([low, width]);
         let terms = &mut terms[..count + usize::from(cluster.is_some())];
         if let Some(cluster) = cluster {
             let log_share = Span { low, width, log_scale: 0.0 }.log_mass()
                 - self.column.clusters[cluster].log_mass;
-            terms[count] = [log_share, chances[count + cluster], 0.0, 0.0];
+            terms[count] = [log_share, chances[count + cluster]];
         }
         for (index, term) in terms[..count].iter_mut().enumerate() {
-            let Component { location, scale, is_scale_free } = self.component(index);
-            let (b, reach) = ((low - location) / scale, width / scale);
+            let Span { low: b, width: reach, .. } = self.component(index).logits([low, width]);
             let (a, inside) = (b + reach, -(-reach).exp_m1());
             let ((below_a, above_a), (below_b, above_b)) = (sigmoids(a), sigmoids(b));
-            let by_scale = b * below_b - a * above_a - reach * (1.0 - inside) / inside;
             *term = [
                 a.min(0.0) - b.max(0.0),
                 chances[index] * inside * below_a.max(above_a) * below_b.max(above_b),
-                (below_b - above_a) / scale * SCORE_DEVIATION,
-                if is_scale_free { by_scale } else { 0.0 },
             ];
         }
         let top = terms.iter().fold(f64::MIN, |top, term| top.max(term[0]));
-        terms.iter_mut().for_each(|term| term[1] *= (term[0] - top).max(-200.0).exp());
-        let total = terms.iter().map(|term| term[1]).sum::<f64>();
-        if let Some((of_logits, of_shapes)) =
-            gradient.map(|gradient| gradient.split_at_mut(chances.len()))
-        {
-            of_logits.iter_mut().zip(chances).for_each(|(out, chance)| *out = T::of(-chance));
-            for (index, &[_, mass, by_location, by_scale]) in terms.iter().enumerate() {
-                // A share too small to matter would only make slow, subnormal numbers.
-                let share = if mass > 1e-12 * total { mass / total } else { 0.0 };
-                if index < count {
-                    (of_shapes[index], of_shapes[count + index]) =
-                        (T::of(share * by_location), T::of(share * by_scale));
-                }
-                of_logits[index + cluster.filter(|_| index == count).unwrap_or(0)] += T::of(share);
-            }
-        }
-        top + total.ln()
-    }
-
-    /// ln p(cell), where being a gap or not is part of the outcome, and its gradient in the outputs.
-    pub fn log_prob_with_gaps(&self, cell: Cell, gradient: &mut [T]) -> f64 {
-        let of_value = if cell.has_value() { self.log_prob(cell, Some(gradient)) } else { 0.0 };
-        let Some(gap) = self.gap else { return of_value };
-        gradient[self.own.len()] = T::of(f64::from(cell == Cell::Gap) - sigmoids(gap).0);
-        of_value + log_sigmoid(if cell == Cell::Gap { gap } else { -gap })
+        top + terms.iter().map(|term| term[1] * (term[0] - top).max(-200.0).exp()).sum::<f64>().ln()
     }
 
     /// About −ln of the chance of so odd a cell. Unlike a log-density, it has no unit, and is near 0 for a usual one.
@@ -149,13 +109,13 @@ impl<'a, T: Real> Output<'a, T> {
             Cell::Slot(slot) => {
                 // However sure the network is, the data cannot show that a level is much rarer than once in all its rows.
                 let most = 10.0 * self.column.counts.iter().sum::<f64>();
-                (chances.iter().copied().fold(0.0, f64::max) / chances[slot]).min(most).ln()
+                (chances.iter().copied().fold(0.0, f64::max) / chances[self.column.output_of(slot)])
+                    .min(most)
+                    .ln()
             }
             Cell::Number { low, width, .. } => {
                 let log_tail = |(index, chance): (usize, &f64)| {
-                    let Component { location, scale, .. } = self.component(index);
-                    let (low, width) = ((low - location) / scale, width / scale);
-                    chance.ln() - Span { low, width, log_scale: 0.0 }.extremity()
+                    chance.ln() - self.component(index).logits([low, width]).extremity()
                 };
                 let of_cluster = self.column.cluster_of([low, width]).map(|cluster| {
                     let log_tail = -Span { low, width, log_scale: 0.0 }.extremity()
@@ -182,10 +142,7 @@ impl<'a, T: Real> Output<'a, T> {
         }
         self.column.marginal.value_at(match index.checked_sub(self.column.components) {
             Some(cluster) => self.column.clusters[cluster].span.score_at(place),
-            None => {
-                let Component { location, scale, .. } = self.component(index);
-                location + scale * logit(place)
-            }
+            None => self.component(index).score_at(logit(place)),
         })
     }
 
@@ -233,8 +190,7 @@ impl<'a, T: Real> Output<'a, T> {
         let (chances, of_clusters) = chances.split_at(self.column.components);
         let components = Vec::from_iter((0..chances.len()).map(|index| self.component(index)));
         move |score| {
-            let logistics =
-                components.iter().map(|part| sigmoids((score - part.location) / part.scale).0);
+            let logistics = components.iter().map(|part| sigmoids(part.logits([score, 0.0]).low).0);
             let clusters = self.column.clusters.iter().map(|cluster| {
                 let width = (score - cluster.span.low).clamp(0.0, cluster.span.width);
                 (Span { width, ..cluster.span }.log_mass() - cluster.log_mass).exp()
@@ -256,11 +212,11 @@ impl<'a, T: Real> Output<'a, T> {
             let mut total = of_clusters.iter().sum::<f64>();
             for (index, chance) in chances.iter().enumerate().filter(|(_, chance)| **chance > 1e-5)
             {
-                let Component { location, scale, .. } = self.component(index);
+                let component = self.component(index);
                 for node in (-NODES..=NODES).map(|node| f64::from(node) * NODE_STEP) {
                     let (below, above) = sigmoids(node);
                     let weight = chance * below * above * NODE_STEP;
-                    sum += weight * self.column.marginal.value_at(location + scale * node);
+                    sum += weight * self.column.marginal.value_at(component.score_at(node));
                     total += weight;
                 }
             }

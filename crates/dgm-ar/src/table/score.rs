@@ -197,7 +197,7 @@ impl<T: Real> Table<T> {
                 let outputs = Output::of_rows(column, &outputs).cycle();
                 for (at, output) in places.clone().zip(outputs).filter(|(at, _)| !is_implied[*at]) {
                     let [log_prob, squares] = &mut totals[at / width];
-                    *log_prob += output.log_prob(cells[at], None);
+                    *log_prob += output.log_prob(cells[at]);
                     if order < self.members.len() {
                         *squares += output.surprise(cells[at]).powi(2);
                     }

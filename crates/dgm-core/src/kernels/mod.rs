@@ -10,6 +10,7 @@ pub(crate) mod gather;
 mod gemm;
 mod mask;
 mod math;
+mod mixture;
 #[cfg(target_arch = "x86_64")]
 mod pair;
 mod portable;
@@ -29,6 +30,7 @@ pub use bits::BitProduct;
 pub(crate) use gemm::GRAIN;
 pub use gemm::{Gemm, Masked};
 pub use mask::AutoregressiveMask;
+pub use mixture::{IntervalComponent, IntervalMixtures};
 pub(crate) use simd::Kernels;
 
 /// The instruction set in use for `f32`: `avx512`, `avx2` or `portable`.

@@ -4,11 +4,14 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{logit, sigmoids};
+use super::{logit, roundest_between, sigmoids};
 
 const MAX_KNOTS: usize = 256;
 /// A piece of n values is split if it misplaces more than this times √n of them: a Kolmogorov–Smirnov test.
-const TOLERANCE: f64 = 0.9;
+const TOLERANCE: f64 = 1.3;
+/// A valley holds this share of one cell. The values beside it reach in about as far as so many of them are wide.
+const VALLEY_SHARE: f64 = 0.05;
+const SHORE: usize = 4;
 
 /// logit G(x), linear between knots. Beyond them it grows as asinh, so that the density falls as x⁻².
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,16 +23,35 @@ fn slope([from, to]: [[f64; 2]; 2]) -> f64 {
 
 impl Curve {
     /// From different values in rising order, each with its count. A knot at the value of an index is put at its `position`.
-    pub fn fit(values: &[(f64, usize)], position: impl Fn(usize) -> f64) -> Self {
+    /// Next to nothing is left in the empty stretch around each of the `valleys`.
+    pub fn fit(values: &[(f64, usize)], valleys: &[f64], position: impl Fn(usize) -> f64) -> Self {
         let (total, mut before) = (values.iter().map(|&(_, count)| count as f64).sum::<f64>(), 0.0);
         let ranks = Vec::from_iter(values.iter().map(|&(_, count)| {
             before += count as f64;
             before - count as f64 / 2.0
         }));
         let knot = |index: usize| [values[index].0, logit(ranks[index] / total)];
-        let (mut chosen, mut pieces) =
-            (vec![0, values.len() - 1], VecDeque::from([(0, values.len() - 1)]));
-        while let Some((first, last)) = pieces.pop_front().filter(|_| chosen.len() < MAX_KNOTS) {
+        let last = values.len() - 1;
+        let (mut chosen, mut shores) = (vec![0, last], Vec::new());
+        let places = valleys.iter().map(|&middle| values.partition_point(|value| value.0 < middle));
+        for above in places.filter(|above| (1..=last).contains(above)) {
+            let (below, room) = (above - 1, (values[above].0 - values[above - 1].0) / 4.0);
+            let ends =
+                [(below, below.saturating_sub(SHORE), 1.0), (above, last.min(above + SHORE), -1.0)];
+            for (index, inland, side) in ends {
+                let (x, count) = values[index];
+                let reach = side * (x - values[inland].0).abs().clamp(room / 1000.0, room);
+                let [near, far] = [x + reach / 2.0, x + reach];
+                let rank = ranks[index] + side * (count as f64 - VALLEY_SHARE) / 2.0;
+                shores.push([roundest_between(near.min(far), near.max(far)), logit(rank / total)]);
+                chosen.push(index);
+            }
+        }
+        chosen.sort_unstable();
+        let mut pieces = VecDeque::from_iter(chosen.windows(2).map(|pair| (pair[0], pair[1])));
+        while let Some((first, last)) =
+            pieces.pop_front().filter(|_| chosen.len() + shores.len() < MAX_KNOTS)
+        {
             let (start, slope) = (knot(first), slope([knot(first), knot(last)]));
             let misplaced = |index: usize| {
                 (sigmoids(start[1] + slope * (values[index].0 - start[0])).0 * total - ranks[index])
@@ -49,8 +71,10 @@ impl Curve {
         chosen.dedup();
         let mut knots =
             Vec::from_iter(chosen.iter().map(|&index| [position(index), knot(index)[1]]));
+        knots.extend(shores);
+        knots.sort_by(|a, b| a[1].total_cmp(&b[1]));
         // Neighbouring floats have no room between them.
-        knots.dedup_by(|later, earlier| later[0] <= earlier[0]);
+        knots.dedup_by(|later, earlier| later[0] <= earlier[0] || later[1] <= earlier[1]);
         Self(knots)
     }
 
@@ -92,6 +116,14 @@ impl Curve {
     pub fn inverse(&self, g: f64) -> f64 {
         let ([low, high], piece) = (self.range(), self.piece(1, g));
         (piece[0][0] + (g - piece[0][1]) / slope(piece)).clamp(low, high)
+    }
+
+    /// The x at which logit G is `g`, in the tails too.
+    pub fn unbounded_inverse(&self, g: f64) -> f64 {
+        let (piece, inside) =
+            (self.piece(1, g), g.clamp(self.0[0][1], self.0[self.0.len() - 1][1]));
+        let beyond = if inside == g { 0.0 } else { (g - inside).clamp(-600.0, 600.0).sinh() };
+        piece[0][0] + (inside - piece[0][1] + beyond) / slope(piece)
     }
 
     pub fn is_valid(&self) -> bool {

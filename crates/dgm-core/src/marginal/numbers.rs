@@ -12,7 +12,11 @@ const LEAST_ATOM: usize = 5;
 const MAX_ATOMS: usize = 512;
 /// An empty stretch is a valley if it is several times as wide as so many cells on each side of it.
 const VALLEY_CELLS: usize = 8;
-const MAX_VALLEYS: usize = 6;
+const MAX_VALLEYS: usize = 32;
+/// With so many steps in use, a column can show that its counts are only those of a smooth distribution.
+const LEAST_SMOOTH: usize = 100;
+/// A count is compared with those of so many steps on each side.
+const NEIGHBOURS: usize = 4;
 /// At most so many point masses, each with at least this share of the cells, are clusters by themselves.
 const MAX_HEAVY: usize = 8;
 const HEAVY: f64 = 0.03;
@@ -125,6 +129,26 @@ fn without_sentinels(
     values
 }
 
+/// Which of the `values` on a grid of `step` are common only by chance. None are, unless the counts of nearly all
+/// differ from their neighbours' by no more than Poisson noise.
+fn common_by_chance(values: &[(f64, usize)], step: f64) -> Vec<bool> {
+    let excess = |(index, &(value, count)): (usize, &(f64, usize))| {
+        let around =
+            &values[index.saturating_sub(NEIGHBOURS)..values.len().min(index + NEIGHBOURS + 1)];
+        let near = around
+            .iter()
+            .filter(|other| (other.0 - value).abs() < (NEIGHBOURS as f64 + 0.5) * step);
+        let usual =
+            (near.map(|other| other.1).sum::<usize>() - count) as f64 / (2 * NEIGHBOURS) as f64;
+        // The root of a Poisson count has a deviation of a half.
+        2.0 * ((count as f64 + 0.375).sqrt() - (usual + 0.375).sqrt())
+    };
+    let excesses = Vec::from_iter(values.iter().enumerate().map(excess));
+    let squares = excesses.iter().map(|excess| excess.powi(2).min(9.0)).sum::<f64>();
+    let is_smooth = values.len() >= LEAST_SMOOTH && squares < 1.4 * values.len() as f64;
+    excesses.iter().map(|&excess| is_smooth && excess < 3.5).collect()
+}
+
 impl Numbers {
     pub(super) fn fit(
         all: impl Iterator<Item = f64> + Clone,
@@ -141,26 +165,32 @@ impl Numbers {
         values.extend(runs.map(|same| (same[0] + 0.0, same.len())));
         drop(cells);
 
+        let is_secret = |&(value, count): &(f64, usize)| !may_keep(value, count);
+        let present = all.filter(|cell| !cell.is_nan());
+        let range = [values[0].0, values[values.len() - 1].0];
+        let is_step_secret = values.len() < MIN_PEOPLE && values.iter().any(is_secret);
+        let grid = Grid::of(present.clone(), range, is_step_secret)
+            .filter(|_| precision != Precision::Continuous && values.len() > 1);
+
+        let by_chance =
+            grid.map_or(Vec::new(), |grid| common_by_chance(&values, grid.step / grid.scale));
+        let peaks =
+            values.iter().enumerate().filter(|(index, _)| by_chance.get(*index) != Some(&true));
+        let peaks = peaks.map(|(_, value)| value);
         let mut counts = Vec::from_iter(
-            values.iter().map(|&(_, count)| count).filter(|&count| count >= LEAST_ATOM),
+            peaks.clone().map(|&(_, count)| count).filter(|&count| count >= LEAST_ATOM),
         );
         counts.sort_unstable_by(|a, b| b.cmp(a));
         let least =
             counts.get(MAX_ATOMS).map_or(LEAST_ATOM.min(rows as usize).max(2), |count| count + 1);
-        let is_secret = |&(value, count): &(f64, usize)| !may_keep(value, count);
         let mut through = 0.0;
-        let atoms = values.iter().filter(|value| value.1 >= least && !is_secret(value));
+        let atoms = peaks.filter(|value| value.1 >= least && !is_secret(value));
         let atoms = Vec::from_iter(atoms.map(|&(value, count)| {
             through += count as f64 / (rows + 0.1);
             [value, through, 0.0]
         }));
         let is_atom = |x: f64| atoms.binary_search_by(|atom| atom[0].total_cmp(&x)).is_ok();
 
-        let present = all.filter(|cell| !cell.is_nan());
-        let range = [values[0].0, values[values.len() - 1].0];
-        let is_step_secret = values.len() < MIN_PEOPLE && values.iter().any(is_secret);
-        let grid = Grid::of(present.clone(), range, is_step_secret)
-            .filter(|_| precision != Precision::Continuous && values.len() > 1);
         if let Some(index) = values.iter().position(|value| value.0 == mean && is_secret(value)) {
             mean = stand_in(&values, index);
         }
@@ -168,7 +198,7 @@ impl Numbers {
         values.iter_mut().filter(|(value, _)| is_atom(*value)).for_each(|(_, count)| *count = 1);
         let curve = loop {
             let covered = without_sentinels(&values, is_atom);
-            let curve = Curve::fit(covered, |index| match covered[index] {
+            let curve = Curve::fit(covered, &valleys, |index| match covered[index] {
                 own if is_atom(own.0) || !is_secret(&own) => own.0,
                 _ => stand_in(covered, index),
             });
@@ -253,6 +283,32 @@ impl Numbers {
             _ if rounded < low - 1e-6 * step => self.round(rounded + step),
             _ => rounded,
         }
+    }
+
+    /// The [standardised](Self::standardised) number that has `score`, neither rounded nor held within the range.
+    pub fn standard_at(&self, score: f64) -> f64 {
+        let (all, (lower, upper)) = (self.share_of(self.atoms.len()), sigmoids(score));
+        let before = self.atoms.partition_point(|atom| atom[2] < lower);
+        let below = self.share_of(before);
+        self.standardised(match self.atoms.get(before) {
+            Some([value, through, top]) if lower >= top - (through - below) => *value,
+            _ if all == 0.0 => self.curve.unbounded_inverse(score),
+            _ => {
+                let [lower, upper] = [lower - below, upper - (all - below)].map(|x| x.max(1e-150));
+                self.curve.unbounded_inverse((lower / upper).ln())
+            }
+        })
+    }
+
+    /// The score of the number that is `standard` deviations above the mean: the inverse of [`standard_at`](Self::standard_at).
+    pub fn score_of_standard(&self, standard: f64) -> f64 {
+        let x = self.mean + self.deviation * standard;
+        self.score(x, self.atoms.partition_point(|atom| atom[0] < x))
+    }
+
+    /// Whether it is spread out, with no [clusters](Self::edges) and no [sentinels](Self::sentinels).
+    pub fn is_smooth(&self) -> bool {
+        self.deviation > 0.0 && self.edges().is_empty() && self.sentinels().is_empty()
     }
 
     /// The scores that divide it into clusters, in rising order: at wide stretches with no values, and on each side of a

@@ -9,6 +9,7 @@
 mod batches;
 mod gradient;
 mod history;
+mod kron;
 mod muon;
 mod optimiser;
 mod pretraining;

@@ -3,12 +3,12 @@
 use crate::{Real, Shape, Var};
 
 /// A narrower matrix is an input or an output layer in all but name.
-const LEAST_SIDE: usize = 16;
+pub(super) const LEAST_SIDE: usize = 16;
 /// (a, b, c) of X ← aX + b(XXᵀ)X + c(XXᵀ)²X, which drives every singular value to about 1.
 const QUINTIC: [f64; 3] = [3.4445, -4.775, 2.0315];
 const ITERATIONS: usize = 5;
 /// The root mean square of an update. It is Adam's usual one, so that one learning rate serves both (Liu and others, 2025).
-const UPDATE_SIZE: f64 = 0.2;
+pub(super) const UPDATE_SIZE: f64 = 0.2;
 
 /// Which parameters of these `shapes` are hidden matrices: all matrices but the first, the last and the narrow.
 pub(super) fn are_hidden(shapes: &[Shape]) -> Vec<bool> {
@@ -31,16 +31,31 @@ pub(super) struct Update {
 
 impl Update {
     pub fn apply<T: Real>(self, weights: &mut Var<T>, mean: &mut Var<T>, gradient: &Var<T>) {
-        let towards = |mean: &Var<T>| mean * self.momentum + gradient * (1.0 - self.momentum);
-        let new_mean = towards(&mean.reshape(gradient.shape()));
-        let nesterov = towards(&new_mean);
-        *mean = new_mean.reshape(mean.shape());
+        let pull = self.nesterov(mean, gradient);
         let size = UPDATE_SIZE * (weights.rows().max(weights.columns()) as f64).sqrt();
-        let (direction, keep, rate) =
-            (orthogonalised(&nesterov), T::of(self.keep), T::of(self.rate * size));
-        let steps = direction.values().iter().zip(nesterov.values());
-        for (weight, (&step, &pull)) in weights.values_mut().iter_mut().zip(steps) {
-            // Orthogonalising fills in masked entries, which have no gradient and must not move.
+        self.descend(weights.values_mut(), size, &orthogonalised(&pull), &pull);
+    }
+
+    /// Takes `gradient` into its running `mean`, and returns Nesterov's momentum.
+    pub fn nesterov<T: Real>(self, mean: &mut Var<T>, gradient: &Var<T>) -> Var<T> {
+        let (old, new) = (T::of(self.momentum), T::of(1.0 - self.momentum));
+        Var::filled_by(gradient.shape(), |out| {
+            for ((out, mean), &slope) in
+                out.iter_mut().zip(mean.values_mut()).zip(gradient.values())
+            {
+                *mean = *mean * old + slope * new;
+                *out = *mean * old + slope * new;
+            }
+        })
+    }
+
+    /// Moves the `weights` by `size` times a `direction` that was made from `pull`.
+    pub fn descend<T: Real>(self, weights: &mut [T], size: f64, direction: &Var<T>, pull: &Var<T>) {
+        let (keep, rate) = (T::of(self.keep), T::of(self.rate * size));
+        for ((weight, &step), &pull) in
+            weights.iter_mut().zip(direction.values()).zip(pull.values())
+        {
+            // The direction fills in masked entries, which have no gradient and must not move.
             *weight = *weight * keep - if pull == T::zero() { pull } else { step * rate };
         }
     }

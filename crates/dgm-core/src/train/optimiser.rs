@@ -2,11 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Gradient, Optimiser, TrainSettings, muon};
+use super::{Gradient, Optimiser, TrainSettings, kron, muon};
 use crate::kernels::update::{Direction, Stretch, Update};
 use crate::module::AFTER_STEP;
 use crate::range::{NOT_NEGATIVE, Range};
-use crate::{Error, Module, Name, Real, Result, Role, Settings, Var, Weights, parallel};
+use crate::{Error, Module, Name, Real, Result, Role, Settings, Shape, Var, Weights, parallel};
 
 /// Elements of a parameter in one task.
 pub(super) const STRETCH: usize = 1 << 13;
@@ -55,7 +55,7 @@ impl<T: Real> DerefMut for Adam<T> {
     }
 }
 
-/// The optimiser of one model: Adam, Muon, RMSProp or SGD. The trainer has one for each phase.
+/// The optimiser of one model: Adam, Muon, Kron, RMSProp or SGD. The trainer has one for each phase.
 ///
 /// It keeps each parameter's moments by name, so a model may gain or lose layers between steps.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ pub struct GradientDescent<T: Real = f32> {
     moments: Vec<Moments<T>>,
 }
 
-/// Running means of one parameter's gradient, and of its square. One that is not used is empty.
+/// Running means of one parameter's gradient, and of its square or else its preconditioners. One that is not used is empty.
 #[derive(Clone, Debug)]
 struct Moments<T: Real> {
     name: String,
@@ -123,7 +123,7 @@ impl<T: Real> GradientDescent<T> {
         model.visit_mut(Name::ROOT, &mut |path, role, var| {
             if role == Role::Param {
                 path.spell_into(&mut name);
-                self.bring_to(parameters.len(), &name, var.shape().size());
+                self.bring_to(parameters.len(), &name, var.shape());
                 parameters.push(var);
             }
         });
@@ -134,24 +134,26 @@ impl<T: Real> GradientDescent<T> {
     }
 
     /// Puts the moments called `name` at `place`. They start at zero if there are none.
-    fn bring_to(&mut self, place: usize, name: &str, size: usize) {
+    fn bring_to(&mut self, place: usize, name: &str, shape: Shape) {
         match self.moments[place..].iter().position(|moments| moments.name == name) {
             Some(offset) => self.moments.swap(place, place + offset),
             None => {
-                let means = self.moment_sizes(size).map(|size| Var::zeros([size]));
+                let means = self.moment_sizes(shape).map(|size| Var::zeros([size]));
                 self.moments
                     .insert(place, Moments { name: name.into(), means, since: self.updates });
             }
         }
     }
 
-    fn moment_sizes(&self, size: usize) -> [usize; 2] {
+    fn moment_sizes(&self, shape: Shape) -> [usize; 2] {
+        let size = shape.size();
         let TrainSettings { optimiser, momentum, .. } = self.settings;
         let used = match optimiser {
             Optimiser::Sgd => [momentum > 0.0, false],
             Optimiser::RmsProp => [false, true],
             Optimiser::Adam => [momentum > 0.0, true],
             Optimiser::Muon => [true, true],
+            Optimiser::Kron => return [size, kron::state_size(shape).unwrap_or(size)],
         };
         used.map(|used| if used { size } else { 0 })
     }
@@ -161,7 +163,7 @@ impl<T: Real> GradientDescent<T> {
         assert!(shapes.eq(parameters.iter().map(|p| p.shape())), "descend: the shapes differ");
         for (parameter, Moments { name, means, .. }) in parameters.iter().zip(&self.moments) {
             let sizes = means.each_ref().map(|mean| mean.shape().size());
-            if sizes != self.moment_sizes(parameter.shape().size()) {
+            if sizes != self.moment_sizes(parameter.shape()) {
                 return Err(Error::ModelFile(format!(
                     "the optimiser state of `{name}` does not fit this model and `optimiser`"
                 )));
@@ -176,6 +178,9 @@ impl<T: Real> GradientDescent<T> {
             Optimiser::Muon => {
                 muon::are_hidden(&Vec::from_iter(parameters.iter().map(|p| p.shape())))
             }
+            Optimiser::Kron => {
+                parameters.iter().map(|p| kron::state_size(p.shape()).is_some()).collect()
+            }
             _ => Vec::new(),
         };
 
@@ -184,7 +189,7 @@ impl<T: Real> GradientDescent<T> {
             parameters.into_iter().zip(&mut self.moments).enumerate()
         {
             if are_hidden.get(index) == Some(&true) {
-                hidden.push((index, parameter, &mut moments.means[0]));
+                hidden.push((index, parameter, moments));
                 continue;
             }
             let shards = &terms[index];
@@ -215,8 +220,15 @@ impl<T: Real> GradientDescent<T> {
             keep: 1.0 - rate * weight_decay,
             momentum: self.settings.momentum,
         };
-        parallel::for_each(hidden, &|(index, weights, mean)| {
-            update.apply(weights, mean, &(gradient.array(index) * gradient_scale));
+        let (optimiser, updates) = (self.settings.optimiser, self.updates);
+        parallel::for_each(hidden, &|(index, weights, Moments { means, since, .. })| {
+            let gradient = gradient.array(index) * gradient_scale;
+            match optimiser {
+                Optimiser::Kron => {
+                    kron::apply(update, updates.saturating_sub(*since), weights, means, &gradient)
+                }
+                _ => update.apply(weights, &mut means[0], &gradient),
+            }
         });
         Ok(())
     }
@@ -237,7 +249,7 @@ impl<T: Real> GradientDescent<T> {
     /// Takes back one of [`to_arrays`](Self::to_arrays).
     pub(super) fn restore(&mut self, key: &str, array: Var<T>) {
         let (name, part) = key.rsplit_once('/').unwrap_or((key, ""));
-        self.bring_to(0, name, 0);
+        self.bring_to(0, name, [0].into());
         let moments = &mut self.moments[0];
         match (part, array.values()) {
             ("first", _) => moments.means[0] = array,
@@ -287,7 +299,7 @@ fn direction(settings: &TrainSettings, count: u64) -> (Direction, f64) {
     match settings.optimiser {
         Optimiser::Sgd if beta1 == 0.0 => (Direction::Plain, 1.0),
         Optimiser::Sgd => (Direction::Momentum { beta: beta1 }, 1.0),
-        Optimiser::Adam | Optimiser::Muon if beta1 > 0.0 => {
+        Optimiser::Adam | Optimiser::Muon | Optimiser::Kron if beta1 > 0.0 => {
             (Direction::Adam { beta1, beta2, epsilon }, root / bias_correction(beta1))
         }
         _ => (Direction::RmsProp { beta: beta2, epsilon }, root),

@@ -8,6 +8,29 @@ use crate::Real;
 
 /// The learning rate halves at each stall, and this many end the run even if they are not in a row.
 const MAX_STALLS: u32 = 7;
+/// An adaptive weight decay doubles at most so many times.
+const MAX_DOUBLINGS: f64 = 5.0;
+
+impl Record {
+    /// The weight decay by now. An adaptive one doubles at each validation that is worse than the best although the
+    /// training loss is lower than it was then. At any other it eases off.
+    pub(super) fn weight_decay(&self) -> f64 {
+        let (mut doublings, mut best) = (0.0_f64, [f64::INFINITY; 2]);
+        for validation in self.validations.iter().skip(1).filter(|_| self.settings.adaptive_decay) {
+            let [held_out, training] = [validation.loss, validation.training.values().sum()];
+            let change = match held_out < best[0] {
+                true => {
+                    best = [held_out, training];
+                    -0.125
+                }
+                false if training < best[1] => 1.0,
+                false => -0.25,
+            };
+            doublings = (doublings + change).clamp(0.0, MAX_DOUBLINGS);
+        }
+        self.settings.weight_decay * doublings.exp2()
+    }
+}
 
 impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
     pub fn outcome(&self) -> Option<Outcome> {

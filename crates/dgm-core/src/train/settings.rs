@@ -17,6 +17,9 @@ pub enum Optimiser {
     /// Muon (Jordan and others, 2024) for hidden matrices, and Adam for all else. An n × n matrix costs
     /// 30n³ operations a step, so it pays where weights are shared among positions.
     Muon,
+    /// PSGD with Kronecker preconditioners (Li, 2018) for matrices, and Adam for all else. It whitens the momentum
+    /// on both sides. An n × n matrix costs 5n³ operations a step, so it pays where a batch has several times n rows.
+    Kron,
 }
 
 /// How the learning rate falls.
@@ -39,7 +42,7 @@ settings! {
         batch: usize = 100 => COUNT,
         /// The learning rate, before the schedule scales it.
         learning_rate: f64 = 1e-3 => POSITIVE,
-        /// The optimiser: `adam`, `muon`, `rmsprop` or `sgd`.
+        /// The optimiser: `adam`, `muon`, `kron`, `rmsprop` or `sgd`.
         optimiser: Optimiser = Optimiser::Adam,
         /// The decay of the mean gradient: SGD's momentum, or Adam's β₁.
         momentum: f64 = 0.9 => FRACTION,
@@ -47,6 +50,8 @@ settings! {
         beta2: f64 = 0.999 => FRACTION,
         /// Each step shrinks weight matrices by this times the learning rate.
         weight_decay: f64 = 0.0 => NOT_NEGATIVE,
+        /// Whether the weight decay rises, up to 32-fold, while the training loss falls and the validation loss does not.
+        adaptive_decay: bool = false,
         /// Gradients with a larger norm are scaled down to this; 0 for no limit.
         clip: f64 = 0.0 => NOT_NEGATIVE,
         /// How the learning rate falls: `plateau`, `cosine` or `constant`.

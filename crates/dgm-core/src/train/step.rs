@@ -263,7 +263,11 @@ impl<T: Real> Step<'_, T> {
         gradient: &Gradient<T>,
     ) -> Result<()> {
         let TrainState { record, arrays, .. } = &mut *self.state;
-        let settings = record.settings.clone().learning_rate(self.rate * phase.rate);
+        let settings = record
+            .settings
+            .clone()
+            .learning_rate(self.rate * phase.rate)
+            .weight_decay(record.weight_decay());
         let optimiser = match arrays.optimisers.entry(phase.name.into()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {

@@ -3,6 +3,7 @@
 use dgm_ar::TableConfig;
 use dgm_core::TrainSettings;
 use dgm_core::marginal::{Marginal, Values};
+use dgm_core::train::Optimiser;
 
 use super::DataKind::{Binary, Real, Table};
 use super::{DataStatistics, Entry, Family, Preprocessing, Profile};
@@ -17,55 +18,64 @@ pub(super) fn entry() -> Entry {
     )
 }
 
-/// Multiply-adds in the forward passes of a whole run: about a minute on two cores.
-const TRAINING_WORK: usize = 1_100_000_000_000;
-const MOST_EPOCHS: usize = 330;
-const LEAST_STEPS: usize = 1000;
+/// The work of a whole run, in multiply-adds of forward passes: about 20 seconds on two cores.
+const TRAINING_WORK: usize = 300_000_000_000;
+/// That of a table of few rows, which is wanted at once.
+const QUICK_WORK: usize = 16_000_000_000;
+const FEW_ROWS: usize = 500;
+/// Coding a cell and finding its loss take as long as so many multiply-adds.
+const WORK_OF_A_CELL: usize = 2300;
+const MOST_EPOCHS: usize = 600;
+const LEAST_STEPS: usize = 300;
 
 /// Few rows are fitted best by an ensemble of small networks, and many by one large one.
 fn config(data: &DataStatistics) -> TableConfig {
     let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
     config.links.clone_from(&data.links);
-    let bins = if data.width <= 32 { 32 } else { 8 };
+    let config =
+        config.gated(true).embed_rare(true).in_order(0.4).blocks(3).components(4).normals(2);
+    let bins = if data.width <= 16 { 16 } else { 4 };
     let config = match data.rows {
-        ..600 => config.hidden(64).members(10).folds(10).components(4).bins(2).dropout(0.2),
-        600..2500 => config.hidden(96).members(5).folds(10).components(4).bins(8).dropout(0.2),
-        2500..8000 => config.hidden(128).members(6).folds(20).components(4).bins(bins).dropout(0.1),
-        _ => config.hidden(192).folds(20).bins(bins),
+        ..FEW_ROWS => config.hidden(32).blocks(1).members(10).folds(10).bins(2).dropout(0.1),
+        FEW_ROWS..1200 => config.hidden(48).members(5).folds(10).bins(4).dropout(0.1),
+        1200..8000 => config.hidden(80).members(2).folds(16).bins(bins).dropout(0.05),
+        _ => config.hidden(144).folds(20).components(6).bins(2 * bins),
     };
     // Every member pays for every column, so a wide table gets fewer.
     let members = (config.members * 100 / data.width).max(2).min(config.members);
     let config = config.members(members);
-    // Each order takes a pass for each column. A large table must be quick to score.
-    let work_of_a_row = if data.rows > 100_000 { 4_000_000 } else { 24_000_000 };
-    let orders = (work_of_a_row / (data.width * trunk(&config))).min(12) / config.members;
     let hidden = data.affordable(config.hidden);
-    config.orders(orders.max(1)).hidden(hidden)
+    config.orders(1).hidden(hidden)
 }
 
-/// The weights between a member's first layer and its last.
-fn trunk(config: &TableConfig) -> usize {
-    2 * config.blocks * config.hidden * config.hidden
+/// The work of passing one row through every member.
+fn work_of_a_row(config: &TableConfig) -> usize {
+    let ends = |marginal: &Marginal| match &marginal.values {
+        Values::Levels(levels) => 2 * levels.len().min(256),
+        Values::Numbers(numbers) => 3 + config.bins + 3 * config.components + numbers.edges().len(),
+    };
+    let units = 2 * config.blocks * config.hidden + config.columns.iter().map(ends).sum::<usize>();
+    config.members * (units * config.hidden + WORK_OF_A_CELL * config.columns.len())
 }
 
 fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
-    let (config, batch) = (config(data), if data.rows < 2500 { 128 } else { 256 });
-    let ends = |marginal: &Marginal| match &marginal.values {
-        Values::Levels(levels) => 2 * levels.len().min(256),
-        Values::Numbers(_) => 3 + config.bins + 3 * config.components,
-    };
-    let weights = config.members
-        * (trunk(&config) + config.hidden * data.marginals.iter().map(ends).sum::<usize>());
-    let affordable =
-        if data.seconds.is_some() { usize::MAX } else { TRAINING_WORK / (batch * weights) };
-    let steps = (MOST_EPOCHS * data.rows.div_ceil(batch)).min(affordable).max(LEAST_STEPS);
-    let weight_decay = if data.rows < 2500 { 0.4 } else { 0.1 };
+    let (config, batch) = (config(data), if data.rows < 1200 { 128 } else { 512 });
+    let (batches, work) = (
+        data.rows.div_ceil(batch).max(1),
+        if data.rows < FEW_ROWS { QUICK_WORK } else { TRAINING_WORK },
+    );
+    let work_of_a_step = data.rows.div_ceil(batches).max(1) * work_of_a_row(&config);
+    let affordable = if data.seconds.is_some() { usize::MAX } else { work / work_of_a_step };
+    let steps = (MOST_EPOCHS * batches).min(affordable).max(LEAST_STEPS);
     // An ensemble has many weights, but each member uses only its own, so shards pay.
     settings
         .shards(if config.members > 1 { 2 } else { 0 })
         .batch(batch)
         .steps(steps as u64)
-        .weight_decay(weight_decay)
-        .validate_every(steps.min(20_000) as u64 / 25)
-        .patience(8)
+        .optimiser(if data.rows < FEW_ROWS { Optimiser::Adam } else { Optimiser::Kron })
+        .learning_rate(6e-3)
+        .weight_decay(0.12)
+        .adaptive_decay(true)
+        .validate_every(steps.min(20_000) as u64 / 32)
+        .patience(12)
 }

@@ -17,6 +17,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::bernoulli::{self, Predictions};
 use super::elementwise::{self, Binary, Unary};
+use super::mixture::{self, IntervalMixtures};
 use super::portable::Portable;
 use super::prefix::{self, Prefix, PrefixGradients};
 use super::update::{self, Stretch, Update};
@@ -94,6 +95,7 @@ kernels! {
     rows::compact(a: ArrayView2<T>, out: &mut [T]);
     bernoulli::bernoulli_log_prob<Interleaved>(rows: Predictions<T>, out: &mut [T]);
     bernoulli::bernoulli_residual<Interleaved>(rows: Predictions<T>, weights: &[T], out: &mut [T]);
+    mixture::interval_log_likelihood<Interleaved>(mixtures: IntervalMixtures<T>, gradient: &mut [T]) -> f64;
     bits::add_bit_product(x: &[T], width: usize, panels: &[T], sums: &mut [T]) -> bool;
     gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
     gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
