@@ -95,7 +95,7 @@ pub enum Command {
     Impute(ImputeArgs),
     /// Predict one column from the others: a category's probabilities, or a number's mean and 90% interval
     #[command(
-        after_help = "Example: dgm predict customers.safetensors new.csv --target churn -o churn.csv"
+        after_help = "Example: dgm predict survey.safetensors survey.csv --target age -o ages.csv"
     )]
     Predict {
         #[command(flatten)]

@@ -33,4 +33,4 @@ pub use ranks::Ranks;
 pub use rules::{RuleOptions, Rules, one_hot_groups};
 pub use scale::{Scale, Variables};
 pub use standard::{Standardised, Standardiser};
-pub use tabular::{Filling, Given, Scores, Tabular};
+pub use tabular::{Filling, Given, Reference, Scores, Tabular};

@@ -427,3 +427,31 @@ fn what_is_held_back_is_said_and_real_rows_are_shown_only_on_request() {
     let printed = folder.command("report m a.csv -o r.html").output().unwrap().stdout;
     assert!(String::from_utf8(printed).unwrap().contains("Not fit to share."));
 }
+
+#[test]
+fn rules_are_listed_stated_and_kept_and_a_column_is_predicted() {
+    let folder = Folder::new();
+    let line = |i: usize| (i * 37 % 101, i * i % 13, ["cash", "card"][i % 2]);
+    let lines =
+        (0..200).map(line).map(|(net, tip, paid)| format!("{net},{tip},{},{paid}\n", net + tip));
+    folder.write("a.csv", format!("net,tip,total,paid\n{}", String::from_iter(lines)));
+    assert_eq!(folder.json("inspect a.csv")["rules"], serde_json::json!(["total = net + tip"]));
+    let fit = folder.json("fit a.csv -o m --epochs 2 --rule net>=tip");
+    assert_eq!(fit["rules"], serde_json::json!(["net >= tip", "total = net + tip"]));
+    assert!(fit["warnings"].to_string().contains("`net >= tip` is broken in"));
+    for line in folder.run("sample m -n 200 --given total>=50 --given tip<3").lines().skip(1) {
+        let cells = Vec::from_iter(line.split(',').filter_map(|cell| cell.parse::<u32>().ok()));
+        assert!(cells[0] + cells[1] == cells[2] && cells[2] >= 50 && cells[1] < 3, "{line}");
+    }
+    folder.write("b.csv", "paid,total,net\ncard,47,40\n");
+    assert_eq!(folder.run("predict m b.csv --target tip"), "mean,low,high\n7,7,7\n");
+    assert!(
+        folder
+            .run("predict m a.csv --target paid")
+            .starts_with("label,probability,p_cash,p_card\n")
+    );
+    folder.fails("predict m b.csv --target paid", 1, "no column `tip`");
+    folder.fails("fit a.csv -o n --rule net>=tips", 1, "no column `tips`");
+    folder.fails("fit a.csv -o m --resume --no-rules", 1, "other rules");
+    assert_eq!(folder.json("fit a.csv -o n --epochs 1 --no-rules")["rules"], serde_json::json!([]));
+}

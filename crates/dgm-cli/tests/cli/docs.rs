@@ -26,6 +26,10 @@ fn furnished() -> Folder {
     table(&["visits.csv"], "email,ref,illness", &|i| {
         format!("p{0}@post.test,R{0},{1}", i % 20, if i % 20 == 0 { "gout" } else { "flu" })
     });
+    table(&["orders.csv", "next.csv"], "placed,shipped,service,count,total", &|i| {
+        let (day, service) = (1 + i % 20, ["express", "standard"][i % 2]);
+        format!("2025-03-{day:02},2025-03-{:02},{service},{},{}", day + 1 + i % 3, 1 + i % 4, 7 * i)
+    });
     table(&["answers.csv"], "a,b,c", &|i| format!("{},{},{}", i % 2, i % 2, i / 2 % 2));
     table(&["gaps.csv"], "a,b,c", &|i| format!("{},,1", i % 2));
     table(&["survey.csv"], "postcode,age", &|i| format!("{},{}", 2116 + i % 3, 20 + i % 9));

@@ -22,7 +22,7 @@ const GAIN: f64 = 0.1;
 /// A number is a placeholder if it is so many ranges away from the others. All of them may be in this share of the rows.
 const FAR: f64 = 3.0;
 const PLACEHOLDERS: f64 = 0.035;
-pub const MOST_NEIGHBOURS: usize = 8192;
+pub const MOST_NEIGHBOURS: usize = 4096;
 
 /// The parts by which the date at `place` is drawn, if any.
 fn parts_of(place: usize, evidence: &Evidence) -> Vec<Field> {

@@ -5,6 +5,7 @@ mod fill;
 mod key;
 mod later;
 mod plan;
+mod reference;
 mod row;
 mod sample;
 mod score;
@@ -14,6 +15,7 @@ use dgm_core::marginal::{Marginal, Numbers, Values};
 use dgm_data::Schema;
 
 pub use fill::Filling;
+pub use reference::Reference;
 pub use sample::Given;
 pub use score::Scores;
 

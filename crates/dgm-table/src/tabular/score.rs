@@ -6,10 +6,10 @@ use dgm_core::ndarray::{Array2, ArrayView1};
 use dgm_core::{Likelihood, Result, map_ranges};
 use dgm_data::Data;
 
-use super::Tabular;
 use super::fill::cells_of;
 use super::plan::Plan;
 use super::row::Row;
+use super::{Reference, Tabular};
 use crate::copies::digest;
 use crate::layout::Source;
 use crate::rules::Rule;
@@ -114,17 +114,33 @@ impl Tabular<'_> {
         }
     }
 
-    /// The network's scores, and a fault counted in each so that none hides it.
-    fn measures(&self, scores: &[AnomalyScore], faults: &[Faults]) -> Array2<f64> {
-        let of_row = |(score, faults): (&AnomalyScore, &Faults)| {
-            [score.jointly, score.singly]
-                .map(|measure| measure - LOG_UNSEEN * faults.places.len() as f64)
+    /// The network's scores and any distances of the rows with these `cells`. A fault counts in each, so that none hides it.
+    fn measures(
+        &self,
+        scores: &[AnomalyScore],
+        faults: &[Faults],
+        reference: Option<&Reference>,
+        cells: impl Fn(usize) -> Vec<f64>,
+    ) -> Result<Array2<f64>> {
+        let values = || {
+            let values = Vec::from_iter((0..scores.len()).flat_map(cells));
+            Array2::from_shape_vec((scores.len(), self.schema.width()), values).expect("whole rows")
         };
-        Vec::from_iter(scores.iter().zip(faults).map(of_row)).into()
+        let distances =
+            reference.map(|reference| self.distances(values(), reference)).transpose()?;
+        Ok(Array2::from_shape_fn(
+            (scores.len(), 2 + usize::from(distances.is_some())),
+            |(row, measure)| {
+                let distance = distances.as_ref().map_or(0.0, |distances| distances[row]);
+                [scores[row].jointly, scores[row].singly, distance][measure]
+                    - LOG_UNSEEN * faults[row].places.len() as f64
+            },
+        ))
     }
 
-    /// The likelihood and the anomaly scores of each row, which depend on that row alone.
-    pub fn score(&self, rows: &Data) -> Result<Scores> {
+    /// The likelihood and the anomaly scores of each row, which depend on that row alone. With a `reference`,
+    /// its distance from those samples is among the scores.
+    pub fn score(&self, rows: &Data, reference: Option<&Reference>) -> Result<Scores> {
         let prepared = self.prepare(rows.rows(), |row| cells_of(rows, row));
         let dgm_ar::Scores { mut likelihood, mut anomaly_scores } =
             self.table.score(prepared.observed())?;
@@ -148,18 +164,33 @@ impl Tabular<'_> {
         {
             anomaly_scores[*row] = score;
         }
-        Ok(Scores { likelihood, anomaly: self.measures(&anomaly_scores, &prepared.faults) })
+        let cells = |row: usize| match later.binary_search_by_key(&row, |own| own.0) {
+            Ok(index) => later[index].1.clone(),
+            Err(_) => cells_of(rows, row),
+        };
+        Ok(Scores {
+            likelihood,
+            anomaly: self.measures(&anomaly_scores, &prepared.faults, reference, cells)?,
+        })
     }
 
     /// The anomaly scores of some of the training `rows`, each by the member that it is paired with, as
     /// [`TableRows::held_out`](dgm_ar::TableRows::held_out) pairs them.
-    pub fn held_out_scores(&self, rows: &Data, pairs: &[(usize, usize)]) -> Result<Array2<f64>> {
-        let prepared = self.prepare(pairs.len(), |index| cells_of(rows, pairs[index].0));
-        let members = Vec::from_iter(pairs.iter().map(|pair| pair.1));
-        Ok(self.measures(
+    pub fn held_out_scores(
+        &self,
+        rows: &Data,
+        pairs: &[(usize, usize)],
+        reference: Option<&Reference>,
+    ) -> Result<Array2<f64>> {
+        let cells = |index: usize| cells_of(rows, pairs[index].0);
+        let (prepared, members) =
+            (self.prepare(pairs.len(), cells), Vec::from_iter(pairs.iter().map(|pair| pair.1)));
+        self.measures(
             &self.table.anomaly_scores_by(prepared.observed(), &members)?,
             &prepared.faults,
-        ))
+            reference,
+            cells,
+        )
     }
 
     /// The place of the cell that is most to blame in each row: one that breaks a rule, or else the most surprising.

@@ -131,7 +131,7 @@ fn a_row_that_breaks_a_rule_is_flagged_and_a_fixed_cell_is_predicted_exactly() {
     values[[2, 12]] -= 3600.0;
     let (rows, tabular) =
         (Data::new("rows", model.rows.schema().clone(), values).unwrap(), model.tabular());
-    let scores = tabular.score(&rows).unwrap();
+    let scores = tabular.score(&rows, None).unwrap();
     for row in [1, 2] {
         assert!(scores.likelihood.log_prob[row] < scores.likelihood.log_prob[0] - 19.0);
         assert!(
@@ -166,7 +166,7 @@ fn the_rows_that_keep_the_rules_have_probabilities_that_sum_to_one_and_samples_f
         format!("{},{top}", line([a, b, hot, 0]).rsplit_once(',').unwrap().0)
     });
     let all = all.matching(model.rows.schema()).unwrap();
-    let chances = model.tabular().score(&all).unwrap().likelihood.log_prob.exp();
+    let chances = model.tabular().score(&all, None).unwrap().likelihood.log_prob.exp();
     assert!((chances.sum() - 1.0).abs() < 1e-3, "{}", chances.sum());
     let samples = model.sample(30_000, &[]);
     for place in 0..all.width() {

@@ -80,7 +80,9 @@ const WIDEST_TABLE: usize = 128;
 
 /// Whether most columns are of one-hot groups, and are few enough for a `table` once each group is one.
 fn is_one_hot(data: &Data) -> bool {
-    let groups = dgm_table::one_hot_groups(data);
+    let groups = dgm_table::one_hot_groups(
+        &data.select_rows(&dgm_core::Rng::seeded(0).choose(1024, data.rows())),
+    );
     let bits = groups.iter().map(|(places, _)| places.len()).sum::<usize>();
     2 * bits > data.width() && data.width() - bits + groups.len() <= WIDEST_TABLE
 }

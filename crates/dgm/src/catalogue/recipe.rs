@@ -53,7 +53,7 @@ pub struct Recipe {
 impl Recipe {
     /// A `model` that this recipe has built or loaded, with its capabilities.
     pub(crate) fn serve(&self, model: Box<dyn Generative>) -> AnyModel {
-        AnyModel { model, capabilities: self.capabilities }
+        AnyModel { model, capabilities: self.capabilities, reference: Default::default() }
     }
 }
 

@@ -152,6 +152,11 @@ pub(crate) trait Codec: Sync {
         Ok(rows.in_own_units(effort, |rows| model.likelihood(rows, effort))?.into())
     }
 
+    /// Like [`score`](Self::score), with any anomaly scores that take more work.
+    fn anomalies(&self, model: &AnyModel, rows: &mut Encoded, effort: Effort) -> Result<Scores> {
+        self.score(model, rows, effort)
+    }
+
     /// If `model` holds out rows of `train` by itself, the anomaly scores of up to `most` of those.
     fn cross_validate(
         &self,

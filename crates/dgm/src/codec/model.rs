@@ -5,12 +5,15 @@ use std::borrow::Borrow;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use std::sync::OnceLock;
+
 use dgm_ar::Table;
 use dgm_core::ndarray::Array2;
 use dgm_core::{
     Classify, Context, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
     Likelihood, MarkovChain, Result, Rng, Sample, SampleClass, Trainable, Var,
 };
+use dgm_table::Reference;
 
 /// What every model of the catalogue can do: be trained, and be sampled.
 pub trait Generative: Trainable<f32> + Sample<f32> + Any {}
@@ -80,6 +83,8 @@ impl<M> Default for Probe<M> {
 pub(crate) struct AnyModel {
     pub model: Box<dyn Generative>,
     pub capabilities: Capabilities,
+    /// A table's samples to measure distances from, until its weights may have changed.
+    pub reference: OnceLock<Option<Reference>>,
 }
 
 macro_rules! capabilities {
@@ -167,6 +172,7 @@ impl Deref for AnyModel {
 
 impl DerefMut for AnyModel {
     fn deref_mut(&mut self) -> &mut Self::Target {
+        self.reference.take();
         &mut *self.model
     }
 }

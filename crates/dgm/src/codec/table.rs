@@ -7,7 +7,7 @@ use dgm_core::ndarray::{Array1, Array2, Axis, concatenate};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Measure, Rng, Subset, Support, Var};
 use dgm_data::{Data, Schema};
-use dgm_table::{Filling, Layout, Tabular};
+use dgm_table::{Filling, Layout, Reference, Tabular};
 
 use super::{AnyModel, Codec, Draw, Encoded, Form, Pipeline, Scores, Train, given, in_parts};
 use crate::Result;
@@ -28,6 +28,13 @@ pub(super) struct Tabulated<'a> {
 impl<'a> Tabulated<'a> {
     fn with(&self, model: &'a AnyModel) -> Tabular<'a> {
         Tabular::new(table(model), self.layout, self.schema)
+    }
+
+    fn reference(&self, model: &'a AnyModel) -> Result<Option<&'a Reference>> {
+        // Drawing them under the lock could deadlock the thread pool.
+        let drawn =
+            if model.reference.get().is_none() { self.with(model).reference()? } else { None };
+        Ok(model.reference.get_or_init(|| drawn).as_ref())
     }
 }
 
@@ -85,8 +92,12 @@ impl Codec for Tabulated<'_> {
     }
 
     fn score(&self, model: &AnyModel, rows: &mut Encoded, _: Effort) -> Result<Scores> {
-        let dgm_table::Scores { likelihood, anomaly } = self.with(model).score(&rows.data)?;
-        Ok(Scores { likelihood, anomaly })
+        Ok(self.with(model).score(&rows.data, None)?.likelihood.into())
+    }
+
+    fn anomalies(&self, model: &AnyModel, rows: &mut Encoded, _: Effort) -> Result<Scores> {
+        let scores = self.with(model).score(&rows.data, self.reference(model)?)?;
+        Ok(Scores { likelihood: scores.likelihood, anomaly: scores.anomaly })
     }
 
     fn cross_validate(
@@ -100,8 +111,10 @@ impl Codec for Tabulated<'_> {
         let order = Rng::seeded(0).permutation(pairs.len());
         let (pairs, tabular) =
             (Vec::from_iter(order.into_iter().map(|place| pairs[place])), self.with(model));
-        let parts =
-            in_parts(&pairs, deadline, |pairs| Ok(tabular.held_out_scores(&train.data, pairs)?))?;
+        let reference = self.reference(model)?;
+        let parts = in_parts(&pairs, deadline, |pairs| {
+            Ok(tabular.held_out_scores(&train.data, pairs, reference)?)
+        })?;
         Ok(Some(
             concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part.view())))
                 .unwrap_or_default(),

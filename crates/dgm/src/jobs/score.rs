@@ -4,7 +4,7 @@ use dgm_core::range::{COUNT, Each, Range};
 use dgm_core::{Effort, Likelihood};
 use dgm_data::Data;
 
-use crate::codec::{Encoded, Purpose, Scores, sum_probabilities};
+use crate::codec::{AnyModel, Codec, Encoded, Purpose, Scores, sum_probabilities};
 use crate::{Error, Fitted, Result, catalogue};
 
 impl Fitted {
@@ -14,10 +14,26 @@ impl Fitted {
     /// A model that is conditioned on labels gives ln p(x | label) for a row that has one, and
     /// ln Σ p(label) p(x | label) for a row that has none.
     pub fn score(&self, data: &Data, samples: Option<usize>) -> Result<Likelihood> {
-        Ok(self.scores(data, samples)?.likelihood)
+        Ok(self
+            .scores_by(data, samples, |codec, model, rows, effort| {
+                codec.score(model, rows, effort)
+            })?
+            .likelihood)
     }
 
+    /// The likelihoods, with every anomaly score.
     pub(super) fn scores(&self, data: &Data, samples: Option<usize>) -> Result<Scores> {
+        self.scores_by(data, samples, |codec, model, rows, effort| {
+            codec.anomalies(model, rows, effort)
+        })
+    }
+
+    fn scores_by(
+        &self,
+        data: &Data,
+        samples: Option<usize>,
+        method: impl Fn(&dyn Codec, &AnyModel, &mut Encoded, Effort) -> Result<Scores>,
+    ) -> Result<Scores> {
         Each(COUNT).check("samples", &samples)?;
         let mut rows = self.for_scoring(data)?;
         if self.entry.likelihood.is_none() {
@@ -28,7 +44,7 @@ impl Fitted {
             )));
         }
         let (effort, pipeline) = (self.effort(samples), &self.manifest.pipeline);
-        let score = |rows: &mut Encoded| pipeline.codec().score(&self.model, rows, effort);
+        let score = |rows: &mut Encoded| method(&*pipeline.codec(), &self.model, rows, effort);
         if rows.first_unlabelled().is_none() {
             let mut scores = score(&mut rows)?;
             scores.likelihood.method +=

@@ -6,6 +6,7 @@ mod images;
 mod models;
 mod people;
 mod report;
+mod sense;
 mod stored;
 mod tables;
 mod uses;

@@ -23,6 +23,8 @@ pub enum Rows {
     /// The last column is a condition.
     Conditioned,
     Mixed,
+    /// A table with a rule of each kind.
+    Ruled,
     Sequences,
     Sound,
 }
@@ -44,6 +46,7 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("nade", "untied", Rows::Bits, "weights=untied"),
     ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
     ("table", "mixed", Rows::Mixed, ""),
+    ("table", "rules", Rows::Ruled, "members=2"),
     ("pixelcnn", "greys", Rows::Greys, "output=categorical embedding=2"),
     ("glow", "greys", Rows::Greys, ""),
     ("iresnet", "series", Rows::Reals, "exact_up_to=0"),
@@ -111,6 +114,26 @@ impl Rows {
                 let text = format!("id;pet;price;day\n{}", String::from_iter((0..24).map(line)));
                 Data::from_reader("rows", text.as_bytes()).unwrap()
             }
+            Self::Ruled => {
+                let line = |row: usize| {
+                    let (price, count, day) =
+                        (9 + noise(row, 0), 1 + row % 3, 1 + row / 4 * 7 % 20 + row / 40);
+                    let (tip, shop) = (noise(row, 1) % 7, ["north,1,0", "south,0,1"][row % 2]);
+                    let (start, end) =
+                        (format!("2024-03-{day:02}"), format!("2024-03-{:02}", day + row % 4));
+                    let end = if row % 5 == 0 { "9999-12-31".into() } else { end };
+                    format!(
+                        "{shop},{start},{end},{price},{count},{},{tip},{}\n",
+                        price * count,
+                        price * count + tip
+                    )
+                };
+                let text = format!(
+                    "shop,n,s,start,end,price,count,net,tip,total\n{}",
+                    String::from_iter((0..60).map(line))
+                );
+                Data::from_reader("rows", text.as_bytes()).unwrap()
+            }
             Self::Sound => {
                 let mut schema = Schema::plain(1, Decimals::Exactly(0));
                 schema.sample_rate = Some(8000);
@@ -159,6 +182,17 @@ impl Case {
             Rows::BinarizedGreys => fit.binarize(true),
             Rows::Sequences => fit.sequences(true),
             Rows::Conditioned => fit.condition("3"),
+            Rows::Ruled => {
+                let rules = [
+                    "n + s = 1",
+                    "end >= start",
+                    "shop = f(weekday(start), count)",
+                    "tip = 0 if price <= 12",
+                    "day(start) in 1..21",
+                    "unique(start, price)",
+                ];
+                rules.into_iter().fold(fit, Fit::rule)
+            }
             _ => fit,
         };
         Ok(fit.run()?.0)

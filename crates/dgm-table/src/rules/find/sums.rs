@@ -174,10 +174,10 @@ pub(super) fn add_with_tolerance(found: &mut Found, mut sum: Sum) -> bool {
 pub(super) fn solutions(sum: &Sum, evidence: &Evidence) -> Vec<Sum> {
     let profiles = Vec::from_iter(sum.terms.iter().map(|term| evidence.profile(term.0)));
     let finest = profiles.iter().fold(f64::INFINITY, |least, own| least.min(own.unit));
-    let most = profiles.iter().fold(f64::MIN, |most, own| most.max(own.entropy));
+    let most = profiles.iter().fold(0, |most, own| most.max(own.counts.len()));
     let mut order = Vec::from_iter((0..profiles.len()).rev());
     order.sort_by_key(|&index| {
-        (profiles[index].unit > finest, profiles[index].entropy < most - 0.7)
+        (profiles[index].unit > finest, 4 * profiles[index].counts.len() < 3 * most)
     });
     order.into_iter().map(|index| sum.solved_for(index)).collect()
 }
