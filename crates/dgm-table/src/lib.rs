@@ -21,6 +21,7 @@ mod rules;
 mod scale;
 mod standard;
 mod tabular;
+mod twins;
 
 pub use calibration::Calibration;
 pub use dgm_ar::Prediction;
@@ -34,3 +35,4 @@ pub use rules::{RuleOptions, Rules, one_hot_groups};
 pub use scale::{Scale, Variables};
 pub use standard::{Standardised, Standardiser};
 pub use tabular::{Filling, Given, Reference, Scores, Tabular};
+pub use twins::filled_from_twins;

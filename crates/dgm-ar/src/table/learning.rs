@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use dgm_core::train::{Loss, Phase, Step};
-use dgm_core::{Context, Dataset, Model, Real, Result, Rng, TrainSettings, Trainable, Var};
+use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
 
 use super::column::{CELL, Cell, Column};
 use super::loss::weighted_nll;
@@ -111,7 +111,7 @@ impl<T: Real> Table<T> {
         Ok(coded)
     }
 
-    /// An unbiased estimate of the NLL of a batch of [`TableRows`], averaged over all orders and summed over the
+    /// An estimate of the NLL of a batch of [`TableRows`], averaged over the orders of its masks and summed over the
     /// rows, with each span of scores taken at its mean density. In training, a row counts once for each member
     /// that may see it; otherwise once, for the member of its fold. It has first derivatives only.
     pub fn masked_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
@@ -128,15 +128,8 @@ impl<T: Real> Table<T> {
             let rows = Vec::from_iter((0..x.rows()).filter(is_own));
             let context = &mut context.repeated(1).select(&rows);
             let cells = cells_of(x, &rows);
-            let Masks { shown, mut weights } = self.draw_masks(index, &cells, context);
-            if context.is_training() && self.config.bootstrap > 0.0 {
-                let of_folds = self.weights_of_folds(index);
-                for (row, weights) in weights.chunks_exact_mut(self.columns.len()).enumerate() {
-                    let factor =
-                        context.label(row).map_or(1.0, |fold| of_folds[fold % of_folds.len()]);
-                    weights.iter_mut().for_each(|weight| *weight *= factor);
-                }
-            }
+            let Masks { shown, weights } = self.draw_masks(index, &cells, context);
+
             if !rows.is_empty() {
                 let (outputs, bias) =
                     member.predict_across(&member.see(&self.columns, &shown), context);
@@ -153,12 +146,6 @@ impl<T: Real> Table<T> {
             }
         }
         total
-    }
-
-    /// The weight that a member gives each fold: a random half-sample, softened.
-    fn weights_of_folds(&self, member: usize) -> Vec<f64> {
-        let places = Rng::seeded(member as u64).permutation(self.config.folds);
-        places.iter().map(|place| 1.0 + self.config.bootstrap * [1.0, -1.0][place % 2]).collect()
     }
 }
 

@@ -79,15 +79,14 @@ settings! {
         orders: usize = 4 => 1..=64,
         /// The share of the training masks that show the start of one of the member's own orderings. The others are random.
         in_order: f64 = 0.0 => FRACTION,
-        /// Each member weighs half of its folds by 1 plus this, and half by 1 less this. Near 1, members differ as bootstrap fits do.
-        bootstrap: f64 = 0.0 => FRACTION,
+
     }
 }
 
 /// A model that predicts any cells of a row from any others.
 ///
 /// Rows are `f64`, in the data's own units, with a category as its number from zero and NaN for a gap. A number
-/// has a mixture of logistic distributions over its [score](dgm_core::marginal) and of its column's clusters, a category has a softmax, and a
+/// has a mixture of logistic distributions over its [score](dgm_core::marginal), of its column's clusters and perhaps of normal distributions, a category has a softmax, and a
 /// column with [linked gaps](linked_gaps) also has the chance of one.
 ///
 /// The conditionals need not agree between orders, so the likelihood is defined as the mean p(x) over

@@ -5,6 +5,7 @@ use dgm_ar::prelude::*;
 use dgm_ar::{Gaps, Table, TableConfig};
 use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array2, Axis, array};
+use dgm_core::train::Optimiser;
 use dgm_core::{Context, Dataset, Kind, laws};
 
 const GAP: f64 = f64::NAN;
@@ -150,4 +151,99 @@ fn gaps_are_linked_only_if_they_depend_on_another_column() {
             (if row[0] == 2.0 { GAP } else { row[1] }, if noise < 0.3 { GAP } else { row[2] });
     }
     assert_eq!(dgm_ar::linked_gaps(&rows, &config(&rows, &[0, 1, 2]).columns), [1]);
+}
+
+/// Every setting that the plain network leaves off.
+fn in_full(config: TableConfig) -> TableConfig {
+    config.gated(true).components(3).normals(2).embed_rare(true).in_order(0.5)
+}
+
+/// A category of 300 levels, a skewed number with no clusters, and the same rounded to tenths.
+fn wide_and_smooth() -> (Array2<f64>, Vec<Marginal>) {
+    let noise = laws::normal::<f64>([900, 2], &mut Rng::seeded(0)).to_matrix();
+    let rows = Array2::from_shape_fn((900, 3), |(row, column)| match column {
+        0 => (row % 300) as f64,
+        1 => (0.3 * noise[[row, 0]]).exp(),
+        _ => (30.0 * noise[[row, 1]]).round(),
+    });
+    let [level, real, whole] = [0, 1, 2].map(|column| rows.column(column).to_vec());
+    let numbers = [real, whole].map(|cells| Marginal::of_numbers(&cells, Precision::Inferred));
+    (rows, [Marginal::of_levels(&level)].into_iter().chain(numbers).flatten().collect())
+}
+
+#[test]
+fn normal_components_have_a_total_of_one_and_samples_follow_them() {
+    let columns = wide_and_smooth().1;
+    for (column, start, step) in [(1, -20.0, 0.001), (2, -20_000.0, 1.0)] {
+        let config = TableConfig::new(vec![columns[column].clone()], vec![]).hidden(5).orders(1);
+        let table = random(&in_full(config));
+        let grid = Array2::from_shape_fn((40_000, 1), |(row, _)| start + step * row as f64);
+        let masses = probabilities(&table, &grid) * step;
+        assert_abs_diff_eq!(masses.sum(), 1.0, epsilon = 3e-3);
+        let samples = table.sample_rows(40_000, &mut Rng::seeded(0)).unwrap();
+        for limit in [-1.0, 0.3, 2.0].map(|score| columns[column].value_at(score)) {
+            let below =
+                grid.iter().zip(&masses).filter(|(x, _)| **x <= limit).map(|(_, mass)| mass);
+            let share = samples.iter().filter(|&&x| x <= limit).count() as f64 / 40_000.0;
+            assert_abs_diff_eq!(share, below.sum::<f64>(), epsilon = 0.01);
+        }
+    }
+}
+
+#[test]
+fn the_loss_of_one_column_differs_from_its_likelihood_by_a_constant() {
+    let ((smooth, columns), clustered) = (wide_and_smooth(), rows(false));
+    let of_clustered = config(&clustered, &[0, 1, 2]).columns.into_iter().zip(clustered.columns());
+    for (marginal, cells) in columns.into_iter().zip(smooth.columns()).chain(of_clustered) {
+        let rows = cells.to_owned().insert_axis(Axis(1));
+        let config = in_full(TableConfig::new(vec![marginal], vec![]).hidden(5));
+        let tables = [random(&config), config.build_as(&mut Rng::seeded(0)).unwrap()];
+        let [first, second] = tables.map(|table| {
+            let (all, context) =
+                (Vec::from_iter(0..rows.nrows()), &mut Context::at(0, 0..rows.nrows()));
+            let loss = table.masked_loss(&table.rows(&rows).unwrap().batch(&all, context), context);
+            loss.item() + probabilities(&table, &rows).ln().sum()
+        });
+        assert_abs_diff_eq!(first, second, epsilon = 1e-4);
+    }
+}
+
+#[test]
+fn the_full_network_obeys_the_laws_of_training() {
+    let (rows, columns) = wide_and_smooth();
+    let config = in_full(TableConfig::new(columns, vec![]).hidden(2).blocks(1).bins(2));
+    let few = rows.select(Axis(0), &Vec::from_iter(244..268));
+    let mut table = random(&config);
+    let coded = table.rows(&few).unwrap();
+    let x = coded.batch(&Vec::from_iter(0..24), &mut Context::at(0, 0..24));
+    laws::parameter_gradients(&mut table, |table| {
+        table.masked_loss(&x, &mut Context::at(0, 0..24).for_training())
+    })
+    .unwrap();
+    laws::persistence(&table).unwrap();
+    laws::sharding(|| Ok(random(&config)), &coded).unwrap();
+}
+
+#[test]
+fn each_of_a_thousand_products_keeps_its_price() {
+    let rng = &mut Rng::seeded(0);
+    let (prices, noise) =
+        (laws::normal::<f64>([1000], rng).exp(), Context::<f64>::new(8000, rng).uniform(1));
+    let rows = Array2::from_shape_fn((8000, 2), |(row, column)| match column {
+        0 => prices.values()[row / 8] * (0.95 + 0.1 * noise.values()[row]),
+        _ => (row / 8) as f64,
+    });
+    let [price, product] = [0, 1].map(|column| rows.column(column).to_vec());
+    let columns =
+        [Marginal::of_numbers(&price, Precision::Inferred), Marginal::of_levels(&product)];
+    let config = TableConfig::new(Vec::from_iter(columns.into_iter().flatten()), vec![]);
+    let mut table = in_full(config.hidden(32).blocks(1).bins(2)).build(rng).unwrap();
+    let settings =
+        table.train_settings().optimiser(Optimiser::Kron).learning_rate(0.01).steps(1500);
+    let coded = table.rows(&rows).unwrap();
+    Trainer::new().settings(settings).fit(&mut table, &coded, rng).unwrap();
+    let samples = table.sample_rows(2000, rng).unwrap();
+    let errors = samples.outer_iter().map(|row| (row[0] / prices.values()[row[1] as usize]).ln());
+    let far = errors.filter(|error| error.abs() > 0.2).count();
+    assert!(far < 100, "{far}");
 }

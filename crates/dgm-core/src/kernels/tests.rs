@@ -10,7 +10,7 @@ use super::gather::NOWHERE;
 use super::random::threefry;
 use super::simd::available;
 use super::update::{Direction, Stretch, Update};
-use super::{AutoregressiveMask, Gemm, Masked};
+use super::{AutoregressiveMask, Gemm, IntervalComponent, IntervalMixtures, Masked};
 use crate::laws::{agree, normal};
 use crate::{Activation, Real, Rng};
 
@@ -303,6 +303,56 @@ proptest! {
                 set.update(Update { direction: *direction, rate: 0.1, keep: 0.9, gradient_scale: 0.5 }, stretch);
                 agree(set.name(), &weights, &(&w * 0.9 - expected * 0.1).to_vec(), 1e-5)?;
             }
+        }
+    }
+}
+
+#[test]
+fn interval_mixtures_match_their_formula_on_every_instruction_set() {
+    let (n, shapes) = (70, [[1.0, 0.0], [1.6, 0.07]]);
+    let all = random(11, n, &mut Rng::seeded(0));
+    let parameters = Vec::from_iter(all.slice(s![..8, ..]).iter().map(|x| 0.5 * x));
+    let row = |index: usize, map: fn(f32) -> f32| Vec::from_iter(all.row(index).mapv(map));
+    let (lows, widths) = (row(8, |x| x), row(9, |x| (3.0 * x - 4.0).exp()));
+    let (weights, offsets) = (row(10, f32::abs), [0.25; 8]);
+    let holders = Vec::from_iter((0..n).map(|lane| [-1.0, 2.0, 3.0][lane % 3]));
+    let formula = |parameters: &[f64]| {
+        let of_lane = |lane: usize| {
+            let at = |row: usize| parameters[row * n + lane] + 0.25;
+            let mass = |choice: usize| match shapes.get(choice) {
+                Some([alpha, beta]) => {
+                    let z = |x: f64| (x - at(4 + choice)) / at(6 + choice).exp();
+                    let cdf = |x: f64| sigmoid(alpha * z(x) + beta * z(x).powi(3));
+                    cdf(f64::from(lows[lane]) + f64::from(widths[lane])) - cdf(lows[lane].into())
+                }
+                None => f64::from(holders[lane] == choice as f32) * (-2.0_f64).exp(),
+            };
+            let sum = |of: &dyn Fn(usize) -> f64| (0..4).map(|k| at(k).exp() * of(k)).sum::<f64>();
+            f64::from(weights[lane]) * (sum(&mass) / sum(&|_| 1.0)).ln()
+        };
+        (0..n).map(of_lane).sum::<f64>()
+    };
+    let mixtures = IntervalMixtures {
+        parameters: &parameters,
+        offsets: &offsets,
+        components: &shapes.map(|shape| IntervalComponent { shape, lows: &lows, widths: &widths }),
+        log_scales: [-8.0, 3.0],
+        holders: &holders,
+        log_shares: &vec![-2.0; n],
+        weights: &weights,
+    };
+    let nudged = |index: usize, by: f64| {
+        let mut parameters = widened(parameters.iter().copied());
+        parameters[index] += by;
+        formula(&parameters)
+    };
+    for kernels in available() {
+        let mut gradient = vec![f32::NAN; 8 * n];
+        let value = kernels.interval_log_likelihood(mixtures, &mut gradient);
+        assert!((value - nudged(0, 0.0)).abs() < 1e-3, "{}", kernels.name());
+        for (index, &slope) in gradient.iter().enumerate() {
+            let expected = (nudged(index, 1e-3) - nudged(index, -1e-3)) / 2e-3;
+            assert!((f64::from(slope) - expected).abs() < 1e-3, "{index}: {slope}, {expected}");
         }
     }
 }

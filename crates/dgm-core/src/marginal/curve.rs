@@ -4,11 +4,14 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{logit, roundest_between, sigmoids};
+use super::{log_logistic, logit, roundest_between, sigmoids};
 
 const MAX_KNOTS: usize = 256;
-/// A piece of n values is split if it misplaces more than this times √n of them: a Kolmogorov–Smirnov test.
-const TOLERANCE: f64 = 1.3;
+/// A piece of n values is split if it misplaces more than a tolerance times √n of them: a Kolmogorov–Smirnov test.
+const TOLERANCES: [f64; 2] = [0.9, 1.5];
+/// The tolerance is the one with the best likelihood, less so many nats for each knot. A knot that is chosen to fit
+/// noise gains about half of that, and loses as much on new values.
+const COST_OF_A_KNOT: f64 = 4.0;
 /// A valley holds this share of one cell. The values beside it reach in about as far as so many of them are wide.
 const VALLEY_SHARE: f64 = 0.05;
 const SHORE: usize = 4;
@@ -25,6 +28,25 @@ impl Curve {
     /// From different values in rising order, each with its count. A knot at the value of an index is put at its `position`.
     /// Next to nothing is left in the empty stretch around each of the `valleys`.
     pub fn fit(values: &[(f64, usize)], valleys: &[f64], position: impl Fn(usize) -> f64) -> Self {
+        let merit = |curve: &Self| {
+            let log_density = |&(x, count): &(f64, usize)| {
+                let (g, slope) = curve.at(x);
+                count as f64 * (log_logistic(g) + slope.ln())
+            };
+            values.iter().map(log_density).sum::<f64>() - COST_OF_A_KNOT * curve.0.len() as f64
+        };
+        let curves =
+            TOLERANCES.map(|tolerance| Self::within(tolerance, values, valleys, &position));
+        let judged = curves.into_iter().map(|curve| (merit(&curve), curve));
+        judged.max_by(|a, b| a.0.total_cmp(&b.0)).expect("some tolerances").1
+    }
+
+    fn within(
+        tolerance: f64,
+        values: &[(f64, usize)],
+        valleys: &[f64],
+        position: impl Fn(usize) -> f64,
+    ) -> Self {
         let (total, mut before) = (values.iter().map(|&(_, count)| count as f64).sum::<f64>(), 0.0);
         let ranks = Vec::from_iter(values.iter().map(|&(_, count)| {
             before += count as f64;
@@ -61,7 +83,7 @@ impl Curve {
                 .map(|index| (misplaced(index), index))
                 .max_by(|a, b| a.0.total_cmp(&b.0));
             if let Some((_, index)) =
-                worst.filter(|worst| worst.0 > TOLERANCE * (ranks[last] - ranks[first]).sqrt())
+                worst.filter(|worst| worst.0 > tolerance * (ranks[last] - ranks[first]).sqrt())
             {
                 chosen.push(index);
                 pieces.extend([(first, index), (index, last)]);

@@ -9,7 +9,7 @@ use crate::Real;
 /// The learning rate halves at each stall, and this many end the run even if they are not in a row.
 const MAX_STALLS: u32 = 7;
 /// An adaptive weight decay doubles at most so many times.
-const MAX_DOUBLINGS: f64 = 5.0;
+const MAX_DOUBLINGS: f64 = 4.0;
 
 impl Record {
     /// The weight decay by now. An adaptive one doubles at each validation that is worse than the best although the
@@ -85,5 +85,27 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
             .chain(self.time_fraction())
             .chain(self.step_fraction())
             .reduce(f64::max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{TrainSettings, Validation};
+    use super::*;
+
+    #[test]
+    fn an_adaptive_decay_rises_only_with_overfitting() {
+        let decay = |adaptive: bool, losses: &[[f64; 2]]| {
+            let validation = |&[loss, training]: &[f64; 2]| {
+                let training = [("nll".to_string(), training)].into();
+                Validation { epoch: 0, step: 0, loss, training }
+            };
+            let settings = TrainSettings::new().weight_decay(0.1).adaptive_decay(adaptive);
+            let validations = losses.iter().map(validation).collect();
+            Record { settings, validations, ..Record::default() }.weight_decay()
+        };
+        let overfitted = [[9.0, 0.0], [5.0, 5.0], [5.1, 4.0], [5.2, 3.0]];
+        assert_eq!([decay(true, &overfitted), decay(false, &overfitted)], [0.4, 0.1]);
+        assert_eq!(decay(true, &[[9.0, 0.0], [5.0, 5.0], [4.0, 4.0], [4.1, 4.1]]), 0.1);
     }
 }

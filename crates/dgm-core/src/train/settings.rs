@@ -50,7 +50,7 @@ settings! {
         beta2: f64 = 0.999 => FRACTION,
         /// Each step shrinks weight matrices by this times the learning rate.
         weight_decay: f64 = 0.0 => NOT_NEGATIVE,
-        /// Whether the weight decay rises, up to 32-fold, while the training loss falls and the validation loss does not.
+        /// Whether the weight decay rises, up to 16-fold, while the training loss falls and the validation loss does not.
         adaptive_decay: bool = false,
         /// Gradients with a larger norm are scaled down to this; 0 for no limit.
         clip: f64 = 0.0 => NOT_NEGATIVE,

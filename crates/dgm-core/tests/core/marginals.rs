@@ -139,3 +139,35 @@ fn nothing_is_drawn_on_the_way_to_a_sentinel() {
     assert!(far.iter().all(|&value| value == 99_999.0) && (2990..3010).contains(&far.len()));
     assert_abs_diff_eq!(marginal.log_prob(99_999.0).exp() * 3.0, 0.3, epsilon = 1e-3);
 }
+
+#[test]
+fn next_to_nothing_lies_between_tight_clusters() {
+    let cells = normal(2000, 0).into_iter().enumerate();
+    let marginal = of(cells.map(|(row, z)| 10.0 * (row % 20) as f64 + 0.05 * z));
+    let values =
+        (0..20_000).map(|node| marginal.value_at(logit((f64::from(node) + 0.5) / 20_000.0)));
+    let strays = values.filter(|x| (x - 10.0 * (x / 10.0).round()).abs() > 0.5).count();
+    assert!(strays < 20, "{strays}");
+}
+
+#[test]
+fn a_rounded_value_is_a_point_mass_only_if_it_is_commoner_than_chance() {
+    let rounded = |seed| normal(3000, seed).into_iter().map(|z| (100.0 * z).round());
+    let marginal = of(rounded(0).chain([50.0; 60]));
+    let truth = |x: f64| -(x / 100.0).powi(2) / 2.0 - (100.0 * std::f64::consts::TAU.sqrt()).ln();
+    let regret = rounded(1).map(|x| truth(x) - marginal.log_prob(x)).sum::<f64>() / 3000.0;
+    // The peak takes 0.02 from the other values.
+    assert!(regret < 0.035, "{regret}");
+    assert!(marginal.log_prob(50.0) > marginal.log_prob(51.0) + 1.5);
+}
+
+#[test]
+fn a_standardised_number_comes_back_from_its_score() {
+    let marginal = of(normal(500, 0).into_iter().map(|z| z.exp().max(0.5)));
+    let Values::Numbers(numbers) = &marginal.values else { panic!("numbers") };
+    for x in [0.3, 0.6, 1.0, 4.0, 100.0] {
+        let (standard, score) = (numbers.standardised(x), marginal.span(x).unwrap().low);
+        assert_abs_diff_eq!(numbers.score_of_standard(standard), score, epsilon = 1e-6);
+        assert_abs_diff_eq!(numbers.standard_at(score), standard, epsilon = 1e-6);
+    }
+}

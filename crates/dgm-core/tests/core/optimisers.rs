@@ -231,3 +231,23 @@ fn muon_moves_a_hidden_matrix_evenly_in_every_direction_and_leaves_masked_entrie
         assert_abs_diff_eq!(end.values()[1], -1.0, epsilon = 1e-6);
     }
 }
+
+#[test]
+fn kron_whitens_a_gradient_and_leaves_masked_entries() {
+    // Two bands of rows, each with singular values from 1 to 16, and one entry that whitening would spread.
+    let slope = Var::from_fn([400, 16], |i| match (i / 16 % 200, i % 16) {
+        (row, column) if row == column => (1 + row) as f64,
+        place => f64::from(place == (0, 1)),
+    });
+    let mut matrix: Param<f64> = Init::new(&mut Rng::seeded(0)).zeros([400, 16]).unwrap();
+    let mut kron = GradientDescent::new(TrainSettings::new().optimiser(Optimiser::Kron));
+    for _ in 0..200 {
+        matrix.0 = Var::zeros([400, 16]);
+        kron.step(&mut matrix, |matrix| (&slope * &**matrix).sum()).unwrap();
+    }
+    for first in [0, 200] {
+        let step = |index: usize| -matrix.matrix()[[first + index, index]];
+        assert!(step(3) > 0.0 && (0.9..1.1).contains(&(step(15) / step(3))), "{matrix:?}");
+    }
+    assert_eq!(matrix.values().iter().filter(|&&value| value != 0.0).count(), 34);
+}

@@ -33,19 +33,20 @@ fn config(data: &DataStatistics) -> TableConfig {
     let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
     config.links.clone_from(&data.links);
     let config =
-        config.gated(true).embed_rare(true).in_order(0.4).blocks(3).components(4).normals(2);
-    let bins = if data.width <= 16 { 16 } else { 4 };
+        config.gated(true).embed_rare(true).in_order(0.4).orders(1).blocks(3).components(4);
+    let (bins, fine_bins) = if data.width <= 16 { (16, 40) } else { (4, 8) };
+    // Normal components pass over the noise in a small table's marginals, but also over the detail in a large one's.
     let config = match data.rows {
-        ..FEW_ROWS => config.hidden(32).blocks(1).members(10).folds(10).bins(2).dropout(0.1),
-        FEW_ROWS..1200 => config.hidden(48).members(5).folds(10).bins(4).dropout(0.1),
-        1200..8000 => config.hidden(80).members(2).folds(16).bins(bins).dropout(0.05),
-        _ => config.hidden(144).folds(20).components(6).bins(2 * bins),
+        ..FEW_ROWS => config.hidden(32).blocks(1).members(10).bins(1).normals(3).dropout(0.2),
+        FEW_ROWS..1200 => config.hidden(48).blocks(2).members(5).bins(4).normals(2).dropout(0.1),
+        1200..8000 => config.hidden(80).members(2).folds(14).bins(bins).normals(2).dropout(0.05),
+        _ => config.hidden(128).folds(20).components(8).bins(fine_bins).normals(1).in_order(0.5),
     };
     // Every member pays for every column, so a wide table gets fewer.
     let members = (config.members * 100 / data.width).max(2).min(config.members);
     let config = config.members(members);
     let hidden = data.affordable(config.hidden);
-    config.orders(1).hidden(hidden)
+    config.hidden(hidden)
 }
 
 /// The work of passing one row through every member.
@@ -67,15 +68,17 @@ fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let work_of_a_step = data.rows.div_ceil(batches).max(1) * work_of_a_row(&config);
     let affordable = if data.seconds.is_some() { usize::MAX } else { work / work_of_a_step };
     let steps = (MOST_EPOCHS * batches).min(affordable).max(LEAST_STEPS);
+    // With few rows, whitening fits the noise first, and a strong decay would bias slopes towards zero.
+    let settings = match data.rows {
+        ..FEW_ROWS => settings.learning_rate(0.01),
+        _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3).adaptive_decay(true),
+    };
     // An ensemble has many weights, but each member uses only its own, so shards pay.
     settings
         .shards(if config.members > 1 { 2 } else { 0 })
         .batch(batch)
         .steps(steps as u64)
-        .optimiser(if data.rows < FEW_ROWS { Optimiser::Adam } else { Optimiser::Kron })
-        .learning_rate(6e-3)
         .weight_decay(0.12)
-        .adaptive_decay(true)
         .validate_every(steps.min(20_000) as u64 / 32)
         .patience(12)
 }
