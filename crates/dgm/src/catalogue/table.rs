@@ -37,7 +37,7 @@ fn config(data: &DataStatistics) -> TableConfig {
     let (bins, fine_bins) = if data.width <= 16 { (16, 40) } else { (4, 8) };
     // Normal components pass over the noise in a small table's marginals, but also over the detail in a large one's.
     let config = match data.rows {
-        ..FEW_ROWS => config.hidden(32).blocks(1).members(10).bins(1).normals(3).dropout(0.2),
+        ..FEW_ROWS => config.hidden(32).blocks(1).members(10).bins(2).normals(2).dropout(0.1),
         FEW_ROWS..1200 => config.hidden(48).blocks(2).members(5).bins(4).normals(2).dropout(0.1),
         1200..8000 => config.hidden(80).members(2).folds(14).bins(bins).normals(2).dropout(0.05),
         _ => config.hidden(128).folds(20).components(8).bins(fine_bins).normals(1).in_order(0.5),
@@ -68,10 +68,10 @@ fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let work_of_a_step = data.rows.div_ceil(batches).max(1) * work_of_a_row(&config);
     let affordable = if data.seconds.is_some() { usize::MAX } else { work / work_of_a_step };
     let steps = (MOST_EPOCHS * batches).min(affordable).max(LEAST_STEPS);
-    // With few rows, whitening fits the noise first, and a strong decay would bias slopes towards zero.
+    // With few rows, whitening fits the noise first.
     let settings = match data.rows {
-        ..FEW_ROWS => settings.learning_rate(0.01),
-        _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3).adaptive_decay(true),
+        ..FEW_ROWS => settings.learning_rate(6e-3),
+        _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3),
     };
     // An ensemble has many weights, but each member uses only its own, so shards pay.
     settings
@@ -79,6 +79,7 @@ fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
         .batch(batch)
         .steps(steps as u64)
         .weight_decay(0.12)
+        .adaptive_decay(true)
         .validate_every(steps.min(20_000) as u64 / 32)
         .patience(12)
 }
