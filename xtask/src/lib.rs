@@ -30,4 +30,5 @@ pages! {
     latent: "docs/latent.md",
     service: "docs/service.md",
     tables: "docs/tables.md",
+    text: "docs/text.md",
 }

@@ -11,6 +11,7 @@
 //! - Tables of numbers and categories, with missing values, in any order: [`Table`].
 //! - Images and audio in reading order: [`Raster`], built by [`PixelCnnConfig`],
 //!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
+//! - Text and other sequences of tokens: [`Transformer`].
 //!
 //! Models with a fixed order cache their activations, so a sample costs about one forward pass.
 
@@ -20,6 +21,7 @@ mod nade;
 mod raster;
 mod sampling;
 mod table;
+mod transformer;
 
 pub use any_order::{AnyOrder, ConvNade, ConvNadeConfig, OrderlessNade, OrderlessNadeConfig};
 pub use dgm_core::{self as core, prelude};
@@ -33,3 +35,4 @@ pub use table::{
     AnomalyScore, Completion, Draft, Gaps, Links, Observed, Prediction, Scores, Table, TableConfig,
     TableRows, linked_gaps,
 };
+pub use transformer::{Transformer, TransformerConfig};

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use dgm::Comparison;
-use dgm::data::{ColumnType, ImageShape, Size};
+use dgm::data::{ColumnType, ImageShape, Size, TextMode};
 
 const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
-    images or WAV files, whose subfolders are labels; `-` for standard input; \
+    images or WAV files, whose subfolders are labels; text, with --text; `-` for standard input; \
     or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
 
 /// Deep generative models: fit, evaluate, score and sample.
@@ -87,7 +87,7 @@ pub enum Command {
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
     },
-    /// Make new rows, images or audio
+    /// Make new rows, images, audio or text
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
     /// Fill in the gaps: empty cells, `?`, `NA` and the like, or an image's transparent pixels
@@ -178,6 +178,9 @@ pub struct TableArgs {
     /// Resize and centre-crop images, in files or an array, to this [default: for large or mixed photos, 32, 48 or 64, by --time]
     #[arg(long, value_name = "N|HxW", conflicts_with = "shape")]
     pub size: Option<Size>,
+    /// DATA is text: an example on each line, or one long stream
+    #[arg(long, value_name = "lines|whole", conflicts_with_all = ["types", "missing", "shape", "size", "array"])]
+    pub text: Option<TextMode>,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -343,13 +346,19 @@ pub struct SampleArgs {
     /// How many
     #[arg(short = 'n', value_name = "N", default_value_t = 100)]
     pub count: usize,
-    /// A .csv, .tsv, .npy, .png or .wav file, or a FOLDER/ for a file of each image or clip [default: CSV on standard output]
+    /// A .csv, .tsv, .txt, .npy, .png or .wav file, or a FOLDER/ for a file of each image or clip [default: CSV, or text, on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Any cell of a `table`, or a range such as 'tenure>60'; a column that another model is conditioned on; or label=K; repeatable
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = given)]
     pub given: Vec<(String, Option<Comparison>, String)>,
-    /// Scale the noise of a flow or a diffusion; below 1, samples are more typical and less varied
+    /// The start of each sample of text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "steps")]
+    pub prompt: Option<String>,
+    /// The characters in each passage of text, its prompt included, or the most in a line [default: 500 past the prompt, or twice the longest line]
+    #[arg(long, value_name = "N", conflicts_with = "steps")]
+    pub length: Option<usize>,
+    /// Scale the noise of a flow or a diffusion, or soften a model of text; below 1, samples are more typical and less varied
     #[arg(long, value_name = "T")]
     pub temperature: Option<f64>,
     /// Add the pixel noise to a VAE's grey or colour images, which otherwise are the decoder's means; =false leaves it out

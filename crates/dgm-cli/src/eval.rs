@@ -38,7 +38,10 @@ pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs)
                 .nll_reverse
                 .map(|nll| format!("{nll:.4}, by reverse AIS, which errs the other way")),
         ),
-        ("bits/dim", evaluation.bits_per_dim.map(|bits| format!("{bits:.4}"))),
+        (
+            if data.text().is_some() { "bits/char" } else { "bits/dim" },
+            evaluation.bits_per_dim.map(|bits| format!("{bits:.4}")),
+        ),
         ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
         ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
         ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),

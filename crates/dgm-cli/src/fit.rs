@@ -21,7 +21,13 @@ use crate::progress::Meter;
 pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let started = Instant::now();
     // What can be checked before the data is read is checked first.
-    args.model.as_deref().map(catalogue::find).transpose()?;
+    if let Some(entry) = args.model.as_deref().map(catalogue::find).transpose()?
+        && entry.data == [catalogue::DataKind::Text]
+        && args.rows.text.is_none()
+        && !args.resume
+    {
+        bail!("`{}` takes text; give --text lines or --text whole", entry.name);
+    }
     let inputs: Vec<&Path> = [&args.rows.data]
         .into_iter()
         .chain(&args.valid)

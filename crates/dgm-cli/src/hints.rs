@@ -25,6 +25,7 @@ fn flag(remedy: &Remedy) -> String {
         }
         Remedy::Reading(Reading::GapMark(mark)) => format!("--missing '{mark}'"),
         Remedy::Reading(Reading::Shape) => "--shape HxWxC".into(),
+        Remedy::Reading(Reading::Text) => "--text lines or --text whole".into(),
         Remedy::Binarize => "--binarize".into(),
         Remedy::KeepRare => "--keep-rare".into(),
         Remedy::Labels => "--labels or --label".into(),

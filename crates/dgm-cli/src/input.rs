@@ -81,6 +81,7 @@ impl TableArgs {
     ) -> Result<Data> {
         let Self { types, missing, size, .. } = self;
         let columns = Columns { types, missing, size: *size, budget, ..self.reading.columns(like) };
+        let columns = Columns { text: self.text.or(columns.text), ..columns };
         let data = rows(&self.data, columns, warnings)?;
         if data.schema().resized && size.is_none() && like.is_none() {
             warnings.console.note("--size N or HxW chooses another size");

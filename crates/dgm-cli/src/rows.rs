@@ -55,6 +55,7 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let fitted = input::model(&args.file, warnings)?.with_sampler(&settings)?;
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature).noise(args.noise);
+    let options = options.prompt(args.prompt.as_deref().unwrap_or_default()).length(args.length);
     let options =
         args.given.iter().fold(options, |options, (column, comparison, value)| match *comparison {
             Some(comparison) => options.given_range(column, comparison, value),
@@ -183,7 +184,12 @@ fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {
 }
 
 fn emit(console: Console, rows: &Data, output: Option<&Path>, summary: Value) -> Result<()> {
-    let Some(path) = output else { return Ok(rows.write_csv(io::stdout().lock())?) };
+    let Some(path) = output else {
+        return Ok(match rows.text() {
+            Some(text) => text.write(io::stdout().lock()),
+            None => rows.write_csv(io::stdout().lock()),
+        }?);
+    };
     rows.write(path)?;
     report(console, rows.clips().map_or(rows.rows(), <[_]>::len), path, summary)
 }

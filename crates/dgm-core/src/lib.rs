@@ -8,6 +8,7 @@
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
 //!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
+//! - [`language`] has what models of sequences of tokens share: teacher forcing, prompts and sampling.
 //! - A batch is values of any shape, and a [`Context`] with each row's noise, condition, label, tokens and length.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
 //!   A loop of your own uses [`Adam`] and [`Batches`].
@@ -68,6 +69,7 @@ mod image;
 mod importance;
 mod init;
 pub mod kernels;
+pub mod language;
 pub mod laws;
 mod layout;
 mod likelihood;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use dgm_core::Support;
 use dgm_core::ndarray::{Array2, CowArray, Ix2};
 
 use crate::identity::Keys;
-use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema};
+use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema, Text};
 
 /// A matrix of finite numbers and NaN, stored as compactly as they allow.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +52,7 @@ pub struct Data {
     pub(crate) lines: Vec<(usize, u64)>,
     /// Of the columns that identify people.
     pub(crate) keys: Vec<Keys>,
+    pub(crate) text: Option<Arc<Text>>,
 }
 
 impl Data {
@@ -79,6 +81,9 @@ impl Data {
 
     /// Rows under a schema of the same width. No value may be infinite, or past a category's levels.
     pub fn new(source: &str, schema: Schema, values: Array2<f64>) -> Result<Self> {
+        if schema.text.is_some() {
+            return Err(Error::new(source, "rows of text have characters, and not values"));
+        }
         if values.ncols() != schema.width() {
             return Err(Error::new(
                 source,
@@ -101,6 +106,7 @@ impl Data {
             gap_marks: BTreeMap::new(),
             lines: Vec::new(),
             keys: Vec::new(),
+            text: None,
         }
     }
 

@@ -37,6 +37,8 @@ pub enum Remedy {
     GapMark(String),
     /// Give the rows the [shape](crate::Data::with_shape) of an image.
     Shape,
+    /// Read the file [as text](crate::Columns::text).
+    Text,
 }
 
 impl Remedy {

@@ -5,7 +5,7 @@
 //! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or audio, into rows of
 //! numbers and a [`Schema`] that remembers what they stand for and how they were written.
 //! [`Data::write`] writes rows back the same way, or as images. Photos are brought to one [`Size`]. An [`Input`] is read a
-//! [`Part`] at a time, in constant memory.
+//! [`Part`] at a time, in constant memory. A file that is read [as text](Columns::text) keeps its characters, in a [`Text`].
 //!
 //! Reading keeps nothing of a column that identifies someone but its [`Identity`] and, beside the rows, its [`Keys`].
 
@@ -25,6 +25,7 @@ mod reshape;
 mod schema;
 mod size;
 mod summary;
+mod text;
 mod write;
 
 pub use data::{Data, Values, describe_gap_marks};
@@ -44,4 +45,5 @@ pub use read::{
 pub use schema::{Column, LabelColumn, Schema};
 pub use size::Size;
 pub use summary::ColumnSummary;
+pub use text::{Copies, Text, TextMode};
 pub use write::{Format, as_text};

@@ -7,7 +7,7 @@ use dgm_core::ndarray::{Array2, ArrayView1};
 
 use crate::notation::LevelIndex;
 use crate::schema::same_name;
-use crate::{Data, ImageShape, Notation, Result, Schema, Values};
+use crate::{Data, ImageShape, Notation, Result, Schema, Text, TextMode, Values};
 
 impl Data {
     /// The rows with the columns of `schema`, in its order. Where both have a header, columns are
@@ -16,6 +16,9 @@ impl Data {
     /// those of `schema` are.
     pub fn matching(&self, schema: &Schema) -> Result<Cow<'_, Self>> {
         let places = self.places_of(schema)?;
+        if self.text.is_some() {
+            return Ok(Cow::Borrowed(self));
+        }
         if self.is_grey_for(schema) {
             let mut data = self.select_columns(&Vec::from_iter(places.into_iter().flatten()));
             data.schema.image = schema.image;
@@ -133,6 +136,15 @@ impl Data {
     }
 
     fn check_medium(&self, schema: &Schema) -> Result<()> {
+        let mode = self.text().map(Text::mode);
+        if mode != schema.text {
+            let [found, wanted] = [mode, schema.text].map(|text| match text {
+                Some(TextMode::Lines) => "lines of text",
+                Some(TextMode::Whole) => "whole text",
+                None => "numbers or cells",
+            });
+            return Err(self.error(format!("it was read as {found}, but the model takes {wanted}")));
+        }
         let problem = match (
             self.schema.sample_rate,
             schema.sample_rate,

@@ -41,6 +41,7 @@ impl Data {
                 .as_ref()
                 .map(|files| indices.iter().map(|&row| files[row].clone()).collect()),
             keys: self.keys.iter().map(select).collect(),
+            text: self.text().map(|text| text.select(indices).into()),
             ..Self::unchecked(
                 &self.source,
                 self.schema.clone(),

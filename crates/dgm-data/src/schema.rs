@@ -4,7 +4,7 @@ use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
 
 use crate::notation::{Gaps, number, plain_words};
-use crate::{DatePattern, Decimals, DurationStyle, Identity, Notation, StandIn};
+use crate::{DatePattern, Decimals, DurationStyle, Identity, Notation, StandIn, TextMode};
 
 /// So many of a category's values are listed in a message.
 const LISTED: usize = 50;
@@ -54,6 +54,9 @@ pub struct Schema {
     /// For audio, the samples in a second. Each row is then one sample, as a μ-law level.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample_rate: Option<u32>,
+    /// For text, what a row is. The one column then stands for its [characters](crate::Data::text).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<TextMode>,
     /// The column of the file that held the labels. It is not one of the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_column: Option<LabelColumn>,
@@ -93,6 +96,7 @@ impl Schema {
             resized: false,
             white: None,
             sample_rate: None,
+            text: None,
             label_column: None,
         }
     }

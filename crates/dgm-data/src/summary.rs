@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{ColumnType, Data, DatePattern, Notation};
+use crate::{ColumnType, Data, DatePattern, Notation, Text};
 
 /// So many of a category's commonest values are listed.
 const LISTED: usize = 5;
@@ -33,6 +33,7 @@ impl Data {
         let mut values = self.column(index);
         values.retain(|value| !value.is_nan());
         match &self.schema.columns[index].notation {
+            _ if self.text.is_some() => ColumnType::Text,
             Notation::Id => ColumnType::Id,
             Notation::Ignored => ColumnType::Ignore,
             _ if values.iter().all(|&value| value == values[0]) => ColumnType::Constant,
@@ -62,6 +63,9 @@ impl Data {
             _ => crate::read::shown(&self.schema.spell(index, value)),
         };
         let values = match &self.schema.columns[index].notation {
+            _ if self.text.is_some() => {
+                format!("{} characters", self.text().map_or(0, Text::characters))
+            }
             _ if present.is_empty() => "empty".into(),
             Notation::Id | Notation::Ignored => "not modelled".into(),
             Notation::Category(levels) => {

@@ -18,6 +18,8 @@ pub enum Format {
     Csv,
     /// Text, with tabs.
     Tsv,
+    /// Plain text, for rows that are text.
+    Txt,
     /// A NumPy array: `uint8` for images of bytes, and `float64` otherwise.
     Npy,
     /// A grid of images.
@@ -41,12 +43,13 @@ impl Format {
         {
             Some("csv") => Ok(Self::Csv),
             Some("tsv") => Ok(Self::Tsv),
+            Some("txt") => Ok(Self::Txt),
             Some("npy") => Ok(Self::Npy),
             Some("png") => Ok(Self::Png),
             Some("wav") => Ok(Self::Wav),
             _ => Err(Error::new(
                 path.display(),
-                "the name of an output must end in .csv, .tsv, .npy, .png or .wav, or in / for a folder",
+                "the name of an output must end in .csv, .tsv, .txt, .npy, .png or .wav, or in / for a folder",
             )),
         }
     }
@@ -60,6 +63,13 @@ impl Data {
         match Format::of(path)? {
             Format::Csv => write_file(path, |out| self.write_csv(out)),
             Format::Tsv => write_file(path, |out| self.write_text(out, true, Some('\t'))),
+            Format::Txt => match self.text() {
+                Some(text) => write_file(path, |out| text.write(out)),
+                None => Err(unfit("these rows are not plain text; write .csv or .tsv".into())),
+            },
+            _ if self.text.is_some() => {
+                Err(unfit("these rows are text; write .txt, .csv or .tsv".into()))
+            }
             Format::Npy | Format::Png if !self.schema.is_numeric() => {
                 Err(unfit("these rows have text or dates; write .csv or .tsv".into()))
             }
@@ -131,7 +141,10 @@ impl Data {
         let mut row = vec![0.0; self.width()];
         for index in 0..self.rows() {
             self.copy_row(index, &mut row);
-            let cells = (0..row.len()).map(|column| self.schema.spell_in(column, &row));
+            let cells = (0..row.len()).map(|column| match self.text() {
+                Some(text) => text.row(index).into(),
+                None => self.schema.spell_in(column, &row),
+            });
             write(cells.collect(), self.labels.as_ref().map_or("", |labels| &labels[index]))?;
         }
         writer.flush()

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use dgm::Data;
 use dgm::core::Rng;
-use dgm::data::{Columns, Label};
+use dgm::data::{Columns, Label, TextMode};
 use serde::Deserialize;
 
 /// Paths within the data folder, or built-in sets. `{}` stands for `train`, `valid` or `test`.
@@ -20,6 +20,8 @@ pub struct DataSet {
     /// For a set of one file, how many random rows are the test rows.
     hold_out: Option<usize>,
     shape: Option<String>,
+    /// How to read a file of text. Of a whole one, the rows that are held out are the bytes at its end.
+    text: Option<TextMode>,
     /// The column that names sequences.
     pub sequence: Option<String>,
     #[serde(default)]
@@ -32,8 +34,18 @@ pub struct Splits {
     pub test: Data,
 }
 
-/// `count` random rows, and the others.
+/// `count` random rows, and the others; or the last `count` bytes of a stream, and those before.
 fn divide(data: &Data, count: usize) -> (Data, Data) {
+    if let Some(all) =
+        data.text().filter(|text| text.mode() == TextMode::Whole).map(|text| text.as_str())
+    {
+        let (start, end) = all.split_at(all.len() - count);
+        let passage = |text| {
+            Data::from_text(data.source(), TextMode::Whole, [text])
+                .expect("less text than was read")
+        };
+        return (passage(end), passage(start));
+    }
     let order = Rng::seeded(0).permutation(data.rows());
     (data.select_rows(&order[..count]), data.select_rows(&order[count..]))
 }
@@ -79,6 +91,7 @@ impl DataSet {
         let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
         let columns = Columns {
             label: self.sequence.as_deref().map_or(Label::None, Label::Column),
+            text: self.text,
             ..Columns::default()
         };
         let data = Data::read_with(path, columns)

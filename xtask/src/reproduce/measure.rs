@@ -7,7 +7,7 @@ use dgm::{Data, Fitted};
 use serde::Deserialize;
 
 use super::data::Splits;
-use super::samples;
+use super::{samples, text};
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +37,8 @@ pub enum Measure {
     Chains,
     /// The percentage of samples that are classified as the label asked for.
     AsAsked,
+    /// The NLL of a line of text, and the percentage of sampled lines that are distinct, which has the floor.
+    NllAndDistinct,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,
@@ -67,6 +69,11 @@ impl Measure {
                 let bits = Self::BitsPerDim.of_evaluation(fitted, &few, None, floor)?;
                 let distance = samples::frechet(fitted, splits, samples, floor, false)?;
                 Ok(Figure { text: format!("{}; {}", bits.text, distance.text), ..bits })
+            }
+            Self::NllAndDistinct => {
+                let nll = Self::Nll.of_evaluation(fitted, &splits.test, samples, floor)?;
+                let distinct = text::distinct(fitted, splits, floor)?;
+                Ok(Figure { text: format!("{}; {}", nll.text, distinct.text), ..distinct })
             }
             Self::Chains => samples::chains(fitted, splits, floor),
             Self::AsAsked => samples::as_asked(fitted, splits, samples, floor),
@@ -135,7 +142,7 @@ impl Measure {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {
                 format!("{value}, {:.0}%", 100.0 * share)
             }
-            Self::ErrorRate | Self::AsAsked => format!("{value}%"),
+            Self::ErrorRate | Self::AsAsked | Self::NllAndDistinct => format!("{value}%"),
             _ => value.to_string(),
         }
     }

@@ -3,6 +3,7 @@
 mod data;
 mod measure;
 mod samples;
+mod text;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;

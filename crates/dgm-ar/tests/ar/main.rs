@@ -2,3 +2,4 @@
 
 mod laws;
 mod table;
+mod transformer;

@@ -35,6 +35,9 @@ fn furnished() -> Folder {
     table(&["survey.csv"], "postcode,age", &|i| format!("{},{}", 2116 + i % 3, 20 + i % 9));
     table(&["tunes.csv"], "tune,c,g", &|i| format!("{},{},{}", i / 6, i % 2, i % 3 / 2));
 
+    table(&["book.txt", "sequel.txt"], "ROMEO:", &|i| format!("Line {i} of the play."));
+    table(&["names.txt", "new-names.txt"], "Maria", &|i| ["Ada", "Mark", "Kim"][i % 3].into());
+
     let digits = builtin::digits().select_rows(&Vec::from_iter(0..150));
     let labels =
         Vec::from_iter(digits.labels().unwrap().iter().map(|label| label.parse().unwrap()));

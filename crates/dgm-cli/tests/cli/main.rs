@@ -7,6 +7,7 @@ mod images;
 mod own_model;
 #[cfg(unix)]
 mod survival;
+mod text;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -6,11 +6,13 @@
 
 mod bijection;
 mod calculus;
+mod language;
 mod probability;
 mod training;
 
 pub use bijection::{Reference, bijection};
 pub use calculus::{autoregressive, derivatives, jacobians, parameter_gradients};
+pub use language::{all_sequences, language_model};
 pub use probability::{all_rows, distribution, frequencies, normalised, row_independence};
 pub use training::{persistence, reproducible, sharding};
 

@@ -96,6 +96,8 @@ pub enum ColumnType {
     Binary,
     /// One value, or none at all. Likewise.
     Constant,
+    /// The characters of rows that were read as text. Likewise.
+    Text,
 }
 
 impl FromStr for ColumnType {
@@ -132,6 +134,7 @@ impl fmt::Display for ColumnType {
             Self::Ignore => "ignore",
             Self::Binary => "binary",
             Self::Constant => "constant",
+            Self::Text => "text",
         })
     }
 }

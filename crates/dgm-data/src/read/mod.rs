@@ -17,6 +17,7 @@ mod stream;
 mod survey;
 mod table;
 mod tally;
+mod text;
 mod times;
 
 use std::fmt;
@@ -32,7 +33,7 @@ pub use stream::{Input, Parts};
 use survey::Survey;
 use table::Table;
 
-use crate::{ColumnType, Data, Error, Result, Schema, Size, builtin};
+use crate::{ColumnType, Data, Error, Result, Schema, Size, TextMode, builtin};
 
 /// The most cells that a file or folder may hold, unless it is read in [`Parts`].
 pub const MAX_CELLS: usize = 1 << 30;
@@ -94,6 +95,9 @@ pub struct Columns<'a> {
     pub budget: Option<Duration>,
     /// Whether a pixel that is over half transparent is missing, to be imputed. Otherwise transparency shows white.
     pub transparent_is_missing: bool,
+    /// Takes the file as text, by characters, and not as a table. It is UTF-8, or UTF-16 with a byte-order mark, gzipped or
+    /// not. Every line end becomes `\n`.
+    pub text: Option<TextMode>,
     /// What is told of progress through a folder of images.
     pub observer: Option<Observer<'a>>,
 }
@@ -105,7 +109,7 @@ impl<'a> Columns<'a> {
             .label_column
             .as_ref()
             .map_or(Label::None, |column| Label::IfPresent(&column.name));
-        Self { label, like: Some(schema), ..Self::default() }
+        Self { label, like: Some(schema), text: schema.text, ..Self::default() }
     }
 
     /// The size that is asked for, or that the images of `like` were brought to.
@@ -144,6 +148,9 @@ impl Data {
 
     /// Like [`read`](Self::read), with what is known about a table's columns.
     pub fn read_with(path: impl AsRef<Path>, columns: Columns) -> Result<Self> {
+        if columns.text.is_some() {
+            return read_whole(&Source::at(path.as_ref()), columns);
+        }
         match read_special(path.as_ref())? {
             Some(data) => columns.apply_to(data),
             None => read_whole(&Source::at(path.as_ref()).repeatable()?, columns),
@@ -220,9 +227,12 @@ fn open(source: &Source) -> Result<Content, Problem> {
     Ok(Content::Array(Box::new(array)))
 }
 
-/// Text is read twice: to see what its columns are, and then for their values.
+/// A text table is read twice: to see what its columns are, and then for their values.
 fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
     let read = || {
+        if let Some(mode) = columns.text {
+            return Ok(columns.finish(text::read(source, mode)?)?);
+        }
         let mut lines = match open(source)? {
             Content::Array(data) => return Ok(columns.apply_to(*data)?),
             Content::Text(text) => Lines::open(text, columns.like, false)?,

@@ -6,7 +6,7 @@ use super::csv::{Line, Lines};
 use super::source::Source;
 use super::survey::{Plan, Survey};
 use super::table::Table;
-use super::{Columns, Content, MAX_LINE_BYTES, Problem, open, read_special};
+use super::{Columns, Content, MAX_LINE_BYTES, Problem, open, read_special, read_whole};
 use crate::part::Text;
 use crate::{Data, Part, Result};
 
@@ -56,8 +56,11 @@ impl<'a> Input<'a> {
     }
 
     /// The rows, in order. A row of empty cells counts, so that results line up with the file.
-    /// Only text comes in more than one part.
+    /// Only a text table comes in more than one part.
     pub fn parts(&self) -> Result<Parts> {
+        if self.columns.text.is_some() {
+            return Ok(Parts::of(read_whole(&self.source, self.columns)?));
+        }
         let mut parts = match read_special(self.path)? {
             Some(data) => Parts::of(self.columns.apply_to(data)?),
             None => self.open().map_err(|problem| self.source.blame(problem))?,

@@ -230,15 +230,14 @@ impl<'a> Survey<'a> {
                 return Ok(identifier(tally.identity(identifies, "it was said to be")));
             }
             Wanted::Type(ColumnType::Ignore) => Notation::Ignored,
-            Wanted::Type(ColumnType::Binary | ColumnType::Constant) | Wanted::Any => {
-                match verdict() {
-                    Verdict::Numbers => Decimals::Any.into(),
-                    Verdict::Dates => dates()?,
-                    Verdict::Durations => Notation::Duration(tally.times.style),
-                    Verdict::Text => category(false),
-                    Verdict::Identifiers(identity) => return Ok(identifier(identity)),
-                }
-            }
+            Wanted::Type(ColumnType::Binary | ColumnType::Constant | ColumnType::Text)
+            | Wanted::Any => match verdict() {
+                Verdict::Numbers => Decimals::Any.into(),
+                Verdict::Dates => dates()?,
+                Verdict::Durations => Notation::Duration(tally.times.style),
+                Verdict::Text => category(false),
+                Verdict::Identifiers(identity) => return Ok(identifier(identity)),
+            },
         };
         Ok(notation.into())
     }

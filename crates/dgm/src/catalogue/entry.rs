@@ -163,8 +163,8 @@ impl Entry {
 
     /// The settings that apply when its rows are images, with their defaults; none if it never takes images.
     pub fn image_settings(&self) -> Vec<Setting> {
-        let is_of_rows =
-            !self.data.iter().any(|kind| matches!(kind, DataKind::Audio | DataKind::Sequence));
+        let others = [DataKind::Audio, DataKind::Sequence, DataKind::Text];
+        let is_of_rows = !self.data.iter().any(|kind| others.contains(kind));
         match is_of_rows && self.preprocessing != Preprocessing::Table {
             true => Setting::list(&Augmentation::new()),
             false => Vec::new(),
@@ -188,6 +188,8 @@ impl Entry {
             conditions: 0,
             classes: 0,
             rows: 50_000,
+            characters: 2_000_000,
+            longest_line: Some(80),
             seconds: None,
             linked_gaps: Vec::new(),
             links: Vec::new(),

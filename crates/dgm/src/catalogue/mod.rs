@@ -11,6 +11,7 @@ mod entry;
 mod flows;
 mod latent;
 mod recipe;
+mod sequences;
 mod settings;
 mod statistics;
 mod table;
@@ -47,6 +48,7 @@ fn registry() -> MutexGuard<'static, &'static [Entry]> {
             latent::entries,
             adversarial::entries,
             diffusion::entries,
+            sequences::entries,
         ];
         Mutex::new(Vec::from_iter(families.iter().flat_map(|entries| entries())).leak())
     });
@@ -91,6 +93,7 @@ fn is_one_hot(data: &Data) -> bool {
 pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     let name = match data.grey_levels() {
         _ if data.schema().sample_rate.is_some() => "wavenet",
+        _ if data.text().is_some() => "transformer",
         Some(3..) if data.schema().image.is_some() && !binarize => "flow-matching",
         _ if !data.is_plain() && !binarize => "table",
         Some(2) if !binarize && data.schema().image.is_none() && is_one_hot(data) => "table",
@@ -105,6 +108,7 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
 /// The models that are compared on `data` when none are asked for.
 pub(crate) fn rivals_for(data: &Data) -> &'static [&'static str] {
     match default_for(data, false).name {
+        "transformer" => &["transformer"],
         "table" => &["table", "made", "nsf", "vae"],
         "flow-matching" => &["flow-matching", "pixelcnn", "made", "vae"],
         _ if data.grey_levels() == Some(2) => &["made", "nade", "rbm", "vae"],

@@ -5,10 +5,10 @@ use std::time::Duration;
 use dgm_ar::Links;
 use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Layout, Support, TrainSettings};
-use dgm_data::Data;
+use dgm_data::{Data, Text};
 
 use crate::Result;
-use crate::codec::Pipeline;
+use crate::codec::{Pipeline, longest_line};
 
 /// Above this many columns, one step of a model of the usual size can outlast a short budget.
 const WIDE: usize = 1024;
@@ -30,6 +30,10 @@ pub struct DataStatistics {
     pub classes: usize,
     /// How many rows there are.
     pub rows: usize,
+    /// For text, how many characters there are in all.
+    pub characters: usize,
+    /// If rows are lines of text, the characters in the longest.
+    pub longest_line: Option<usize>,
     /// The time budget, if there is one.
     pub seconds: Option<f64>,
     /// Each column's distribution, for a model that takes a table as it is.
@@ -61,6 +65,8 @@ impl DataStatistics {
             conditions: domain.conditions,
             classes: pipeline.classes.len() - pipeline.given_classes(),
             rows: codec.rows_in(data),
+            characters: data.text().map_or(0, Text::characters),
+            longest_line: longest_line(data),
             seconds: time.map(|time| time.as_secs_f64()),
             marginals,
             linked_gaps,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::{check_cells, check_plain};
 use super::levels::Levels;
 use super::table::Tabulated;
+use super::text::Characters;
 use super::verbatim::Verbatim;
 use super::{Codec, DataKind, Preprocessing, Requirements, Roles};
 use crate::{Error, Remedy, Result};
@@ -28,6 +29,8 @@ pub(super) enum Stored {
     Table(Layout),
     /// Any cells, for any other model of rows.
     Ranks(Ranks),
+    /// Text, by characters.
+    Text(Characters),
 }
 
 impl Stored {
@@ -46,6 +49,7 @@ impl Stored {
             Self::Reals(columns) => Box::new(columns),
             Self::Table(layout) => Box::new(Tabulated { layout, schema }),
             Self::Ranks(ranks) => Box::new(ranks),
+            Self::Text(characters) => Box::new(characters),
         }
     }
 
@@ -59,6 +63,11 @@ impl Stored {
         use Preprocessing::{Bits, Counts, Reals, Shares, Table};
 
         let (name, binarize) = (model.name, roles.binarize);
+        if let Some(characters) = Characters::learn(data, model, binarize)?
+            && roles.rules.stated.is_empty()
+        {
+            return Ok(Self::Text(characters));
+        }
         if model.preprocessing == Table && !binarize {
             return Ok(Self::Table(Layout::learn(data, people, &roles.rules)?));
         }
@@ -120,6 +129,7 @@ pub(super) fn suited_schema(data: &Data, model: &Requirements, binarize: bool) -
         schema.image = schema.image.or(ImageShape::square(data.width()));
     }
     let fault = match (model.takes(DataKind::Audio), data.clips().and(schema.sample_rate)) {
+        _ if data.text().is_some() => return Ok(schema),
         (true, None) => data.error(format!("`{name}` takes WAV files, and this is not audio; `made` takes any rows")),
         (true, _) if binarize => data.error("it is audio, which cannot be binarized"),
         (false, Some(_)) => data.error(format!("it is audio, which `{name}` does not take; use `wavenet`")),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use dgm_core::ndarray::{Array2, Axis};
 use dgm_core::{Context, Dataset, Effort, Kind, Likelihood, Rng, Var, log_add_exp};
-use dgm_data::{Data, Values};
+use dgm_data::{Data, Text, Values};
 use dgm_table::Groups;
 
 use super::{Codec, Pipeline};
@@ -183,6 +183,8 @@ impl<'a> Encoded<'a> {
             Values::Bytes(bytes) => bytes.iter().fold(1, |hash, &byte| mix(hash, byte.into())),
             Values::Reals(reals) => reals.iter().fold(1, |hash, value| mix(hash, value.to_bits())),
         };
+        let text = self.data.text().map_or("", Text::as_str);
+        let hash = text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = self.given.iter().fold(hash, |hash, value| mix(hash, value.to_bits()));
         let hash = self.steps.iter().fold(hash, |hash, &step| mix(hash, step as u64));
         self.classes
@@ -239,6 +241,6 @@ impl Dataset<f32> for Encoded<'_> {
     }
 
     fn group(&self, row: usize) -> Option<usize> {
-        self.groups.of(&self.data, row)
+        self.codec.group(&self.data, row).or_else(|| self.groups.of(&self.data, row))
     }
 }

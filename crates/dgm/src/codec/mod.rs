@@ -21,6 +21,7 @@ mod reals;
 mod requirements;
 mod sampling;
 mod table;
+mod text;
 mod verbatim;
 
 use std::time::Instant;
@@ -28,7 +29,7 @@ use std::time::Instant;
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
-use dgm_data::{Data, Schema};
+use dgm_data::{Data, Schema, TextMode};
 use dgm_table::{Filling, Layout, Prediction};
 
 pub(crate) use augmentation::Augmentation;
@@ -46,6 +47,7 @@ pub(crate) use pipeline::Pipeline;
 pub use requirements::{DataKind, LabelUse, Preprocessing};
 pub(crate) use requirements::{Requirements, Roles};
 pub(crate) use sampling::Draw;
+pub(crate) use text::{UNICODE, boundary, longest_line};
 
 use crate::Result;
 
@@ -100,6 +102,11 @@ pub(crate) trait Codec: Sync {
     /// Whether it can be the codec of `width` columns. It can, unless its file was damaged.
     fn is_consistent(&self, width: usize) -> bool;
 
+    /// What a row is, if it is of text.
+    fn text_mode(&self) -> Option<TextMode> {
+        None
+    }
+
     /// Fails at the first cell of `data` that cannot be encoded.
     fn check(&self, _data: &Data, _purpose: Purpose) -> Result<()> {
         Ok(())
@@ -119,6 +126,11 @@ pub(crate) trait Codec: Sync {
     /// How many of the model's rows `data` makes.
     fn rows_in(&self, data: &Data) -> usize {
         data.rows()
+    }
+
+    /// If the model's rows overlap in training, the group of `row`, which validation holds out whole.
+    fn group(&self, _data: &Data, _row: usize) -> Option<usize> {
+        None
     }
 
     /// The part of `data` that makes these of the model's rows.

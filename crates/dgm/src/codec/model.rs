@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
 use dgm_ar::Table;
+use dgm_core::language::LanguageModel;
 use dgm_core::ndarray::Array2;
 use dgm_core::{
     Classify, Context, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
@@ -129,6 +130,7 @@ capabilities! {
     normal_codes: NormalCodes,
     sequence_sampler: SampleSequences,
     sequence_density: SequenceDensity,
+    language_model: LanguageModel<f32>,
     own_metrics: OwnMetrics,
     variational: Variational,
     table: Borrow<Table>,

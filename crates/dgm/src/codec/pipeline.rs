@@ -171,6 +171,7 @@ impl Pipeline {
                 .all(|class| (1e-12..=1.0).contains(&self.classes.share(class)))
             && self.schema.names.as_ref().is_none_or(|names| names.len() == width)
             && self.audio.is_some() == self.schema.sample_rate.is_some()
+            && self.codec().text_mode() == self.schema.text
             && self.schema.image.is_none_or(|image| image.cells() == width)
             && self
                 .conditions

@@ -26,6 +26,8 @@ pub enum DataKind {
     Sequence,
     /// Numbers, categories and dates, with gaps.
     Table,
+    /// Text, by characters.
+    Text,
 }
 
 /// What a model does with labels, when the data has them.
@@ -74,13 +76,17 @@ pub enum Preprocessing {
     Stretched,
     /// It takes a table as it is, with its categories and gaps.
     Table,
+    /// It takes a token for each character of text, by lines or as one stream.
+    Text,
+    /// It takes a token for each character of text, by lines only.
+    Lines,
 }
 
 impl Preprocessing {
     /// What the model sees of cells that have this many levels.
     pub(crate) fn of_levels(self, levels: usize) -> Support {
         match self {
-            Self::Bits | Self::Any => Support::Levels(levels),
+            Self::Bits | Self::Any | Self::Text | Self::Lines => Support::Levels(levels),
             Self::Shares | Self::Soft if levels == 2 => Support::BINARY,
             Self::Counts => Support::Counts,
             Self::Reals | Self::Table => Support::Real,

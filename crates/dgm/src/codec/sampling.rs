@@ -17,8 +17,11 @@ pub(crate) struct Draw<'a> {
     pub cells: &'a [&'a (String, String)],
     /// Columns, each with how all its cells must stand to some text.
     pub ranges: &'a [(String, Comparison, String)],
-    /// The scale of the noise, for a model with normal codes.
+    /// The scale of the noise, for a model with normal codes; for text, what the logits are divided by.
     pub temperature: Option<f64>,
+    /// For text, how each sample starts, and its most characters.
+    pub prompt: &'a str,
+    pub length: Option<usize>,
     /// Whether a VAE adds its decoder's noise, if that is not left to its own setting.
     pub noise: Option<bool>,
     /// It is told the fraction that is done, if the work is slow.
@@ -32,6 +35,8 @@ impl Default for Draw<'_> {
             cells: &[],
             ranges: &[],
             temperature: None,
+            prompt: "",
+            length: None,
             noise: None,
             observer: &|_| (),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::text::independent_characters;
 use crate::{Fitted, Result};
 use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, ArrayView1};
@@ -28,6 +29,9 @@ pub(crate) fn levels_of(data: &Data) -> Option<usize> {
 /// The likelihood of `test` if each column is independent of the others, and is distributed as in `train`.
 pub(crate) fn independent(train: &Data, test: &Data, levels: Option<usize>) -> Result<Likelihood> {
     let exact = |log_prob, measure| Likelihood::new(log_prob, Kind::Exact, measure, "closed form");
+    if let Some((train, test)) = train.text().zip(test.text()) {
+        return Ok(independent_characters(train, test));
+    }
     if let Some(levels) = levels {
         let model = Independent::fit(train.as_array().view(), levels)?;
         return Ok(exact(model.log_prob(test.as_array().view())?, Measure::Mass));
@@ -92,7 +96,7 @@ impl Fitted {
         let form = pipeline.codec().form();
         // A density that leaves out constant and copied columns is not of the baseline's measure.
         let omits_columns = form.measure == Measure::Mixed && !form.is_dequantised;
-        if most < LEAST_ROWS || omits_columns || train.clips().is_some() {
+        if most < LEAST_ROWS || omits_columns || train.clips().is_some() || train.text().is_some() {
             return Ok(None);
         }
         let test = valid.unwrap_or(train).select_rows(rows);

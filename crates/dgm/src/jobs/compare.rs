@@ -12,6 +12,7 @@ use dgm_table::People;
 use serde::Serialize;
 
 use super::baseline::{independent, levels_of};
+use super::text::hold_out_end;
 use crate::catalogue::DataKind;
 use crate::codec::{DEQUANTISATIONS, Encoded, Pipeline, Purpose, Roles};
 
@@ -93,7 +94,8 @@ pub fn compare(
     mut observer: impl FnMut(&str, &Progress) + Send,
 ) -> Result<Vec<Standing>> {
     let started = Instant::now();
-    if data.clips().is_some() || data.rows() < 10 {
+    let of_stream = hold_out_end(data)?;
+    if data.clips().is_some() || data.rows() < 10 && of_stream.is_none() {
         return Err(data.error("a comparison needs at least 10 rows, and not audio").into());
     }
     let names =
@@ -105,14 +107,16 @@ pub fn compare(
         (TEST_CELLS_A_SECOND * time.as_secs_f64()) as usize / data.width()
     });
     let tested = (data.rows() / 5).min(affordable.clamp(LEAST_TEST_ROWS, TEST_ROWS));
-    let [test, train] = People::of(&data)
-        .hold_out(tested, &mut Rng::seeded(options.seed))
-        .map(|rows| data.select_rows(&rows));
+    let [test, train] = of_stream.unwrap_or_else(|| {
+        let rows = People::of(&data).hold_out(tested, &mut Rng::seeded(options.seed));
+        rows.map(|rows| data.select_rows(&rows))
+    });
 
     let levels = levels_of(&data);
     let independent = independent(&train, &test, levels)?;
-    let by_ranks =
-        levels.is_none() && (independent.measure != Measure::Density || !data.is_plain());
+    let by_ranks = levels.is_none()
+        && data.text().is_none()
+        && (independent.measure != Measure::Density || !data.is_plain());
     let roles = Roles { by_ranks, keep_rare: true, ..Roles::default() };
     let mut all = vec![Standing::new("independent", &independent, started)];
     // A model that cannot take the rows is found before any is trained. A model of tables takes any ranks.
@@ -121,7 +125,9 @@ pub fn compare(
         Pipeline::learn(&train, &entry.requirements(), &roles)?;
     }
     let time = options.time.map(|time| time.mul_f64(GAUSSIAN_SHARE));
-    all.extend(gaussians(&train, &test, &roles, time, options.seed)?);
+    if data.text().is_none() {
+        all.extend(gaussians(&train, &test, &roles, time, options.seed)?);
+    }
     for (done, entry) in entries.iter().enumerate() {
         let share = TRAINING_SHARE / (entries.len() - done) as f64;
         let (began, time) = (

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use dgm_core::{Dataset, Kind, Measure, Subset};
-use dgm_data::Data;
+use dgm_data::{Data, Text};
 use serde::Serialize;
 
 use crate::catalogue::OwnFigures;
@@ -13,7 +13,7 @@ use crate::{Fitted, Result, SampleMetrics};
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Evaluation {
-    /// How many rows, or clips of audio.
+    /// How many rows, clips of audio or lines of text.
     pub rows: usize,
     /// The mean negative log-likelihood in nats, unless the model has none.
     pub nll: Option<f64>,
@@ -28,7 +28,7 @@ pub struct Evaluation {
     /// Where Z is annealed, the NLL by reverse annealing, which errs the other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nll_reverse: Option<f64>,
-    /// For images and audio, the NLL in bits for each value.
+    /// For images and audio, the NLL in bits for each value; for text, for each character.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bits_per_dim: Option<f64>,
     /// For word counts, e to the NLL of a word, given each document's length.
@@ -72,7 +72,8 @@ impl Fitted {
         let (likelihood, schema) = (self.score(data, samples)?, &self.manifest.pipeline.schema);
 
         let has_bits = likelihood.measure == Measure::Mass
-            && (schema.image.is_some() || schema.sample_rate.is_some());
+            && (schema.image.is_some() || schema.sample_rate.is_some() || schema.text.is_some());
+        let dimensions = data.text().map_or(data.rows() * schema.width(), Text::characters);
         Ok(Evaluation {
             rows: likelihood.log_prob.len(),
             nll: Some(likelihood.nll()),
@@ -80,9 +81,7 @@ impl Fitted {
             kind: Some(likelihood.kind),
             measure: Some(likelihood.measure),
             nll_reverse: likelihood.reverse_gap.map(|gap| likelihood.nll() + gap),
-            bits_per_dim: has_bits.then(|| {
-                -likelihood.log_prob.sum() / ((data.rows() * schema.width()) as f64 * LN_2)
-            }),
+            bits_per_dim: has_bits.then(|| -likelihood.log_prob.sum() / (dimensions as f64 * LN_2)),
             method: likelihood.method,
             ..shared
         })

@@ -210,6 +210,7 @@ impl Fitted {
     /// Why the model and its samples should not be shared, if they may hold what few people have.
     pub fn sharing_risk(&self) -> Option<&'static str> {
         match self.manifest.pipeline.protects {
+            _ if self.schema().text.is_some() => Some("samples may quote the text word for word, so share the model and its samples only as you would the text"),
             Some(true) => None,
             Some(false) => Some("the model keeps values that fewer than five people have, so it and its samples are not for sharing"),
             None => self.is_of_a_table().then_some("the model is in format 1, which may hold identifiers and rare values, so it and its samples are not for sharing; fit it again"),
@@ -217,7 +218,8 @@ impl Fitted {
     }
 
     pub(crate) fn is_of_a_table(&self) -> bool {
-        self.schema().image.is_none() && self.schema().sample_rate.is_none()
+        let Schema { image, sample_rate, text, .. } = self.schema();
+        image.is_none() && sample_rate.is_none() && text.is_none()
     }
 
     /// The columns that it was fitted on.

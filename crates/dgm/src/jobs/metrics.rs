@@ -211,6 +211,9 @@ impl Fitted {
         match data.clips() {
             _ if data.rows() == 0 => Err(dgm_core::Error::NoRows.into()),
             Some(_) => Err(data.error("there are no sample metrics for audio").into()),
+            _ if data.text().is_some() => {
+                Err(data.error("there are no sample metrics for text").into())
+            }
             None => Ok(self
                 .schema()
                 .image

@@ -23,6 +23,7 @@ mod preview;
 mod sample;
 mod score;
 mod stream;
+mod text;
 
 pub use anomalies::{Anomalies, Scoring};
 pub use checkpoint::resume_point;

@@ -16,6 +16,8 @@ pub struct Sampling {
     ranges: Vec<(String, Comparison, String)>,
     temperature: Option<f64>,
     noise: Option<bool>,
+    prompt: String,
+    length: Option<usize>,
 }
 
 impl Sampling {
@@ -32,7 +34,17 @@ impl Sampling {
         self
     }
 
-    /// Scales the noise of a flow or a diffusion. Below 1 it trades variety for typicality.
+    /// Starts each sample of text with this.
+    pub fn prompt(self, prompt: &str) -> Self {
+        Self { prompt: prompt.into(), ..self }
+    }
+
+    /// Gives each passage of text this many characters, its prompt included. A line has at most so many.
+    pub fn length(self, length: impl Into<Option<usize>>) -> Self {
+        Self { length: length.into(), ..self }
+    }
+
+    /// Scales the noise of a flow or a diffusion, or divides the logits of a model of text. Below 1 it trades variety for typicality.
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
     }
@@ -66,10 +78,15 @@ impl Fitted {
         observer: impl Fn(f64) + Sync,
     ) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(seed));
-        if options.temperature.is_some() && self.model.normal_codes().is_none() {
-            let name = self.entry.name;
+        let (name, is_text) = (self.entry.name, self.schema().text.is_some());
+        if !is_text && (!options.prompt.is_empty() || options.length.is_some()) {
             return Err(Error::Request(format!(
-                "a temperature is for flows and diffusions, and `{name}` is neither"
+                "a prompt and a length are for text, which `{name}` does not make"
+            )));
+        }
+        if options.temperature.is_some() && self.model.normal_codes().is_none() && !is_text {
+            return Err(Error::Request(format!(
+                "a temperature is for flows and diffusions, and models of text; `{name}` is none of those"
             )));
         }
         if options.noise.is_some() && self.model.variational().is_none() {
@@ -95,6 +112,8 @@ impl Fitted {
             ranges: &options.ranges,
             temperature: options.temperature,
             noise: options.noise,
+            prompt: &options.prompt,
+            length: options.length,
             observer: &observer,
             ..Draw::default()
         };

@@ -9,6 +9,7 @@ mod report;
 mod sense;
 mod stored;
 mod tables;
+mod text;
 mod uses;
 
 use dgm::Overrides;

@@ -66,7 +66,8 @@ fn bits(data: &Data) -> Data {
 #[test]
 fn every_model_fits_saves_resumes_and_does_what_it_lists() {
     let digits = bits(&builtin::digits().select_rows(&Vec::from_iter(0..120)));
-    for entry in catalogue::all() {
+    // Models of text have the same test in `text.rs`.
+    for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Text]) {
         let (rows, few, last) = match entry.data {
             [DataKind::Audio] => {
                 (sound(4), sound(2), sound(2).select_rows(&Vec::from_iter(300..600)))
@@ -355,7 +356,8 @@ fn binarized_grey_levels_are_probabilities_and_bits_stay_bits() {
 #[test]
 fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
     let rows = data(levels(300, 9, 1.4, 0));
-    for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Audio]) {
+    let takes_rows = |entry: &&Entry| !matches!(entry.data, [DataKind::Audio | DataKind::Text]);
+    for entry in catalogue::all().iter().filter(takes_rows) {
         match Fit::new(&rows)
             .model(entry.name)
             .settings(narrow(entry).set("learning_rate", "10"))

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use dgm::catalogue::{self, DataKind, Family};
 use dgm::core::ndarray::Array2;
-use dgm::data::{Decimals, Schema};
+use dgm::data::{Decimals, Schema, TextMode};
 use dgm::{Data, Fit, Fitted, Overrides, Sampling, Scoring};
 use serde_json::{Map, Value, json};
 
@@ -27,6 +27,7 @@ pub enum Rows {
     Ruled,
     Sequences,
     Sound,
+    Text(TextMode),
 }
 
 pub struct Case {
@@ -35,6 +36,9 @@ pub struct Case {
     pub rows: Rows,
     settings: &'static str,
 }
+
+/// Enough for weights that start at zero to leave it, so that every layer shows in the outputs.
+const MANY_STEPS: &str = "batch=2 warmup=0 learning_rate=0.05";
 
 /// Settings that give a model other tensors, and data that gives it another pipeline.
 const VARIANTS: &[(&str, &str, Rows, &str)] = &[
@@ -61,12 +65,18 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("flow-matching", "unet", Rows::Colours, "channels=2,3 autoguidance=0.2"),
     ("flow-matching", "reflow", Rows::Reals, "reflow=3 pretrain=1"),
     ("ddpm", "mixed", Rows::Mixed, "solver=ancestral prediction=noise noise_schedule=linear"),
+    ("transformer", "whole", Rows::Text(TextMode::Whole), MANY_STEPS),
 ];
 
 pub fn cases() -> Vec<Case> {
     let plain = catalogue::all().iter().map(|entry| {
-        let rows = if entry.data == [DataKind::Audio] { Rows::Sound } else { Rows::Bits };
-        Case { name: entry.name.into(), model: entry.name, rows, settings: "" }
+        let rows = match entry.data {
+            [DataKind::Audio] => Rows::Sound,
+            [DataKind::Text] => Rows::Text(TextMode::Lines),
+            _ => Rows::Bits,
+        };
+        let settings = if entry.data == [DataKind::Text] { MANY_STEPS } else { "" };
+        Case { name: entry.name.into(), model: entry.name, rows, settings }
     });
     let variants = VARIANTS.iter().map(|&(model, variant, rows, settings)| Case {
         name: format!("{model}.{variant}"),
@@ -134,6 +144,12 @@ impl Rows {
                 );
                 Data::from_reader("rows", text.as_bytes()).unwrap()
             }
+            Self::Text(mode) => {
+                let letter = |row, place| ['a', 'b', 'é', '猫'][(noise(row, 0) % 2 + place) % 4];
+                let word =
+                    |row| String::from_iter((0..row % 5 + 1).map(|place| letter(row, place)));
+                Data::from_text("rows", mode, (0..24).map(word)).unwrap()
+            }
             Self::Sound => {
                 let mut schema = Schema::plain(1, Decimals::Exactly(0));
                 schema.sample_rate = Some(8000);
@@ -158,6 +174,7 @@ impl Case {
         let tiny = own.iter().filter_map(|setting| {
             let text = match &setting.value {
                 _ if setting.name == "channels" && entry.family == Family::Diffusion => "3".into(),
+                _ if setting.name == "channels" && entry.name == "transformer" => "6".into(),
                 Value::Array(list) => {
                     format!(
                         "[{}]",
@@ -206,6 +223,7 @@ impl Case {
         gapped.column_mut(few.width() - 1).fill(f64::NAN);
         let sampling = match self.rows {
             Rows::Conditioned => Sampling::default().given("3", "1.5"),
+            Rows::Text(_) => Sampling::default().prompt("é").length(6),
             _ => Sampling::default(),
         };
         let outputs = [

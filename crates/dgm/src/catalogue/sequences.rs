@@ -1,0 +1,93 @@
+//! The models of text and of other sequences, from every family.
+
+use dgm_ar::TransformerConfig;
+use dgm_core::language::Tokens;
+use dgm_core::{Support, TrainSettings};
+
+use super::DataKind::Text;
+use super::{DataStatistics, Entry, Family, Preprocessing, Profile};
+use crate::recipe;
+
+/// With no time budget, sizes and steps are chosen as for one of this many seconds.
+const USUAL_SECONDS: f64 = 600.0;
+/// The weights that two cores train on one character in a second.
+const WEIGHTS_A_SECOND: f64 = 1.4e10;
+/// Each weight should get at least this many characters of training.
+const CHARACTERS_A_WEIGHT: f64 = 5.0;
+/// The channels, the layers and the characters in a batch, of transformers from small to large.
+const TRANSFORMERS: [[usize; 3]; 5] =
+    [[32, 2, 512], [64, 2, 1024], [96, 3, 2048], [128, 4, 4096], [192, 5, 4096]];
+/// A batch has no more logits than this, whatever the alphabet.
+const MOST_LOGITS: usize = 1 << 22;
+
+pub(super) fn entries() -> Vec<Entry> {
+    vec![Profile::new(Family::Ar, &[Text], Preprocessing::Text).entry(
+        "transformer",
+        "Causal transformer over characters, with cached sampling; the default for text",
+        recipe!(transformer, transformer_training),
+    )]
+}
+
+fn tokens(data: &DataStatistics) -> Tokens {
+    let vocabulary = if let Support::Levels(count) = data.support { count } else { 0 };
+    match data.longest_line {
+        Some(_) => Tokens::lines(vocabulary, data.width),
+        None => Tokens::stream(vocabulary, data.width),
+    }
+}
+
+/// How many characters the budget trains so many `weights` on.
+fn affordable_characters(data: &DataStatistics, weights: usize) -> f64 {
+    data.seconds.unwrap_or(USUAL_SECONDS) * WEIGHTS_A_SECOND / weights as f64
+}
+
+/// Batches of about so many `characters`, and as many steps as the usual budget pays for if there is no other.
+fn paced(
+    data: &DataStatistics,
+    settings: TrainSettings,
+    characters: usize,
+    weights: usize,
+) -> TrainSettings {
+    let characters = characters.min(MOST_LOGITS / tokens(data).symbols());
+    let steps =
+        data.seconds.map_or(affordable_characters(data, weights) as u64 / characters as u64, |_| 0);
+    let batch = (characters * data.rows).div_ceil(data.characters);
+    settings.batch(batch).shards((characters / 512).max(2)).steps(steps).validate_every(30)
+}
+
+/// The largest size that the budget can train and the text can fill, and its weights.
+fn transformer_size(data: &DataStatistics) -> ([usize; 3], usize) {
+    let sized = TRANSFORMERS.map(|size @ [channels, layers, _]| {
+        (size, (12 * channels * layers + tokens(data).outputs()) * channels)
+    });
+    let suits = |&(_, weights): &(_, usize)| {
+        weights <= 2 * data.characters
+            && affordable_characters(data, weights) >= CHARACTERS_A_WEIGHT * weights as f64
+    };
+    sized.into_iter().rfind(suits).unwrap_or(sized[0])
+}
+
+fn transformer(data: &DataStatistics) -> TransformerConfig {
+    let ([channels, layers, _], weights) = transformer_size(data);
+    let dropout = match affordable_characters(data, weights) / data.characters as f64 {
+        _ if data.characters > 2 * weights => 0.0,
+        ..5.0 => 0.0,
+        ..30.0 => 0.1,
+        _ => 0.2,
+    };
+    let config = TransformerConfig::new(tokens(data));
+    // A window must be longer than the span, for the model to learn to do without the start of the text.
+    let half_a_window = data.characters.div_ceil(2 * data.rows);
+    let span = data.longest_line.map_or(config.span.min(half_a_window), |_| config.span);
+    config
+        .channels(channels)
+        .layers(layers)
+        .heads((channels / 32).max(2))
+        .span(span)
+        .dropout(dropout)
+}
+
+fn transformer_training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    let ([_, _, characters], weights) = transformer_size(data);
+    paced(data, settings, characters, weights)
+}
