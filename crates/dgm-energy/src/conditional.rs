@@ -13,6 +13,7 @@ use dgm_core::{
 use crate::common;
 use crate::machine::{BinaryPath, Chains, Contrast, Machine, base_logits};
 use crate::partition::{self, Path, check_annealing};
+use crate::recurrent::Recurrence;
 use crate::{LogZ, Method};
 
 /// Each row's Z is exact if it has at most this many terms.
@@ -45,30 +46,49 @@ settings! {
 ///
 /// E(v, h | u) = −(b + uA)·v − (c + uB)·h − vᵀWh.
 ///
-/// A row's condition is its [`history`](Self::history). There is a Z for each, found when it is scored.
+/// A row's condition is its [`history`](Self::history). There is a Z for each, found when it is scored. In a
+/// [`RecurrentRbm`](crate::RecurrentRbm), u is the state of a recurrent network that has read that history.
 #[derive(Clone, Debug)]
-pub struct ConditionalRbm<T: Real = f32> {
-    config: ConditionalRbmConfig,
+pub struct ConditionalRbm<T: Real = f32, C = ConditionalRbmConfig> {
+    config: C,
+    /// Those of the config that do not concern a recurrence.
+    settings: ConditionalRbmConfig,
+    recurrence: Option<Recurrence<T>>,
     machine: Machine<T>,
     to_visible: ConditionBias<T>,
     to_hidden: ConditionBias<T>,
 }
-module!(ConditionalRbm { machine: "", to_visible: "to_visible", to_hidden: "to_hidden" });
-persist!(ConditionalRbm: ConditionalRbmConfig);
+module!(ConditionalRbm[C] {
+    machine: "",
+    to_visible: "to_visible",
+    to_hidden: "to_hidden",
+    recurrence: "recurrence"
+});
+persist!(ConditionalRbm[C]);
 
 impl Config for ConditionalRbmConfig {
     type Model<T: Real> = ConditionalRbm<T>;
     const NAME: &str = "conditional-rbm";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ConditionalRbm<T>> {
-        let machine = Machine::new(self.width, self.hidden, init)?;
-        let to_visible = ConditionBias::new(self.order * self.width, self.width, init)?;
-        let to_hidden = ConditionBias::new(self.order * self.width, self.hidden, init)?;
-        Ok(ConditionalRbm { config: self.clone(), machine, to_visible, to_hidden })
+        ConditionalRbm::new(self.clone(), self.clone(), None, init)
     }
 }
 
-impl<T: Real> ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> ConditionalRbm<T, C> {
+    pub(crate) fn new(
+        config: C,
+        settings: ConditionalRbmConfig,
+        recurrence: Option<Recurrence<T>>,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let ConditionalRbmConfig { width, hidden, order, .. } = settings;
+        let inputs = recurrence.as_ref().map_or(order * width, Recurrence::units);
+        let machine = Machine::new(width, hidden, init)?;
+        let to_visible = ConditionBias::new(inputs, width, init)?;
+        let to_hidden = ConditionBias::new(inputs, hidden, init)?;
+        Ok(Self { config, settings, recurrence, machine, to_visible, to_hidden })
+    }
     /// The condition of each step of one `sequence`: the step before it, then the one before that, and so
     /// on, with zeros before the start.
     pub fn history(&self, sequence: ArrayView2<T>) -> Array2<T> {
@@ -77,7 +97,7 @@ impl<T: Real> ConditionalRbm<T> {
             step.checked_sub(1 + column / width)
                 .map_or(T::zero(), |step| sequence[[step, column % width]])
         };
-        Array2::from_shape_fn((sequence.nrows(), self.config.order * width), earlier)
+        Array2::from_shape_fn((sequence.nrows(), self.settings.order * width), earlier)
     }
 
     /// `count` new sequences of `length` steps: `[count, length, width]`.
@@ -87,7 +107,7 @@ impl<T: Real> ConditionalRbm<T> {
         length: usize,
         rng: &mut Rng,
     ) -> Result<Array3<T>> {
-        let (width, order) = (self.config.width, self.config.order);
+        let (width, order) = (self.settings.width, self.settings.order);
         let (mut sequences, mut history) =
             (Array3::zeros((count, length, width)), Array2::zeros((count, order * width)));
         for mut step in sequences.axis_iter_mut(Axis(1)) {
@@ -101,12 +121,19 @@ impl<T: Real> ConditionalRbm<T> {
 
     /// The machine of each of the context's rows.
     fn given(&self, context: &Context<T>) -> Machine<T> {
-        let moved = |bias: &Param<T>, by: &ConditionBias<T>| {
-            Param(by.apply(&bias.broadcast_to([context.rows(), bias.rows()]), context))
+        let moved = |bias: &Param<T>, by: &ConditionBias<T>, u: &Var<T>| {
+            let mut given = Context::at(0, 0..u.rows());
+            given.set_condition(Some(u.clone()));
+            by.apply(&bias.broadcast_to([u.rows(), bias.rows()]), &given)
         };
-        let visible_bias = moved(&self.machine.visible_bias, &self.to_visible);
-        let hidden_bias = moved(&self.machine.hidden_bias, &self.to_hidden);
-        Machine { visible_bias, hidden_bias, ..self.machine.clone() }
+        let hidden_bias = |u: &Var<T>| moved(&self.machine.hidden_bias, &self.to_hidden, u);
+        let history = context.required_condition(self.domain().conditions).expect("earlier steps");
+        let u = match &self.recurrence {
+            Some(recurrence) => &recurrence.state(history, &self.machine, hidden_bias),
+            None => history,
+        };
+        let visible_bias = Param(moved(&self.machine.visible_bias, &self.to_visible, u));
+        Machine { visible_bias, hidden_bias: Param(hidden_bias(u)), ..self.machine.clone() }
     }
 
     fn is_exact(&self) -> bool {
@@ -162,23 +189,23 @@ impl<T: Real> ConditionalRbm<T> {
         let mut frozen = machine.clone();
         frozen.parameters_mut().into_iter().for_each(|array| *array = array.detach());
         let hidden = context.bernoulli(&frozen.hidden_means(x));
-        let contrast = Contrast::new(Chains::Cd, self.config.k, false);
+        let contrast = Contrast::new(Chains::Cd, self.settings.k, false);
         let fantasies = contrast.sweeps(&frozen, &hidden, context);
         Loss::mean(&(machine.free_energy(x) - machine.free_energy(&fantasies)))
     }
 }
 
-impl<T: Real> Model<T> for ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> Model<T> for ConditionalRbm<T, C> {
     fn domain(&self) -> Domain {
-        Domain::new(self.config.width, Support::BINARY)
-            .given([self.config.order * self.config.width])
+        Domain::new(self.settings.width, Support::BINARY)
+            .given([self.settings.order * self.settings.width])
     }
 }
 
-impl<T: Real> EstimatedDensity<T> for ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> EstimatedDensity<T> for ConditionalRbm<T, C> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
         let (chains, temperatures) =
-            (effort.samples.unwrap_or(self.config.chains), self.config.temperatures);
+            (effort.samples.unwrap_or(self.settings.chains), self.settings.temperatures);
         check_annealing(chains, temperatures)?;
         let terms = self.all_terms(data, [chains, temperatures], effort.seed)?;
         let (kind, method) = if self.is_exact() {
@@ -196,20 +223,20 @@ impl<T: Real> EstimatedDensity<T> for ConditionalRbm<T> {
     }
 }
 
-impl<T: Real> Sample<T> for ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> Sample<T> for ConditionalRbm<T, C> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        BinaryPath::new(self.given(context)).draw(self.config.sample_steps, context)
+        BinaryPath::new(self.given(context)).draw(self.settings.sample_steps, context)
     }
 }
 
-impl<T: Real> Encode<T> for ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> Encode<T> for ConditionalRbm<T, C> {
     /// p(h = 1 | v, u).
     fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         self.given(context).hidden_means(x)
     }
 }
 
-impl<T: Real> Trainable<T> for ConditionalRbm<T> {
+impl<T: Real, C: Send + Sync> Trainable<T> for ConditionalRbm<T, C> {
     /// Chains cannot persist, since each row has a distribution of its own.
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         step.minimise(Phase::new("contrast").independent_rows(1), self, |all| all, Self::loss)
@@ -222,7 +249,11 @@ impl<T: Real> Trainable<T> for ConditionalRbm<T> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        common::contrastive_settings().learning_rate(3e-3)
+        match self.recurrence {
+            // With no persistent chains to outrun, momentum does no harm, and a recurrent network needs it.
+            Some(_) => common::contrastive_settings().learning_rate(1e-2).momentum(0.9),
+            None => common::contrastive_settings().learning_rate(3e-3),
+        }
     }
 
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {

@@ -14,7 +14,7 @@
 //! | bits or grey levels, with or without labels | [`Dbn`], [`Dbm`], [`DeepAutoencoder`] |
 //! | real numbers | [`GaussianRbm`], [`Ebm`] |
 //! | word counts | [`ReplicatedSoftmax`] |
-//! | sequences of bits | [`ConditionalRbm`] |
+//! | sequences of bits | [`ConditionalRbm`], [`RecurrentRbm`] |
 
 mod autoencoder;
 mod boltzmann;
@@ -30,6 +30,7 @@ mod machine;
 mod objectives;
 mod partition;
 mod rbm;
+mod recurrent;
 mod softmax;
 
 pub use autoencoder::{DeepAutoencoder, DeepAutoencoderConfig};
@@ -47,6 +48,7 @@ pub use objectives::{
 };
 pub use partition::{LogZ, Method, Partition};
 pub use rbm::{Rbm, RbmConfig, RbmTraining};
+pub use recurrent::{RecurrentRbm, RecurrentRbmConfig};
 pub use softmax::{ReplicatedSoftmax, ReplicatedSoftmaxConfig};
 
 /// What it takes to build, train, use and save a model, and to ask for its Z.

@@ -4,6 +4,7 @@ mod continuous;
 mod deep;
 mod others;
 mod rbm;
+mod recurrent;
 
 use dgm_core::ndarray::Array2;
 use dgm_core::{Context, Dataset, Kind, Var, laws};

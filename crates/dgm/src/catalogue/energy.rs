@@ -84,7 +84,7 @@ fn helmholtz(data: &DataStatistics) -> HelmholtzConfig {
     HelmholtzConfig::new(data.width).hidden(vec![first, first / 2, first / 8])
 }
 
-impl SampleSequences for ConditionalRbm {
+impl<C: Send + Sync> SampleSequences for ConditionalRbm<f32, C> {
     fn sequences(
         &self,
         count: usize,

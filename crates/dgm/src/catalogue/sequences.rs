@@ -2,10 +2,11 @@
 
 use dgm_ar::TransformerConfig;
 use dgm_core::language::Tokens;
-use dgm_core::{Support, TrainSettings};
+use dgm_core::{Kind, Support, TrainSettings};
+use dgm_energy::RecurrentRbmConfig;
 
-use super::DataKind::Text;
-use super::{DataStatistics, Entry, Family, Preprocessing, Profile};
+use super::DataKind::{Sequence, Text};
+use super::{DataStatistics, Entry, Family, Preprocessing, Profile, decayed};
 use crate::recipe;
 
 /// With no time budget, sizes and steps are chosen as for one of this many seconds.
@@ -21,11 +22,30 @@ const TRANSFORMERS: [[usize; 3]; 5] =
 const MOST_LOGITS: usize = 1 << 22;
 
 pub(super) fn entries() -> Vec<Entry> {
-    vec![Profile::new(Family::Ar, &[Text], Preprocessing::Text).entry(
-        "transformer",
-        "Causal transformer over characters, with cached sampling; the default for text",
-        recipe!(transformer, transformer_training),
-    )]
+    let steps = Profile::new(Family::Energy, &[Sequence], Preprocessing::Bits);
+    let steps = steps.approximates(Kind::Estimate).samples_slowly();
+    vec![
+        steps.entry(
+            "rtrbm",
+            "RBM of each step of a sequence, given the means of its hidden units at the step before",
+            recipe!(|data| recurrent_rbm(data).state(0), decayed),
+        ),
+        steps.entry(
+            "rnn-rbm",
+            "RBM of each step of a sequence, whose biases come from a recurrent network",
+            recipe!(recurrent_rbm, decayed),
+        ),
+        Profile::new(Family::Ar, &[Text], Preprocessing::Text).entry(
+            "transformer",
+            "Causal transformer over characters, with cached sampling; the default for text",
+            recipe!(transformer, transformer_training),
+        ),
+    ]
+}
+
+fn recurrent_rbm(data: &DataStatistics) -> RecurrentRbmConfig {
+    let units = data.units(2, 16, 500);
+    RecurrentRbmConfig::new(data.width).hidden(units).state(units)
 }
 
 fn tokens(data: &DataStatistics) -> Tokens {

@@ -65,6 +65,7 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("flow-matching", "unet", Rows::Colours, "channels=2,3 autoguidance=0.2"),
     ("flow-matching", "reflow", Rows::Reals, "reflow=3 pretrain=1"),
     ("ddpm", "mixed", Rows::Mixed, "solver=ancestral prediction=noise noise_schedule=linear"),
+    ("rtrbm", "sequences", Rows::Sequences, ""),
     ("transformer", "whole", Rows::Text(TextMode::Whole), MANY_STEPS),
 ];
 
