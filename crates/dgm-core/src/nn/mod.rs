@@ -18,6 +18,7 @@ mod mlp;
 mod norm;
 mod sequential;
 mod spectral;
+mod token_lstm;
 mod tower;
 mod weightless;
 
@@ -34,6 +35,7 @@ pub use mlp::Mlp;
 pub use norm::{BatchNorm, ConditionalBatchNorm, GroupNorm, InstanceNorm, LayerNorm};
 pub use sequential::{Residual, Sequential};
 pub use spectral::SpectralNorm;
+pub use token_lstm::TokenLstm;
 pub use tower::{Decoder, Downsampling, Encoder, Tower, Upsampling};
 pub use weightless::{
     AvgPool, ConcatCondition, Dropout, Flatten, MaxPool, PixelShuffle, PixelUnshuffle, Unflatten,

@@ -2,6 +2,7 @@
 
 mod aae;
 mod semi;
+mod sentence;
 mod vae;
 mod vq;
 

@@ -19,7 +19,7 @@ pub mod wired;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use dgm_data::Data;
+use dgm_data::{Data, TextMode};
 
 pub use entry::{Entry, Family, Profile};
 #[doc(hidden)]
@@ -108,7 +108,8 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
 /// The models that are compared on `data` when none are asked for.
 pub(crate) fn rivals_for(data: &Data) -> &'static [&'static str] {
     match default_for(data, false).name {
-        "transformer" => &["transformer"],
+        "transformer" if data.schema().text == Some(TextMode::Whole) => &["transformer"],
+        "transformer" => &["transformer", "sentence-vae"],
         "table" => &["table", "made", "nsf", "vae"],
         "flow-matching" => &["flow-matching", "pixelcnn", "made", "vae"],
         _ if data.grey_levels() == Some(2) => &["made", "nade", "rbm", "vae"],

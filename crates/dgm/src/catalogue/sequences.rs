@@ -4,9 +4,10 @@ use dgm_ar::TransformerConfig;
 use dgm_core::language::Tokens;
 use dgm_core::{Kind, Support, TrainSettings};
 use dgm_energy::RecurrentRbmConfig;
+use dgm_latent::{SentenceVae, SentenceVaeConfig};
 
 use super::DataKind::{Sequence, Text};
-use super::{DataStatistics, Entry, Family, Preprocessing, Profile, decayed};
+use super::{DataStatistics, Entry, Family, NormalCodes, Preprocessing, Profile, decayed};
 use crate::recipe;
 
 /// With no time budget, sizes and steps are chosen as for one of this many seconds.
@@ -18,6 +19,8 @@ const CHARACTERS_A_WEIGHT: f64 = 5.0;
 /// The channels, the layers and the characters in a batch, of transformers from small to large.
 const TRANSFORMERS: [[usize; 3]; 5] =
     [[32, 2, 512], [64, 2, 1024], [96, 3, 2048], [128, 4, 4096], [192, 5, 4096]];
+/// The characters in a batch of an LSTM.
+const LSTM_BATCH: usize = 1024;
 /// A batch has no more logits than this, whatever the alphabet.
 const MOST_LOGITS: usize = 1 << 22;
 
@@ -39,6 +42,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "transformer",
             "Causal transformer over characters, with cached sampling; the default for text",
             recipe!(transformer, transformer_training),
+        ),
+        Profile::new(Family::Latent, &[Text], Preprocessing::Lines).entry(
+            "sentence-vae",
+            "VAE of lines of text, with LSTMs, KL annealing and word dropout",
+            recipe!(sentence_vae, |data, settings| paced(data, settings, LSTM_BATCH, lstm_cost(data))),
         ),
     ]
 }
@@ -111,3 +119,38 @@ fn transformer_training(data: &DataStatistics, settings: TrainSettings) -> Train
     let ([_, _, characters], weights) = transformer_size(data);
     paced(data, settings, characters, weights)
 }
+
+fn mean_length(data: &DataStatistics) -> f64 {
+    data.characters as f64 / data.rows as f64
+}
+
+/// An LSTM has about 4 × units² weights, which the text must fill and the budget train.
+fn lstm_units(data: &DataStatistics) -> usize {
+    let affordable = (affordable_characters(data, 1) / (20.0 * CHARACTERS_A_WEIGHT)).sqrt();
+    (((data.characters as f64).min(affordable) / 4.0).sqrt() as usize)
+        .next_multiple_of(32)
+        .clamp(32, 256)
+}
+
+/// The weights of a transformer that would take as long as such an LSTM does.
+fn lstm_cost(data: &DataStatistics) -> usize {
+    let units = lstm_units(data);
+    (8 * (units + 64) + tokens(data).outputs()) * units
+}
+
+/// The steps that the budget pays for, or those of so many `epochs` if they are fewer.
+fn lstm_steps(data: &DataStatistics, epochs: usize) -> f64 {
+    affordable_characters(data, lstm_cost(data)).min((epochs * data.characters) as f64)
+        / LSTM_BATCH as f64
+}
+
+fn sentence_vae(data: &DataStatistics) -> SentenceVaeConfig {
+    let (config, units) = (SentenceVaeConfig::new(tokens(data)), lstm_units(data));
+    // A short line has too few nats to give the code its usual share.
+    let free_bits = config.free_bits.min((mean_length(data) / 3.0).round());
+    let config =
+        config.units(units).encoder_units((units / 3).next_multiple_of(32)).free_bits(free_bits);
+    config.kl_warmup(lstm_steps(data, 50) as u64 / 5).length(2 * data.longest_line.unwrap_or(1))
+}
+
+impl NormalCodes for SentenceVae {}

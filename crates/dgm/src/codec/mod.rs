@@ -117,6 +117,11 @@ pub(crate) trait Codec: Sync {
         self.decode(rows, schema)
     }
 
+    /// Those means as data.
+    fn means_as_data(&self, rows: &Array2<f32>, schema: &Schema) -> Result<Data> {
+        Ok(Data::new("rows", schema.clone(), self.decode_means(rows, schema))?)
+    }
+
     /// Puts NaN in the `features` of the encoded `row` that stand for its `missing` cells.
     fn mask(&self, _rows: &Encoded, _row: usize, missing: ArrayView1<bool>, features: &mut [f32]) {
         let unknown = features.iter_mut().zip(missing).filter(|(_, is_missing)| **is_missing);

@@ -217,7 +217,7 @@ impl Pipeline {
 
     /// Like [`decode`](Self::decode), for a decoder's means.
     pub fn decode_means(&self, rows: &Array2<f32>) -> Result<Data> {
-        Ok(Data::new("rows", self.schema.clone(), self.codec().decode_means(rows, &self.schema))?)
+        self.codec().means_as_data(rows, &self.schema)
     }
 
     /// Whether the model's bits stand for grey levels.

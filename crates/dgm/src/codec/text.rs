@@ -244,6 +244,16 @@ impl Codec for &Characters {
         Array2::zeros((rows.nrows(), 1))
     }
 
+    /// Each row has a line's tokens, and then the boundary.
+    fn means_as_data(&self, rows: &Array2<f32>, _: &Schema) -> Result<Data> {
+        let line = |row: ArrayView1<f32>| {
+            self.spell(
+                row.iter().map(|&token| token as usize).take_while(|&token| token <= self.other()),
+            )
+        };
+        Ok(Data::from_text("rows", self.mode(), rows.outer_iter().map(line))?)
+    }
+
     fn log_jacobian(&self, rows: &Encoded) -> Array1<f64> {
         let tokens = |index| self.tokens_of(self.row(&rows.data, index, None));
         let of_row = |index| tokens(index).map(|token| self.log_share(token)).sum();

@@ -140,6 +140,7 @@ fn the_wrong_medium_and_odd_text_get_clear_errors() {
     for model in ["table", "made", "pixelcnn", "wavenet"] {
         assert!(refusal(&lines, model).contains("it is text"), "{model}");
     }
+    assert!(refusal(&stream(20, 0), "sentence-vae").contains("only by lines"));
     assert!(refusal(&moons, "transformer").contains("takes text"));
     assert!(refusal(&text(Lines, ["", ""]), "transformer").contains("no characters"));
     assert!(
@@ -154,4 +155,21 @@ fn the_wrong_medium_and_odd_text_get_clear_errors() {
         small(&text(Whole, ["猫猫猫"]), 1).sample(1, 0).unwrap().text().unwrap().characters(),
         500
     );
+}
+
+#[test]
+fn a_sentence_vae_reconstructs_lines_and_moves_between_them() {
+    let settings = Overrides::default()
+        .set("learning_rate", "0.02")
+        .set("batch", "16")
+        .set("kl_warmup", "100");
+    let settings = settings.set("word_dropout", "0.5").set("latents", "1").set("free_bits", "1");
+    let train = text(Lines, words(200, 0));
+    let (fitted, _) =
+        Fit::new(&train).model("sentence-vae").settings(settings).epochs(20).seed(1).run().unwrap();
+    let ends = text(Lines, ["café", "猫と犬だ"]);
+    assert_eq!(rows(&fitted.reconstruct(&ends).unwrap()), rows(&ends));
+    let path = fitted.interpolate(&ends, 5).unwrap();
+    assert_eq!((path.rows(), rows(&path)[0], rows(&path)[4]), (5, "café", "猫と犬だ"));
+    assert!((0.19..0.4).contains(&fitted.evaluate(&train, None).unwrap().bits_per_dim.unwrap()));
 }
