@@ -2,7 +2,7 @@
 //!
 //! # Tour
 //!
-//! Models that learn to make rows, and have no likelihood.
+//! Models that learn to make rows. All but [`SeqGan`] have no likelihood.
 //!
 //! - [`Gan`]: a generator learns to make rows that a discriminator, or critic, cannot tell from real ones. Its
 //!   [`GanConfig`] joins four independent ones: [`ObjectiveConfig`], [`GeneratorConfig`],
@@ -10,8 +10,9 @@
 //! - [`MarkovGan`]: the generator is one step of a Markov chain.
 //! - [`Gmmn`]: a fixed kernel stands in for the discriminator.
 //! - [`Gsn`]: a denoising autoencoder, run as a Markov chain.
+//! - [`SeqGan`]: the generator makes sequences of tokens, and learns by policy gradient.
 //!
-//! Training is validated on the maximum mean discrepancy of samples, and keeps the best generator. Its
+//! Training of the others is validated on the maximum mean discrepancy of samples, and keeps the best generator. Its
 //! diagnosis says when modes have collapsed.
 //!
 //! Asking one for a likelihood does not compile:
@@ -32,6 +33,7 @@ mod loss;
 mod markov;
 mod objective;
 mod scale;
+mod seqgan;
 mod validation;
 
 pub use convolutions::{Architecture, ConvolutionConfig};
@@ -44,3 +46,4 @@ pub use gsn::{Gsn, GsnConfig};
 pub use loss::GanLoss;
 pub use markov::{MarkovGan, MarkovGanConfig, Operator};
 pub use objective::{Constraint, ObjectiveConfig, gradient_penalty};
+pub use seqgan::{SeqGan, SeqGanConfig, TokenGradient};

@@ -143,7 +143,10 @@ fn report(
     if recoveries > 0 {
         warnings.add(format_args!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
     }
-    if info.finished && history.validations.first().is_some_and(|untrained| untrained.loss <= best)
+    // A model that is not validated has a loss of 0 throughout.
+    if info.finished
+        && best != 0.0
+        && history.validations.first().is_some_and(|untrained| untrained.loss <= best)
     {
         warnings.add("training did not improve on the starting weights; try longer, or another `learning_rate`");
     }

@@ -87,6 +87,9 @@ impl DataSet {
     }
 
     fn read(&self, folder: &Path, pattern: &str, split: &str) -> Result<Data> {
+        if pattern == "@oracle" {
+            return super::oracle::lines();
+        }
         let name = pattern.replace("{}", split);
         let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
         let columns = Columns {

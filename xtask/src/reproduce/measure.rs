@@ -39,6 +39,10 @@ pub enum Measure {
     AsAsked,
     /// The NLL of a line of text, and the percentage of sampled lines that are distinct, which has the floor.
     NllAndDistinct,
+    /// The NLL, and the KL term of the bound on the validation rows.
+    NllAndKl,
+    /// How far adversarial steps lower the oracle's NLL of a SeqGAN's samples, and its own NLL of the test rows.
+    Oracle,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,

@@ -2,6 +2,7 @@
 
 mod data;
 mod measure;
+mod oracle;
 mod samples;
 mod text;
 
@@ -179,7 +180,7 @@ impl Row {
             .valid(valid.as_ref())
             .binarize(set.binarize)
             .sequences(set.sequence.is_some());
-        let fit = fit.model(self.model.as_deref()).settings(settings);
+        let fit = fit.model(self.model.as_deref()).settings(settings.clone());
         let mut shown = Instant::now();
         let fit = fit.epochs(epochs).seed(seed).observe(|progress| {
             if shown.elapsed().as_secs() >= 30 {
@@ -199,10 +200,16 @@ impl Row {
             std::fs::create_dir_all(folder)?;
             fitted.save(folder.join(format!("{}.safetensors", self.name)))?;
         }
-        let figure = self
-            .measure
-            .take(&fitted, &splits, self.samples, self.floor.unwrap_or(f64::NAN))
-            .context(self.name.clone())?;
+        let floor = self.floor.unwrap_or(f64::NAN);
+        let figure = match self.measure {
+            Measure::Oracle => oracle::gain(&fitted, &splits, settings, floor),
+            measure => measure.take(&fitted, &splits, self.samples, floor),
+        };
+        let mut figure = figure.context(self.name.clone())?;
+        if let Measure::NllAndKl = self.measure {
+            let kl = history.diagnosis.figures.iter().find(|(name, _)| *name == "kl");
+            figure.text += &format!("; KL {:.1}", kl.context("the model has no KL term")?.1);
+        }
         Ok((figure, history.seconds))
     }
 

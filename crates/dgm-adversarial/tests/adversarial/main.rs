@@ -3,6 +3,7 @@
 mod chains;
 mod games;
 mod models;
+mod sequences;
 
 use dgm_adversarial::prelude::*;
 use dgm_adversarial::{Constraint, GanConfig, GanLoss};

@@ -1,5 +1,6 @@
 //! The models of text and of other sequences, from every family.
 
+use dgm_adversarial::SeqGanConfig;
 use dgm_ar::TransformerConfig;
 use dgm_core::language::Tokens;
 use dgm_core::{Kind, Support, TrainSettings};
@@ -21,6 +22,8 @@ const TRANSFORMERS: [[usize; 3]; 5] =
     [[32, 2, 512], [64, 2, 1024], [96, 3, 2048], [128, 4, 4096], [192, 5, 4096]];
 /// The characters in a batch of an LSTM.
 const LSTM_BATCH: usize = 1024;
+/// The rollouts of one of SeqGAN's batches make about this many characters at most.
+const ROLLOUT_CHARACTERS: f64 = 60_000.0;
 /// A batch has no more logits than this, whatever the alphabet.
 const MOST_LOGITS: usize = 1 << 22;
 
@@ -47,6 +50,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "sentence-vae",
             "VAE of lines of text, with LSTMs, KL annealing and word dropout",
             recipe!(sentence_vae, |data, settings| paced(data, settings, LSTM_BATCH, lstm_cost(data))),
+        ),
+        Profile::new(Family::Adversarial, &[Text], Preprocessing::Lines).entry(
+            "seqgan",
+            "GAN of lines of text, pretrained and then rewarded through rollouts",
+            recipe!(seqgan, seqgan_training),
         ),
     ]
 }
@@ -154,3 +162,20 @@ fn sentence_vae(data: &DataStatistics) -> SentenceVaeConfig {
 }
 
 impl NormalCodes for SentenceVae {}
+
+fn seqgan(data: &DataStatistics) -> SeqGanConfig {
+    let config = SeqGanConfig::new(tokens(data)).units(lstm_units(data));
+    let epochs = |steps: f64| (steps * LSTM_BATCH as f64 / data.characters as f64).ceil() as u64;
+    let config =
+        config.pretrain(epochs(lstm_steps(data, 80) / 4.0)).critic_pretrain(epochs(100.0).min(10));
+    // A sample that is cut there is longer than any real line, and so is easily told from one.
+    config.length(data.longest_line.unwrap_or(0) + 1)
+}
+
+fn seqgan_training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    let of_a_line = seqgan(data).rollouts as f64 * mean_length(data).powi(2) / 2.0;
+    let most = (ROLLOUT_CHARACTERS / of_a_line)
+        .min((MOST_LOGITS / tokens(data).symbols()) as f64 / mean_length(data));
+    let batch = settings.batch.min(most as usize).max(2);
+    settings.batch(batch)
+}

@@ -206,7 +206,7 @@ proptest! {
         let (case, tiny) = (case.get(&cases), case.get(&TINY));
         let name = setting.get(&catalogue::find(case.model).unwrap().setting_names()).to_string();
         // Any number of epochs is valid.
-        prop_assume!(text.len() < 9 || !["pretrain", "joint"].contains(&&*name));
+        prop_assume!(text.len() < 9 || !["pretrain", "critic_pretrain", "joint"].contains(&&*name));
         let fit = || case.fit(tiny.clone().set(&name, text)).map(|fitted| case.outputs(&fitted));
         prop_assert!(std::panic::catch_unwind(fit).is_ok(), "{}: {name}={text}", case.name);
     }

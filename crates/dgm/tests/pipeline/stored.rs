@@ -66,6 +66,7 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("flow-matching", "reflow", Rows::Reals, "reflow=3 pretrain=1"),
     ("ddpm", "mixed", Rows::Mixed, "solver=ancestral prediction=noise noise_schedule=linear"),
     ("rtrbm", "sequences", Rows::Sequences, ""),
+    ("seqgan", "gumbel", Rows::Text(TextMode::Lines), "gradient=gumbel"),
     ("transformer", "whole", Rows::Text(TextMode::Whole), MANY_STEPS),
 ];
 
