@@ -23,12 +23,12 @@ use crate::error::Problem;
 type Decoder = fn(&mut BufReader<File>) -> io::Result<f64>;
 
 /// The level of an amplitude in [−1, 1]: sign(x) · ln(1 + μ|x|) / ln(1 + μ), on 0..=255.
-fn compand(amplitude: f64) -> u8 {
+pub fn compand(amplitude: f64) -> u8 {
     let companded = ((MU * amplitude.abs()).ln_1p() / MU.ln_1p()).copysign(amplitude);
     ((companded + 1.0) * 127.5).round() as u8
 }
 
-fn expand(level: u8) -> f64 {
+pub fn expand(level: u8) -> f64 {
     let companded = f64::from(level) / 127.5 - 1.0;
     ((companded.abs() * MU.ln_1p()).exp_m1() / MU).copysign(companded)
 }

@@ -41,6 +41,8 @@ pub struct Data {
     pub(crate) values: Values,
     pub(crate) labels: Option<Vec<String>>,
     pub(crate) clips: Option<Vec<usize>>,
+    /// A label for each clip. Taking rows apart loses them.
+    pub(crate) clip_labels: Option<Vec<String>>,
     /// The file of each image, within its folder.
     pub(crate) files: Option<Vec<PathBuf>>,
     /// How many rows of its file come before these.
@@ -100,6 +102,7 @@ impl Data {
             values,
             labels: None,
             clips: None,
+            clip_labels: None,
             files: None,
             rows_before: 0,
             notes: Vec::new(),
@@ -149,16 +152,18 @@ impl Data {
         })
     }
 
-    /// The same rows with a label each. An empty one means unlabelled.
+    /// The same rows, or clips of audio, with a label each. An empty one means unlabelled.
     pub fn with_labels(self, labels: Vec<String>) -> Result<Self> {
-        if labels.len() != self.rows() {
-            return Err(self.error(format!(
-                "{} rows need as many labels, not {}",
-                self.rows(),
-                labels.len()
-            )));
+        let (count, what) = (self.examples(), if self.clips.is_some() { "clips" } else { "rows" });
+        if labels.len() != count {
+            return Err(
+                self.error(format!("{count} {what} need as many labels, not {}", labels.len()))
+            );
         }
-        Ok(Self { labels: Some(labels), ..self })
+        Ok(match self.clips {
+            Some(_) => Self { clip_labels: Some(labels), ..self },
+            None => Self { labels: Some(labels), ..self },
+        })
     }
 
     /// The same rows, which are written to a folder under the names of the files that `originals` were read from, if any.
@@ -182,7 +187,7 @@ impl Data {
     /// The same rows with no labels.
     #[must_use]
     pub fn without_labels(self) -> Self {
-        Self { labels: None, ..self }
+        Self { labels: None, clip_labels: None, ..self }
     }
 
     /// The same samples of audio, as consecutive clips of these lengths.
@@ -190,12 +195,17 @@ impl Data {
         if lengths.iter().sum::<usize>() != self.rows() || self.width() != 1 {
             return Err(self.error("the clips must add up to its one column"));
         }
-        Ok(Self { clips: Some(lengths), ..self })
+        Ok(Self { clips: Some(lengths), ..self.without_labels() })
     }
 
-    /// Each row's label, if there are any.
+    /// The label of each row, or of each clip of audio, if there are any.
     pub fn labels(&self) -> Option<&[String]> {
-        self.labels.as_deref()
+        self.labels.as_deref().or(self.clip_labels.as_deref())
+    }
+
+    /// How many clips there are if the rows are audio, and otherwise how many rows.
+    pub fn examples(&self) -> usize {
+        self.clips().map_or(self.rows(), <[_]>::len)
     }
 
     /// For audio, the length of each clip.

@@ -24,6 +24,7 @@ mod read;
 mod reshape;
 mod schema;
 mod size;
+mod spectrum;
 mod summary;
 mod text;
 mod write;
@@ -44,6 +45,7 @@ pub use read::{
 };
 pub use schema::{Column, LabelColumn, Schema};
 pub use size::Size;
+pub use spectrum::LogMel;
 pub use summary::ColumnSummary;
 pub use text::{Copies, Text, TextMode};
 pub use write::{Format, as_text};

@@ -57,7 +57,7 @@ impl Data {
             concatenate(Axis(0), &Vec::from_iter(arrays.iter().map(|array| array.view()))).ok()?;
         let labels = parts
             .iter()
-            .map(Self::labels)
+            .map(|part| part.labels.as_deref())
             .collect::<Option<Vec<_>>>()
             .map(|labels| labels.concat());
         let files = parts.iter().map(|part| part.files.as_deref()).collect::<Option<Vec<_>>>();

@@ -15,6 +15,7 @@
 //! | real numbers | [`GaussianRbm`], [`Ebm`] |
 //! | word counts | [`ReplicatedSoftmax`] |
 //! | sequences of bits | [`ConditionalRbm`], [`RecurrentRbm`] |
+//! | labelled sequences of real numbers, such as spoken words | [`DbnHmm`] |
 
 mod autoencoder;
 mod boltzmann;
@@ -26,6 +27,7 @@ mod dbn;
 mod ebm;
 mod gaussian;
 mod helmholtz;
+mod hybrid;
 mod machine;
 mod objectives;
 mod partition;
@@ -42,6 +44,7 @@ pub use dgm_core as core;
 pub use ebm::{Ebm, EbmConfig, EbmTraining};
 pub use gaussian::{GaussianRbm, GaussianRbmConfig, GaussianTraining};
 pub use helmholtz::{Helmholtz, HelmholtzConfig, WakeSleep};
+pub use hybrid::{DbnHmm, DbnHmmConfig};
 pub use machine::{Chains, HiddenUnits};
 pub use objectives::{
     Energy, denoising_score_matching, noise_contrast, score_matching, sliced_score_matching,

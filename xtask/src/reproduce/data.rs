@@ -17,6 +17,9 @@ pub struct DataSet {
     test: Option<String>,
     /// The files of labels, for the training and the test rows.
     labels: Option<[String; 2]>,
+    /// Whether each clip's label is the start of its file's name, up to an underscore.
+    #[serde(default)]
+    named: bool,
     /// For a set of one file, how many random rows are the test rows.
     hold_out: Option<usize>,
     shape: Option<String>,
@@ -97,8 +100,16 @@ impl DataSet {
             text: self.text,
             ..Columns::default()
         };
-        let data = Data::read_with(path, columns)
+        let mut data = Data::read_with(&path, columns)
             .context("reading a data set; --data says where they are")?;
+        if self.named {
+            let name = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+            let mut names =
+                path.read_dir()?.map(|entry| entry.map(name)).collect::<Result<Vec<_>, _>>()?;
+            names.sort();
+            names.iter_mut().for_each(|name| name.truncate(name.find('_').unwrap_or(0)));
+            data = data.with_labels(names)?;
+        }
         let shape =
             self.shape.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg)?;
         Ok(shape.into_iter().try_fold(data, Data::with_shape)?)

@@ -1,8 +1,9 @@
 //! What a row of the results measures.
 
 use anyhow::{Context, Result};
-use dgm::energy::Dbn;
-use dgm::prelude::{Effort, EstimatedDensity};
+use dgm::data::LogMel;
+use dgm::energy::{Dbn, DbnHmm};
+use dgm::prelude::{Effort, EstimatedDensity, Sequences};
 use dgm::{Data, Fitted};
 use serde::Deserialize;
 
@@ -20,6 +21,8 @@ pub enum Measure {
     Perplexity,
     /// In percent.
     ErrorRate,
+    /// A DBN-HMM's, which must also be no worse than that of the Gaussian HMM that aligned it.
+    ErrorRateBesideGaussians,
     SquaredError,
     /// The squared error of a pixel, where `codes` of the codebook must also be in use.
     PixelError {
@@ -78,6 +81,20 @@ impl Measure {
                 let nll = Self::Nll.of_evaluation(fitted, &splits.test, samples, floor)?;
                 let distinct = text::distinct(fitted, splits, floor)?;
                 Ok(Figure { text: format!("{}; {}", nll.text, distinct.text), ..distinct })
+            }
+            Self::ErrorRateBesideGaussians => {
+                let gaussians = error_rate_of_gaussians(fitted, &splits.test)
+                    .context("it is not a `dbn-hmm`")?;
+                let own = Self::ErrorRate.of_evaluation(
+                    fitted,
+                    &splits.test,
+                    samples,
+                    floor.min(gaussians),
+                )?;
+                Ok(Figure {
+                    text: format!("{}; its Gaussian HMM {gaussians:.2}%", own.text),
+                    ..own
+                })
             }
             Self::Chains => samples::chains(fitted, splits, floor),
             Self::AsAsked => samples::as_asked(fitted, splits, samples, floor),
@@ -146,8 +163,27 @@ impl Measure {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {
                 format!("{value}, {:.0}%", 100.0 * share)
             }
-            Self::ErrorRate | Self::AsAsked | Self::NllAndDistinct => format!("{value}%"),
+            Self::ErrorRate
+            | Self::ErrorRateBesideGaussians
+            | Self::AsAsked
+            | Self::NllAndDistinct => format!("{value}%"),
             _ => value.to_string(),
         }
     }
+}
+
+/// In percent.
+fn error_rate_of_gaussians(fitted: &Fitted, test: &Data) -> Option<f64> {
+    let (analysis, classes) = (LogMel::new(test.schema().sample_rate?), fitted.info().labels);
+    let clips =
+        Sequences::of_values(test.clip_levels()?.iter().map(|clip| analysis.frames(clip))).ok()?;
+    let shares = fitted.model::<DbnHmm>()?.classify_by_gaussians(&clips).ok()?;
+    let best =
+        |clip| (0..classes.len()).max_by(|&a, &b| shares[[clip, a]].total_cmp(&shares[[clip, b]]));
+    let wrong = test
+        .labels()?
+        .iter()
+        .enumerate()
+        .filter(|&(clip, label)| best(clip).is_none_or(|class| classes[class] != *label));
+    Some(100.0 * (wrong.count() as f64 / test.examples() as f64))
 }

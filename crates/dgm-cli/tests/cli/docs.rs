@@ -38,6 +38,14 @@ fn furnished() -> Folder {
     table(&["book.txt", "sequel.txt"], "ROMEO:", &|i| format!("Line {i} of the play."));
     table(&["names.txt", "new-names.txt"], "Maria", &|i| ["Ada", "Mark", "Kim"][i % 3].into());
 
+    folder.write("words.txt", "yes\nno\n".repeat(10));
+    fs::create_dir(folder.path("words")).unwrap();
+    for index in 0..20 {
+        let levels = Vec::from_iter((0..800).map(|time| (100 + time % (5 + index % 2)) as u8));
+        let clip = Data::from_clips("clip", 8000, &[levels]).unwrap();
+        clip.write(folder.path(&format!("words/{index:02}.wav"))).unwrap();
+    }
+
     let digits = builtin::digits().select_rows(&Vec::from_iter(0..150));
     let labels =
         Vec::from_iter(digits.labels().unwrap().iter().map(|label| label.parse().unwrap()));

@@ -61,14 +61,13 @@ pub fn read(root: &Path, columns: Columns) -> Result<Data> {
         subfolder.map_or(String::new(), |name| name.to_string_lossy().into())
     };
     let labels: Vec<String> = files.iter().map(label).collect();
-    let labels =
-        (medium == Medium::Image && labels.iter().any(|label| !label.is_empty())).then_some(labels);
+    let labels = labels.iter().any(|label| !label.is_empty()).then_some(labels);
     let name = |file: &PathBuf| {
         PathBuf::from_iter(file.iter().skip(root.iter().count() - usize::from(file == root)))
     };
     let files = (medium == Medium::Image).then(|| files.iter().map(name).collect());
     let data = Data::unchecked(&root.to_string_lossy(), schema, values);
-    Ok(Data { labels, clips, files, notes, ..data })
+    labels.into_iter().try_fold(Data { clips, files, notes, ..data }, Data::with_labels)
 }
 
 /// The files of images or audio, and all the others.

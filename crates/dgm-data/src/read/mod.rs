@@ -176,7 +176,8 @@ impl Data {
     /// One-hot rows are classes numbered from 0.
     pub fn with_labels_from(self, path: impl AsRef<Path>) -> Result<Self> {
         let source = Source::at(path.as_ref());
-        let labels = labels::read(&source, self.rows()).map_err(|problem| source.blame(problem))?;
+        let labels =
+            labels::read(&source, self.examples()).map_err(|problem| source.blame(problem))?;
         self.with_labels(labels).map_err(|error| Error::new(&source.name, format!("for {error}")))
     }
 }

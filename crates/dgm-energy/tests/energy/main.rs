@@ -2,6 +2,7 @@
 
 mod continuous;
 mod deep;
+mod hybrid;
 mod others;
 mod rbm;
 mod recurrent;

@@ -4,11 +4,14 @@ use dgm_adversarial::SeqGanConfig;
 use dgm_ar::TransformerConfig;
 use dgm_core::language::Tokens;
 use dgm_core::{Kind, Support, TrainSettings};
-use dgm_energy::RecurrentRbmConfig;
+use dgm_energy::{DbnHmmConfig, RecurrentRbmConfig};
 use dgm_latent::{SentenceVae, SentenceVaeConfig};
 
-use super::DataKind::{Sequence, Text};
-use super::{DataStatistics, Entry, Family, NormalCodes, Preprocessing, Profile, decayed};
+use super::DataKind::{Audio, Sequence, Text};
+use super::{
+    DataStatistics, Entry, Family, LabelUse, NormalCodes, Preprocessing, Profile, decayed,
+};
+use crate::codec::LONGEST_CLIP;
 use crate::recipe;
 
 /// With no time budget, sizes and steps are chosen as for one of this many seconds.
@@ -40,6 +43,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "rnn-rbm",
             "RBM of each step of a sequence, whose biases come from a recurrent network",
             recipe!(recurrent_rbm, decayed),
+        ),
+        Profile::new(Family::Energy, &[Audio], Preprocessing::LogMel).labels(LabelUse::Classify).entry(
+            "dbn-hmm",
+            "Recogniser of spoken words: a deep belief net predicts the states of hidden Markov models",
+            recipe!(|data| DbnHmmConfig::new(data.width, LONGEST_CLIP, data.classes.max(1))),
         ),
         Profile::new(Family::Ar, &[Text], Preprocessing::Text).entry(
             "transformer",

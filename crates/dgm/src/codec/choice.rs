@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checks::{check_cells, check_plain};
 use super::levels::Levels;
+use super::speech::Speech;
 use super::table::Tabulated;
 use super::text::Characters;
 use super::verbatim::Verbatim;
@@ -31,6 +32,8 @@ pub(super) enum Stored {
     Ranks(Ranks),
     /// Text, by characters.
     Text(Characters),
+    /// Clips of audio, as log-mel frames.
+    Speech(Speech),
 }
 
 impl Stored {
@@ -50,6 +53,7 @@ impl Stored {
             Self::Table(layout) => Box::new(Tabulated { layout, schema }),
             Self::Ranks(ranks) => Box::new(ranks),
             Self::Text(characters) => Box::new(characters),
+            Self::Speech(speech) => Box::new(*speech),
         }
     }
 
@@ -67,6 +71,9 @@ impl Stored {
             && roles.rules.stated.is_empty()
         {
             return Ok(Self::Text(characters));
+        }
+        if model.preprocessing == Preprocessing::LogMel && roles.rules.stated.is_empty() {
+            return Ok(Self::Speech(Speech::learn(data, name)?));
         }
         if model.preprocessing == Table && !binarize {
             return Ok(Self::Table(Layout::learn(data, people, &roles.rules)?));

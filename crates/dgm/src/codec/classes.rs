@@ -41,7 +41,7 @@ impl Classes {
         Ok(Self(
             counts
                 .into_iter()
-                .map(|(label, count)| (label.clone(), count / data.rows() as f64))
+                .map(|(label, count)| (label.clone(), count / data.examples() as f64))
                 .collect(),
         ))
     }
@@ -87,7 +87,7 @@ impl Classes {
         match data.labels() {
             _ if self.is_empty() => Ok(Vec::new()),
             Some(labels) => labels.iter().enumerate().map(class).collect(),
-            None => Ok(vec![None; data.rows()]),
+            None => Ok(vec![None; data.examples()]),
         }
     }
 

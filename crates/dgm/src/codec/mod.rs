@@ -20,6 +20,7 @@ mod ranks;
 mod reals;
 mod requirements;
 mod sampling;
+mod speech;
 mod table;
 mod text;
 mod verbatim;
@@ -47,6 +48,7 @@ pub(crate) use pipeline::Pipeline;
 pub use requirements::{DataKind, LabelUse, Preprocessing};
 pub(crate) use requirements::{Requirements, Roles};
 pub(crate) use sampling::Draw;
+pub(crate) use speech::LONGEST_CLIP;
 pub(crate) use text::{UNICODE, boundary, longest_line};
 
 use crate::Result;

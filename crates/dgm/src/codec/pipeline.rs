@@ -99,7 +99,7 @@ impl Pipeline {
             classifies,
             conditions,
             sequences,
-            audio: Audio::learn(data),
+            audio: Audio::learn(data).filter(|_| model.preprocessing != Preprocessing::LogMel),
             augmentation: Augmentation::new(),
         })
     }
@@ -170,7 +170,8 @@ impl Pipeline {
             && (0..self.classes.len())
                 .all(|class| (1e-12..=1.0).contains(&self.classes.share(class)))
             && self.schema.names.as_ref().is_none_or(|names| names.len() == width)
-            && self.audio.is_some() == self.schema.sample_rate.is_some()
+            && (self.audio.is_some() || matches!(self.cells, Stored::Speech(_)))
+                == self.schema.sample_rate.is_some()
             && self.codec().text_mode() == self.schema.text
             && self.schema.image.is_none_or(|image| image.cells() == width)
             && self

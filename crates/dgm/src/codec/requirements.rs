@@ -80,6 +80,8 @@ pub enum Preprocessing {
     Text,
     /// It takes a token for each character of text, by lines only.
     Lines,
+    /// It takes each clip of audio as a sequence of frames of log-mel energies.
+    LogMel,
 }
 
 impl Preprocessing {
@@ -89,7 +91,7 @@ impl Preprocessing {
             Self::Bits | Self::Any | Self::Text | Self::Lines => Support::Levels(levels),
             Self::Shares | Self::Soft if levels == 2 => Support::BINARY,
             Self::Counts => Support::Counts,
-            Self::Reals | Self::Table => Support::Real,
+            Self::Reals | Self::Table | Self::LogMel => Support::Real,
             Self::Shares | Self::Soft | Self::Dequantised | Self::Stretched => Support::Unit,
         }
     }

@@ -60,6 +60,10 @@ impl Fitted {
             self.model.own_metrics().map(|model| model.figures(&encoded, self.effort(samples)));
         let OwnFigures { perplexity, codebook_use } = own.transpose()?.unwrap_or_default();
         let shared = Evaluation { error_rate, perplexity, codebook_use, ..Evaluation::default() };
+        if !self.model.has_likelihood() && data.clips().is_some() {
+            let method = "the most probable label of each clip".into();
+            return Ok(Evaluation { rows: data.examples(), method, ..shared });
+        }
         if !self.model.has_likelihood() {
             return Ok(Evaluation {
                 rows: data.rows(),

@@ -7,6 +7,7 @@ mod models;
 mod people;
 mod report;
 mod sense;
+mod speech;
 mod stored;
 mod tables;
 mod text;

@@ -66,8 +66,9 @@ fn bits(data: &Data) -> Data {
 #[test]
 fn every_model_fits_saves_resumes_and_does_what_it_lists() {
     let digits = bits(&builtin::digits().select_rows(&Vec::from_iter(0..120)));
-    // Models of text have the same test in `text.rs`.
-    for entry in catalogue::all().iter().filter(|entry| entry.data != [DataKind::Text]) {
+    // Models of text and of speech have such tests in `text.rs` and `speech.rs`.
+    let is_here = |entry: &&Entry| entry.data != [DataKind::Text] && entry.name != "dbn-hmm";
+    for entry in catalogue::all().iter().filter(is_here) {
         let (rows, few, last) = match entry.data {
             [DataKind::Audio] => {
                 (sound(4), sound(2), sound(2).select_rows(&Vec::from_iter(300..600)))

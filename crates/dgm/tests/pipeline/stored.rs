@@ -27,6 +27,7 @@ pub enum Rows {
     Ruled,
     Sequences,
     Sound,
+    Speech,
     Text(TextMode),
 }
 
@@ -73,11 +74,12 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
 pub fn cases() -> Vec<Case> {
     let plain = catalogue::all().iter().map(|entry| {
         let rows = match entry.data {
+            [DataKind::Audio] if entry.labels.takes_labels() => Rows::Speech,
             [DataKind::Audio] => Rows::Sound,
             [DataKind::Text] => Rows::Text(TextMode::Lines),
             _ => Rows::Bits,
         };
-        let settings = if entry.data == [DataKind::Text] { MANY_STEPS } else { "" };
+        let settings = if matches!(rows, Rows::Text(_) | Rows::Speech) { MANY_STEPS } else { "" };
         Case { name: entry.name.into(), model: entry.name, rows, settings }
     });
     let variants = VARIANTS.iter().map(|&(model, variant, rows, settings)| Case {
@@ -152,6 +154,7 @@ impl Rows {
                     |row| String::from_iter((0..row % 5 + 1).map(|place| letter(row, place)));
                 Data::from_text("rows", mode, (0..24).map(word)).unwrap()
             }
+            Self::Speech => crate::speech::whistles(12, 400),
             Self::Sound => {
                 let mut schema = Schema::plain(1, Decimals::Exactly(0));
                 schema.sample_rate = Some(8000);
@@ -220,7 +223,7 @@ impl Case {
     /// Whatever the model can be asked for, by name.
     pub fn outputs(&self, fitted: &Fitted) -> Map<String, Value> {
         let data = self.rows.data();
-        let few = if self.rows == Rows::Sound { data } else { data.select_rows(&[0, 1]) };
+        let few = if data.clips().is_some() { data } else { data.select_rows(&[0, 1]) };
         let mut gapped = few.to_array();
         gapped.column_mut(few.width() - 1).fill(f64::NAN);
         let sampling = match self.rows {
