@@ -46,16 +46,45 @@ impl<T: Real> Neighbours<T> {
     /// The distance from each row of `x` to its `k`-th nearest row, counted from 1, or to the furthest if
     /// there are fewer. A copy is at exactly 0.
     pub fn distances(&self, x: &Var<T>, k: usize) -> Vec<f64> {
-        let kth = k.clamp(1, self.rows()) - 1;
-        let place = |distances: &[T]| {
-            let mut ranked =
-                Vec::from_iter(distances.iter().map(|distance| distance.widen()).zip(0_usize..));
-            ranked.select_nth_unstable_by(kth, |a, b| a.0.total_cmp(&b.0)).1.1
+        self.distances_to(x, self.nearest(x, k).iter().map(|places| places[places.len() - 1]))
+    }
+
+    /// The mean distance from each row of `x` to its `k` nearest rows.
+    pub fn mean_distances(&self, x: &Var<T>, k: usize) -> Vec<f64> {
+        let (nearest, k) = (self.nearest(x, k), k.clamp(1, self.rows()));
+        let each = Vec::from_iter(
+            (0..k).map(|rank| self.distances_to(x, nearest.iter().map(|places| places[rank]))),
+        );
+        (0..x.rows())
+            .map(|row| each.iter().map(|distances| distances[row]).sum::<f64>() / k as f64)
+            .collect()
+    }
+
+    /// The places of the `k` nearest rows to each row of `x`, nearest first.
+    fn nearest(&self, x: &Var<T>, k: usize) -> Vec<Vec<usize>> {
+        let k = k.clamp(1, self.rows());
+        let of_row = |distances: &[T]| {
+            let mut best: Vec<(T, usize)> = Vec::with_capacity(k + 1);
+            for (place, &distance) in distances.iter().enumerate() {
+                if best.len() < k || distance < best[k - 1].0 {
+                    best.insert(
+                        best.partition_point(|other| other.0 <= distance),
+                        (distance, place),
+                    );
+                    best.truncate(k);
+                }
+            }
+            Vec::from_iter(best.into_iter().map(|(_, place)| place))
         };
-        let places = self.by_block(x, |block| {
-            Vec::from_iter(block.values().chunks_exact(self.rows()).map(place))
-        });
-        let squares = (x - self.rows.select(0, &places.concat().into())).square().sum_each_row();
+        self.by_block(x, |block| {
+            Vec::from_iter(block.values().chunks_exact(self.rows()).map(of_row))
+        })
+        .concat()
+    }
+
+    /// From each row of `x` to the row at its own one of these `places`, by subtraction, which loses nothing.
+    fn distances_to(&self, x: &Var<T>, places: impl Iterator<Item = usize>) -> Vec<f64> {
+        let squares = (x - self.rows.select(0, &places.collect())).square().sum_each_row();
         squares.values().iter().map(|square| square.widen().sqrt()).collect()
     }
 

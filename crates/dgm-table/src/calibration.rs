@@ -10,8 +10,11 @@ const PRECISION: f64 = 1e-4;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
     measures: Vec<Sorted>,
-    /// If there are several, of −ln of the least of their p-values (Tippett, 1931), so that no measure hides what another finds.
+    /// If there are several, of −ln of the product of their p-values (Fisher, 1925), so that their evidence adds up.
     combined: Option<Sorted>,
+    /// Files of format 1 combine them by the least instead.
+    #[serde(default)]
+    multiplies: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,18 +53,19 @@ impl Calibration {
         );
         // These rows are among those that they are ranked by, and must not count twice.
         let own = 1.0 / (scores.nrows() + 1) as f64;
-        let least = |row: ArrayView1<f64>| {
+        let evidence = |row: ArrayView1<f64>| {
             let tails = measures.iter().zip(row).map(|(sorted, &figure)| sorted.tail(figure));
-            tails.map(|tail| -(tail - own).ln()).fold(0.0, f64::max)
+            tails.map(|tail| -(tail - own).ln()).sum()
         };
-        let combined = (measures.len() > 1).then(|| Sorted::new(scores.outer_iter().map(least)));
-        Self { combined, measures }
+        let combined = (measures.len() > 1).then(|| Sorted::new(scores.outer_iter().map(evidence)));
+        Self { combined, measures, multiplies: true }
     }
 
     /// The chance that a fresh row from the training distribution has scores at least as high as this row's.
     pub fn p_value(&self, row: ArrayView1<f64>) -> f64 {
         let tails = self.measures.iter().zip(row).map(|(sorted, &figure)| sorted.tail(figure));
         match &self.combined {
+            Some(combined) if self.multiplies => combined.tail(tails.map(|tail| -tail.ln()).sum()),
             Some(combined) => combined.tail(-tails.fold(1.0, f64::min).ln()),
             None => tails.product(),
         }

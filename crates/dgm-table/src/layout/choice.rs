@@ -133,7 +133,7 @@ impl Layout {
             rules: Rules::with(evidence, options)?,
             is_searched: !options.only_stated,
             placeholders: placeholders(evidence),
-            neighbours: (4 * data.rows()).clamp(1024, MOST_NEIGHBOURS),
+            neighbours: (8 * data.rows()).clamp(512, MOST_NEIGHBOURS),
         };
         let rules = layout.rules.list.iter().enumerate();
         let groups = Vec::from_iter(

@@ -8,8 +8,8 @@ use dgm_data::Data;
 use super::{Filling, Tabular};
 use crate::Scale;
 
-/// A row's distance is that of its nearest sample but so many.
-const PASSED_OVER: usize = 4;
+/// A row's distance is its mean distance from so many of the nearest samples.
+const NEAREST: usize = 5;
 
 /// Samples to measure distances from. They are drawn anew from a fixed seed, so no row is stored.
 pub struct Reference {
@@ -39,7 +39,7 @@ impl Tabular<'_> {
         }
     }
 
-    /// The samples behind its third anomaly score, unless its file is too old to have one. They take a moment, so
+    /// The samples that anomalies are measured from, unless its file is of format 1. They take a moment, so
     /// keep them for as long as the weights stay the same.
     pub fn reference(&self) -> Result<Option<Reference>> {
         if self.layout.neighbours == 0 {
@@ -57,6 +57,6 @@ impl Tabular<'_> {
         let points = reference.scale.apply(self.completed(values)?.as_array().view());
         Ok(reference
             .samples
-            .distances(&Var::from(&points.mapv(|value| value as f32)), 1 + PASSED_OVER))
+            .mean_distances(&Var::from(&points.mapv(|value| value as f32)), NEAREST))
     }
 }

@@ -18,7 +18,7 @@ use crate::rules::Rule;
 pub struct Scores {
     /// Of the cells that no rule fixes. Each rule that a row breaks costs it 20 nats.
     pub likelihood: Likelihood,
-    /// `[rows, measures]`. The higher a score, the more anomalous the row.
+    /// `[rows, 2]`: how badly a row's cells go together, and its distance from a [`Reference`] or else how extreme they are. The higher a score, the more anomalous the row.
     pub anomaly: Array2<f64>,
 }
 
@@ -128,14 +128,10 @@ impl Tabular<'_> {
         };
         let distances =
             reference.map(|reference| self.distances(values(), reference)).transpose()?;
-        Ok(Array2::from_shape_fn(
-            (scores.len(), 2 + usize::from(distances.is_some())),
-            |(row, measure)| {
-                let distance = distances.as_ref().map_or(0.0, |distances| distances[row]);
-                [scores[row].jointly, scores[row].singly, distance][measure]
-                    - LOG_UNSEEN * faults[row].places.len() as f64
-            },
-        ))
+        Ok(Array2::from_shape_fn((scores.len(), 2), |(row, measure)| {
+            let second = distances.as_ref().map_or(scores[row].singly, |distances| distances[row]);
+            [scores[row].jointly, second][measure] - LOG_UNSEEN * faults[row].places.len() as f64
+        }))
     }
 
     /// The likelihood and the anomaly scores of each row, which depend on that row alone. With a `reference`,

@@ -7,7 +7,7 @@ use dgm_core::ndarray::{Array1, Array2, Axis, concatenate};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Measure, Rng, Subset, Support, Var};
 use dgm_data::{Data, Schema};
-use dgm_table::{Filling, Layout, Reference, Tabular};
+use dgm_table::{Filling, Layout, Reference, Tabular, filled_from_twins};
 
 use super::{AnyModel, Codec, Draw, Encoded, Form, Pipeline, Scores, Train, given, in_parts};
 use crate::Result;
@@ -142,6 +142,7 @@ impl Codec for Tabulated<'_> {
         _: u64,
         how: Filling,
     ) -> Result<Array2<f64>> {
+        let rows = &rows.with_values(filled_from_twins(rows.as_array().view()))?;
         Ok(Tabular::new(table(model), self.layout, rows.schema()).impute(rows, how))
     }
 

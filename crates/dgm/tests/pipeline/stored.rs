@@ -135,7 +135,7 @@ impl Rows {
                     let (tip, shop) = (noise(row, 1) % 7, ["north,1,0", "south,0,1"][row % 2]);
                     let (start, end) =
                         (format!("2024-03-{day:02}"), format!("2024-03-{:02}", day + row % 4));
-                    let end = if row % 5 == 0 { "9999-12-31".into() } else { end };
+                    let end = if row.is_multiple_of(5) { "9999-12-31".into() } else { end };
                     format!(
                         "{shop},{start},{end},{price},{count},{},{tip},{}\n",
                         price * count,

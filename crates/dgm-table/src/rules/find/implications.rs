@@ -168,7 +168,8 @@ fn find_fixed(found: &mut Found) {
                 && evidence.is_significant(-(count as f64) * share.ln(), 4);
             if is_sure
                 && !is_pooled
-                && !follows(&rule, &kept) && is_public(&rule, evidence)
+                && !follows(&rule, &kept)
+                && is_public(&rule, evidence)
                 && found.add(Rule::Implication(rule.clone()))
             {
                 kept.push(rule);
