@@ -28,6 +28,11 @@ const WORK_OF_A_CELL: usize = 2300;
 const MOST_EPOCHS: usize = 600;
 const LEAST_STEPS: usize = 300;
 
+/// Whether there are too few rows for each column to learn much more than a linear model.
+fn is_scarce(data: &DataStatistics) -> bool {
+    data.rows < 30 * data.width
+}
+
 /// Few rows are fitted best by an ensemble of small networks, and many by one large one.
 fn config(data: &DataStatistics) -> TableConfig {
     let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
@@ -41,6 +46,11 @@ fn config(data: &DataStatistics) -> TableConfig {
         FEW_ROWS..1200 => config.hidden(48).blocks(2).members(5).bins(4).normals(2).dropout(0.1),
         1200..8000 => config.hidden(80).members(2).folds(14).bins(bins).normals(2).dropout(0.05),
         _ => config.hidden(128).folds(20).components(8).bins(fine_bins).normals(1).in_order(0.5),
+    };
+    let config = if is_scarce(data) && data.rows >= FEW_ROWS {
+        config.blocks(1).dropout(0.5)
+    } else {
+        config
     };
     // Every member pays for every column, so a wide table gets fewer.
     let members = (config.members * 100 / data.width).max(2).min(config.members);
@@ -70,15 +80,15 @@ fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let steps = (MOST_EPOCHS * batches).min(affordable).max(LEAST_STEPS);
     // With few rows, whitening fits the noise first.
     let settings = match data.rows {
-        ..FEW_ROWS => settings.learning_rate(6e-3),
-        _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3),
+        ..FEW_ROWS => settings.learning_rate(6e-3).weight_decay(0.12),
+        _ if is_scarce(data) => settings.learning_rate(5e-3).weight_decay(0.3),
+        _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3).weight_decay(0.12),
     };
     // An ensemble has many weights, but each member uses only its own, so shards pay.
     settings
         .shards(if config.members > 1 { 2 } else { 0 })
         .batch(batch)
         .steps(steps as u64)
-        .weight_decay(0.12)
         .adaptive_decay(true)
         .validate_every(steps.min(20_000) as u64 / 32)
         .patience(12)
