@@ -44,7 +44,12 @@ fn config(data: &DataStatistics) -> TableConfig {
     let config = match data.rows {
         ..FEW_ROWS => config.hidden(32).blocks(1).members(10).bins(2).normals(2).dropout(0.1),
         FEW_ROWS..1200 => config.hidden(48).blocks(2).members(5).bins(4).normals(2).dropout(0.1),
-        1200..8000 => config.hidden(80).members(2).folds(14).bins(bins).normals(2).dropout(0.05),
+        1200..8000 => {
+            // Averaging pays while each member can still be trained in full, which a wide table does not allow.
+            let members = (64 / data.width).clamp(2, 4);
+            let (hidden, dropout) = if members > 2 { (64, 0.1) } else { (80, 0.05) };
+            config.members(members).hidden(hidden).dropout(dropout).folds(16).bins(bins).normals(2)
+        }
         _ => config.hidden(128).folds(20).components(8).bins(fine_bins).normals(1).in_order(0.5),
     };
     let config = if is_scarce(data) && data.rows >= FEW_ROWS {
