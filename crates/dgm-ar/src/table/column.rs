@@ -93,6 +93,8 @@ pub struct Column {
     pub components: usize,
     normals: usize,
     pub clusters: Vec<Cluster>,
+    /// How many of those have an input of their own.
+    shown_clusters: usize,
     /// The odds of each slot, or of each component and then each cluster, where the network says nothing.
     pub odds: Vec<f64>,
     /// Whether its gaps are modelled.
@@ -137,8 +139,10 @@ impl Column {
                 matches!(&marginal.values, Values::Numbers(numbers) if numbers.is_smooth());
             let normals = if is_smooth { config.normals.min(components - 1) } else { 0 };
             let of_levels = levels.len() + if is_embedded { EMBEDDING } else { 0 };
+            let shown_clusters = if config.show_clusters { clusters.len() } else { 0 };
             let sizes = [
-                if known > 0 { of_levels } else { 3 + config.bins } + usize::from(has_gaps),
+                if known > 0 { of_levels } else { 3 + config.bins + shown_clusters }
+                    + usize::from(has_gaps),
                 odds.len() + 2 * components + usize::from(has_gaps),
                 rare,
             ];
@@ -154,6 +158,7 @@ impl Column {
                 components,
                 normals,
                 clusters,
+                shown_clusters,
                 odds,
                 has_gaps,
                 inputs,
@@ -244,7 +249,13 @@ impl Column {
                 // A rare level is seldom seen, so it must teach more each time.
                 own[slot] = T::of((self.counts[0] / self.counts[slot]).sqrt().min(8.0));
             }
-            (Cell::Number { low, width, standard }, [known, score, distance, bins @ ..]) => {
+            (Cell::Number { low, width, standard }, [known, score, distance, rest @ ..]) => {
+                let (clusters, bins) = rest.split_at_mut(self.shown_clusters);
+                if let Some(input) =
+                    self.cluster_of([low, width]).and_then(|own| clusters.get_mut(own))
+                {
+                    *input = T::of(2.0);
+                }
                 let rank = (sigmoids(low).0 + sigmoids(low + width).0) / 2.0;
                 (*known, *distance) = (T::one(), T::of(standard));
                 *score = T::of((logit(rank) / SCORE_DEVIATION).clamp(-6.0, 6.0));

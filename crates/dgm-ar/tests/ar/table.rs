@@ -65,7 +65,7 @@ fn masses_sum_to_one_and_samples_have_them() {
 }
 
 #[test]
-fn a_density_beside_a_category_integrates_to_one_and_its_mean_is_the_guess() {
+fn a_density_beside_a_category_integrates_to_one_and_its_mean_is_the_prediction() {
     let config = config(&rows(false), &[0, 2]);
     let steps =
         Array2::from_shape_fn((3 * 40_000, 1), |(row, _)| ((row / 3) as f64 - 20_000.0) * 0.0008);
@@ -81,8 +81,11 @@ fn a_density_beside_a_category_integrates_to_one_and_its_mean_is_the_guess() {
 
     let given = Array2::from_shape_fn((40_000, 2), |(_, column)| [2.0, GAP][column]);
     let draws = table.complete(given.view(), Gaps::OnlyIfMeant, &mut Rng::seeded(0)).unwrap();
-    let guess = table.impute(array![[2.0, GAP]].view()).unwrap();
-    assert_abs_diff_eq!(draws.mean_axis(Axis(0)).unwrap(), guess.row(0), epsilon = 0.03);
+    let predicted = table.predict(1, |_| vec![Some(2.0), None], 1, &[0.9]);
+    let [dgm_ar::Prediction::Number(figures)] = &predicted[..] else { panic!("{predicted:?}") };
+    assert_abs_diff_eq!(draws.column(1).mean().unwrap(), figures[0], epsilon = 0.03);
+    let below = draws.column(1).mapv(|draw| f64::from(draw <= figures[1]));
+    assert_abs_diff_eq!(below.mean().unwrap(), 0.9, epsilon = 0.006);
 }
 
 #[test]

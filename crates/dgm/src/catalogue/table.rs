@@ -37,8 +37,14 @@ fn is_scarce(data: &DataStatistics) -> bool {
 fn config(data: &DataStatistics) -> TableConfig {
     let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
     config.links.clone_from(&data.links);
-    let config =
-        config.gated(true).embed_rare(true).in_order(0.4).orders(1).blocks(3).components(4);
+    let config = config
+        .gated(true)
+        .embed_rare(true)
+        .show_clusters(true)
+        .in_order(0.4)
+        .orders(1)
+        .blocks(3)
+        .components(4);
     let (bins, fine_bins) = if data.width <= 16 { (16, 40) } else { (4, 8) };
     // Normal components pass over the noise in a small table's marginals, but also over the detail in a large one's.
     let config = match data.rows {
@@ -68,7 +74,9 @@ fn config(data: &DataStatistics) -> TableConfig {
 fn work_of_a_row(config: &TableConfig) -> usize {
     let ends = |marginal: &Marginal| match &marginal.values {
         Values::Levels(levels) => 2 * levels.len().min(256),
-        Values::Numbers(numbers) => 3 + config.bins + 3 * config.components + numbers.edges().len(),
+        Values::Numbers(numbers) => {
+            3 + config.bins + 3 * config.components + 2 * numbers.edges().len()
+        }
     };
     let units = 2 * config.blocks * config.hidden + config.columns.iter().map(ends).sum::<usize>();
     config.members * (units * config.hidden + WORK_OF_A_CELL * config.columns.len())
