@@ -8,7 +8,7 @@ use super::{log_logistic, logit, roundest_between, sigmoids};
 
 const MAX_KNOTS: usize = 256;
 /// A piece of n values is split if it misplaces more than a tolerance times √n of them: a Kolmogorov–Smirnov test.
-const TOLERANCES: [f64; 2] = [0.9, 1.5];
+const TOLERANCES: [f64; 2] = [0.9, 1.7];
 /// The tolerance is the one with the best likelihood, less so many nats for each knot. A knot that is chosen to fit
 /// noise gains about half of that, and loses as much on new values.
 const COST_OF_A_KNOT: f64 = 4.0;
