@@ -14,6 +14,7 @@ mod permutation;
 mod planar;
 mod radial;
 mod residual;
+mod whitening;
 
 use dgm_core::{Layout, Real, Var};
 
@@ -27,6 +28,7 @@ pub use permutation::Permutation;
 pub use planar::Planar;
 pub use radial::Radial;
 pub use residual::{LogDet, Residual};
+pub use whitening::Whiten;
 
 /// Rows as a network of this layout takes them: `[n, H, W, c]` or `[n, d]`.
 fn shaped<T: Real>(layout: Layout, x: &Var<T>) -> Var<T> {

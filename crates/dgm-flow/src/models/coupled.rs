@@ -44,6 +44,8 @@ flow! {
         levels: usize = 3 => 1..=16,
         /// Whether each level has twice the hidden channels of the one before.
         widen: bool = false,
+        /// For images, the hidden units of a last level of dense couplings, which see the whole image at once; 0 for none.
+        dense: usize = 0 => COUNT_OR_ZERO,
         /// Bins of a learned spline that every value goes through first; 0 for none.
         warp: usize = 0 => WARP,
     }
@@ -52,7 +54,7 @@ flow! {
 impl RealNvpConfig {
     fn bijection<T: Real>(&self, chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
         let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
-        let scales = Scales { levels: self.levels, widen: self.widen };
+        let scales = Scales { levels: self.levels, widen: self.widen, dense: self.dense };
         scales.build(warp(chain, self.warp, init)?, plan, &mut |mut chain, plan| {
             if let Some(image) = plan.layout.image {
                 chain = chain.then(ActNorm::new(image.channels, init)?);

@@ -48,6 +48,8 @@ flow! {
         levels: usize = 3 => 1..=16,
         /// Whether each level has twice the hidden channels of the one before.
         widen: bool = false,
+        /// For images, the hidden units of a last level of dense couplings, which see the whole image at once; 0 for none.
+        dense: usize = 0 => COUNT_OR_ZERO,
         /// Bins of a learned spline that every value goes through first; 0 for none.
         warp: usize = 0 => WARP,
         /// Whether each step has a learned invertible linear map, or 1×1 convolution; without it the permutations are fixed, which is far quicker on wide rows.
@@ -58,9 +60,11 @@ flow! {
 impl GlowConfig {
     fn bijection<T: Real>(&self, chain: Chain<T>, init: &mut Init) -> Result<Chain<T>> {
         let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
-        let scales = Scales { levels: self.levels, widen: self.widen };
+        let scales = Scales { levels: self.levels, widen: self.widen, dense: self.dense };
         scales.build(warp(chain, self.warp, init)?, plan, &mut |chain, plan| {
-            steps(chain, plan, self.layers, self.linear, Affine, init)
+            // A linear map of a whole image would cost more than all the rest.
+            let is_dense_level = plan.layout.image.is_none() && self.layout.image.is_some();
+            steps(chain, plan, self.layers, self.linear && !is_dense_level, Affine, init)
         })
     }
 }
@@ -103,7 +107,7 @@ impl NsfConfig {
         if self.kind == SplineLayers::Coupling {
             (1..=16).check("levels", &self.levels)?;
             let plan = Plan { layout, hidden: &self.hidden, activation: self.activation };
-            let scales = Scales { levels: self.levels, widen: false };
+            let scales = Scales { levels: self.levels, widen: false, dense: 0 };
             return scales.build(chain, plan, &mut |chain, plan| {
                 steps(chain, plan, self.layers, self.linear, spline, init)
             });

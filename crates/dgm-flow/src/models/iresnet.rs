@@ -35,13 +35,20 @@ impl IResNetConfig {
             if self.layout.width <= self.exact_up_to { LogDet::Exact } else { LogDet::Series };
         let plan = Plan { layout: self.layout, hidden: &self.hidden, activation: self.activation };
         let chain = follow_condition(warp(chain, self.warp, init)?, plan, init)?;
-        Scales { levels: self.levels, widen: false }.build(chain, plan, &mut |chain, plan| {
-            let channels = plan.layout.shape().channels;
-            (0..self.layers).try_fold(chain.then(ActNorm::new(channels, init)?), |chain, _| {
-                let block =
-                    Residual::new(plan.layout, plan.contraction(self.lipschitz, init)?, log_det);
-                Ok(chain.then(block).then(ActNorm::new(channels, init)?))
-            })
-        })
+        Scales { levels: self.levels, widen: false, dense: 0 }.build(
+            chain,
+            plan,
+            &mut |chain, plan| {
+                let channels = plan.layout.shape().channels;
+                (0..self.layers).try_fold(chain.then(ActNorm::new(channels, init)?), |chain, _| {
+                    let block = Residual::new(
+                        plan.layout,
+                        plan.contraction(self.lipschitz, init)?,
+                        log_det,
+                    );
+                    Ok(chain.then(block).then(ActNorm::new(channels, init)?))
+                })
+            },
+        )
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Scales {
     pub levels: usize,
     /// Whether each level's hidden layers are twice as wide as those of the level before.
     pub widen: bool,
+    /// Units in each of the two hidden layers of a last level that takes the smallest image as a plain row; 0 for none.
+    pub dense: usize,
 }
 
 /// Adds one level's layers to a chain.
@@ -33,7 +35,9 @@ impl Scales {
         let squeezed = Squeeze { shape }.output();
         let chain = level(chain.then(Squeeze { shape }), Plan { layout: on(squeezed), ..plan })?;
         if self.levels == 1 || !can_squeeze(squeezed) {
-            return Ok(chain);
+            let layout = Layout::rows(squeezed.cells()).given(plan.layout.conditions);
+            let flat = Plan { layout, hidden: &[self.dense; 2], ..plan };
+            return if self.dense > 0 { level(chain, flat) } else { Ok(chain) };
         }
         let rest = ImageShape { channels: squeezed.channels / 2, ..squeezed };
         let hidden =

@@ -16,6 +16,8 @@ macro_rules! flow {
                 $($fields)*
                 /// For values from 0 to 1, the margin α of a first layer logit(α + (1 − 2α)x); 0 for no such layer.
                 logit: f64 = 0.0 => $crate::models::LOGIT,
+                /// For images, whether a first layer scales each spatial frequency, so that the untrained flow has the data's spectrum.
+                whiten: bool = false,
                 /// Outputs of an embedding network, which summarises the condition for every layer; 0 for none.
                 embedding: usize = 0 => COUNT_OR_ZERO,
                 /// Units in each hidden layer of the embedding network.
@@ -31,7 +33,7 @@ macro_rules! flow {
             const NAME: &str = $name;
 
             fn assemble<T: dgm_core::Real>(&self, init: &mut dgm_core::Init) -> dgm_core::Result<$model<T>> {
-                let (chain, support) = $crate::models::opening(self.layout, self.logit)?;
+                let (chain, support) = $crate::models::opening(self.layout, self.logit, self.whiten, init)?;
                 let mut inner = self.clone();
                 let embedding = $crate::models::embedding(&mut inner.layout, &self.embedding_hidden, self.embedding, init)?;
                 let mut flow = $crate::Flow::new(inner.layout, inner.bijection(chain, init)?);
@@ -61,7 +63,7 @@ pub use glow::{Glow, GlowConfig, Nsf, NsfConfig, SplineLayers};
 pub use iresnet::{IResNet, IResNetConfig};
 pub use simple::{PlanarConfig, PlanarFlow, RadialConfig, RadialFlow};
 
-use crate::{Chain, Logit};
+use crate::{Chain, Logit, Whiten};
 
 const LOGIT: Where<f64> = Where(
     |margin| *margin == 0.0 || (1e-12..0.5).contains(margin),
@@ -84,10 +86,22 @@ fn embedding<T: Real>(
 }
 
 /// The start of a flow's chain, and the values that it takes.
-fn opening<T: Real>(layout: Layout, logit: f64) -> Result<(Chain<T>, Support)> {
+fn opening<T: Real>(
+    layout: Layout,
+    logit: f64,
+    whiten: bool,
+    init: &mut Init,
+) -> Result<(Chain<T>, Support)> {
     layout.check()?;
-    Ok(match logit > 0.0 {
+    Error::require(
+        !whiten || layout.image.is_some(),
+        "whiten",
+        whiten,
+        "false for rows that are not images",
+    )?;
+    let (chain, support) = match logit > 0.0 {
         true => (Chain::new().then(Logit { margin: logit }), Support::Unit),
         false => (Chain::new(), Support::Real),
-    })
+    };
+    Ok((if whiten { chain.then(Whiten::new(layout.shape(), init)?) } else { chain }, support))
 }

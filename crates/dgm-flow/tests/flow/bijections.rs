@@ -7,7 +7,7 @@ use dgm_flow::*;
 use proptest::collection::vec;
 use proptest::prelude::{Strategy, any, proptest};
 
-const KINDS: usize = 20;
+const KINDS: usize = 21;
 
 fn plan(layout: Layout) -> Plan<'static> {
     Plan { layout, hidden: &[4, 3], activation: Activation::Tanh }
@@ -79,6 +79,7 @@ fn extended(chain: Chain<f64>, kind: usize, layout: Layout, rng: &mut Rng) -> Re
                 .then(Radial::new(layout, init)?)
                 .then(Lu::new(channels, init)?),
         )),
+        19 => chain.then(Whiten::new(shape, init)?),
         _ if channels > 1 => chain.then(FactorOut::new(
             channels,
             1,

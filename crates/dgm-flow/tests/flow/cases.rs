@@ -156,3 +156,39 @@ fn scoring_one_row_allocates_nothing_once_warm() {
     check(MafConfig::new(43).hidden(vec![128, 128]));
     check(RealNvpConfig::new(43));
 }
+
+#[test]
+fn an_untrained_flow_that_whitens_is_the_gaussian_with_the_datas_spectrum() {
+    let (shape, rng) = (ImageShape { height: 4, width: 2, channels: 3 }, &mut Rng::seeded(0));
+    let log_scales = Var::from_fn([24], |frequency| 1.0 - 0.2 * frequency as f64);
+    let dct = dgm_core::nn::Dct::new(shape, &mut Init::new(rng)).unwrap();
+    let rows =
+        dct.synthesise(&(normal::<f32>([4000, 24], rng) * log_scales.exp() + 1.0)).to_matrix();
+    let mut flow =
+        RealNvpConfig::new(shape).layers(1).hidden(vec![2]).whiten(true).build(rng).unwrap();
+    flow.prepare(&rows, 0).unwrap();
+    assert_abs_diff_eq!(
+        flow.nll(&rows).unwrap(),
+        24.0 * 1.418_939 + log_scales.sum().item(),
+        epsilon = 0.15
+    );
+    assert!(RealNvpConfig::new(24).whiten(true).build(rng).is_err());
+}
+
+#[test]
+fn only_a_dense_level_joins_the_far_ends_of_an_image() {
+    let reach = |dense| {
+        let (shape, rng) = (ImageShape { height: 2, width: 64, channels: 1 }, &mut Rng::seeded(0));
+        let config = RealNvpConfig::new(shape)
+            .layers(2)
+            .levels(1)
+            .hidden(vec![4])
+            .activation(Activation::Tanh);
+        let mut flow = config.dense(dense).build_as::<f64>(rng).unwrap();
+        laws::randomise(&mut flow, 0.2, rng);
+        let x = normal([1, 128], rng).traced();
+        let slope = flow.log_density(&x, &mut Context::at(0, 0..1)).sum().traced_gradient(&x);
+        slope.slice(1, 0..1).sum().gradients(&[&x])[0].values()[127]
+    };
+    assert!(reach(0) == 0.0 && reach(4) != 0.0);
+}

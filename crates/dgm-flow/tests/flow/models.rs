@@ -91,6 +91,9 @@ fn glow() {
             .activation(SMOOTH)
             .warp(if layout.width > 2 { 3 } else { 0 })
     });
+    obeys_every_law(|layout| {
+        GlowConfig::new(layout).layers(2).hidden(vec![4]).activation(SMOOTH).dense(3)
+    });
 }
 
 #[test]
