@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inference::Categories;
 use super::prior::GaussianMixture;
+use super::refiner::Refiner;
 use super::{Objective, Vae};
 
 /// The family of q(z | x).
@@ -48,6 +49,8 @@ settings! {
         components: usize = 1 => COUNT,
         /// Whether a sample is the decoder's mean, without the independent noise of each feature, as is usual for images.
         sample_means: bool = false,
+        /// For photographs, the channels of a refiner, which adds detail to the decoder's mean from coarse to fine, and is scored in place of the output distribution; 0 for none.
+        refiner: usize = 0 => COUNT_OR_ZERO,
         /// Above 1, the prior of a Gaussian top layer is a learned mixture of this many Gaussians.
         prior_components: usize = 1 => COUNT,
         /// Whether several layers are inferred from the top down, as in the ladder VAE.
@@ -102,6 +105,9 @@ impl VaeConfig {
         if self.prior_components > 1 && self.categories == 0 {
             let top = self.latents[self.latents.len() - 1];
             vae = vae.with_prior(GaussianMixture::new(self.prior_components, top, init)?);
+        }
+        if self.refiner > 0 {
+            vae.refiner = Some(Refiner::new(layout, output, self.refiner, init)?);
         }
         vae.categories = (self.categories > 0)
             .then_some(Categories { count: self.categories, temperature: self.temperature });

@@ -5,9 +5,10 @@ mod config;
 mod inference;
 mod objective;
 mod prior;
+mod refiner;
 
 use dgm_core::dist::{DiagonalNormal, Output, StandardNormal};
-use dgm_core::train::{Diagnosis, Phase, Step};
+use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
     Bijection, Context, Dataset, Decode, Distribution, Domain, Effort, Encode, EstimatedDensity,
     Initialised, IntoFact, Layout, Likelihood, Model, Network, Persist, Real, Result, Sample,
@@ -20,7 +21,13 @@ pub use objective::Objective;
 use crate::diagnosis::{of_bound, with_active_units};
 use inference::{Categories, Drawing};
 
+use refiner::Refiner;
+
 const DEFAULT_SAMPLES: usize = 256;
+/// A sample costs more with a refiner, and tightens the bound by a smaller share.
+const REFINED_SAMPLES: usize = 8;
+/// The factor on the learning rate of a refiner, whose layers are far narrower than the decoder's.
+const REFINER_RATE: f64 = 5.0;
 /// The factor on the starting weights of the encoder's and the decoder's last layers.
 const STARTING_GAIN: f64 = 0.1;
 
@@ -31,6 +38,9 @@ const STARTING_GAIN: f64 = 0.1;
 ///
 /// The IWAE, β-VAE, InfoVAE, conditional, Gumbel-softmax and ladder VAEs are settings of it. However it was
 /// trained, it is validated and scored on a true bound.
+///
+/// With a [`refiner`](VaeConfig::refiner()), the encoder and the decoder are trained just the same. A second model of
+/// p(x | z) learns alongside them, given the decoder's mean, and gives the samples and the scores.
 pub struct Vae<T: Real = f32> {
     config: Option<VaeConfig>,
     layout: Layout,
@@ -48,6 +58,7 @@ pub struct Vae<T: Real = f32> {
     flow: Option<Box<dyn Bijection<T>>>,
     /// The prior of the top layer; `None` for the standard normal, to which the KL has a closed form.
     prior: Option<Box<dyn Distribution<T>>>,
+    refiner: Option<Refiner<T>>,
     /// What the trainer should count as a sample's passes through the weights.
     passes: usize,
     initialised: Initialised,
@@ -58,6 +69,7 @@ module!(Vae {
     upper: "layers",
     flow: "flow",
     prior: "prior",
+    refiner: "refiner",
     initialised: "initialised"
 });
 
@@ -106,6 +118,7 @@ impl<T: Real> Vae<T> {
             upper: Vec::new(),
             flow: None,
             prior: None,
+            refiner: None,
             passes: 1,
             initialised: Initialised::default(),
         }
@@ -192,7 +205,20 @@ impl<T: Real> Vae<T> {
     fn log_weights(&self, statistics: &Var<T>, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let statistics = statistics.repeat_rows(context.rows() / x.rows());
         let latents = self.infer(&statistics, Drawing::Sampled, context);
-        self.log_likelihood(&latents.first, x, context) - latents.total_kl()
+        self.scored_likelihood(&latents.first, x, context) - latents.total_kl()
+    }
+
+    /// Like [`log_likelihood`](Self::log_likelihood), but under the refiner if there is one.
+    fn scored_likelihood(&self, z: &Var<T>, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let Some(refiner) = &self.refiner else { return self.log_likelihood(z, x, context) };
+        let parameters = self.decoder.forward(z, context);
+        refiner.log_prob(&parameters, &x.repeat_rows(z.rows() / x.rows().max(1)), context)
+    }
+
+    /// The refiner's training loss, −ln p(x | z) for one draw of z. Only the refiner descends it.
+    fn refiner_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        let z = self.infer(&self.statistics(x, context), Drawing::ClosedKl, context).first;
+        Loss::mean(&-self.scored_likelihood(&z, x, context))
     }
 
     /// A draw of the code of a VAE of one Gaussian layer, and its log-density.
@@ -201,6 +227,7 @@ impl<T: Real> Vae<T> {
     }
 
     /// A new row for each of the context's: with `noise` a draw from p(x | z), and otherwise its mean, to the nearest level.
+    /// A refiner draws its details either way, but without `noise` it subdues the finest.
     pub fn draw_with(&self, noise: bool, context: &mut Context<T>) -> Var<T> {
         let z = self
             .upper
@@ -216,7 +243,11 @@ impl<T: Real> Vae<T> {
 
     /// With `noise` a draw from p(x | z), and otherwise its mean.
     pub(crate) fn row_given(&self, z: &Var<T>, noise: bool, context: &mut Context<T>) -> Var<T> {
-        draw_or_mean(self.output, &self.decoder.forward(z, context), noise, context)
+        let parameters = self.decoder.forward(z, context);
+        match &self.refiner {
+            Some(refiner) => refiner.draw(&parameters, noise, context),
+            None => draw_or_mean(self.output, &parameters, noise, context),
+        }
     }
 
     fn draw_top(&self, context: &mut Context<T>) -> Var<T> {
@@ -239,9 +270,10 @@ impl<T: Real> Model<T> for Vae<T> {
 
 impl<T: Real> EstimatedDensity<T> for Vae<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
+        let usual = if self.refiner.is_some() { REFINED_SAMPLES } else { DEFAULT_SAMPLES };
         self.domain().importance_bound(
             data,
-            (effort.samples.unwrap_or(DEFAULT_SAMPLES), effort.seed),
+            (effort.samples.unwrap_or(usual), effort.seed),
             |x, context| self.statistics(x, context),
             |statistics, x, context| self.log_weights(statistics, x, context),
         )
@@ -279,11 +311,16 @@ impl<T: Real> Trainable<T> for Vae<T> {
         } else {
             phase.independent_rows(objective.k * self.passes)
         };
-        step.minimise(phase, self, |all| all, |vae, x, context| vae.loss(x, number, context))
+        step.minimise(phase, self, |all| all, |vae, x, context| vae.loss(x, number, context))?;
+        if self.refiner.is_none() {
+            return Ok(());
+        }
+        let phase = Phase::new("refiner").rate(REFINER_RATE).independent_rows(16);
+        step.minimise(phase, self, |vae| &mut vae.refiner, Self::refiner_loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        if self.objective.k > 1 {
+        if self.objective.k > 1 || self.refiner.is_some() {
             let effort = Effort { samples: Some(self.objective.k), seed };
             return Ok(self.estimate(data, effort)?.nll());
         }

@@ -374,3 +374,37 @@ fn a_decoder_starts_from_the_data_once_only_whatever_its_bias_holds() {
     let config = dgm_latent::SemiSupervisedConfig::new(1, Support::Real, 0);
     check(config.hidden(vec![2]), "p_x.0.bias");
 }
+
+/// Two ramps of random slope, a grey level apart, in images whose sides are odd.
+fn ramps() -> (VaeConfig, Array2<f32>) {
+    let (shape, rng) = (ImageShape { height: 5, width: 7, channels: 2 }, &mut Rng::seeded(0));
+    let ramp = Var::from_fn([1, 70], |cell| (cell / 2 % 7 + cell / 14) as f64 - 5.0);
+    let rows =
+        (laws::normal::<f32>([400, 1], rng) * ramp * 6.0 + 128.0).to_matrix().mapv(f32::round);
+    (VaeConfig::new(shape, Support::Levels(256)).latents(vec![2]).hidden(vec![8]), rows)
+}
+
+#[test]
+fn a_refiner_changes_the_score_and_leaves_the_codes_alone() {
+    let (config, rows) = ramps();
+    let [plain, refined] = [0, 4].map(|refiner| {
+        let mut vae = config.clone().refiner(refiner).build(&mut Rng::seeded(0)).unwrap();
+        let settings = vae.train_settings().batch(20).validate_every(100_000);
+        let mut state = TrainState::new(settings, 0);
+        vae.prepare(&rows, 0).unwrap();
+        state.step(&mut vae, &rows, &Vec::from_iter(0..20), 1.0).unwrap();
+        let codes = vae.encode(&rows).unwrap();
+        train(&mut vae, &rows, 0.003, 10);
+        (codes, vae)
+    });
+    assert_eq!(plain.0, refined.0);
+    let nll = |vae: &Vae| vae.estimate(&rows, Effort::samples(2)).unwrap().nll();
+    assert!(nll(&refined.1) < nll(&plain.1) - 20.0, "{} {}", nll(&refined.1), nll(&plain.1));
+    laws::persistence(&refined.1).unwrap();
+    laws::sharding(
+        || Ok(random(config.clone().refiner(2), 0.1)),
+        &rows.mapv(f64::from).select(ndarray::Axis(0), &[0, 1, 2, 3]),
+    )
+    .unwrap();
+    assert!(small(Support::Levels(256)).refiner(4).build(&mut Rng::seeded(0)).is_err());
+}
