@@ -15,7 +15,8 @@ settings! {
         patch: usize = 1 => 1..=64,
         /// The activation inside each block, such as `silu` or `relu`.
         activation: Activation = Activation::Silu,
-
+        /// Whether each real column first goes through an inverse hyperbolic sine that is fitted to it, which tames skew and heavy tails.
+        warp: bool = false,
     }
 }
 
@@ -26,6 +27,8 @@ settings! {
         solver: Solver = Solver::Multistep,
         /// The solver's steps. Each evaluates the network once, and `heun` and `guidance` each double that.
         sample_steps: usize = 32 => 1..=100_000,
+        /// Above 1, the solver's steps crowd towards both ends of the path, where it bends most: the odds of each time are raised to this power.
+        crowding: f64 = 1.0 => 0.5..=2.0,
         /// The weight of classifier-free guidance by the condition, which trades variety for fidelity; 0 for none. Scores never use it.
         guidance: f64 = 0.0 => 0.0..=100.0,
         /// The weight of guidance away from the Gaussian fit, which makes up for a short training at no cost; 0 for none. Scores never use it.

@@ -63,9 +63,9 @@ settings! {
         variance: Variance = Variance::Beta,
     } with {
         /// The network.
-        network: NetworkConfig { channels: Vec<usize>, blocks: usize, patch: usize, activation: Activation },
+        network: NetworkConfig { channels: Vec<usize>, blocks: usize, patch: usize, activation: Activation, warp: bool },
         /// The sampler.
-        sampler: SamplerConfig { solver: Solver, sample_steps: usize, guidance: f64, autoguidance: f64, path_steps: usize },
+        sampler: SamplerConfig { solver: Solver, sample_steps: usize, crowding: f64, guidance: f64, autoguidance: f64, path_steps: usize },
     }
 }
 

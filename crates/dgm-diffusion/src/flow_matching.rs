@@ -26,8 +26,8 @@ settings! {
         support: Support
     ) {
         /// Training times are 1 − uᵖ for a uniform u, and this is p. Above 1 it dwells on faint noise, and so on the fine detail that a likelihood rewards.
-time_power: f64 = 1.0 => 0.1..=10.0,
-/// Reflow: after its first training, it learns from this many of its own samples and their noise, which straightens its paths; 0 for none.
+        time_power: f64 = 1.0 => 0.1..=10.0,
+        /// Reflow: after its first training, it learns from this many of its own samples and their noise, which straightens its paths; 0 for none.
         reflow: usize = 0 => COUNT_OR_ZERO,
         /// The epochs of training before reflow, which takes at most half of a time budget.
         pretrain: u64 = 100,
@@ -35,9 +35,9 @@ time_power: f64 = 1.0 => 0.1..=10.0,
         reflow_steps: usize = 4 => 1..=100_000,
     } with {
         /// The network.
-        network: NetworkConfig { channels: Vec<usize>, blocks: usize, patch: usize, activation: Activation },
+        network: NetworkConfig { channels: Vec<usize>, blocks: usize, patch: usize, activation: Activation, warp: bool },
         /// The sampler.
-        sampler: SamplerConfig { solver: Solver, sample_steps: usize, guidance: f64, autoguidance: f64, path_steps: usize },
+        sampler: SamplerConfig { solver: Solver, sample_steps: usize, crowding: f64, guidance: f64, autoguidance: f64, path_steps: usize },
     }
 }
 

@@ -6,6 +6,7 @@ use dgm_core::{
 };
 
 use crate::config::Common;
+use crate::warp::moments;
 use crate::{Diffusion, Process};
 
 /// How often a row's condition is withheld, so that guidance has an unconditional field.
@@ -105,10 +106,10 @@ impl<T: Real, P: Process> Trainable<T> for Diffusion<T, P> {
         );
         let rows = data.batch(&indices, &mut Context::new(indices.len(), rng)).flatten_rows();
         if domain.support == Support::Real {
-            self.centre.0 = rows.sum_axis(0) / rows.rows() as f64;
-            let variances = (&rows - &*self.centre).square().sum_axis(0) / rows.rows() as f64;
-            // A constant column keeps its own unit.
-            self.spread.0 = (variances.below(&Var::scalar(1e-30)) + variances).sqrt();
+            if let Some(warp) = &mut self.warp {
+                warp.fit(&rows, &moments(&rows));
+            }
+            [self.centre.0, self.spread.0] = moments(&self.warped(&rows));
         }
         self.field.prepare(&self.standardised(&rows));
         Ok(())

@@ -20,6 +20,7 @@ mod preconditioning;
 mod reflow;
 mod solver;
 mod unet;
+mod warp;
 
 pub use config::{NetworkConfig, Process, SamplerConfig};
 pub use ddpm::{Ddpm, DdpmConfig, NoiseSchedule, Prediction, Variance};

@@ -9,6 +9,7 @@ use dgm_core::{
 use crate::config::Common;
 use crate::ode::{Towards, integrate};
 use crate::solver::inpaint;
+use crate::warp::Warp;
 use crate::{Preconditioned, Process, SamplerConfig, Solver, UNet, VectorField};
 
 /// How often inpainting makes each step.
@@ -21,33 +22,39 @@ const BATCH_VALUES: usize = 1 << 14;
 /// The field sees standardised rows: numbers from 0 to 1 are stretched to ±1, and others get a mean of 0 and a deviation of 1.
 pub struct Diffusion<T: Real, P> {
     pub(crate) field: Box<dyn VectorField<T>>,
+    pub(crate) warp: Option<Warp<T>>,
     pub(crate) centre: Buffer<T>,
     pub(crate) spread: Buffer<T>,
-
     pub(crate) initialised: Initialised,
     pub(crate) process: P,
     has_own_field: bool,
 }
-module!(Diffusion[P] { field: "field", centre: "centre", spread: "spread",  initialised: "initialised" });
+module!(Diffusion[P] { field: "field", warp: "warp", centre: "centre", spread: "spread", initialised: "initialised" });
 
 impl<T: Real, P: Process + Settings> Diffusion<T, P> {
-    /// A model with a `field` of your own, such as a network that is [`Preconditioned`]. The network's settings are not used.
+    /// A model with a `field` of your own, such as a network that is [`Preconditioned`]. Of the network's settings, only `warp` is used.
     pub fn from_parts(
         config: P,
         field: impl VectorField<T> + 'static,
         init: &mut Init,
     ) -> Result<Self> {
         config.check()?;
-        let Common { layout, support, .. } = config.common();
+        let Common { layout, support, network, .. } = config.common();
         layout.check()?;
         let expected = "real numbers, or those from 0 to 1; dequantise levels first";
         Error::require(!support.is_discrete(), "support", support, expected)?;
+        Error::require(
+            !network.warp || support == Support::Real,
+            "warp",
+            true,
+            "false for numbers from 0 to 1",
+        )?;
         let [centre, spread] = if support == Support::Unit { [0.5, 0.5] } else { [0.0, 1.0] };
         Ok(Self {
             field: Box::new(field),
+            warp: network.warp.then(|| Warp::new(layout.width, init)).transpose()?,
             centre: init.state([layout.width], centre)?,
             spread: init.state([layout.width], spread)?,
-
             initialised: Initialised::default(),
             process: config,
             has_own_field: true,
@@ -66,11 +73,18 @@ impl<T: Real, P: Process + Settings> Diffusion<T, P> {
 
 impl<T: Real, P: Process> Diffusion<T, P> {
     pub(crate) fn standardised(&self, x: &Var<T>) -> Var<T> {
-        (x - &*self.centre) / &*self.spread
+        (self.warped(x) - &*self.centre) / &*self.spread
+    }
+
+    pub(crate) fn warped(&self, x: &Var<T>) -> Var<T> {
+        self.warp.iter().fold(x.clone(), |x, warp| warp.forward(&x))
     }
 
     fn restored(&self, x: &Var<T>) -> Var<T> {
-        let x = x.scale_columns(&self.spread, &self.centre);
+        let x = self
+            .warp
+            .iter()
+            .fold(x.scale_columns(&self.spread, &self.centre), |y, warp| warp.inverse(&y));
         if self.domain().support == Support::Unit { x.clamp(0.0, 1.0) } else { x }
     }
 
@@ -111,7 +125,12 @@ impl<T: Real, P: Process> Diffusion<T, P> {
         context: &mut Context<T>,
     ) -> Var<T> {
         let SamplerConfig { solver, sample_steps, guidance, autoguidance, .. } = *sampler;
-        let (times, fixed) = (self.process.sampling_times(sample_steps), context.clone());
+        let (mut times, fixed) = (self.process.sampling_times(sample_steps), context.clone());
+        if sampler.crowding != 1.0 {
+            times
+                .iter_mut()
+                .for_each(|t| *t = 1.0 / (1.0 + (1.0 / *t - 1.0).powf(sampler.crowding)));
+        }
         let withheld = guide.filter(|_| guidance > 0.0).map(|guide| Var::zeros(guide.shape()));
         let velocity = |x: &Var<T>, t: f64| {
             let t = &at_time(x, t);
@@ -151,7 +170,12 @@ impl<T: Real, P: Process> Diffusion<T, P> {
         let log_jacobian = -self.spread.ln().sum().item();
         let batches = self.domain().map_batches(data, self.batch_rows(), 0, |x, context| {
             context.key_by_content(seed, x);
-            let log_probs = of_standardised(&self.standardised(x), context);
+            let log_probs = self
+                .warp
+                .iter()
+                .fold(of_standardised(&self.standardised(x), context), |log_probs, warp| {
+                    log_probs + warp.log_slopes(x).sum_each_row()
+                });
             Vec::from_iter(
                 log_probs.values().iter().map(|log_prob| log_prob.widen() + log_jacobian),
             )

@@ -1,8 +1,7 @@
 //! Karras, Aittala, Aila and Laine, "Elucidating the design space of diffusion-based generative models" (2022), with a
 //! variance for each frequency.
 
-use std::f64::consts::PI;
-
+use dgm_core::nn::Dct;
 use dgm_core::{Buffer, Context, ImageShape, Init, Layout, Real, Result, Var, module};
 
 use crate::VectorField;
@@ -29,44 +28,16 @@ pub struct Preconditioned<T: Real = f32> {
 module!(Preconditioned { network: "", mean: "mean", variance: "variance", spectrum: "spectrum" });
 
 struct Spectrum<T: Real> {
-    /// The transform down an image, `[H, H]`, and that along its lines and channels, `[W·C, W·C]`.
-    down: Buffer<T>,
-    along: Buffer<T>,
+    dct: Dct<T>,
     variances: Buffer<T>,
     channels: usize,
 }
-module!(Spectrum { down: "down", along: "along", variances: "variances" });
-
-/// The orthonormal DCT-II of `size` values.
-fn cosine(size: usize, place: usize, frequency: usize) -> f64 {
-    let norm = if frequency == 0 { 1.0 } else { 2.0 } / size as f64;
-    norm.sqrt() * (PI * (place as f64 + 0.5) * frequency as f64 / size as f64).cos()
-}
+module!(Spectrum { dct: "", variances: "variances" });
 
 impl<T: Real> Spectrum<T> {
     fn new(shape: ImageShape, init: &mut Init) -> Result<Self> {
-        let (ImageShape { height, width, channels }, line) = (shape, shape.width * shape.channels);
-        let (mut down, mut along) =
-            (init.state([height, height], 0.0)?, init.state([line, line], 0.0)?);
-        down.0 = Var::from_fn(down.shape(), |i| cosine(height, i / height, i % height));
-        along.0 = Var::from_fn(along.shape(), |i| {
-            let (place, frequency) = (i / line, i % line);
-            cosine(width, place / channels, frequency / channels)
-                * cosine(channels, place % channels, frequency % channels)
-        });
-        Ok(Self { down, along, variances: init.state([shape.cells()], 1.0)?, channels })
-    }
-
-    fn lines(&self, x: &Var<T>) -> Var<T> {
-        x.reshape([x.rows(), self.down.rows(), self.along.rows()])
-    }
-
-    fn analyse(&self, x: &Var<T>) -> Var<T> {
-        self.down.transpose().matmul(&self.lines(x).matmul(&self.along)).flatten_rows()
-    }
-
-    fn synthesise(&self, coefficients: &Var<T>) -> Var<T> {
-        self.down.matmul(&self.lines(coefficients).matmul_transposed(&self.along)).flatten_rows()
+        let (dct, variances) = (Dct::new(shape, init)?, init.state([shape.cells()], 1.0)?);
+        Ok(Self { dct, variances, channels: shape.channels })
     }
 }
 
@@ -100,13 +71,14 @@ impl<T: Real> VectorField<T> for Preconditioned<T> {
         let velocity = match &self.spectrum {
             None => gaussian_velocity(&centred, t, &self.variance),
             Some(spectrum) => {
-                let coefficients = spectrum.analyse(&centred);
+                let coefficients = spectrum.dct.analyse(&centred);
                 let whitened = spectrum
+                    .dct
                     .synthesise(&(&coefficients / total_variance(t, &spectrum.variances).sqrt()));
                 let pixels = [x.rows(), x.columns() / spectrum.channels, spectrum.channels];
                 input = Var::concat(&[&input.reshape(pixels), &whitened.reshape(pixels)], 2)
                     .flatten_rows();
-                spectrum.synthesise(&gaussian_velocity(&coefficients, t, &spectrum.variances))
+                spectrum.dct.synthesise(&gaussian_velocity(&coefficients, t, &spectrum.variances))
             }
         };
         velocity + &*self.mean + self.network.at(&input, t, context) * scale
@@ -117,8 +89,8 @@ impl<T: Real> VectorField<T> for Preconditioned<T> {
         let centred = x - t * &*self.mean;
         let velocity = match &self.spectrum {
             None => gaussian_velocity(&centred, t, &self.variance),
-            Some(spectrum) => spectrum.synthesise(&gaussian_velocity(
-                &spectrum.analyse(&centred),
+            Some(spectrum) => spectrum.dct.synthesise(&gaussian_velocity(
+                &spectrum.dct.analyse(&centred),
                 t,
                 &spectrum.variances,
             )),
@@ -132,7 +104,8 @@ impl<T: Real> VectorField<T> for Preconditioned<T> {
         let centred = rows - &*self.mean;
         self.variance.0 = centred.square().mean().reshape([1]) + LEAST_VARIANCE;
         if let Some(spectrum) = &mut self.spectrum {
-            spectrum.variances.0 = mean_of(&spectrum.analyse(&centred).square()) + LEAST_VARIANCE;
+            spectrum.variances.0 =
+                mean_of(&spectrum.dct.analyse(&centred).square()) + LEAST_VARIANCE;
         }
         self.network.prepare(rows);
     }

@@ -89,6 +89,14 @@ fn every_solver_of_both_models_draws_the_mixture() {
         follows(&two().model(flow(1).solver(solver).sample_steps(steps)), &two()).unwrap();
         follows(&two().model(ddpm(1).solver(solver).sample_steps(steps)), &two()).unwrap();
     }
+    follows(&two().model(flow(1).crowding(1.3)), &two()).unwrap();
+    let coarse = |crowding| {
+        two()
+            .model(flow(1).sample_steps(4).crowding(crowding))
+            .sample(5, &mut Rng::seeded(1))
+            .unwrap()
+    };
+    assert_ne!(coarse(1.0), coarse(1.3));
     let short = ddpm(1).noise_schedule(NoiseSchedule::Linear).timesteps(200).sample_steps(200);
     follows(&two().model(short.solver(Solver::Ancestral).variance(Variance::Posterior)), &two())
         .unwrap();

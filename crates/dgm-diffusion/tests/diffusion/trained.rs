@@ -159,3 +159,32 @@ fn reflow_resumes_to_the_same_bits() {
     let config = small().channels(vec![4]).sample_steps(2).reflow(100).pretrain(2);
     laws::reproducible(|| config.build(&mut Rng::seeded(1)), &blobs(300), 4).unwrap();
 }
+
+#[test]
+fn with_a_warp_an_untrained_flow_is_a_skewed_and_heavy_tailed_law() {
+    // Johnson's law: x = sinh y, for y ~ N(−1, 1).
+    let rng = &mut Rng::seeded(0);
+    let rows = (laws::normal::<f64>([2000, 1], rng) - 1.0).to_matrix().mapv(f64::sinh);
+    let truth = rows
+        .mapv(|x| 0.918_939 + 0.5 * (x.asinh() + 1.0).powi(2) + x.hypot(1.0).ln())
+        .mean()
+        .unwrap();
+    let [plain, warped] = [false, true].map(|warp| {
+        let config = FlowMatchingConfig::new(1, Support::Real).channels(vec![2]).blocks(1);
+        let mut model = config.path_steps(8).warp(warp).build_as::<f64>(rng).unwrap();
+        model.prepare(&rows, 0).unwrap();
+        model
+    });
+    let nll = |model: &FlowMatching<f64>| model.estimate(&rows, Effort::default()).unwrap().nll();
+    assert_abs_diff_eq!(nll(&warped), truth, epsilon = 0.03);
+    assert!(nll(&plain) > truth + 0.3);
+    let samples = warped.sample(5000, rng).unwrap();
+    laws::frequencies(
+        warped.domain(),
+        |x| Ok(warped.estimate(x, Effort::default())?.log_prob),
+        &samples,
+    )
+    .unwrap();
+    laws::persistence(&warped).unwrap();
+    assert!(FlowMatchingConfig::new(1, Support::Unit).warp(true).build(rng).is_err());
+}
