@@ -17,23 +17,23 @@ pub(super) fn entries() -> Vec<Entry> {
         rows.entry(
             "gan",
             "Generative adversarial network, with the non-saturating loss",
-            recipe!(gan, gently),
+            recipe!(plain, gently),
         ),
         rows.entry(
             "f-gan",
             "GAN that minimises an f-divergence",
-            recipe!(|data| gan(data).loss(GanLoss::Hellinger), gently),
+            recipe!(|data| plain(data).loss(GanLoss::Hellinger), gently),
         ),
         rows.entry(
             "wgan",
             "Wasserstein GAN, whose critic's weights are clipped",
-            recipe!(|data| wgan_gp(data).constraint(Constraint::Clipping), gently),
+            recipe!(wgan, gently),
         ),
         rows.entry("wgan-gp", "Wasserstein GAN with a gradient penalty", recipe!(wgan_gp)),
         rows.entry(
             "sngan",
             "GAN with the hinge loss and a spectrally normalised critic",
-            recipe!(|data| spectral(gan(data))),
+            recipe!(|data| spectral(plain(data))),
         ),
         images.entry("dcgan", "Convolutional GAN with batch norm", recipe!(dcgan)),
         images.entry(
@@ -69,28 +69,17 @@ pub(super) fn entries() -> Vec<Entry> {
         rows.entry(
             "gmmn",
             "Generator that matches the data's moments under a fixed kernel",
-            recipe!(gmmn),
+            recipe!(|data| if data.is_colour_image() { gmmn_ae(data) } else { gmmn(data) }),
         ),
         rows.entry(
             "gmmn-ae",
             "Generator that matches moments in the codes of an autoencoder, which is trained first",
-            recipe!(|data| {
-                let config = gmmn(data)
-                    .features(data.width.clamp(4, 32))
-                    .autoencoder(vec![data.units(2, 128, 512)]);
-                config.pretrain((2_000_000 / data.rows).clamp(1, 500) as u64)
-            }),
+            recipe!(gmmn_ae),
         ),
         rows.entry(
             "mmd-gan",
             "GAN that matches moments in the features that its critic learns",
-            recipe!(
-                // A critic that moves slowly leaves the generator time to spread over every mode.
-                |data| {
-                    spectral(gan(data)).loss(GanLoss::Mmd).spectral_bound(15.0).critic_rate(0.05)
-                },
-                |_, settings| settings.batch(200).learning_rate(5e-3).momentum(0.9).beta2(0.99)
-            ),
+            recipe!(mmd_gan, for_mmd_gan),
         ),
         model(&[Binary, Real, Image, Table], Preprocessing::Soft).entry(
             "gsn",
@@ -142,6 +131,36 @@ fn dcgan(data: &DataStatistics) -> GanConfig {
     config.activation(Activation::Relu).batch_norm(true).critic_batch_norm(true)
 }
 
+/// Dense, but on colour images, where a dense critic lets through grain on every pixel.
+fn plain(data: &DataStatistics) -> GanConfig {
+    if data.is_colour_image() { dcgan(data) } else { gan(data) }
+}
+
+fn wgan(data: &DataStatistics) -> GanConfig {
+    let config = if data.is_colour_image() {
+        dcgan(data).loss(GanLoss::Wasserstein).critic_steps(2)
+    } else {
+        wgan_gp(data)
+    };
+    config.constraint(Constraint::Clipping)
+}
+
+fn mmd_gan(data: &DataStatistics) -> GanConfig {
+    let config = spectral(plain(data)).loss(GanLoss::Mmd).spectral_bound(15.0);
+    match data.is_colour_image() {
+        true => config.critic_hidden(vec![64]).critic_rate(0.5),
+        // A critic that moves slowly leaves the generator time to spread over every mode.
+        false => config.critic_rate(0.05),
+    }
+}
+
+fn for_mmd_gan(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    match data.is_colour_image() {
+        true => settings.learning_rate(2e-3).beta2(0.99),
+        false => settings.batch(200).learning_rate(5e-3).momentum(0.9).beta2(0.99),
+    }
+}
+
 /// Convolutional on images, and otherwise the steadiest dense GAN.
 fn suited(data: &DataStatistics) -> GanConfig {
     if data.is_large_image() {
@@ -151,9 +170,12 @@ fn suited(data: &DataStatistics) -> GanConfig {
     }
 }
 
-/// On images it has a DCGAN's critic, as one under spectral norm finds far worse classes.
+/// On grey images it has a DCGAN's critic, as one under spectral norm finds far worse classes. On colour images that critic
+/// leaves the generator drawing only its codes, as patterns of pixels.
 fn infogan(data: &DataStatistics) -> GanConfig {
-    let config = if data.is_large_image() {
+    let config = if data.is_colour_image() {
+        suited(data).critic_hidden(vec![128])
+    } else if data.is_large_image() {
         dcgan(data).critic_hidden(vec![128]).latents(32).critic_rate(0.3)
     } else {
         wgan_gp(data)
@@ -161,9 +183,9 @@ fn infogan(data: &DataStatistics) -> GanConfig {
     config.classes(10).codes(2)
 }
 
-/// A critic with no smooth constraint needs smaller steps.
-fn gently(_: &DataStatistics, settings: TrainSettings) -> TrainSettings {
-    settings.learning_rate(3e-4).beta2(0.99)
+/// A dense critic with no smooth constraint needs smaller steps.
+fn gently(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    if data.is_colour_image() { settings } else { settings.learning_rate(3e-4).beta2(0.99) }
 }
 
 fn markov_gan(data: &DataStatistics) -> MarkovGanConfig {
@@ -173,7 +195,12 @@ fn markov_gan(data: &DataStatistics) -> MarkovGanConfig {
         .penalty(dense.objective.penalty);
     let config =
         config.hidden(dense.generator.hidden[0]).critic_hidden(dense.discriminator.critic_hidden);
-    if data.is_large_image() { config.operator(Operator::Dcgan) } else { config }
+    // On colour images, convolutions take minutes to get past grey.
+    if data.is_large_image() && !data.is_colour_image() {
+        config.operator(Operator::Dcgan)
+    } else {
+        config
+    }
 }
 
 fn gmmn(data: &DataStatistics) -> GmmnConfig {
@@ -183,6 +210,13 @@ fn gmmn(data: &DataStatistics) -> GmmnConfig {
         data.units(2, 128, 256),
     ]);
     config.kernels(if is_narrow(data) { 6 } else { 4 })
+}
+
+/// Colour images always get the autoencoder: among so many pixels, moments are matched by speckle.
+fn gmmn_ae(data: &DataStatistics) -> GmmnConfig {
+    let config =
+        gmmn(data).features(data.width.clamp(4, 32)).autoencoder(vec![data.units(2, 128, 512)]);
+    config.pretrain((2_000_000 / data.rows).clamp(1, 500) as u64)
 }
 
 /// Cells are drawn independently, so a few of them keep their ties only if they are seldom corrupted together.

@@ -5,6 +5,7 @@ use dgm_ar::{
     PixelCnnConfig, PixelRnnConfig, Recurrence, WaveNet, WaveNetConfig,
 };
 use dgm_core::ndarray::Array2;
+use dgm_core::train::Optimiser;
 use dgm_core::{Activation, Result, Rng, Support, TrainSettings};
 
 use super::DataKind::{Audio, Binary, Image, Real, Table};
@@ -59,12 +60,12 @@ pub(super) fn entries() -> Vec<Entry> {
         images.entry(
             "pixelcnn",
             "Masked convolutions; it can complete the lower part of an image",
-            recipe!(pixelcnn, decayed),
+            recipe!(pixelcnn, for_pixelcnn),
         ),
         images.labels(LabelUse::Condition).entry(
             "gated-pixelcnn",
             "Gated convolutions with no blind spot, conditioned on the label if there are labels",
-            recipe!(gated_pixelcnn, decayed),
+            recipe!(gated_pixelcnn, for_pixelcnn),
         ),
         images.entry(
             "row-lstm",
@@ -92,7 +93,9 @@ pub(super) fn entries() -> Vec<Entry> {
 }
 
 fn fvsbn(data: &DataStatistics) -> MadeConfig {
-    MadeConfig::new(data.width, data.support).hidden(Vec::new())
+    let config = MadeConfig::new(data.width, data.support).hidden(Vec::new());
+    // Each parameter of a mixture has a weight for every pair of values.
+    if data.is_colour_image() { config.components(1) } else { config }
 }
 
 /// A linear model of bits needs large weights, and so large steps and little decay.
@@ -101,6 +104,7 @@ fn for_fvsbn(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
         Support::BINARY if data.rows >= 2 * data.width => {
             settings.learning_rate(0.01).weight_decay(0.005)
         }
+        _ if data.is_colour_image() => decayed(data, settings).learning_rate(1e-4),
         _ => regularised(data, settings),
     }
 }
@@ -152,6 +156,12 @@ fn gated_pixelcnn(data: &DataStatistics) -> GatedPixelCnnConfig {
     let config = GatedPixelCnnConfig::new(data.shape, data.support, data.conditions);
     let dilations = within(data, &config.dilations);
     config.dilations(dilations)
+}
+
+/// Over the many positions of a large image, Muon adds little to the cost of a step.
+fn for_pixelcnn(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    let settings = decayed(data, settings);
+    if data.is_large_image() { settings.optimiser(Optimiser::Muon) } else { settings }
 }
 
 impl SampleSequences for WaveNet {

@@ -1,6 +1,6 @@
 //! The diffusion models of the catalogue.
 
-use dgm_core::{Kind, Layout, TrainSettings};
+use dgm_core::{Kind, Layout, Support, TrainSettings};
 use dgm_diffusion::{
     DdpmConfig, Diffusion, FlowMatchingConfig, NetworkConfig, Process, SamplerConfig,
 };
@@ -17,7 +17,7 @@ pub(super) fn entries() -> Vec<Entry> {
         Profile::new(Family::Diffusion, &[Binary, Real, Image, Table], Preprocessing::Dequantised)
             .labels(LabelUse::Condition)
             .samples_slowly()
-            .sampler_settings(&["solver", "sample_steps", "guidance", "autoguidance"]);
+            .sampler_settings(&["solver", "sample_steps", "crowding", "guidance", "autoguidance"]);
     vec![
         profile.approximates(Kind::Estimate).entry(
             "flow-matching",
@@ -33,9 +33,16 @@ pub(super) fn entries() -> Vec<Entry> {
 }
 
 fn flow_matching(data: &DataStatistics) -> FlowMatchingConfig {
-    let power = if data.shape.cells() > 0 { 1.0 } else { 2.0 };
+    let power = match data.shape.cells() {
+        0 if is_tabular(data) => 4.0,
+        0 => 2.0,
+        _ => 1.0,
+    };
     let mut config = FlowMatchingConfig::new(layout(data), data.support).time_power(power);
     (config.network, config.sampler) = (network(data), sampler(data));
+    if data.is_colour_image() && data.conditions == 0 {
+        return config.autoguidance(0.15).crowding(1.3);
+    }
     config
 }
 
@@ -43,6 +50,11 @@ fn ddpm(data: &DataStatistics) -> DdpmConfig {
     let mut config = DdpmConfig::new(layout(data), data.support);
     (config.network, config.sampler) = (network(data), sampler(data));
     config
+}
+
+/// Whether rows are several real columns, which are often skewed and closely tied to each other.
+fn is_tabular(data: &DataStatistics) -> bool {
+    data.support == Support::Real && data.shape.cells() == 0 && (3..=32).contains(&data.width)
 }
 
 /// Small images do better with a dense network, which sees all of them at once.
@@ -53,7 +65,7 @@ fn layout(data: &DataStatistics) -> Layout {
 fn network(data: &DataStatistics) -> NetworkConfig {
     let config = NetworkConfig::new();
     if !data.is_large_image() {
-        return config.channels(vec![data.units(4, 128, 512)]);
+        return config.channels(vec![data.units(4, 128, 512)]).warp(is_tabular(data));
     }
     let side = data.shape.height.max(data.shape.width);
     let patch = if side > 16 { 2 } else { 1 };
@@ -69,13 +81,14 @@ fn sampler(data: &DataStatistics) -> SamplerConfig {
     match (data.is_large_image(), data.conditions) {
         (false, _) => config,
         (true, 0) => config.autoguidance(0.2),
-        (true, _) => config.autoguidance(0.1).guidance(1.5).sample_steps(16),
+        (true, _) => config.autoguidance(0.1).guidance(0.5).sample_steps(16),
     }
 }
 
 fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let steps = (TRAINING_VALUES / (settings.batch * data.width)).clamp(2000, 20_000);
-    settings.steps(if data.seconds.is_some() { 0 } else { steps as u64 })
+    let rate = if is_tabular(data) { 0.01 } else { settings.learning_rate };
+    settings.learning_rate(rate).steps(if data.seconds.is_some() { 0 } else { steps as u64 })
 }
 
 impl<P: Process> NormalCodes for Diffusion<f32, P> {}

@@ -23,7 +23,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "Additive couplings and a scaling layer",
             recipe!(
                 |data| {
-                    NiceConfig::new(plain(data)).layers(12).hidden(dense(data)).logit(logit(data))
+                    NiceConfig::new(for_whitening(data))
+                        .layers(12)
+                        .hidden(dense(data))
+                        .logit(logit(data))
+                        .whiten(data.is_colour_image())
                 },
                 for_dense
             ),
@@ -48,7 +52,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "Masked autoregressive flow, which is quickest to score",
             recipe!(
                 |data| {
-                    MafConfig::new(plain(data)).layers(8).hidden(dense(data)).logit(logit(data))
+                    MafConfig::new(for_whitening(data))
+                        .layers(8)
+                        .hidden(dense(data))
+                        .logit(logit(data))
+                        .whiten(data.is_colour_image())
                 },
                 for_dense
             ),
@@ -85,6 +93,11 @@ fn plain(data: &DataStatistics) -> Layout {
     Layout { image: None, ..data.layout() }
 }
 
+/// A dense flow needs to know an image's shape only to whiten it.
+fn for_whitening(data: &DataStatistics) -> Layout {
+    if data.is_colour_image() { data.layout() } else { plain(data) }
+}
+
 /// A narrow margin parts pure black from dark grey, which drawings need and photographs do not.
 fn logit(data: &DataStatistics) -> f64 {
     match data.support {
@@ -97,6 +110,11 @@ fn logit(data: &DataStatistics) -> f64 {
 /// Most pixels of a drawing are black, and couplings alone are slow to learn the shape of their noise.
 fn warp(data: &DataStatistics) -> usize {
     if data.is_large_image() && data.shape.channels == 1 { 12 } else { 0 }
+}
+
+/// Convolutions alone draw strokes that make no figure. Dense layers see the whole of it, but need many images.
+fn dense_level(data: &DataStatistics) -> usize {
+    if warp(data) > 0 && data.rows >= 5000 { 256 } else { 0 }
 }
 
 fn dense(data: &DataStatistics) -> Vec<usize> {
@@ -123,8 +141,10 @@ fn realnvp(data: &DataStatistics) -> RealNvpConfig {
         .layers(layers)
         .hidden(hidden(data))
         .widen(true)
+        .dense(dense_level(data))
         .warp(warp(data))
         .logit(logit(data))
+        .whiten(data.is_colour_image())
 }
 
 fn glow(data: &DataStatistics) -> GlowConfig {
@@ -134,8 +154,10 @@ fn glow(data: &DataStatistics) -> GlowConfig {
         .layers(layers)
         .hidden(hidden(data))
         .widen(true)
+        .dense(dense_level(data))
         .warp(warp(data))
         .logit(logit(data))
+        .whiten(data.is_colour_image())
 }
 
 fn nsf(data: &DataStatistics) -> NsfConfig {
@@ -144,6 +166,7 @@ fn nsf(data: &DataStatistics) -> NsfConfig {
         .linear(affords_linear_maps(data))
         .hidden(hidden(data))
         .logit(logit(data))
+        .whiten(data.is_colour_image())
 }
 
 fn iresnet(data: &DataStatistics) -> IResNetConfig {
@@ -153,9 +176,15 @@ fn iresnet(data: &DataStatistics) -> IResNetConfig {
         .hidden(hidden(data))
         .warp(warp(data))
         .logit(logit(data))
+        .whiten(data.is_colour_image())
 }
 
 fn for_dense(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    let settings = if data.is_colour_image() {
+        settings.learning_rate(3e-4).weight_decay(0.1)
+    } else {
+        settings
+    };
     regularised(data, settings).clip(data.width.max(100) as f64)
 }
 
@@ -165,6 +194,7 @@ fn for_either(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
 
 /// The bound on its norms already holds the weights back.
 fn for_iresnet(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    let settings = if data.is_colour_image() { settings.batch(16) } else { settings };
     for_either(data, settings).learning_rate(5e-3).weight_decay(0.0)
 }
 

@@ -63,6 +63,10 @@ fn has_shades(data: &DataStatistics) -> bool {
     data.shape.cells() > 0 && data.support != Support::BINARY
 }
 
+fn has_refiner(data: &DataStatistics) -> bool {
+    data.is_colour_image() && matches!(data.support, Support::Levels(64..))
+}
+
 fn vae(data: &DataStatistics) -> VaeConfig {
     let warmup = (data.rows / 100).min(500);
     let config = VaeConfig::new(data.layout(), data.support)
@@ -70,6 +74,9 @@ fn vae(data: &DataStatistics) -> VaeConfig {
         .latents(vec![latents(data)])
         .kl_warmup(warmup as u64)
         .sample_means(has_shades(data));
+    if has_refiner(data) {
+        return config.hidden(vec![data.units(4, 128, 256); 2]).refiner(32);
+    }
     if !is_tabular(data) {
         // On narrow rows a mixture costs little, and spares the code from shaping each cell's levels.
         let is_narrow = matches!(data.support, Support::Levels(3..)) && data.width <= 100;
@@ -86,7 +93,7 @@ fn vae(data: &DataStatistics) -> VaeConfig {
 
 fn for_vae(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let (rate, decay) = (settings.learning_rate, settings.weight_decay);
-    let usual = regularised(data, settings);
+    let usual = regularised(data, if has_refiner(data) { settings.batch(32) } else { settings });
     if is_tabular(data) {
         let rate = 2.0 * usual.learning_rate;
         usual.learning_rate(rate).beta2(0.99).weight_decay(decay)

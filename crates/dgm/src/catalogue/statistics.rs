@@ -88,6 +88,11 @@ impl DataStatistics {
         self.shape.height * self.shape.width > 64
     }
 
+    /// Whether rows are colour images of more than 8×8 pixels, as photographs are.
+    pub(super) fn is_colour_image(&self) -> bool {
+        self.is_large_image() && self.shape.channels >= 3 && self.support != Support::BINARY
+    }
+
     /// A layer's size: `per_column` units for each column, within `least` and `most`. The upper
     /// limit falls when a time budget is under a minute, as a large model would stay undertrained.
     pub fn units(&self, per_column: usize, least: usize, most: usize) -> usize {

@@ -156,3 +156,22 @@ fn the_images_of_any_vae_are_its_means_unless_noise_is_asked_for() {
             .contains("vae")
     );
 }
+
+#[test]
+fn on_smooth_colour_images_no_vae_or_flow_starts_with_static() {
+    let values = Array2::from_shape_fn((60, 243), |(row, cell)| {
+        (20 + 3 * row + (cell / 3 % 9) * (row % 5)) as f64
+    });
+    let data =
+        Data::from_array("ramps", values).unwrap().with_shape("9x9x3".parse().unwrap()).unwrap();
+    for model in ["vae", "nice", "maf", "glow"] {
+        let narrow = settings(&[("hidden", "8")]);
+        let fitted =
+            Fit::new(&data).model(model).settings(narrow).seed(1).epochs(1).run().unwrap().0;
+        let samples = fitted.sample(20, 0).unwrap().to_array();
+        let pixels = samples.into_shape_with_order((20 * 81, 3)).unwrap();
+        // Independent channels would differ by some 60 levels.
+        let tint = (&pixels.column(0) - &pixels.column(2)).abs().mean().unwrap();
+        assert!(tint < 30.0, "{model}: {tint}");
+    }
+}
