@@ -63,10 +63,14 @@ impl<T: Real> Logistic<T> {
         (&z - z.softplus() * 2.0 - &self.log_scale).flatten_rows().sum_each_row()
     }
 
-    fn draw(&self, temperature: f64, context: &mut Context<T>) -> Var<T> {
+    /// A draw that lacks the part of its variance that a scale of `grain` accounts for.
+    fn draw(&self, temperature: f64, grain: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let shape = self.location.shape();
         let u = context.uniform(shape.size() / context.rows().max(1)).reshape(shape);
-        &self.location + (&u / (1.0 - &u)).ln() * self.log_scale.exp() * temperature
+        &self.location
+            + (&u / (1.0 - &u)).ln()
+                * ((&self.log_scale * 2.0).exp() - grain.square()).relu().sqrt()
+                * temperature
     }
 }
 
@@ -230,14 +234,33 @@ impl<T: Real> Refiner<T> {
         log_prob + (cells as f64 * self.bin().ln() - pairs as f64 * LN_2)
     }
 
-    /// Rows of levels, drawn given the decoder's `parameters`. Without `noise`, the finest details are subdued.
+    /// The scale of each image's white noise in the finest details, `[n, 1, 1, 1]`. Those of the last colour component hold little else.
+    fn grain(&self, guesses: &[[Var<T>; 2]], context: &mut Context<T>) -> Var<T> {
+        let (Some(stage), Some(guess)) = (self.stages.first(), guesses.first()) else {
+            return Var::scalar(0.0);
+        };
+        let colours = self.shape.channels;
+        let detail = stage.predict(&guess[0].slice(3, 0..colours), guess, context);
+        let scales = detail.log_scale.slice(3, colours - 1..colours).exp().flatten_rows();
+        (scales.sum_each_row() / scales.columns() as f64).reshape([scales.rows(), 1, 1, 1])
+    }
+
+    /// Rows of levels, drawn given the decoder's `parameters`. Without `noise`, they lack white noise, and the finest details are subdued.
     pub fn draw(&self, parameters: &Var<T>, noise: bool, context: &mut Context<T>) -> Var<T> {
         let temperature =
             |stage: usize| *TEMPERATURES.get(stage / 2).filter(|_| !noise).unwrap_or(&1.0);
         let (guesses, centre) = self.pyramid(self.guess(parameters));
-        let mut image = self.around(&centre).draw(temperature(self.stages.len()), context);
+        let finest = if noise { Var::scalar(0.0) } else { self.grain(&guesses, context) };
+        // Each averaging of pairs halves the variance of white noise.
+        let grain = |stage: usize| &finest * 0.5_f64.powf(stage as f64 / 2.0);
+        let mut image =
+            self.around(&centre).draw(1.0, &grain(self.stages.len().saturating_sub(1)), context);
         for (index, (stage, guess)) in self.stages.iter().zip(&guesses).enumerate().rev() {
-            let detail = stage.predict(&image, guess, context).draw(temperature(index), context);
+            let detail = stage.predict(&image, guess, context).draw(
+                temperature(index),
+                &grain(index),
+                context,
+            );
             image = stage.join(&image, &detail);
         }
         let levels = (image.matmul_transposed(&self.colours) + 1.0) / self.bin();
