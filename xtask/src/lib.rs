@@ -28,6 +28,7 @@ pages! {
     extending: "docs/extending.md",
     flows: "docs/flows.md",
     latent: "docs/latent.md",
+    report: "docs/report.md",
     service: "docs/service.md",
     tables: "docs/tables.md",
     text: "docs/text.md",

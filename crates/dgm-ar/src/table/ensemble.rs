@@ -8,8 +8,8 @@ use super::column::Column;
 use super::draft::Draft;
 use super::output::Output;
 
-/// A mean is unlikely if under this share of the values lie within a third of a standard deviation of it. A normal
-/// distribution has 26% there.
+/// A mean is unlikely if under this share of the values lie within a quarter of a standard deviation of it. A normal
+/// distribution has 20% there.
 const UNLIKELY: f64 = 0.02;
 /// Draws from which that deviation is estimated.
 const DRAWS: usize = 24;
@@ -115,7 +115,7 @@ impl<T: Real> Conditional<'_, T> {
             output.draw([node / DRAWS as f64, (node * 0.618_034).fract()])
         });
         let squares = draws.map(|draw| (draw.max(bounds[0]).min(bounds[1]) - mean).powi(2));
-        let reach = (squares.sum::<f64>() / DRAWS as f64).sqrt() / 3.0;
+        let reach = (squares.sum::<f64>() / DRAWS as f64).sqrt() / 4.0;
         let ([below, near], [before, within]) =
             (self.chances([mean - reach, mean + reach]), self.chances(bounds));
         match below - before > within / 2.0 {

@@ -3,10 +3,13 @@
 use dgm_core::{Context, Real};
 
 use super::Table;
-use super::column::Cell;
+use super::column::{Cell, Column};
 
 /// Where a mask follows an order, this share of the row's weight goes to the next cell.
 const NEXT: f64 = 0.25;
+/// A level is weighed as if it had at least this much of an even share of its column, and at most so many times its own.
+const RARE: f64 = 0.15;
+const MOST_STRESS: f64 = 10.0;
 
 /// For each cell of some rows: what the network is shown, and the cell's weight in the loss.
 pub struct Masks {
@@ -60,7 +63,31 @@ impl<T: Real> Table<T> {
             }
         }
         self.show_first_parts(cells, noise.values(), &mut masks);
+        if context.is_training() {
+            self.stress_rare_levels(&mut masks);
+        }
         masks
+    }
+
+    /// Weighs a row more if it shows a rare level, which could not otherwise outweigh the decay of its weights. No
+    /// conditional is biased by that, as the weight depends only on what is shown.
+    fn stress_rare_levels(&self, masks: &mut Masks) {
+        let width = self.columns.len();
+        let even = Vec::from_iter(
+            self.columns
+                .iter()
+                .map(|column| column.counts.iter().sum::<f64>() / column.counts.len() as f64),
+        );
+        for (shown, weights) in
+            masks.shown.chunks_exact(width).zip(masks.weights.chunks_exact_mut(width))
+        {
+            let stress = |((cell, column), even): ((&Cell, &Column), &f64)| match *cell {
+                Cell::Slot(slot) => RARE * even / column.counts[column.output_of(slot)],
+                _ => 1.0,
+            };
+            let most = shown.iter().zip(&*self.columns).zip(&even).map(stress).fold(1.0, f64::max);
+            weights.iter_mut().for_each(|weight| *weight *= most.min(MOST_STRESS));
+        }
     }
 
     /// The parts of a date are drawn one after another, so half of the hidden dates show their first few. Those give

@@ -149,7 +149,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("eval cut bits.csv", "cut: it is cut short"),
         ("info bits.csv", "not a model file"),
         ("score m bits.csv -o bits.csv", "also an input"),
-        ("sample m -o out.doc", ".csv, .tsv, .npy, .png or .wav"),
+        ("sample m -o out.doc", ".csv, .tsv, .txt, .npy, .png or .wav"),
         ("sample m -n 99999999999999", "too many"),
         ("sample m -o out.wav", "not audio"),
         ("sample m --given label=1", "not conditioned on labels"),
@@ -431,7 +431,7 @@ fn what_is_held_back_is_said_and_real_rows_are_shown_only_on_request() {
 #[test]
 fn rules_are_listed_stated_and_kept_and_a_column_is_predicted() {
     let folder = Folder::new();
-    let line = |i: usize| (i * 37 % 101, i * i % 13, ["cash", "card"][i % 2]);
+    let line = |i: usize| (i * 37 % 101, i * i % 13, ["cash", "card"][i / 7 % 2]);
     let lines =
         (0..200).map(line).map(|(net, tip, paid)| format!("{net},{tip},{},{paid}\n", net + tip));
     folder.write("a.csv", format!("net,tip,total,paid\n{}", String::from_iter(lines)));

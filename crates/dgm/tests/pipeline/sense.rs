@@ -21,7 +21,7 @@ fn read(text: &str) -> Data {
 }
 
 fn fitted(rows: &Data, steps: &str) -> Fitted {
-    let small = Overrides::default().set("hidden", "32").set("members", "5").set("folds", "5");
+    let small = Overrides::default().set("hidden", "32").set("members", "2").set("folds", "4").set("dropout", "0");
     let fitted =
         Fit::new(rows).settings(small.set("blocks", "1").set("steps", steps)).seed(0).run();
     Fitted::from_bytes(&fitted.unwrap().0.to_file().to_bytes().unwrap()).unwrap()
@@ -63,7 +63,7 @@ fn rides(year: u32, count: usize) -> Data {
     }))
 }
 
-static RIDES: LazyLock<Fitted> = LazyLock::new(|| fitted(&rides(2023, 1500), "700"));
+static RIDES: LazyLock<Fitted> = LazyLock::new(|| fitted(&rides(2023, 3000), "1200"));
 
 #[test]
 fn durations_are_the_real_ones_and_go_with_distance() {
@@ -114,7 +114,7 @@ fn a_range_or_a_gap_can_be_given() {
 
 #[test]
 fn predicted_intervals_cover_and_probabilities_are_the_true_ones() {
-    let later = rides(2023, 3500).select_rows(&Vec::from_iter(1500..3500));
+    let later = rides(2023, 5000).select_rows(&Vec::from_iter(3000..5000));
     for (target, place, width) in [("end", 1, 197.0), ("km", 2, 1.6)] {
         let others = later.select_columns(&Vec::from_iter((0..5).filter(|&other| other != place)));
         let own = RIDES.predict(&others, target).unwrap();
@@ -176,7 +176,7 @@ fn a_fill_is_likely_and_on_its_step_and_only_a_rule_leaves_a_gap_in_a_draw() {
         };
         format!("{side},{bearing},{loan},{:.0},{pay}", 45.0 + 9.0 * z[2])
     }));
-    let model = fitted(&rows, "500");
+    let model = fitted(&rows, "900");
     let filled = model.impute(&rows).unwrap();
     for row in (0..1200).filter(|&row| rows.cell(row, 1).is_nan()) {
         let centre = if rows.schema().spell(0, rows.cell(row, 0)) == "north" { 0.0 } else { 100.0 };
