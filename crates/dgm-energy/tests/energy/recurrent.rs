@@ -113,7 +113,7 @@ fn both_learn_to_count_the_rests_between_notes() {
     let sequence =
         Array2::from_shape_fn((400, 2), |(step, cell)| f32::from(step % 4 == 0 && cell == 0));
     for state in [0, 8] {
-        let model = small(state).hidden(8).build(&mut Rng::seeded(0)).unwrap();
+        let model = small(state).hidden(24).build(&mut Rng::seeded(0)).unwrap();
         let history = model.history(sequence.view());
         let data = Given::new(&sequence, &history).unwrap();
         // Given only the step before, the best NLL is 0.48.
