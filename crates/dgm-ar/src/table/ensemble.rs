@@ -10,7 +10,7 @@ use super::output::Output;
 
 /// A mean is unlikely if under this share of the values lie within a quarter of a standard deviation of it. A normal
 /// distribution has 20% there.
-const UNLIKELY: f64 = 0.02;
+const UNLIKELY: f64 = 0.04;
 /// Draws from which that deviation is estimated.
 const DRAWS: usize = 24;
 

@@ -1,5 +1,7 @@
 //! One network of the ensemble.
 
+use std::ops::Range;
+
 use dgm_core::nn::Dense;
 use dgm_core::{Activation, Context, Init, Param, Real, Result, Var, module};
 
@@ -50,6 +52,8 @@ pub struct Member<T: Real> {
     /// `[outputs, hidden]`, so that one column's weights are together.
     last: Param<T>,
     bias: Param<T>,
+    /// What each row of `last` is multiplied by, `[outputs, 1]`, unless all are by 1.
+    gains: Option<Var<T>>,
     dropout: f64,
 }
 
@@ -60,6 +64,23 @@ module!(Member {
     last: "last",
     bias: "bias"
 });
+
+/// A cluster with under this share of the cells is rare, and its output then has this gain.
+const RARE: f64 = 0.02;
+const GAIN: f64 = 6.0;
+
+/// A rare cluster may be all that a rare level has. Its output seldom has a gradient, so it must move further each
+/// time, or a component that leaks into the next cluster takes its place.
+fn gains<T: Real>(config: &TableConfig, columns: &[Column]) -> Option<Var<T>> {
+    let rare = Vec::from_iter(columns.iter().flat_map(|column| {
+        let clusters = column.clusters.iter().zip(column.outputs.start + column.components..);
+        clusters.filter(|(cluster, _)| cluster.log_mass < RARE.ln()).map(|(_, output)| output)
+    }));
+    let has_levels = columns.iter().any(|column| !column.counts.is_empty());
+    let gain = |output: usize| if rare.binary_search(&output).is_ok() { GAIN } else { 1.0 };
+    (config.show_clusters && has_levels && !rare.is_empty())
+        .then(|| Var::from_fn([columns[columns.len() - 1].outputs.end, 1], gain))
+}
 
 impl<T: Real> Member<T> {
     pub fn new(config: &TableConfig, columns: &[Column], init: &mut Init) -> Result<Self> {
@@ -72,7 +93,13 @@ impl<T: Real> Member<T> {
         let (last, bias) = (init.zeros([outputs.end, hidden])?, init.zeros([outputs.end])?);
         let embedding = (embedded.end > 0).then(|| init.zeros([embedded.end, EMBEDDING]));
         let (embedding, dropout) = (embedding.transpose()?, config.dropout);
-        Ok(Self { first, embedding, blocks, last, bias, dropout })
+        Ok(Self { first, embedding, blocks, last, bias, gains: gains(config, columns), dropout })
+    }
+
+    /// The weights of some of the `outputs`.
+    fn last(&self, outputs: Range<usize>) -> Var<T> {
+        let own = self.last.slice(0, outputs.clone());
+        self.gains.as_ref().map_or(own.clone(), |gains| own * gains.slice(0, outputs))
     }
 
     /// The first layer, `[n, hidden]`, for rows of `cells`.
@@ -125,18 +152,18 @@ impl<T: Real> Member<T> {
 
     /// The outputs of every column, from the first layer.
     pub fn predict(&self, first: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        self.top(first, context).matmul_transposed(&self.last) + &*self.bias
+        self.top(first, context).matmul_transposed(&self.last(0..self.last.rows())) + &*self.bias
     }
 
     /// The outputs of every column as `[outputs, n]`, and the bias that they lack.
     pub fn predict_across(&self, first: &Var<T>, context: &mut Context<T>) -> (Var<T>, &Var<T>) {
-        (self.last.matmul_transposed(&self.top(first, context)), &self.bias)
+        (self.last(0..self.last.rows()).matmul_transposed(&self.top(first, context)), &self.bias)
     }
 
     /// The outputs of one column, from the first layer.
     pub fn predict_column(&self, first: &Var<T>, column: &Column) -> Var<T> {
-        let [last, bias] =
-            [&self.last, &self.bias].map(|weights| weights.slice(0, column.outputs.clone()));
+        let (last, bias) =
+            (self.last(column.outputs.clone()), self.bias.slice(0, column.outputs.clone()));
         self.top(first, &mut Context::at(0, 0..first.rows())).matmul_transposed(&last) + bias
     }
 }

@@ -68,7 +68,7 @@ settings! {
         normals: usize = 0,
         /// Whether a category's values past its 255 commonest have embeddings, by which they predict other columns. It then comes first in every order.
         embed_rare: bool = false,
-        /// Whether the network is told which cluster a number is in. Ranks put the ends of neighbouring clusters side by side.
+        /// Whether the network is told which cluster a number is in, and is quick to learn a rare one. Ranks put the ends of neighbouring clusters side by side.
         show_clusters: bool = false,
         /// The weight of a category in the loss, where a number has 1. Sharp densities would otherwise drown it out.
         category_weight: f64 = 3.0 => POSITIVE,

@@ -21,7 +21,11 @@ fn read(text: &str) -> Data {
 }
 
 fn fitted(rows: &Data, steps: &str) -> Fitted {
-    let small = Overrides::default().set("hidden", "32").set("members", "2").set("folds", "4").set("dropout", "0");
+    let small = Overrides::default()
+        .set("hidden", "32")
+        .set("members", "2")
+        .set("folds", "4")
+        .set("dropout", "0");
     let fitted =
         Fit::new(rows).settings(small.set("blocks", "1").set("steps", steps)).seed(0).run();
     Fitted::from_bytes(&fitted.unwrap().0.to_file().to_bytes().unwrap()).unwrap()
@@ -182,7 +186,8 @@ fn a_fill_is_likely_and_on_its_step_and_only_a_rule_leaves_a_gap_in_a_draw() {
         let centre = if rows.schema().spell(0, rows.cell(row, 0)) == "north" { 0.0 } else { 100.0 };
         assert!(
             ((filled.cell(row, 1) - centre + 180.0).rem_euclid(360.0) - 180.0).abs() < 35.0,
-            "{row}"
+            "{row}: {}",
+            filled.cell(row, 1)
         );
     }
     let loans = (0..1200).filter(|&row| rows.cell(row, 2).is_nan()).map(|row| filled.cell(row, 2));

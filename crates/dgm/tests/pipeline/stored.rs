@@ -55,6 +55,8 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("pixelcnn", "greys", Rows::Greys, "output=categorical embedding=2"),
     ("glow", "greys", Rows::Greys, ""),
     ("iresnet", "series", Rows::Reals, "exact_up_to=0"),
+    ("glow", "whitened", Rows::Colours, ""),
+    ("vae", "refiner", Rows::Colours, ""),
     ("nsf", "conditioned", Rows::Conditioned, "kind=autoregressive"),
     ("vae", "conv", Rows::Greys, "channels=2"),
     ("vae", "iaf", Rows::Mixed, "posterior=iaf"),
