@@ -83,6 +83,28 @@ impl Cluster {
     }
 }
 
+/// If most of a number's cells have one value, the spans of its other common ones. Ranks crowd those into a bin or two.
+fn values_beside_a_default(marginal: &Marginal) -> Vec<Span> {
+    const NODES: u32 = 16_000;
+    const MOST: usize = 128;
+    let is_default = |span: &Span| span.log_mass() > 0.75_f64.ln();
+    let median = marginal.span(marginal.value_at(0.0));
+    if matches!(marginal.values, Values::Levels(_)) || !median.as_ref().is_some_and(is_default) {
+        return Vec::new();
+    }
+    let ranks = (0..NODES).map(|node| (f64::from(node) + 0.5) / f64::from(NODES));
+    let mut values = Vec::from_iter(ranks.map(|rank| marginal.value_at(logit(rank))));
+    values.dedup();
+    let is_common =
+        |span: &Span| span.log_mass() > (3.0 / f64::from(NODES)).ln() && !is_default(span);
+    values
+        .into_iter()
+        .filter_map(|value| marginal.span(value))
+        .filter(is_common)
+        .take(MOST)
+        .collect()
+}
+
 pub struct Column {
     pub marginal: Marginal,
     /// For a category: each level's slot, each slot's levels, and how many cells each slot had.
@@ -95,6 +117,8 @@ pub struct Column {
     pub clusters: Vec<Cluster>,
     /// How many of those have an input of their own.
     shown_clusters: usize,
+    /// The scores of the values that have inputs of their own, in rising order.
+    shown_values: Vec<Span>,
     /// The odds of each slot, or of each component and then each cluster, where the network says nothing.
     pub odds: Vec<f64>,
     /// Whether its gaps are modelled.
@@ -140,9 +164,14 @@ impl Column {
             let normals = if is_smooth { config.normals.min(components - 1) } else { 0 };
             let of_levels = levels.len() + if is_embedded { EMBEDDING } else { 0 };
             let shown_clusters = if config.show_clusters { clusters.len() } else { 0 };
+            let shown_values =
+                if config.show_values { values_beside_a_default(marginal) } else { Vec::new() };
             let sizes = [
-                if known > 0 { of_levels } else { 3 + config.bins + shown_clusters }
-                    + usize::from(has_gaps),
+                if known > 0 {
+                    of_levels
+                } else {
+                    3 + config.bins + shown_clusters + shown_values.len()
+                } + usize::from(has_gaps),
                 odds.len() + 2 * components + usize::from(has_gaps),
                 rare,
             ];
@@ -159,6 +188,7 @@ impl Column {
                 normals,
                 clusters,
                 shown_clusters,
+                shown_values,
                 odds,
                 has_gaps,
                 inputs,
@@ -250,7 +280,14 @@ impl Column {
                 own[slot] = T::of((self.counts[0] / self.counts[slot]).sqrt().min(8.0));
             }
             (Cell::Number { low, width, standard }, [known, score, distance, rest @ ..]) => {
-                let (clusters, bins) = rest.split_at_mut(self.shown_clusters);
+                let (clusters, rest) = rest.split_at_mut(self.shown_clusters);
+                let (values, bins) = rest.split_at_mut(self.shown_values.len());
+                let middle = low + width / 2.0;
+                let place =
+                    self.shown_values.partition_point(|span| span.low + span.width < middle);
+                if self.shown_values.get(place).is_some_and(|span| span.low < middle) {
+                    values[place] = T::of(4.0);
+                }
                 if let Some(input) =
                     self.cluster_of([low, width]).and_then(|own| clusters.get_mut(own))
                 {

@@ -11,6 +11,9 @@ use super::output::Output;
 /// A mean is unlikely if under this share of the values lie within a quarter of a standard deviation of it. A normal
 /// distribution has 20% there.
 const UNLIKELY: f64 = 0.04;
+/// It is kept even so, as the guess with the least squared error, unless its two sides are narrow and far apart:
+/// their inner quartiles must be this share of the distance between their medians from each other.
+const APART: f64 = 0.9;
 /// Draws from which that deviation is estimated.
 const DRAWS: usize = 24;
 
@@ -118,10 +121,16 @@ impl<T: Real> Conditional<'_, T> {
         let reach = (squares.sum::<f64>() / DRAWS as f64).sqrt() / 4.0;
         let ([below, near], [before, within]) =
             (self.chances([mean - reach, mean + reach]), self.chances(bounds));
+        if near >= UNLIKELY * within {
+            return mean;
+        }
+        let [[low, inner_low], [high, inner_high]] =
+            [([bounds[0], mean], 0.75), ([mean, bounds[1]], 0.25)]
+                .map(|(side, inner)| [0.5, inner].map(|u| self.quantile(u, side)));
         match below - before > within / 2.0 {
-            _ if near >= UNLIKELY * within => mean,
-            true => self.quantile(0.5, [bounds[0], mean]),
-            false => self.quantile(0.5, [mean, bounds[1]]),
+            _ if inner_high - inner_low < APART * (high - low) => mean,
+            true => low,
+            false => high,
         }
     }
 }

@@ -70,6 +70,8 @@ settings! {
         embed_rare: bool = false,
         /// Whether the network is told which cluster a number is in, and is quick to learn a rare one. Ranks put the ends of neighbouring clusters side by side.
         show_clusters: bool = false,
+        /// Whether, in a number that mostly has one value, each other common value has an input, as a category's would.
+        show_values: bool = false,
         /// The weight of a category in the loss, where a number has 1. Sharp densities would otherwise drown it out.
         category_weight: f64 = 3.0 => POSITIVE,
 

@@ -63,6 +63,9 @@ fn config(data: &DataStatistics) -> TableConfig {
     } else {
         config
     };
+    // It takes many rows to learn what each value of a number says of a category.
+    let has_levels = data.marginals.iter().any(|own| matches!(own.values, Values::Levels(_)));
+    let config = config.show_values(has_levels && data.rows >= 8000);
     // Every member pays for every column, so a wide table gets fewer.
     let members = (config.members * 100 / data.width).max(2).min(config.members);
     let config = config.members(members);
