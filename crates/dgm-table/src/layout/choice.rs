@@ -22,7 +22,9 @@ const GAIN: f64 = 0.1;
 /// A number is a placeholder if it is so many ranges away from the others. All of them may be in this share of the rows.
 const FAR: f64 = 3.0;
 const PLACEHOLDERS: f64 = 0.035;
+/// Distances are measured from at most so many samples, and about so many cells.
 pub const MOST_NEIGHBOURS: usize = 4096;
+const NEIGHBOURING_CELLS: usize = 300_000;
 
 /// The parts by which the date at `place` is drawn, if any.
 fn parts_of(place: usize, evidence: &Evidence) -> Vec<Field> {
@@ -133,7 +135,9 @@ impl Layout {
             rules: Rules::with(evidence, options)?,
             is_searched: !options.only_stated,
             placeholders: placeholders(evidence),
-            neighbours: (8 * data.rows()).clamp(512, MOST_NEIGHBOURS),
+            neighbours: (8 * data.rows())
+                .clamp(512, MOST_NEIGHBOURS)
+                .min((NEIGHBOURING_CELLS / data.width()).max(64)),
         };
         let rules = layout.rules.list.iter().enumerate();
         let groups = Vec::from_iter(

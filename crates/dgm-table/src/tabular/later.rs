@@ -1,8 +1,12 @@
 //! Being later is not an anomaly: a later row is judged as if it had come within the time that training saw.
 
-use dgm_data::Notation;
+use dgm_core::ndarray::Array2;
+use dgm_data::{Data, Notation};
 
 use super::Tabular;
+use super::fill::cells_of;
+use super::plan::Plan;
+use super::row::Row;
 use crate::rules::{Interval, Rule};
 
 const DAY: f64 = 86_400.0;
@@ -51,6 +55,23 @@ impl Tabular<'_> {
             Some(Clock { place, range, is_year })
         };
         (0..self.schema.width()).filter(|_| self.layout.is_searched).filter_map(clock).collect()
+    }
+
+    /// The values of `rows`, with each later row moved back into the time that training saw; `None` if there is no such row.
+    pub fn brought_back(&self, rows: &Data) -> Option<Array2<f64>> {
+        let (clocks, plan, mut values) = (self.clocks(), Plan::new(self, true), None);
+        for row in (0..rows.rows()).filter(|_| !clocks.is_empty()) {
+            let mut cells = cells_of(rows, row);
+            if self.bring_back(&mut cells, &clocks) {
+                let own = values.get_or_insert_with(|| rows.to_array()).row_mut(row);
+                let moved =
+                    own.into_iter().zip(Vec::from_iter(Row::new(&plan, &cells, &[]).cells()));
+                moved
+                    .filter(|(own, new)| !own.is_nan() && !new.is_nan())
+                    .for_each(|(own, new)| *own = new);
+            }
+        }
+        values
     }
 
     /// Moves all the dates of a later row back together, and says whether it did.

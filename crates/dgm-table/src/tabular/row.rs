@@ -196,7 +196,16 @@ impl<'a> Row<'a> {
         let can_hold = |(_, rule): (usize, &Rule)| {
             rule.holds(&row.values, schema) != Some(false)
                 && match rule {
-                    Rule::Lookup(lookup) => lookup.can_hold(&row.values, schema),
+                    Rule::Lookup(lookup) => {
+                        // A number that is moved off the lookup's list would keep it only by saying nothing.
+                        let is_number = self.plan.tabular.numbers(place).is_some();
+                        let is_asked = is_usual
+                            && is_number
+                            && lookup.keys == [place.into()]
+                            && !self.values[lookup.result].is_nan();
+                        lookup.can_hold(&row.values, schema)
+                            && !(is_asked && lookup.get(&row.values, schema).is_none())
+                    }
                     Rule::Implication(own) if own.applies(&row.values) => {
                         own.value.is_some() || row.statuses[own.result] == Status::Empty
                     }

@@ -238,3 +238,12 @@ fn an_open_end_keeps_its_share_and_the_other_ends_their_order() {
         "{open}"
     );
 }
+
+#[test]
+fn a_number_that_must_lead_to_a_given_value_is_one_that_does() {
+    let line =
+        |_, u: &[f64]| format!("{},{}", ["0,slow", "4.5,slow", "9.9,fast"][below(3, u[0])], u[1]);
+    let model = Untrained::new(table("fee,speed,x", 300, line), &[]);
+    let fast = model.rows.schema().parse(1, "fast").unwrap();
+    assert_eq!(model.sample(200, &[("speed", Given::Value(fast))]).column(0), [9.9; 200]);
+}

@@ -187,6 +187,11 @@ pub(crate) trait Codec: Sync {
         Ok(None)
     }
 
+    /// If some of the `rows` are later than those that `model` trained on, and it can tell, all of them as if they were not.
+    fn brought_back(&self, _model: &AnyModel, _rows: &Data) -> Option<Array2<f64>> {
+        None
+    }
+
     /// If `model` can tell, the place of each row's most surprising cell.
     fn blame(&self, _model: &AnyModel, _rows: &Encoded) -> Result<Option<Vec<Option<usize>>>> {
         Ok(None)

@@ -111,7 +111,9 @@ impl Codec for Tabulated<'_> {
         let order = Rng::seeded(0).permutation(pairs.len());
         let (pairs, tabular) =
             (Vec::from_iter(order.into_iter().map(|place| pairs[place])), self.with(model));
-        let reference = self.reference(model)?;
+        // P-values are coarse with few rows, so the samples take none of their time.
+        let (started, reference) = (Instant::now(), self.reference(model)?);
+        let deadline = deadline.map(|deadline| deadline + started.elapsed());
         let parts = in_parts(&pairs, deadline, |pairs| {
             Ok(tabular.held_out_scores(&train.data, pairs, reference)?)
         })?;
@@ -119,6 +121,10 @@ impl Codec for Tabulated<'_> {
             concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part.view())))
                 .unwrap_or_default(),
         ))
+    }
+
+    fn brought_back(&self, model: &AnyModel, rows: &Data) -> Option<Array2<f64>> {
+        self.with(model).brought_back(rows)
     }
 
     fn blame(&self, model: &AnyModel, rows: &Encoded) -> Result<Option<Vec<Option<usize>>>> {

@@ -214,11 +214,14 @@ impl Fitted {
             _ if data.text().is_some() => {
                 Err(data.error("there are no sample metrics for text").into())
             }
-            None => Ok(self
-                .schema()
-                .image
-                .into_iter()
-                .try_fold(self.manifest.pipeline.present(data)?.into_owned(), Data::with_shape)?),
+            None => {
+                let pipeline = &self.manifest.pipeline;
+                let rows = pipeline.present(data)?.into_owned();
+                // Samples are of the time that training saw, and next year's rows must not differ just by that.
+                let moved = pipeline.codec().brought_back(&self.model, &rows);
+                let rows = moved.map(|values| rows.with_values(values)).unwrap_or(Ok(rows))?;
+                Ok(self.schema().image.into_iter().try_fold(rows, Data::with_shape)?)
+            }
         }
     }
 

@@ -83,6 +83,10 @@ fn durations_are_the_real_ones_and_go_with_distance() {
 fn being_later_is_no_anomaly_and_being_far_later_is() {
     assert_abs_diff_eq!(mean(alarms(&RIDES, &rides(2025, 1500))), 0.05, epsilon = 0.025);
     assert_eq!(mean(alarms(&RIDES, &rides(2087, 50))), 1.0);
+    let (train, later) = (rides(2023, 600), rides(2025, 600));
+    let report =
+        RIDES.report_with(&later, dgm::Reporting { train: Some(&train), show_rows: false });
+    assert_eq!(report.unwrap().verdict.fit_to_share(), Some(true));
 }
 
 #[test]
