@@ -1,6 +1,7 @@
 //! What the members together expect of a cell, given those that are there.
 
 use dgm_core::marginal::{Marginal, Values};
+use dgm_core::ndarray::Array1;
 use dgm_core::{Context, Real, Var};
 
 use super::Table;
@@ -106,19 +107,26 @@ impl<T: Real> Conditional<'_, T> {
         quantiles.sum::<f64>() / DRAWS as f64
     }
 
-    /// That mean, at the column's precision. If it lies in a valley between modes, as for a wind from either side of
+    /// Roughly, the standard deviation of a number that is held within `bounds`.
+    pub fn spread(&self, bounds: [f64; 2]) -> f64 {
+        // A Fibonacci lattice covers the two uniform numbers of a draw evenly.
+        let draws = (0..DRAWS).zip(self.members.iter().cycle()).map(|(node, output)| {
+            let node = node as f64 + 0.5;
+            output
+                .draw([node / DRAWS as f64, (node * 0.618_034).fract()])
+                .max(bounds[0])
+                .min(bounds[1])
+        });
+        Array1::from_iter(draws).std(0.0)
+    }
+
+    /// The mean, at the column's precision. If it lies in a valley between modes, as for a wind from either side of
     /// north, the median of the likelier side takes its place.
     pub fn guess(&self, bounds: [f64; 2]) -> f64 {
         let Values::Numbers(numbers) = &self.marginal.values else { unreachable!("a number") };
         let [least, most] = numbers.range();
         let mean = numbers.round(self.mean(bounds).clamp(least, most));
-        // A Fibonacci lattice covers the two uniform numbers of a draw evenly.
-        let draws = (0..DRAWS).zip(self.members.iter().cycle()).map(|(node, output)| {
-            let node = node as f64 + 0.5;
-            output.draw([node / DRAWS as f64, (node * 0.618_034).fract()])
-        });
-        let squares = draws.map(|draw| (draw.max(bounds[0]).min(bounds[1]) - mean).powi(2));
-        let reach = (squares.sum::<f64>() / DRAWS as f64).sqrt() / 4.0;
+        let reach = self.spread(bounds) / 4.0;
         let ([below, near], [before, within]) =
             (self.chances([mean - reach, mean + reach]), self.chances(bounds));
         if near >= UNLIKELY * within {

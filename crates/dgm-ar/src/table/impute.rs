@@ -72,16 +72,23 @@ impl<T: Real> Table<T> {
         }
     }
 
-    /// The steps by which an open cell is guessed. The parts of a date are not among them, as their means make no date.
-    fn steps_of_guess(&self, column: usize) -> impl Iterator<Item = usize> {
-        let is_whole = move |&(place, step): &(usize, usize)| {
-            self.graph.links[step].sources.len() != 1 || place == 0 && self.is_category(step)
+    /// The step by which an open number is known most closely: itself, or its difference from others. The parts of a
+    /// date are no such step, as their means make no date.
+    fn surest(&self, pass: &Pass<T>, row: usize, draft: &impl Draft, column: usize) -> usize {
+        let is_difference = |&step: &usize| {
+            self.graph.links[step].sources.len() > 1 && self.is_due(draft, step, column)
         };
-        self.graph.route(column).enumerate().filter(is_whole).map(|(_, step)| step)
+        // Bounds would flatter a cell that is only known to be near the others.
+        let spread = |step: usize| pass.of(row, step).spread([f64::NEG_INFINITY, f64::INFINITY]);
+        let steps = self.graph.route(column).filter(is_difference).chain([column]);
+        steps.min_by(|&a, &b| spread(a).total_cmp(&spread(b))).unwrap_or(column)
     }
 
     fn guess(&self, pass: &Pass<T>, row: usize, draft: &mut impl Draft, column: usize) {
-        for step in self.steps_of_guess(column) {
+        // A first proxy that is a category says whether a date is an ordinary one.
+        let kind =
+            self.graph.proxies[column].first().copied().filter(|&step| self.is_category(step));
+        for step in kind.into_iter().chain([self.surest(pass, row, draft, column)]) {
             if !self.is_due(draft, step, column) {
                 continue;
             }
@@ -126,9 +133,7 @@ impl<T: Real> Table<T> {
             if let Some(known) = known {
                 return Prediction::Number(vec![known; 1 + levels.len()]);
             }
-            let is_usable =
-                |&step: &usize| !self.is_category(step) && self.is_due(draft, step, column);
-            let step = self.steps_of_guess(column).find(is_usable).unwrap_or(column);
+            let step = self.surest(pass, row, draft, column);
             let (conditional, bounds) = (pass.of(row, step), draft.bounds(step));
             let quantiles = levels.iter().map(|&level| conditional.quantile(level, bounds));
             let in_column = |value: f64| {

@@ -170,7 +170,7 @@ fn a_fill_is_likely_and_on_its_step_and_only_a_rule_leaves_a_gap_in_a_draw() {
         let bearing = if u[1] < 0.1 {
             String::new()
         } else {
-            format!("{}", (centre + 20.0 * z[0]).round().rem_euclid(360.0))
+            format!("{}", (centre + 12.0 * z[0]).round().rem_euclid(360.0))
         };
         let loan = if u[2] < 0.1 {
             String::new()
