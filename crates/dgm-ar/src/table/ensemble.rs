@@ -1,6 +1,6 @@
 //! What the members together expect of a cell, given those that are there.
 
-use dgm_core::marginal::{Marginal, Values};
+use dgm_core::marginal::{Marginal, Values, sigmoids};
 use dgm_core::ndarray::Array1;
 use dgm_core::{Context, Real, Var};
 
@@ -15,6 +15,8 @@ const UNLIKELY: f64 = 0.04;
 /// It is kept even so, as the guess with the least squared error, unless its two sides are narrow and far apart:
 /// their inner quartiles must be this share of the distance between their medians from each other.
 const APART: f64 = 0.9;
+/// Nor is it kept between the column's own clusters, where it is within this share of the ranks of their edge.
+const VALLEY: f64 = 5e-4;
 /// Draws from which that deviation is estimated.
 const DRAWS: usize = 24;
 
@@ -135,8 +137,11 @@ impl<T: Real> Conditional<'_, T> {
         let [[low, inner_low], [high, inner_high]] =
             [([bounds[0], mean], 0.75), ([mean, bounds[1]], 0.25)]
                 .map(|(side, inner)| [0.5, inner].map(|u| self.quantile(u, side)));
+        let rank = self.marginal.span(mean).map_or(0.0, |span| sigmoids(span.score_at(0.5)).0);
+        let is_between_clusters =
+            numbers.edges().iter().any(|&edge| (sigmoids(edge).0 - rank).abs() < VALLEY);
         match below - before > within / 2.0 {
-            _ if inner_high - inner_low < APART * (high - low) => mean,
+            _ if inner_high - inner_low < APART * (high - low) && !is_between_clusters => mean,
             true => low,
             false => high,
         }

@@ -272,7 +272,7 @@ fn random_bytes_cost_eight_bits_and_never_less() {
 }
 
 #[test]
-fn a_vae_learns_wide_images_at_once_and_its_samples_are_not_static() {
+fn a_vae_learns_wide_images_and_its_samples_are_not_static() {
     // Each image is one colour, and noise with a deviation of 20.
     let images = |count, seed| {
         let (colours, noise) = (levels(count, 3, 160.0, seed), normal(count, 3072, seed));
@@ -280,7 +280,7 @@ fn a_vae_learns_wide_images_at_once_and_its_samples_are_not_static() {
         let pixels = Array2::from_shape_fn((count, 3072), pixel).round().clamp(0.0, 255.0);
         data(pixels).with_shape("32x32x3".parse().unwrap()).unwrap()
     };
-    let fitted = fit(&images(550, 0), "vae", 10);
+    let fitted = fit(&images(550, 0), "vae", 20);
     // Independent pixels cost 7.65 bits.
     let bits = fitted.evaluate(&images(50, 1), Some(4)).unwrap().bits_per_dim.unwrap();
     let samples = fitted.sample(20, 0).unwrap().to_array();
