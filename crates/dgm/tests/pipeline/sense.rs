@@ -184,7 +184,8 @@ fn a_fill_is_likely_and_on_its_step_and_only_a_rule_leaves_a_gap_in_a_draw() {
         };
         format!("{side},{bearing},{loan},{:.0},{pay}", 45.0 + 9.0 * z[2])
     }));
-    let model = fitted(&rows, "900");
+    let ensemble = Overrides::default().set("hidden", "32").set("blocks", "1").set("members", "6");
+    let model = Fit::new(&rows).settings(ensemble.set("steps", "700")).seed(0).run().unwrap().0;
     let filled = model.impute(&rows).unwrap();
     for row in (0..1200).filter(|&row| rows.cell(row, 1).is_nan()) {
         let centre = if rows.schema().spell(0, rows.cell(row, 0)) == "north" { 0.0 } else { 100.0 };
