@@ -33,6 +33,6 @@ pub use raster::{
 };
 pub use table::{
     AnomalyScore, Completion, Draft, Gaps, Links, Observed, Prediction, Scores, Table, TableConfig,
-    TableRows, linked_gaps,
+    TableRows, WITHHELD, linked_gaps,
 };
 pub use transformer::{Transformer, TransformerConfig};

@@ -87,7 +87,7 @@ pub enum Command {
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
     },
-    /// Make new rows, images, audio or text
+    /// Make new rows, sequences, linked tables, images, audio or text
     #[command(after_help = "Example: dgm sample digits.safetensors -n 64 -o digits.png")]
     Sample(SampleArgs),
     /// Fill in the gaps: empty cells, `?`, `NA` and the like, or an image's transparent pixels
@@ -104,6 +104,11 @@ pub enum Command {
         #[arg(long, value_name = "COLUMN")]
         target: String,
     },
+    /// Give the next rows of each sequence, or a picture of their bands
+    #[command(
+        after_help = "Example: dgm forecast weather.safetensors weather.csv --steps 24 -o tomorrow.csv"
+    )]
+    Forecast(ForecastArgs),
     /// Give the latent code of each row
     #[command(after_help = "Example: dgm encode wine.safetensors test.csv -o codes.csv")]
     Encode(RowArgs),
@@ -147,9 +152,9 @@ impl Command {
     /// Whether it writes rows to standard output.
     pub fn prints_rows(&self) -> bool {
         match self {
-            Self::Score { output, .. } | Self::Sample(SampleArgs { output, .. }) => {
-                output.is_none()
-            }
+            Self::Score { output, .. }
+            | Self::Sample(SampleArgs { output, .. })
+            | Self::Forecast(ForecastArgs { output, .. }) => output.is_none(),
             Self::Impute(ImputeArgs { rows, .. })
             | Self::Predict { rows, .. }
             | Self::Encode(rows)
@@ -181,6 +186,18 @@ pub struct TableArgs {
     /// DATA is text: an example on each line, or one long stream
     #[arg(long, value_name = "lines|whole", conflicts_with_all = ["types", "missing", "shape", "size", "array"])]
     pub text: Option<TextMode>,
+    /// Rows with one value in this column are the steps of one sequence; with no COLUMN, all the rows are
+    #[arg(long, value_name = "COLUMN", num_args = 0..=1, conflicts_with_all = ["label-source", "text"])]
+    pub sequence: Option<Option<String>>,
+    /// Another table, whose rows belong to those of DATA by --key; repeatable
+    #[arg(long, value_name = "DATA", requires = "key", conflicts_with_all = ["label-source", "text", "sequence"])]
+    pub child: Vec<PathBuf>,
+    /// The column that names each row of DATA, and a child's parent
+    #[arg(long, value_name = "COLUMN", requires = "child")]
+    pub key: Vec<String>,
+    /// The column that puts a sequence's rows or a parent's children in order, or `none` for the file's order [default: the table's time]
+    #[arg(long, value_name = "COLUMN")]
+    pub order_by: Option<String>,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -212,8 +229,40 @@ pub struct ReportArgs {
     /// The training rows, to check that samples do not copy them [default: DATA, if it is those]
     #[arg(long, value_name = "DATA")]
     pub train: Option<PathBuf>,
+    /// The children of those, for linked tables; repeatable
+    #[arg(long, value_name = "DATA", requires = "train")]
+    pub train_child: Vec<PathBuf>,
+    #[command(flatten)]
+    pub children: Children,
     #[command(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Children {
+    /// For linked tables, the children of DATA, in the order in which they were fitted; repeatable
+    #[arg(long, value_name = "DATA")]
+    pub child: Vec<PathBuf>,
+    /// The column that links them [default: as in training]
+    #[arg(long, value_name = "COLUMN", requires = "child", overrides_with = "key")]
+    pub key: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ForecastArgs {
+    /// A `table` that was fitted with --sequence
+    pub file: PathBuf,
+    /// The sequences so far
+    pub data: PathBuf,
+    /// How many rows to add to each
+    #[arg(long, value_name = "N")]
+    pub steps: NonZeroUsize,
+    /// Draw this many continuations, numbered in a first column, in place of the median
+    #[arg(long, value_name = "M")]
+    pub draws: Option<NonZeroUsize>,
+    /// A .csv or .tsv file, or a .png of the bands [default: CSV on standard output]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -227,7 +276,7 @@ pub struct FitArgs {
     #[arg(short, long)]
     pub model: Option<String>,
     /// Rows for early stopping [default: a random part of DATA]
-    #[arg(long, value_name = "DATA")]
+    #[arg(long, value_name = "DATA", conflicts_with = "child")]
     pub valid: Option<PathBuf>,
     /// Train for exactly this many epochs in all
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
@@ -263,16 +312,13 @@ pub struct FitArgs {
     #[arg(long)]
     pub no_rules: bool,
     /// Keep this many labels, balanced over the classes; take the other rows as unlabelled
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "sequence")]
     pub labelled: Option<usize>,
     /// Model the other columns given this one; repeatable
     #[arg(long, value_name = "COLUMN")]
     pub condition: Vec<String>,
-    /// Consecutive rows with one value in this column are the steps of one sequence
-    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["label-source", "labelled", "valid_labels"])]
-    pub sequence: Option<String>,
     /// The labels of the --valid rows
-    #[arg(long, value_name = "FILE", requires = "valid")]
+    #[arg(long, value_name = "FILE", requires = "valid", conflicts_with = "sequence")]
     pub valid_labels: Option<PathBuf>,
 }
 
@@ -324,6 +370,8 @@ pub struct ScoreArgs {
     #[arg(long, value_name = "K")]
     pub samples: Option<NonZeroUsize>,
     #[command(flatten)]
+    pub children: Children,
+    #[command(flatten)]
     pub reading: Reading,
 }
 
@@ -343,10 +391,10 @@ pub struct EvalArgs {
 pub struct SampleArgs {
     /// A model file
     pub file: PathBuf,
-    /// How many
+    /// How many rows, images, clips, whole sequences or parents
     #[arg(short = 'n', value_name = "N", default_value_t = 100)]
     pub count: usize,
-    /// A .csv, .tsv, .txt, .npy, .png or .wav file, or a FOLDER/ for a file of each image or clip [default: CSV, or text, on standard output]
+    /// A .csv, .tsv, .txt, .npy, .png or .wav file, or a FOLDER/ for a file of each image, clip or linked table [default: CSV, or text, on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Any cell of a `table`, or a range such as 'tenure>60'; a column that another model is conditioned on; or label=K; repeatable
@@ -355,7 +403,7 @@ pub struct SampleArgs {
     /// The start of each sample of text
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "steps")]
     pub prompt: Option<String>,
-    /// The characters in each passage of text, its prompt included, or the most in a line [default: 500 past the prompt, or twice the longest line]
+    /// The rows in a sequence, the samples in a clip, the characters in a passage with its prompt, or the most in a line [default: as in training; 500 past a prompt]
     #[arg(long, value_name = "N", conflicts_with = "steps")]
     pub length: Option<usize>,
     /// Scale the noise of a flow or a diffusion, or soften a model of text; below 1, samples are more typical and less varied

@@ -26,6 +26,8 @@ pub fn run(console: Console, args: &CompareArgs, seed: Option<u64>) -> Result<()
         models: args.models.iter().map(|name| name.trim()).collect(),
         time: args.time.map(|time| time.saturating_sub(started.elapsed())),
         seed,
+        sequences: args.rows.sequence.is_some(),
+        order: args.rows.order(),
     };
     let all = dgm::compare(&data, &options, |model, progress| meter.show(model, progress))?;
     drop(meter);

@@ -13,7 +13,7 @@ type Line = (&'static str, Option<String>);
 pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
     let warnings = &mut Warnings::new(console);
     let fitted = input::model(&args.file, warnings)?;
-    let data = args.reading.read(&args.data, fitted.schema(), warnings)?;
+    let data = args.reading.read_linked(&args.data, &args.children, &fitted, warnings)?;
     let read = |path| {
         input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
     };

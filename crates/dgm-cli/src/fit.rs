@@ -30,6 +30,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     }
     let inputs: Vec<&Path> = [&args.rows.data]
         .into_iter()
+        .chain(&args.rows.child)
         .chain(&args.valid)
         .chain(&args.config)
         .chain(&args.rows.reading.label_file)
@@ -44,24 +45,22 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         args.set.iter().fold(from_file, |overrides, (key, value)| overrides.set(key, value));
     let resumed = args.resume.then(|| resume(console, &args.output)).transpose()?;
     let mut warnings = Warnings::new(console);
-    // The column that names sequences is read as labels are.
-    let mut rows = args.rows.clone();
-    rows.reading.label_column = args.sequence.clone().or(rows.reading.label_column);
-    let data = rows.read(resumed.as_ref().map(Fitted::schema), args.time, &mut warnings)?;
+    let rows = &args.rows;
+    let data = rows.read(resumed.as_ref(), args.time, &mut warnings)?;
     let read_valid = |path| {
-        let valid = rows.shaped(input::rows(
-            path,
-            rows.reading.columns(Some(data.schema())),
-            &mut warnings,
-        )?)?;
+        let valid =
+            rows.shaped(input::rows(path, rows.columns(Some(data.schema())), &mut warnings)?)?;
         anyhow::Ok(args.valid_labels.iter().try_fold(valid, Data::with_labels_from)?)
     };
     let valid = args.valid.as_deref().map(read_valid).transpose()?;
 
     let (mut meter, mut validation_name) = (Meter::new(console), "loss");
     let fit = args.condition.iter().fold(Fit::new(&data), |fit, column| fit.condition(column));
-    let fit =
-        fit.binarize(args.binarize).sequences(args.sequence.is_some()).labelled(args.labelled);
+    let fit = fit
+        .binarize(args.binarize)
+        .sequences(rows.sequence.is_some())
+        .order(rows.order())
+        .labelled(args.labelled);
     let fit =
         fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
     let fit =

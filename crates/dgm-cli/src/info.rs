@@ -43,7 +43,9 @@ pub fn summary(info: &Info) -> Vec<[String; 2]> {
         ["seconds".into(), format!("{:.1}", info.seconds)],
         ["seed".into(), info.seed.to_string()],
     ];
-    facts.into_iter().chain(rules).collect()
+    let structure =
+        info.structure.iter().map(|line| ["structure".into(), line.replace(char::is_control, " ")]);
+    facts.into_iter().chain(structure).chain(rules).collect()
 }
 
 /// A model that was saved from a family's crate, or by a program with a model of its own.

@@ -11,14 +11,15 @@ use crate::console::{Console, Warnings, table};
 /// Images have more columns than anyone wants listed.
 const LISTED_PIXELS: usize = 5;
 
+const HOW_TO_ORDER: &str = "--order-by COLUMN or none chooses another order";
 const HOW_TO_OVERRULE: &str =
     "every sample keeps them; `dgm fit` adds one with --rule, and finds none with --no-rules";
 pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identifies nobody, and --keep-rare keeps rare values";
 
 pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result<()> {
     let data = args.read(None, time, &mut Warnings::new(console))?;
-    let (schema, columns, model) =
-        (data.schema(), data.summary(), dgm::catalogue::default_for(&data, false).name);
+    let fit = dgm::Fit::new(&data).sequences(args.sequence.is_some()).order(args.order());
+    let (schema, columns, model) = (data.schema(), data.summary(), fit.entry()?.name);
     let mut facts = vec![
         ["rows".into(), data.rows().to_string()],
         ["columns".into(), data.width().to_string()],
@@ -38,17 +39,15 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
         ]
     });
     let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
-    let (mut text, held_back) =
-        (format!("{}\n{}", table(facts), table(lines)), dgm::Fit::new(&data).held_back()?);
+    let (mut text, held_back) = (format!("{}\n{}", table(facts), table(lines)), fit.held_back()?);
     // Rows that no model can take are still worth showing.
-    let rules = if model == "table" {
-        dgm::Fit::new(&data).rules().unwrap_or_default()
-    } else {
-        Vec::new()
-    };
-    for (title, lines, advice) in
-        [("rules", &rules, HOW_TO_OVERRULE), ("held back", &held_back, HOW_TO_KEEP)]
-    {
+    let (rules, structure) =
+        if model == "table" { fit.findings().unwrap_or_default() } else { Default::default() };
+    for (title, lines, advice) in [
+        ("structure", &structure, HOW_TO_ORDER),
+        ("rules", &rules, HOW_TO_OVERRULE),
+        ("held back", &held_back, HOW_TO_KEEP),
+    ] {
         if !lines.is_empty() {
             let lines =
                 lines.iter().map(|line| format!("  {}\n", line.replace(char::is_control, " ")));
@@ -57,6 +56,7 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
     }
     let json = json!({
         "rules": rules,
+        "structure": structure,
         "rows": data.rows(),
         "columns": columns,
         "shape": schema.image,

@@ -78,6 +78,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Report(args) => report::run(console, &args),
         Command::Impute(args) => rows::impute(console, &args, global.seed),
         Command::Predict { rows, target } => rows::predict(console, &rows, &target),
+        Command::Forecast(args) => rows::forecast(console, &args, global.seed),
         Command::Encode(args) => rows::encode(console, &args),
         Command::Decode(args) => rows::decode(console, &args),
         Command::Reconstruct(args) => rows::reconstruct(console, &args),

@@ -18,12 +18,14 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     );
     let inputs =
         [&args.file, &args.data].into_iter().chain(&args.train).chain(&args.reading.label_file);
+    let inputs = inputs.chain(&args.children.child).chain(&args.train_child);
     dgm::check_output(&args.output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     let warnings = &mut Warnings::new(console);
     let fitted = input::model_by(|path| Fitted::load(path), &args.file, warnings)?;
-    let data = args.reading.read(&args.data, fitted.schema(), warnings)?;
+    let data = args.reading.read_linked(&args.data, &args.children, &fitted, warnings)?;
     let read = |path| {
-        input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
+        let columns = args.reading.columns_beside(&args.data, path, fitted.schema());
+        args.children.read((path, &args.train_child), columns, &fitted, warnings)
     };
     let train = args.train.as_deref().map(read).transpose()?;
     let report = fitted

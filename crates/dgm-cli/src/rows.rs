@@ -4,11 +4,12 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use dgm::core::{Likelihood, write_atomically};
 use dgm::data::{Columns, Format, Schema, describe_gap_marks};
-use dgm::{Data, Destination, Fitted, Imputing, Overrides, Sampling, Scoring};
+use dgm::{Data, Destination, Fitted, Forecasting, Imputing, Overrides, Sampling, Scoring};
 use serde_json::{Value, json};
 
-use crate::args::{ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
+use crate::args::{ForecastArgs, ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
 use crate::console::{Console, Warnings};
 use crate::input;
 use crate::progress::Meter;
@@ -19,7 +20,10 @@ pub fn score(
     explain: bool,
     output: Option<&Path>,
 ) -> Result<()> {
-    let inputs = [&args.file, &args.data].into_iter().chain(&args.reading.label_file);
+    let inputs = [&args.file, &args.data]
+        .into_iter()
+        .chain(&args.reading.label_file)
+        .chain(&args.children.child);
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav | Format::Folder),
@@ -30,6 +34,18 @@ pub fn score(
         input::model(&args.file, &mut Warnings::new(console))?,
         Scoring { samples: args.samples.map(usize::from), explain },
     );
+    if !args.children.child.is_empty() {
+        let parents = args.reading.read_linked(
+            &args.data,
+            &args.children,
+            &fitted,
+            &mut Warnings::new(console),
+        )?;
+        let anomalies = fitted.anomalies(&parents, options)?;
+        let Likelihood { kind, measure, method, .. } = &anomalies.likelihood;
+        let summary = json!({"kind": kind, "measure": measure, "method": method, "finished": fitted.is_finished()});
+        return emit(console, &anomalies.to_data()?, output, summary);
+    }
     let input = args.reading.input(&args.data, fitted.schema());
     let scored = fitted.score_file(
         input,
@@ -43,7 +59,7 @@ pub fn score(
 }
 
 pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<()> {
-    check(
+    let format = check(
         args.output.as_deref(),
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
@@ -53,6 +69,10 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         .iter()
         .fold(Overrides::default(), |settings, (key, value)| settings.set(key, value));
     let fitted = input::model(&args.file, warnings)?.with_sampler(&settings)?;
+    ensure!(
+        fitted.children().is_empty() || format == Format::Folder,
+        "linked tables need a file each; give -o FOLDER/, with a / at its end"
+    );
     let seed = console.seed(seed);
     let options = Sampling::default().temperature(args.temperature).noise(args.noise);
     let options = options.prompt(args.prompt.as_deref().unwrap_or_default()).length(args.length);
@@ -83,6 +103,32 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
     let across = Some(args.steps.len()).filter(|&steps| steps > 0);
     emit_lines(console, &rows, across, args.output.as_deref(), json!({"seed": seed}))
+}
+
+pub fn forecast(console: Console, args: &ForecastArgs, seed: Option<u64>) -> Result<()> {
+    let (output, warnings) = (args.output.as_deref(), &mut Warnings::new(console));
+    let format = check(output, &[&args.file, &args.data])?;
+    ensure!(
+        matches!(format, Format::Csv | Format::Tsv | Format::Npy | Format::Png),
+        "a forecast is a table or a picture; write it to .csv, .tsv, .npy or .png"
+    );
+    let fitted = input::model(&args.file, warnings)?;
+    let history = input::rows(&args.data, Columns::like(fitted.schema()), warnings)?;
+    let (seed, observer) = (console.seed(seed), Meter::observer(console, "forecasting"));
+    let options =
+        Forecasting::steps(args.steps.get()).draws(args.draws.map(usize::from)).observe(&observer);
+    let mut summary = json!({"seed": seed, "steps": args.steps});
+    let Some(path) = output.filter(|_| format == Format::Png) else {
+        let rows = fitted.forecast(&history, options, seed)?;
+        drop(observer);
+        return emit(console, &rows, output, summary);
+    };
+    let picture = fitted.forecast_picture(&history, options, seed)?;
+    drop(observer);
+    write_atomically(path, |out| out.write_all(&picture))?;
+    console.note(format_args!("wrote {}", path.display()));
+    summary["output"] = path.to_string_lossy().into();
+    console.result(&summary, "")
 }
 
 pub fn encode(console: Console, args: &RowArgs) -> Result<()> {

@@ -113,6 +113,12 @@ impl<T: Real> Context<T> {
         self.gathered(keys, condition, |row| rows[row])
     }
 
+    /// A context of another precision, with the noise that this one would give next, and none of its fields.
+    pub fn noise_as<U: Real>(&self) -> Context<U> {
+        let (keys, draws) = (self.keys.clone(), self.draws);
+        Context { keys, draws, training: self.training, ..Context::at(0, 0..0) }
+    }
+
     /// How many rows the batch has.
     pub fn rows(&self) -> usize {
         match &self.keys {

@@ -55,6 +55,7 @@ pub struct Data {
     /// Of the columns that identify people.
     pub(crate) keys: Vec<Keys>,
     pub(crate) text: Option<Arc<Text>>,
+    pub(crate) children: Vec<Arc<Self>>,
 }
 
 impl Data {
@@ -110,6 +111,7 @@ impl Data {
             lines: Vec::new(),
             keys: Vec::new(),
             text: None,
+            children: Vec::new(),
         }
     }
 
@@ -148,6 +150,7 @@ impl Data {
             files: self.files.clone(),
             rows_before: *rows_before,
             keys: self.keys.clone(),
+            children: self.children.clone(),
             ..Self::new(&self.source, self.schema.clone(), values)?
         })
     }

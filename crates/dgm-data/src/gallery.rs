@@ -1,4 +1,4 @@
-//! Writing a folder, with a file for each image or clip.
+//! Writing a folder, with a file for each image, clip or linked table.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -23,8 +23,22 @@ impl Data {
                     audio::write(clip, &[clip.len()], rate, out)
                 })
             }
+            _ if !self.children.is_empty() => {
+                let tables = Vec::from_iter(
+                    [self].into_iter().chain(self.children.iter().map(|child| &**child)),
+                );
+                let mut taken = HashSet::new();
+                let names = tables.iter().map(|table| {
+                    let mut name = table.table_name();
+                    while !taken.insert(name.to_lowercase()) {
+                        name.push('_');
+                    }
+                    PathBuf::from(name + ".csv")
+                });
+                write_new(folder, &Vec::from_iter(names), |index, out| tables[index].write_csv(out))
+            }
             _ => {
-                let problem = "a folder takes images or clips, and these rows are neither; write a file, or give their shape";
+                let problem = "a folder takes images, clips or linked tables, and these rows are none of those; write a file, or give their shape";
                 let image = self
                     .schema
                     .image

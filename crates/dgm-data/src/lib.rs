@@ -11,10 +11,12 @@
 
 mod audio;
 pub mod builtin;
+mod chart;
 mod data;
 mod error;
 mod gallery;
 mod identity;
+mod linked;
 mod matching;
 mod notation;
 mod part;
@@ -29,6 +31,7 @@ mod summary;
 mod text;
 mod write;
 
+pub use chart::{FanChart, fan_charts};
 pub use data::{Data, Values, describe_gap_marks};
 pub use dgm_core::{ImageShape, ndarray};
 pub use error::{Error, Remedy, Result};

@@ -53,7 +53,16 @@ impl Data {
         }
         let data = Self::unchecked(&self.source, schema, Values::Reals(values)).checked()?;
         let (labels, keys, files) = (self.labels.clone(), self.keys.clone(), self.files.clone());
-        Ok(Cow::Owned(Self { labels, keys, files, rows_before: self.rows_before, ..data }))
+        let (children, lines) = (self.children.clone(), self.lines.clone());
+        Ok(Cow::Owned(Self {
+            labels,
+            keys,
+            files,
+            children,
+            lines,
+            rows_before: self.rows_before,
+            ..data
+        }))
     }
 
     /// The values of a column in the `wanted` notation, which gains any new levels.

@@ -2,7 +2,6 @@
 
 use dgm_core::ndarray::{Array2, Axis, concatenate};
 
-use crate::identity::Keys;
 use crate::{Data, Decimals, ImageShape, Notation, Schema, Values};
 
 impl Values {
@@ -27,20 +26,15 @@ impl Data {
             .as_ref()
             .map(|labels| indices.iter().map(|&row| labels[row].clone()).collect());
         let clips = self.clips.as_ref().map(|_| vec![indices.len()]);
-        let select = |Keys { name, identifies, is_label, cells }: &Keys| Keys {
-            name: name.clone(),
-            identifies: *identifies,
-            is_label: *is_label,
-            cells: indices.iter().map(|&row| cells[row]).collect(),
-        };
         Self {
             labels,
             clips,
+            children: self.children.clone(),
             files: self
                 .files
                 .as_ref()
                 .map(|files| indices.iter().map(|&row| files[row].clone()).collect()),
-            keys: self.keys.iter().map(select).collect(),
+            keys: self.keys.iter().map(|keys| keys.select(indices)).collect(),
             text: self.text().map(|text| text.select(indices).into()),
             ..Self::unchecked(
                 &self.source,
@@ -74,22 +68,16 @@ impl Data {
     /// The columns at `places`, as a plain table.
     #[must_use]
     pub fn select_columns(&self, places: &[usize]) -> Self {
-        let schema = Schema {
-            names: self
-                .schema
-                .names
-                .as_ref()
-                .map(|names| places.iter().map(|&place| names[place].clone()).collect()),
-            columns: places.iter().map(|&place| self.schema.columns[place].clone()).collect(),
-            image: None,
-            ..self.schema.clone()
-        };
         Self {
             labels: self.labels.clone(),
             files: self.files.clone(),
             rows_before: self.rows_before,
             keys: self.keys.clone(),
-            ..Self::unchecked(&self.source, schema, self.values.select(Axis(1), places))
+            ..Self::unchecked(
+                &self.source,
+                self.schema.select(places),
+                self.values.select(Axis(1), places),
+            )
         }
     }
 
@@ -120,13 +108,19 @@ impl Data {
     /// The same rows, with `number` in a first column called `name`.
     #[must_use]
     pub fn numbered(&self, name: &str, number: usize) -> Self {
+        self.numbered_by(name, |_| number)
+    }
+
+    /// Likewise, with a `number` for each row.
+    #[must_use]
+    pub fn numbered_by(&self, name: &str, number: impl Fn(usize) -> usize) -> Self {
         let mut schema = Schema { image: None, ..self.schema.clone() };
         schema.columns.insert(0, Notation::from(Decimals::Exactly(0)).into());
         schema.names.iter_mut().for_each(|names| names.insert(0, name.into()));
         schema.label_column.iter_mut().for_each(|label| label.place += 1);
         let values = concatenate![
             Axis(1),
-            Array2::from_elem((self.rows(), 1), number as f64),
+            Array2::from_shape_fn((self.rows(), 1), |(row, _)| number(row) as f64),
             self.to_array()
         ];
         let values = Values::Reals(values.as_standard_layout().into_owned());

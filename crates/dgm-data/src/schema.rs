@@ -108,6 +108,20 @@ impl Schema {
         Self { names: Some(names.iter().map(|&name| name.into()).collect()), ..self }
     }
 
+    /// The columns at `places`, as those of a plain table.
+    #[must_use]
+    pub fn select(&self, places: &[usize]) -> Self {
+        Self {
+            names: self
+                .names
+                .as_ref()
+                .map(|names| places.iter().map(|&place| names[place].clone()).collect()),
+            columns: places.iter().map(|&place| self.columns[place].clone()).collect(),
+            image: None,
+            ..self.clone()
+        }
+    }
+
     /// How many columns there are.
     pub fn width(&self) -> usize {
         self.columns.len()

@@ -26,7 +26,7 @@ pub enum Format {
     Png,
     /// Clips of audio, one after another.
     Wav,
-    /// A folder, with a new PNG or WAV file for each image or clip: under the name of the file that it came from, or else numbered.
+    /// A folder, with a new PNG or WAV file for each image or clip, or a CSV file for each linked table: under the name of the file that it came from, or else numbered.
     Folder,
 }
 
@@ -61,6 +61,10 @@ impl Data {
         let path = path.as_ref();
         let unfit = |problem: String| Error::new(path.display(), problem);
         match Format::of(path)? {
+            Format::Folder => self.write_folder(path),
+            _ if !self.children.is_empty() => Err(unfit(
+                "linked tables need a file each; name a folder, with a / at its end".into(),
+            )),
             Format::Csv => write_file(path, |out| self.write_csv(out)),
             Format::Tsv => write_file(path, |out| self.write_text(out, true, Some('\t'))),
             Format::Txt => match self.text() {
@@ -73,7 +77,6 @@ impl Data {
             Format::Npy | Format::Png if !self.schema.is_numeric() => {
                 Err(unfit("these rows have text or dates; write .csv or .tsv".into()))
             }
-            Format::Folder => self.write_folder(path),
             Format::Npy => write_file(path, |out| self.write_npy(out)),
             Format::Png => self.write_picture(path, (self.rows() as f64).sqrt().ceil() as usize),
             Format::Wav => {

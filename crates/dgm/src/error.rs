@@ -56,6 +56,8 @@ pub enum Remedy {
     Reading(dgm_data::Remedy),
     /// [Binarize](crate::Fit::binarize) grey levels.
     Binarize,
+    /// Fit the rows as [sequences](crate::Fit::sequences).
+    Sequence,
     /// [Keep rare values](crate::Fit::keep_rare).
     KeepRare,
     /// Give the rows [labels](crate::Data::with_labels).

@@ -19,6 +19,7 @@ pub use catalogue::{Overrides, Setting, wired};
 pub use codec::Comparison;
 pub use dgm_core::{self as core, prelude};
 pub use dgm_data::Data;
+pub use dgm_table::Order;
 pub use error::{Error, Remedy, Result};
 pub use jobs::*;
 pub use report::{Check, Report, Reporting, Verdict};

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use dgm::Data;
 use dgm::core::Rng;
 use dgm::data::{Columns, Label, TextMode};
+use dgm::{Data, Order};
 use serde::Deserialize;
 
 /// Paths within the data folder, or built-in sets. `{}` stands for `train`, `valid` or `test`.
@@ -27,6 +27,12 @@ pub struct DataSet {
     text: Option<TextMode>,
     /// The column that names sequences.
     pub sequence: Option<String>,
+    /// For one file of sequences, how many of those are the test data.
+    hold_out_sequences: Option<usize>,
+    /// For one file, the column and the date before which rows are for training. The test data is all of it.
+    until: Option<[String; 2]>,
+    /// The files of children, and the column that links them.
+    child: Option<[String; 2]>,
     #[serde(default)]
     pub binarize: bool,
 }
@@ -80,8 +86,32 @@ impl DataSet {
         if let Some(count) = self.hold_out {
             (test, train) = divide(&train, count);
         }
+        if let Some(count) = self.hold_out_sequences {
+            let all = Order::AsGiven.sequences(&train)?;
+            let all = Vec::from_iter(
+                Rng::seeded(0).permutation(all.len()).into_iter().map(|number| &all[number][..]),
+            );
+            [test, train] =
+                [&all[..count], &all[count..]].map(|some| train.select_rows(&some.concat()));
+        }
+        if let Some([column, date]) = &self.until {
+            let place = train.schema().find(column).map_err(anyhow::Error::msg)?;
+            let end = train.schema().parse(place, date).map_err(anyhow::Error::msg)?;
+            train = train.select_rows(&Vec::from_iter(
+                (0..train.rows()).filter(|&row| train.cell(row, place) < end),
+            ));
+        }
+        if let Some([files, _]) = &self.child {
+            let child = self.read(folder, files, "train")?;
+            let [like, child_like] = [&train, &child].map(|rows| Columns::like(rows.schema()));
+            let read = |pattern: &str, like| {
+                Data::read_with(folder.join(pattern.replace("{}", "test")), like)
+            };
+            test = read(&self.files, like)?.with_child(read(files, child_like)?)?;
+            train = train.with_child(child)?;
+        }
         let mut valid = None;
-        if self.test.is_none() && self.files.contains("{}") {
+        if self.test.is_none() && self.child.is_none() && self.files.contains("{}") {
             valid = Some(at_most(self.read(folder, &self.files, "valid")?, valid_rows));
         } else if let Some((held_out, rest)) = valid_rows.map(|count| divide(&train, count)) {
             (valid, train) = (Some(held_out), rest);
@@ -96,7 +126,11 @@ impl DataSet {
         let name = pattern.replace("{}", split);
         let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
         let columns = Columns {
-            label: self.sequence.as_deref().map_or(Label::None, Label::Column),
+            label: self
+                .sequence
+                .as_ref()
+                .or(self.child.as_ref().map(|[_, key]| key))
+                .map_or(Label::None, |name| Label::Column(name)),
             text: self.text,
             ..Columns::default()
         };

@@ -8,9 +8,9 @@ use dgm::{Data, Fitted};
 use serde::Deserialize;
 
 use super::data::Splits;
-use super::{samples, text};
+use super::{samples, sequences, text};
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Measure {
     #[default]
@@ -46,6 +46,10 @@ pub enum Measure {
     NllAndKl,
     /// How far adversarial steps lower the oracle's NLL of a SeqGAN's samples, and its own NLL of the test rows.
     Oracle,
+    /// How well samples are told from real sequences or parents by these columns of their summaries, or by all.
+    Summaries(Vec<String>),
+    /// The gain of a forecast, by this time, of this column.
+    Forecast([String; 2]),
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,
@@ -61,13 +65,15 @@ pub struct Figure {
 
 impl Measure {
     pub fn take(
-        self,
+        &self,
         fitted: &Fitted,
         splits: &Splits,
         samples: Option<usize>,
         floor: f64,
     ) -> Result<Figure> {
-        match self {
+        match *self {
+            Self::Summaries(ref columns) => sequences::summaries(fitted, splits, columns, floor),
+            Self::Forecast(ref columns) => sequences::forecast(fitted, splits, columns, floor),
             Self::Modes { near } => samples::modes(fitted, splits, floor, near),
             Self::Parzen => samples::parzen(fitted, splits, floor),
             Self::Frechet { even } => samples::frechet(fitted, splits, samples, floor, even),
@@ -103,14 +109,14 @@ impl Measure {
     }
 
     fn of_evaluation(
-        self,
+        &self,
         fitted: &Fitted,
         test: &Data,
         samples: Option<usize>,
         floor: f64,
     ) -> Result<Figure> {
         let all = fitted.evaluate(test, samples)?;
-        if let (Self::PixelError { codes }, Some(error), Some(used)) =
+        if let (&Self::PixelError { codes }, Some(error), Some(used)) =
             (self, all.squared_error, all.codebook_use)
         {
             let rank = error / test.width() as f64;
@@ -153,12 +159,12 @@ impl Measure {
     }
 
     /// Papers count modes, and set no share of samples that must lie near one.
-    pub fn show_published(self, value: f64) -> String {
+    pub fn show_published(&self, value: f64) -> String {
         if let Self::Modes { .. } = self { value.to_string() } else { self.show(value) }
     }
 
     /// A floor, as the table shows it.
-    pub fn show(self, value: f64) -> String {
+    pub fn show(&self, value: f64) -> String {
         match self {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {
                 format!("{value}, {:.0}%", 100.0 * share)
@@ -166,6 +172,7 @@ impl Measure {
             Self::ErrorRate
             | Self::ErrorRateBesideGaussians
             | Self::AsAsked
+            | Self::Forecast(_)
             | Self::NllAndDistinct => format!("{value}%"),
             _ => value.to_string(),
         }

@@ -4,6 +4,7 @@ mod data;
 mod measure;
 mod oracle;
 mod samples;
+mod sequences;
 mod text;
 
 use std::collections::BTreeMap;
@@ -179,7 +180,7 @@ impl Row {
             .labelled(self.labelled)
             .valid(valid.as_ref())
             .binarize(set.binarize)
-            .sequences(set.sequence.is_some());
+            .sequences(set.sequence.is_some() && !self.unlabelled);
         let fit = fit.model(self.model.as_deref()).settings(settings.clone());
         let mut shown = Instant::now();
         let fit = fit.epochs(epochs).seed(seed).observe(|progress| {
@@ -201,7 +202,7 @@ impl Row {
             fitted.save(folder.join(format!("{}.safetensors", self.name)))?;
         }
         let floor = self.floor.unwrap_or(f64::NAN);
-        let figure = match self.measure {
+        let figure = match &self.measure {
             Measure::Oracle => oracle::gain(&fitted, &splits, settings, floor),
             measure => measure.take(&fitted, &splits, self.samples, floor),
         };

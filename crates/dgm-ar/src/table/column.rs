@@ -19,6 +19,9 @@ pub const EMBEDDING: usize = 4;
 /// No score is this far out.
 pub const FAR: f64 = 700.0;
 
+/// The value of a cell that is there, but that the network is neither shown nor asked for.
+pub const WITHHELD: f64 = f64::MAX;
+
 /// A cell, coded for the network.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
@@ -26,6 +29,8 @@ pub enum Cell {
     Unknown,
     /// The cell is known to be empty.
     Gap,
+    /// The cell is [`WITHHELD`].
+    Withheld,
     /// A category, by its slot. Past the column's last, it is a level of that one which has an embedding.
     Slot(usize),
     /// A number, by its scores and by its distance from the mean, in which linear laws stay linear.
@@ -37,6 +42,7 @@ impl Cell {
         match self {
             Self::Unknown => [0.0; CELL],
             Self::Gap => [1.0, 0.0, 0.0, 0.0],
+            Self::Withheld => [4.0, 0.0, 0.0, 0.0],
             Self::Slot(slot) => [2.0, slot as f64, 0.0, 0.0],
             Self::Number { low, width, standard } => [3.0, low, width, standard],
         }
@@ -48,6 +54,7 @@ impl Cell {
             1 => Self::Gap,
             2 => Self::Slot(low as usize),
             3 => Self::Number { low, width, standard },
+            4 => Self::Withheld,
             _ => Self::Unknown,
         }
     }
@@ -123,7 +130,7 @@ pub struct Column {
     pub odds: Vec<f64>,
     /// Whether its gaps are modelled.
     pub has_gaps: bool,
-    /// The column's part of the network's inputs and outputs. If it has gaps, the last of each is theirs.
+    /// The column's part of the network's inputs and outputs. If it has gaps, the last of each is theirs. A given column has no outputs.
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
     /// Its part of the network's embeddings, which enter by the inputs after those of its slots.
@@ -166,13 +173,14 @@ impl Column {
             let shown_clusters = if config.show_clusters { clusters.len() } else { 0 };
             let shown_values =
                 if config.show_values { values_beside_a_default(marginal) } else { Vec::new() };
+            let is_given = config.links.get(index).is_some_and(|own| own.is_given);
             let sizes = [
                 if known > 0 {
                     of_levels
                 } else {
                     3 + config.bins + shown_clusters + shown_values.len()
                 } + usize::from(has_gaps),
-                odds.len() + 2 * components + usize::from(has_gaps),
+                if is_given { 0 } else { odds.len() + 2 * components + usize::from(has_gaps) },
                 rare,
             ];
             let [inputs, outputs, embedded] = [0, 1, 2].map(|part| {
@@ -203,6 +211,7 @@ impl Column {
     pub fn encode(&self, value: f64) -> (Cell, f64) {
         match (&self.marginal.values, self.marginal.count(value)) {
             _ if value.is_nan() => (Cell::Unknown, 0.0),
+            _ if value == WITHHELD => (Cell::Withheld, 0.0),
             (Values::Numbers(numbers), _) => {
                 let Span { low, width, log_scale } =
                     self.marginal.span(value).expect("a number has a span");

@@ -95,8 +95,9 @@ impl<T: Real> Table<T> {
                 continue;
             }
             let member = self.member_of(order);
-            let mut first =
-                member.see(&self.columns, &self.all_shown(own.iter().map(|&row| &drafts[row])));
+            let shown = self.all_shown(own.iter().map(|&row| &drafts[row]));
+            let conditions = self.conditions_of(own.len(), |place| drafts[own[place]].condition());
+            let mut first = member.see(&self.columns, &shown, conditions.as_ref());
             let mut is_shown = Array2::from_shape_fn((own.len(), width), |(place, column)| {
                 drafts[own[place]].cell(column).is_some()
             });

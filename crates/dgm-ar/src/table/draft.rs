@@ -1,7 +1,7 @@
 //! A row on its way to being complete.
 
-use dgm_core::Real;
 use dgm_core::ndarray::ArrayView1;
+use dgm_core::{Real, Var};
 
 use super::Table;
 use super::column::Cell;
@@ -23,6 +23,16 @@ pub trait Draft: Clone {
     /// Whether an open category may have this level or, for NaN, whether a cell may be empty.
     fn admits(&self, _column: usize, _value: f64) -> bool {
         true
+    }
+
+    /// Whether the network must not be shown the value in `column`.
+    fn withholds(&self, _column: usize) -> bool {
+        false
+    }
+
+    /// The row's [condition](super::TableConfig::conditions). Any numbers that it lacks are 0.
+    fn condition(&self) -> &[f32] {
+        &[]
     }
 }
 
@@ -53,6 +63,7 @@ impl<T: Real> Table<T> {
         match draft.cell(column) {
             None => Cell::Unknown,
             Some(value) if value.is_nan() => Cell::Gap,
+            Some(_) if draft.withholds(column) => Cell::Withheld,
             Some(value) => self.columns[column].encode(value).0,
         }
     }
@@ -64,6 +75,20 @@ impl<T: Real> Table<T> {
     ) -> Vec<Cell> {
         let of_draft = |draft| (0..self.columns.len()).map(move |column| self.shown(draft, column));
         drafts.into_iter().flat_map(of_draft).collect()
+    }
+
+    /// The conditions of `count` rows, if the network takes any.
+    pub(super) fn conditions_of<'a>(
+        &self,
+        count: usize,
+        of_row: impl Fn(usize) -> &'a [f32],
+    ) -> Option<Var<T>> {
+        let width = Some(self.config.conditions).filter(|&width| width > 0)?;
+        let mut all = Var::zeros([count, width]);
+        for (row, out) in all.values_mut().chunks_exact_mut(width).enumerate() {
+            out.iter_mut().zip(of_row(row)).for_each(|(out, &own)| *out = T::of(own.into()));
+        }
+        Some(all)
     }
 
     /// Whether `step`, which is `column` or one of its proxies, is open and lacks no other source.

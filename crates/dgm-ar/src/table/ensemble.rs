@@ -35,9 +35,10 @@ pub struct Conditional<'a, T> {
 impl<T: Real> Table<T> {
     pub(super) fn pass(&self, drafts: &[impl Draft]) -> Pass<'_, T> {
         let (cells, context) = (self.all_shown(drafts), &mut Context::at(0, 0..drafts.len()));
-        let outputs = self.members.iter();
-        let outputs =
-            outputs.map(|member| member.predict(&member.see(&self.columns, &cells), context));
+        let conditions = self.conditions_of(drafts.len(), |row| drafts[row].condition());
+        let outputs = self.members.iter().map(|member| {
+            member.predict(&member.see(&self.columns, &cells, conditions.as_ref()), context)
+        });
         Pass { columns: &self.columns, outputs: outputs.collect() }
     }
 

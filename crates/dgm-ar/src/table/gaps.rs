@@ -4,8 +4,8 @@ use dgm_core::marginal::{Marginal, Values, sigmoids};
 use dgm_core::{Context, Dataset, Model, Real, Result, Subset, Var};
 
 use super::column::{Cell, Column};
-use super::learning::cells_of;
 use super::output::Output;
+use super::rows::cells_of;
 use super::{BATCH, Table, fetch};
 
 /// A number's ranks are cut into this many classes, and a category has this many at most.
@@ -81,39 +81,51 @@ impl<T: Real> Table<T> {
 
     /// A network can learn by heart where its own rows have gaps, and would then never fill them. So it is believed
     /// only in columns where the held-out cells that it takes for meant gaps are indeed seldom there.
-    pub(super) fn find_meant_gaps(&self, data: &dyn Dataset<T>) -> Result<Var<T>> {
-        let width = self.columns.len();
+    pub(super) fn find_meant_gaps(&self, data: &dyn Dataset<T>, number: usize) -> Result<Var<T>> {
+        let network = self.networks().nth(number).expect("one of the networks");
         let count = |x: &Var<T>, context: &mut Context<T>| {
-            let mut counts = vec![[0.0; 2]; width];
-            for (fold, member) in self.members.iter().enumerate() {
-                let own = (0..x.rows()).filter(|&row| context.label(row) == Some(fold));
-                let cells = cells_of(x, &Vec::from_iter(own));
-                let show = |&cell: &Cell| if cell.has_value() { cell } else { Cell::Unknown };
-                let shown = Vec::from_iter(cells.iter().map(show));
-                let gapped = self.columns.iter().enumerate().filter(|(_, column)| column.has_gaps);
-                for (index, column) in gapped.filter(|_| !cells.is_empty()) {
-                    let own = || shown[index..].iter().step_by(width).copied();
-                    let first =
-                        self.without(member, &member.see(&self.columns, &shown), &shown, index);
-                    let outputs = member.predict_column(&first, column);
-                    for (output, cell) in Output::of_rows(column, &outputs).zip(own()) {
-                        let is_meant = seems_meant(column, output.chance_of_gap());
-                        counts[index][usize::from(cell.has_value())] += f64::from(is_meant);
-                    }
-                }
-            }
-            counts
+            let (x, context) = self.part_of_batch(number, x, context);
+            network.count_meant_gaps(&x, &context)
         };
         let rows =
             Vec::from_iter((0..data.rows()).step_by(data.rows().div_ceil(CHECKED_ROWS).max(1)));
-        let indices = if self.config.linked_gaps.is_empty() { &[] } else { &rows[..] };
+        let indices = if network.config.linked_gaps.is_empty() { &[] } else { &rows[..] };
         let rows = Subset { of: data, indices };
         let batches = self.domain().map_batches(&rows, 8 * BATCH, 0, count)?;
-        Ok(Var::from_fn([width], |index| {
+        Ok(Var::from_fn([network.columns.len()], |index| {
             let [empty, there] =
                 [0, 1].map(|side| batches.iter().map(|counts| counts[index][side]).sum::<f64>());
-            let usual = (empty + there) * (1.0 - self.columns[index].marginal.gaps);
+            let usual = (empty + there) * (1.0 - network.columns[index].marginal.gaps);
             f64::from(empty > 0.0 && there * MEANT / 2.0 < usual)
         }))
+    }
+
+    /// For each column, how many of a batch's held-out cells that seem to be meant gaps are empty, and how many are there.
+    fn count_meant_gaps(&self, x: &Var<T>, context: &Context<T>) -> Vec<[f64; 2]> {
+        let width = self.columns.len();
+        let mut counts = vec![[0.0; 2]; width];
+        for (fold, member) in self.members.iter().enumerate() {
+            let own = Vec::from_iter((0..x.rows()).filter(|&row| context.label(row) == Some(fold)));
+            if own.is_empty() {
+                continue;
+            }
+            let show = |(cell, column): (Cell, &Column)| {
+                if cell.has_value() || column.outputs.is_empty() { cell } else { Cell::Unknown }
+            };
+            let shown = Vec::from_iter(
+                cells_of(x, &own).into_iter().zip(self.columns.iter().cycle()).map(show),
+            );
+            let all = member.see(&self.columns, &shown, context.select(&own).condition());
+            for &index in self.graph.free.iter().filter(|&&index| self.columns[index].has_gaps) {
+                let (column, cells) = (&self.columns[index], shown[index..].iter().step_by(width));
+                let outputs =
+                    member.predict_column(&self.without(member, &all, &shown, index), column);
+                for (output, cell) in Output::of_rows(column, &outputs).zip(cells) {
+                    let is_meant = seems_meant(column, output.chance_of_gap());
+                    counts[index][usize::from(cell.has_value())] += f64::from(is_meant);
+                }
+            }
+        }
+        counts
     }
 }

@@ -75,8 +75,9 @@ impl<T: Real> Table<T> {
     /// The step by which an open number is known most closely: itself, or its difference from others. The parts of a
     /// date are no such step, as their means make no date.
     fn surest(&self, pass: &Pass<T>, row: usize, draft: &impl Draft, column: usize) -> usize {
+        let stages = self.graph.stages(column);
         let is_difference = |&step: &usize| {
-            self.graph.links[step].sources.len() > 1 && self.is_due(draft, step, column)
+            step != column && !stages.contains(&step) && self.is_due(draft, step, column)
         };
         // Bounds would flatter a cell that is only known to be near the others.
         let spread = |step: usize| pass.of(row, step).spread([f64::NEG_INFINITY, f64::INFINITY]);
@@ -85,7 +86,7 @@ impl<T: Real> Table<T> {
     }
 
     fn guess(&self, pass: &Pass<T>, row: usize, draft: &mut impl Draft, column: usize) {
-        // A first proxy that is a category says whether a date is an ordinary one.
+        // A first proxy that is a category says whether a date is an ordinary one, or whether a value repeats.
         let kind =
             self.graph.proxies[column].first().copied().filter(|&step| self.is_category(step));
         for step in kind.into_iter().chain([self.surest(pass, row, draft, column)]) {

@@ -17,6 +17,12 @@ pub struct Links {
     /// Sets of columns that leave nothing of it to predict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub determined_by: Vec<Vec<usize>>,
+    /// Whether it is always shown and never predicted, as a cell of the step before is. So is a proxy of such columns.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_given: bool,
+    /// Whether it is a proxy that may leave its column open, as the days of a wait leave its time of day.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 /// The links of every column.
@@ -24,6 +30,8 @@ pub struct Graph {
     pub links: Vec<Links>,
     /// The proxies of each column that is not one itself.
     pub proxies: Vec<Vec<usize>>,
+    /// The columns that are neither proxies nor given.
+    pub free: Vec<usize>,
 }
 
 impl Graph {
@@ -43,7 +51,8 @@ impl Graph {
         for (proxy, own) in links.iter().enumerate() {
             own.sources.iter().for_each(|&source| proxies[source].push(proxy));
         }
-        Ok(Self { links, proxies })
+        let free = (0..plain).filter(|&column| !links[column].is_given).collect();
+        Ok(Self { links, proxies, free })
     }
 
     /// How many columns are not proxies.
@@ -53,7 +62,8 @@ impl Graph {
 
     /// `columns`, each preceded by those that it must come after.
     pub fn arrange(&self, columns: &[usize]) -> Vec<usize> {
-        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.plain()]);
+        let (mut order, mut is_seen) =
+            (Vec::new(), Vec::from_iter(self.links.iter().map(|own| own.is_given)));
         let mut stack = Vec::from_iter(columns.iter().rev().map(|&column| (column, false)));
         while let Some((column, is_ready)) = stack.pop() {
             if is_ready {
@@ -73,12 +83,27 @@ impl Graph {
 
     /// `order`, with each proxy just before the last of its sources.
     pub fn with_proxies(&self, order: &[usize]) -> Vec<usize> {
-        let mut left = Vec::from_iter(self.links.iter().map(|own| own.sources.len().max(1)));
+        let drawn =
+            |own: &Links| own.sources.iter().filter(|&&other| !self.links[other].is_given).count();
+        let mut left = Vec::from_iter(self.links.iter().map(|own| drawn(own).max(1)));
         let is_due = |step: &usize| {
             left[*step] -= 1;
             left[*step] == 0
         };
         order.iter().flat_map(|&column| self.route(column)).filter(is_due).collect()
+    }
+
+    /// The column's proxies that are drawn one after another, each given those before it.
+    pub fn stages(&self, column: usize) -> Vec<usize> {
+        let proxies = self.proxies[column].iter().copied();
+        let is_staged = proxies.clone().any(|proxy| self.links[proxy].is_partial);
+        let is_stage = |&proxy: &usize| {
+            let own = &self.links[proxy];
+            !own.is_given
+                && own.sources.last() == Some(&column)
+                && (is_staged || own.sources.len() == 1)
+        };
+        proxies.filter(is_stage).collect()
     }
 
     /// The column, and those that would give it away: its proxies, and the results that are computed from it.

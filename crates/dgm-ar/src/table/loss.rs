@@ -18,7 +18,7 @@ pub fn weighted_nll<T: Real>(
 ) -> Var<T> {
     let (rows, mut nll) = (outputs.columns(), 0.0);
     let mut gradient = Var::scratch(outputs.shape());
-    for (index, column) in columns.iter().enumerate() {
+    for (index, column) in columns.iter().enumerate().filter(|(_, own)| !own.outputs.is_empty()) {
         let factor = if column.counts.is_empty() { -1.0 } else { -category_weight };
         let cells = cells.iter().zip(weights).skip(index).step_by(columns.len());
         let cells = Vec::from_iter(cells.map(|(&cell, weight)| (cell, weight * factor)));

@@ -28,7 +28,7 @@ impl<T: Real> Table<T> {
         cells: &[Cell],
         context: &mut Context<T>,
     ) -> Masks {
-        let (width, plain) = (self.columns.len(), self.graph.plain());
+        let (width, free) = (self.columns.len(), &self.graph.free);
         let mut masks = Masks { shown: cells.to_vec(), weights: vec![0.0; cells.len()] };
         let rows = masks.shown.chunks_exact_mut(width).zip(masks.weights.chunks_exact_mut(width));
         let noise = context.uniform(width + 1);
@@ -37,21 +37,22 @@ impl<T: Real> Table<T> {
         let (picks, mut random) = (context.uniform(1), Vec::new());
         let noises = noise.values().chunks_exact(width + 1).zip(picks.values());
         for ((shown, weights), (noise, pick)) in rows.zip(noises) {
-            let place = ((noise[width].widen() * plain as f64) as usize).min(plain - 1);
+            let place = ((noise[width].widen() * free.len() as f64) as usize).min(free.len() - 1);
             let pick = pick.widen() / self.config.in_order * orders.len() as f64;
             let (hidden, next) = match orders.get(pick as usize) {
                 Some(order) => (&order[place..], NEXT),
                 None => {
                     random.clear();
-                    random.extend((0..plain).filter(|&column| noise[column] <= noise[place]));
+                    random
+                        .extend(free.iter().filter(|&&column| noise[column] <= noise[free[place]]));
                     (&random[..], 0.0)
                 }
             };
-            let weight = (1.0 - next) * plain as f64 / hidden.len() as f64;
+            let weight = (1.0 - next) * free.len() as f64 / hidden.len() as f64;
             for step in hidden.iter().flat_map(|&column| self.graph.route(column)) {
                 (shown[step], weights[step]) = (Cell::Unknown, weight);
             }
-            self.graph.route(hidden[0]).for_each(|step| weights[step] += next * plain as f64);
+            self.graph.route(hidden[0]).for_each(|step| weights[step] += next * free.len() as f64);
             for &column in hidden {
                 let is_given_away =
                     |set: &Vec<usize>| set.iter().all(|&other| shown[other].has_value());
@@ -62,8 +63,9 @@ impl<T: Real> Table<T> {
                 }
             }
         }
-        self.show_first_parts(cells, noise.values(), &mut masks);
-        if context.is_training() {
+        self.show_first_stages(cells, noise.values(), &mut masks);
+        // Steps have so many columns that most would show some rare level.
+        if context.is_training() && self.config.conditions == 0 {
             self.stress_rare_levels(&mut masks);
         }
         masks
@@ -91,13 +93,13 @@ impl<T: Real> Table<T> {
     }
 
     /// The parts of a date are drawn one after another, so half of the hidden dates show their first few. Those give
-    /// away that the date is there, and so it is not predicted itself.
-    fn show_first_parts(&self, cells: &[Cell], noise: &[T], masks: &mut Masks) {
+    /// away that the date is there, and so it is not predicted itself, unless it is still open after them all.
+    fn show_first_stages(&self, cells: &[Cell], noise: &[T], masks: &mut Masks) {
         let width = self.columns.len();
-        for (column, proxies) in self.graph.proxies.iter().enumerate() {
-            let is_part = |proxy: &usize| self.graph.links[*proxy].sources.len() == 1;
-            let parts = Vec::from_iter(proxies.iter().copied().filter(is_part));
+        for &column in &self.graph.free {
+            let parts = self.graph.stages(column);
             let Some(&first) = parts.first() else { continue };
+            let stays_open = self.graph.links[parts[parts.len() - 1]].is_partial;
             for (row, start) in (0..cells.len()).step_by(width).enumerate() {
                 let u = 2.0 * noise[row * (width + 1) + first].widen() - 1.0;
                 if u > 0.0 && masks.weights[start + first] > 0.0 {
@@ -106,7 +108,7 @@ impl<T: Real> Table<T> {
                         (masks.shown[start + part], masks.weights[start + part]) =
                             (cells[start + part], 0.0);
                     }
-                    masks.weights[start + column] = 0.0;
+                    masks.weights[start + column] *= f64::from(stays_open);
                 }
             }
         }

@@ -48,6 +48,8 @@ pub struct Member<T: Real> {
     first: Dense<T>,
     /// `[levels, EMBEDDING]`, for the levels that share an output.
     embedding: Option<Param<T>>,
+    /// `[conditions, hidden]`, if rows have a condition.
+    condition: Option<Param<T>>,
     blocks: Vec<Block<T>>,
     /// `[outputs, hidden]`, so that one column's weights are together.
     last: Param<T>,
@@ -60,6 +62,7 @@ pub struct Member<T: Real> {
 module!(Member {
     first: "first",
     embedding: "embedding",
+    condition: "condition",
     blocks: "blocks",
     last: "last",
     bias: "bias"
@@ -72,10 +75,11 @@ const GAIN: f64 = 6.0;
 /// A rare cluster may be all that a rare level has. Its output seldom has a gradient, so it must move further each
 /// time, or a component that leaks into the next cluster takes its place.
 fn gains<T: Real>(config: &TableConfig, columns: &[Column]) -> Option<Var<T>> {
-    let rare = Vec::from_iter(columns.iter().flat_map(|column| {
-        let clusters = column.clusters.iter().zip(column.outputs.start + column.components..);
-        clusters.filter(|(cluster, _)| cluster.log_mass < RARE.ln()).map(|(_, output)| output)
-    }));
+    let rare =
+        Vec::from_iter(columns.iter().filter(|own| !own.outputs.is_empty()).flat_map(|column| {
+            let clusters = column.clusters.iter().zip(column.outputs.start + column.components..);
+            clusters.filter(|(cluster, _)| cluster.log_mass < RARE.ln()).map(|(_, output)| output)
+        }));
     let has_levels = columns.iter().any(|column| !column.counts.is_empty());
     let gain = |output: usize| if rare.binary_search(&output).is_ok() { GAIN } else { 1.0 };
     (config.show_clusters && has_levels && !rare.is_empty())
@@ -93,7 +97,11 @@ impl<T: Real> Member<T> {
         let (last, bias) = (init.zeros([outputs.end, hidden])?, init.zeros([outputs.end])?);
         let embedding = (embedded.end > 0).then(|| init.zeros([embedded.end, EMBEDDING]));
         let (embedding, dropout) = (embedding.transpose()?, config.dropout);
-        Ok(Self { first, embedding, blocks, last, bias, gains: gains(config, columns), dropout })
+        let condition = (config.conditions > 0).then(|| {
+            init.uniform([config.conditions, hidden], (0.1 / config.conditions as f64).sqrt())
+        });
+        let (condition, gains) = (condition.transpose()?, gains(config, columns));
+        Ok(Self { first, embedding, condition, blocks, last, bias, gains, dropout })
     }
 
     /// The weights of some of the `outputs`.
@@ -102,8 +110,8 @@ impl<T: Real> Member<T> {
         self.gains.as_ref().map_or(own.clone(), |gains| own * gains.slice(0, outputs))
     }
 
-    /// The first layer, `[n, hidden]`, for rows of `cells`.
-    pub fn see(&self, columns: &[Column], cells: &[Cell]) -> Var<T> {
+    /// The first layer, `[n, hidden]`, for rows of `cells` with any `condition`.
+    pub fn see(&self, columns: &[Column], cells: &[Cell], condition: Option<&Var<T>>) -> Var<T> {
         let width = self.first.weight.rows();
         let mut inputs = Var::zeros([cells.len() / columns.len(), width]);
         let rows = inputs.values_mut().chunks_exact_mut(width);
@@ -112,7 +120,11 @@ impl<T: Real> Member<T> {
                 column.show(cell, &mut inputs[column.inputs.clone()]);
             }
         }
-        columns.iter().enumerate().fold(self.first.apply(&inputs), |first, (index, column)| {
+        let of_condition =
+            condition.zip(self.condition.as_ref()).map(|(x, weight)| x.matmul(weight));
+        let first =
+            of_condition.into_iter().fold(self.first.apply(&inputs), |first, more| first + more);
+        columns.iter().enumerate().fold(first, |first, (index, column)| {
             self.embed(first, column, cells.iter().skip(index).step_by(columns.len()).copied())
         })
     }

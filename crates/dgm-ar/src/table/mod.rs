@@ -16,7 +16,7 @@ mod loss;
 mod masks;
 mod member;
 mod output;
-
+mod rows;
 mod score;
 
 use std::sync::Arc;
@@ -24,19 +24,21 @@ use std::sync::Arc;
 use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::ArrayView2;
 use dgm_core::{
-    Buffer, Config, Context, Dataset, Domain, Error, Init, Model, Real, Result, Rng, Support, Var,
-    module, persist, settings,
+    Buffer, Config, Context, Dataset, Domain, Error, Init, Model, Real, Result, Rng, Settings,
+    Support, Var, module, persist, settings,
 };
 
+pub use column::WITHHELD;
 use column::{CELL, Column};
 pub use complete::{Completion, Gaps};
 pub use draft::Draft;
 pub use gaps::linked_gaps;
 pub use impute::Prediction;
-pub use learning::TableRows;
+
 use links::Graph;
 pub use links::Links;
 use member::Member;
+pub use rows::TableRows;
 pub use score::{AnomalyScore, Observed, Scores};
 
 /// Rows that go through the network together, outside training.
@@ -51,6 +53,10 @@ settings! {
         linked_gaps: Vec<usize>;
         /// What ties each column to the others, or nothing if no column is tied.
         links: Vec<Links>,
+        /// Numbers in each row's condition, such as a summary of the steps before it.
+        conditions: usize,
+        /// The networks of linked tables, which are trained along with it. They have none of their own.
+        linked: Vec<TableConfig>,
     ) {
         /// Units in each hidden layer.
         hidden: usize = 256 => COUNT,
@@ -120,9 +126,10 @@ pub struct Table<T: Real = f32> {
     members: Vec<Member<T>>,
     /// 1 for each column in which held-out rows have shown that a gap can be told to be meant.
     meant: Buffer<T>,
+    linked: Vec<Self>,
 }
 
-module!(Table { members: "members", meant: "meant" });
+module!(Table { members: "members", meant: "meant", linked: "linked" });
 persist!(Table: TableConfig);
 
 impl Config for TableConfig {
@@ -138,12 +145,23 @@ impl Config for TableConfig {
             )));
         }
         Error::require(self.folds >= self.members, "folds", self.folds, "at least `members`")?;
+        let graph = Graph::new(&self.links, self.columns.len())?;
+        Error::require_count("columns that are not given", graph.free.len())?;
         let columns = Column::all(self);
         let members =
             (0..self.members).map(|_| Member::new(self, &columns, init)).collect::<Result<_>>()?;
         let meant = init.state([columns.len()], 0.0)?;
-        let graph = Graph::new(&self.links, columns.len())?;
-        Ok(Table { config: self.clone(), columns: columns.into(), graph, members, meant })
+        let assemble = |other: &Self| {
+            Error::require(
+                other.linked.is_empty(),
+                "linked",
+                other.linked.len(),
+                "0 in a linked table",
+            )?;
+            other.check().and_then(|()| other.assemble(init))
+        };
+        let linked = self.linked.iter().map(assemble).collect::<Result<_>>()?;
+        Ok(Table { config: self.clone(), columns: columns.into(), graph, members, meant, linked })
     }
 }
 
@@ -153,13 +171,28 @@ impl<T: Real> Table<T> {
         &self.config.columns
     }
 
+    /// This network, and then those of the [linked](TableConfig::linked) tables.
+    pub fn networks(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(&self.linked)
+    }
+
+    /// How many numbers a row's condition has.
+    pub fn conditions(&self) -> usize {
+        self.config.conditions
+    }
+
+    /// How many folds its rows are divided into.
+    pub fn folds(&self) -> usize {
+        self.config.folds
+    }
+
     /// How many orders define the likelihood, over all the members.
     pub fn orders(&self) -> usize {
         self.members.len() * self.config.orders
     }
 
     /// Order number `index`. It follows from the number, and every other one is the reverse of the one before, as far
-    /// as the [`Links`] allow. It leaves out any proxies.
+    /// as the [`Links`] allow. It leaves out any proxies and given columns.
     pub fn order(&self, index: usize) -> Vec<usize> {
         let mut order = Rng::seeded(index as u64 / 2).permutation(self.graph.plain());
         if index % 2 == 1 {
@@ -199,7 +232,9 @@ fn fetch(rows: &dyn Dataset<f64>, indices: &[usize]) -> Var<f64> {
 /// The domain is that of [`TableRows`], which are encoded for the network.
 impl<T: Real> Model<T> for Table<T> {
     fn domain(&self) -> Domain {
-        Domain::new(CELL * self.columns.len(), Support::Real)
+        let most = |size: fn(&Self) -> usize| self.networks().map(size).max().unwrap_or(0);
+        Domain::new(CELL * most(|own| own.columns.len()), Support::Real)
+            .given([most(|own| own.config.conditions)])
     }
 
     fn batch_rows(&self) -> usize {

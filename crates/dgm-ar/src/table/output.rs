@@ -126,7 +126,7 @@ impl<'a, T: Real> Output<'a, T> {
                     chances[..self.column.components].iter().enumerate().map(log_tail);
                 -of_logistics.chain(of_cluster).fold(f64::NEG_INFINITY, dgm_core::log_add_exp)
             }
-            Cell::Unknown | Cell::Gap => 0.0,
+            Cell::Unknown | Cell::Gap | Cell::Withheld => 0.0,
         })
     }
 

@@ -4,7 +4,7 @@ use dgm_core::marginal::{LOG_UNSEEN, Marginal};
 use dgm_core::ndarray::{Array1, Array2, ArrayView2, Axis};
 use dgm_core::{Context, Kind, Likelihood, Real, Result, Var, log_add_exp, map_ranges};
 
-use super::column::{Cell, Column};
+use super::column::{Cell, Column, WITHHELD};
 use super::member::Member;
 use super::output::Output;
 use super::{BATCH, Table};
@@ -16,17 +16,20 @@ pub struct Observed<'a> {
     pub values: ArrayView2<'a, f64>,
     /// The cells that follow from those before them in every order. The network sees them, and they cost nothing.
     pub implied: Option<ArrayView2<'a, bool>>,
+    /// The [condition](super::TableConfig::conditions) of each row, one after another.
+    pub conditions: &'a [f32],
 }
 
 impl<'a> From<ArrayView2<'a, f64>> for Observed<'a> {
     fn from(values: ArrayView2<'a, f64>) -> Self {
-        Self { values, implied: None }
+        Self { values, implied: None, conditions: &[] }
     }
 }
 
 /// Some rows, as the network takes them.
-struct Batch {
+struct Batch<T: Real> {
     cells: Vec<Cell>,
+    conditions: Option<Var<T>>,
     is_implied: Vec<bool>,
     /// What to add to each row's log-probability to have it in its own units.
     corrections: Vec<f64>,
@@ -79,12 +82,18 @@ impl<T: Real> Table<T> {
         };
         let (log_prob, anomaly_scores): (Vec<_>, _) =
             map_ranges(rows.nrows(), BATCH, of_batch).into_iter().flatten().unzip();
-        let plain = rows.slice_axis(Axis(1), (..self.graph.plain()).into());
-        let (kind, method) = match plain.iter().any(|value| value.is_nan()) {
+        let free = self.graph.free.iter();
+        let (kind, method) = match free
+            .clone()
+            .flat_map(|&column| rows.column(column))
+            .any(|value| value.is_nan())
+        {
             true => (Kind::Estimate, "closed form, of the cells that are there"),
             false => (Kind::Exact, "closed form"),
         };
-        let measure = Marginal::measure_of(&self.marginals()[..self.graph.plain()]);
+        let measure = Marginal::measure_of(&Vec::from_iter(
+            free.map(|&column| self.marginals()[column].clone()),
+        ));
         let likelihood = Likelihood::new(Array1::from(log_prob), kind, measure, method);
         Ok(Scores { likelihood, anomaly_scores })
     }
@@ -118,14 +127,14 @@ impl<T: Real> Table<T> {
         let (rows, width) = (rows.into(), self.columns.len());
         self.check(rows.values)?;
         let of_batch = |range: std::ops::Range<usize>| {
-            let Batch { cells, is_implied, .. } = self.batch(rows, range.clone());
+            let Batch { cells, conditions, is_implied, .. } = self.batch(rows, range.clone());
             let values = rows.values.slice_axis(Axis(0), range.into());
             let singly = |(&value, column)| novelty(column, value) + extremity(column, value);
             let mut surprises =
                 Vec::from_iter(values.iter().zip(self.columns.iter().cycle()).map(singly));
             for member in &self.members {
-                let all = member.see(&self.columns, &cells);
-                for index in 0..self.graph.plain() {
+                let all = member.see(&self.columns, &cells, conditions.as_ref());
+                for &index in &self.graph.free {
                     let first = self.without(member, &all, &cells, index);
                     for step in self.graph.route(index).filter(|&step| self.owner(step) == index) {
                         let outputs = member.predict_column(&first, &self.columns[step]);
@@ -167,14 +176,22 @@ impl<T: Real> Table<T> {
         })
     }
 
-    fn batch(&self, rows: Observed, indices: impl Iterator<Item = usize>) -> Batch {
-        let mut batch =
-            Batch { cells: Vec::new(), is_implied: Vec::new(), corrections: Vec::new() };
+    fn batch(&self, rows: Observed, indices: impl Iterator<Item = usize>) -> Batch<T> {
+        let (indices, width) = (Vec::from_iter(indices), self.config.conditions);
+        let of_row = |row: usize| rows.conditions.get(indices[row] * width..).unwrap_or_default();
+        let conditions = self.conditions_of(indices.len(), of_row);
+        let mut batch = Batch {
+            cells: Vec::new(),
+            conditions,
+            is_implied: Vec::new(),
+            corrections: Vec::new(),
+        };
         for row in indices {
             let mut total = 0.0;
             for (index, column) in self.columns.iter().enumerate() {
                 let (cell, correction) = column.encode(rows.values[[row, index]]);
-                let is_implied = rows.implied.is_some_and(|implied| implied[[row, index]]);
+                let is_implied = column.outputs.is_empty()
+                    || rows.implied.is_some_and(|implied| implied[[row, index]]);
                 total += if is_implied { 0.0 } else { correction };
                 batch.cells.push(cell);
                 batch.is_implied.push(is_implied);
@@ -185,14 +202,22 @@ impl<T: Real> Table<T> {
     }
 
     /// Each row's log-probability in one order, and its squared surprises if that is its member's first order.
-    fn chain(&self, order: usize, Batch { cells, is_implied, .. }: &Batch) -> Vec<[f64; 2]> {
+    fn chain(
+        &self,
+        order: usize,
+        Batch { cells, conditions, is_implied, .. }: &Batch<T>,
+    ) -> Vec<[f64; 2]> {
         let (member, width) = (self.member_of(order), self.columns.len());
         let mut totals = vec![[0.0; 2]; cells.len() / width];
-        let mut first = member.see(&self.columns, &vec![Cell::Unknown; width]);
+        // If nothing is given, all rows are alike at first, and so one pass serves them.
+        let are_alike = conditions.is_none() && self.graph.free.len() == self.graph.plain();
+        let given = cells.iter().zip(self.graph.links.iter().cycle());
+        let given = given.map(|(&cell, links)| if links.is_given { cell } else { Cell::Unknown });
+        let given = Vec::from_iter(given.take(if are_alike { width } else { cells.len() }));
+        let mut first = member.see(&self.columns, &given, conditions.as_ref());
         for index in self.graph.with_proxies(&self.order(order)) {
             let (column, places) = (&self.columns[index], (index..cells.len()).step_by(width));
             if places.clone().any(|at| !is_implied[at]) {
-                // At first all rows are alike, and so one pass serves them.
                 let outputs = member.predict_column(&first, column);
                 let outputs = Output::of_rows(column, &outputs).cycle();
                 for (at, output) in places.clone().zip(outputs).filter(|(at, _)| !is_implied[*at]) {
@@ -217,16 +242,21 @@ impl<T: Real> Table<T> {
     }
 }
 
+fn is_judged(column: &Column, value: f64) -> bool {
+    !value.is_nan() && value != WITHHELD && !column.outputs.is_empty()
+}
+
 /// The surprise of a new level. One that was seen once was new then, which keeps held-out rows comparable with fresh ones.
 fn novelty(column: &Column, value: f64) -> f64 {
-    let is_new = !value.is_nan() && column.marginal.count(value).is_some_and(|count| count < 2);
+    let is_new =
+        is_judged(column, value) && column.marginal.count(value).is_some_and(|count| count < 2);
     if is_new { -LOG_UNSEEN } else { 0.0 }
 }
 
 /// About −ln of the chance of so extreme or so rare a value, in its column by itself.
 fn extremity(column: &Column, value: f64) -> f64 {
     match column.marginal.count(value) {
-        _ if value.is_nan() => 0.0,
+        _ if !is_judged(column, value) => 0.0,
         Some(count) => (column.counts[0] / count.max(1) as f64).ln().max(0.0),
         None => column.marginal.span(value).map_or(0.0, |span| span.extremity()),
     }

@@ -25,6 +25,14 @@ impl Keys {
         count_different(&self.cells)
     }
 
+    pub(crate) fn select(&self, rows: &[usize]) -> Self {
+        Self {
+            name: self.name.clone(),
+            cells: rows.iter().map(|&row| self.cells[row]).collect(),
+            ..*self
+        }
+    }
+
     /// Whether nearly every value of each column goes with one value of the other.
     pub fn is_one_to_one_with(&self, other: &Self) -> bool {
         are_one_to_one(&self.cells, &other.cells, 0)

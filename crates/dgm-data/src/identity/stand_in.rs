@@ -89,7 +89,8 @@ impl StandIn {
         (0..count).map(|row| number(row) as f64 + 1.0).collect()
     }
 
-    pub(crate) fn spell(&self, number: f64) -> String {
+    /// The text of the one with this `number`.
+    pub fn spell(&self, number: f64) -> String {
         let index = (number as u64).saturating_sub(1).min(1 << 48);
         let pattern = match self {
             Self::Numbered => return format!("new-{number}"),

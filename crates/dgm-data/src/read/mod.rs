@@ -83,6 +83,8 @@ pub struct Columns<'a> {
     pub like: Option<&'a Schema>,
     /// The types of some columns, by name.
     pub types: &'a [(String, ColumnType)],
+    /// Whether those are for several tables, so that this one may lack some of the columns.
+    pub shares_types: bool,
     /// What marks a gap, in place of `?`, `NA` and the like. An empty cell always does.
     pub missing: &'a [String],
     /// Which array of an `.npz` holds the rows, in place of `X` or `x_train`. Other files ignore it.
@@ -123,7 +125,7 @@ impl<'a> Columns<'a> {
         let data = size.into_iter().try_fold(data, Data::resized)?;
         match self.label {
             Label::Column(column) if data.schema.label_column.is_none() => {
-                Err(data.error(format!("it has no column `{column}` to take labels from")))
+                Err(data.error(format!("it has no column `{column}` to take labels or keys from")))
             }
             _ => Ok(data),
         }

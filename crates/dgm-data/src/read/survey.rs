@@ -76,7 +76,9 @@ impl<'a> Survey<'a> {
         });
         schema.gaps = columns.like.map(|like| like.gaps.clone()).unwrap_or_default();
         schema.gaps.named.extend(columns.missing.iter().map(|mark| mark.trim().into()));
-        for (name, kind) in columns.types {
+        for (name, kind) in
+            columns.types.iter().filter(|own| !columns.shares_types || schema.find(&own.0).is_ok())
+        {
             wanted[schema.find(name)?] = Wanted::Type(kind.clone());
         }
         let tally = |wanted: &Wanted| match wanted {

@@ -4,7 +4,7 @@ use dgm_core::marginal::Precision;
 use dgm_data::Field::{self, Date, Day, Month, Time, Week, WeekYear, Weekday, Year};
 use dgm_data::{Data, Result};
 
-use super::{Layout, Source, slack};
+use super::{Layout, Source, Stepping, slack};
 use crate::modelled::precision;
 use crate::rules::{Evidence, Relation, Rule, entropy};
 use crate::{Modelled, People, RuleOptions, Rules};
@@ -57,8 +57,8 @@ fn parts_of(place: usize, evidence: &Evidence) -> Vec<Field> {
     best.filter(|best| best.0 < own.entropy).map_or(Vec::new(), |best| best.1)
 }
 
-/// The orders whose difference is drawn in place of their result, best first.
-fn slacks(layout: &Layout, evidence: &Evidence) -> Vec<usize> {
+/// The orders whose difference is drawn in place of their result, best first, each after its cost and before its result.
+fn slacks(layout: &Layout, evidence: &Evidence) -> Vec<(f64, usize, usize)> {
     let precedence = layout.precedence(evidence.schema.width());
     let cost = |(rule, own): (usize, &Rule)| {
         let Rule::Sum(sum) = own else { return None };
@@ -76,7 +76,9 @@ fn slacks(layout: &Layout, evidence: &Evidence) -> Vec<usize> {
                 && (step(result) == 0.0 || steps > 0.5 && (steps - steps.round()).abs() < 1e-6)
         };
         let is_order = sum.relation != Relation::Equal && weight.abs() == 1.0 && !others.is_empty();
-        if !is_order || precedence.is_result[result] || !others.iter().all(fits) {
+        let is_change =
+            layout.steps.as_ref().is_some_and(|steps| steps.is_of_one_column(&own.places()));
+        if !is_order || is_change || precedence.is_result[result] || !others.iter().all(fits) {
             return None;
         }
         let values =
@@ -96,7 +98,7 @@ fn slacks(layout: &Layout, evidence: &Evidence) -> Vec<usize> {
         served.extend(layout.order(rule).terms.iter().all(is_whole).then_some(result));
         is_needed
     });
-    all.into_iter().map(|own| own.1).collect()
+    all
 }
 
 /// The rarest first, until they are too many to be anomalies.
@@ -128,17 +130,31 @@ fn placeholders(evidence: &Evidence) -> Vec<(usize, f64)> {
 impl Layout {
     /// Finds the rules of `data`, and the columns that suit them. It keeps no value that too few `people` have.
     pub fn learn(data: &Data, people: &People, options: &RuleOptions) -> Result<Self> {
+        Self::learn_steps(data, people, options, None)
+    }
+
+    /// Likewise, for rows that may be `steps`.
+    pub(crate) fn learn_steps(
+        data: &Data,
+        people: &People,
+        options: &RuleOptions,
+        steps: Option<Stepping>,
+    ) -> Result<Self> {
         let evidence = &Evidence::new(data, people)?;
         let mut layout = Self {
             modelled: Modelled::learn(data)?,
             sources: Vec::new(),
-            rules: Rules::with(evidence, options)?,
+            rules: Rules::with(evidence, options, steps.as_ref())?,
             is_searched: !options.only_stated,
             placeholders: placeholders(evidence),
             neighbours: (8 * data.rows())
                 .clamp(512, MOST_NEIGHBOURS)
                 .min((NEIGHBOURING_CELLS / data.width()).max(64)),
+            steps,
         };
+        if let Some(steps) = &layout.steps {
+            layout.placeholders.retain(|own| !steps.is_given(own.0));
+        }
         let rules = layout.rules.list.iter().enumerate();
         let groups = Vec::from_iter(
             rules
@@ -154,11 +170,31 @@ impl Layout {
             .map(|&place| Source::Cell(place));
         let sentinels = layout.rules.sentinels.iter().map(|own| Source::Sentinel(own.0));
         let dates = evidence.dates().into_iter().filter(|_| layout.is_searched);
-        let parts = dates.flat_map(|place| {
+        let parts = Vec::from_iter(dates.flat_map(|place| {
             parts_of(place, evidence).into_iter().map(move |field| Source::Part(place, field))
+        }));
+        let (slacks, precedence) = (slacks(&layout, evidence), layout.precedence(data.width()));
+        let is_drawn = |place: &&usize| !precedence.is_result[**place] && !bits.contains(place);
+        let changes = layout.steps.iter().flat_map(|steps| {
+            let own = evidence.places.iter().filter(is_drawn).filter(|&&place| place < steps.own);
+            own.flat_map(|&place| {
+                let cost = slacks
+                    .iter()
+                    .find(|slack| slack.2 == place)
+                    .map_or(f64::INFINITY, |slack| slack.0);
+                steps.proxies(place, cost, parts.contains(&Source::Part(place, Time)), evidence)
+            })
         });
-        let slacks = slacks(&layout, evidence).into_iter().map(Source::Slack);
-        layout.sources = cells.chain(groups).chain(sentinels).chain(slacks).chain(parts).collect();
-        Ok(layout)
+        let proxies =
+            sentinels.chain(changes).chain(slacks.iter().map(|slack| Source::Slack(slack.1)));
+        layout.sources = cells.chain(groups).chain(proxies).chain(parts.iter().copied()).collect();
+        // A proxy that serves only first steps, or only waits within a day, may have no values.
+        let mut sources = layout.sources.clone();
+        sources.retain(|&source| {
+            !matches!(source, Source::Slack(_) | Source::Change(_))
+                || layout.steps.is_none()
+                || layout.column(source, data).iter().any(|value| !value.is_nan())
+        });
+        Ok(Self { sources, ..layout })
     }
 }

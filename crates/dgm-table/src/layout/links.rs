@@ -2,7 +2,7 @@
 
 use dgm_ar::Links;
 
-use super::{Layout, Source};
+use super::{Layout, Source, Stepping};
 use crate::rules::{Precedence, Rule};
 
 /// In a longer sum, training seldom shows all the terms but one.
@@ -11,7 +11,7 @@ const MOST_TERMS: usize = 8;
 impl Layout {
     /// The order in which the table's `width` columns are drawn.
     pub(super) fn precedence(&self, width: usize) -> Precedence {
-        let mut precedence = Precedence::new(width);
+        let mut precedence = Precedence::of_steps(width, self.steps.as_ref());
         for rule in &self.rules.list {
             precedence.add(rule);
         }
@@ -32,8 +32,10 @@ impl Layout {
     }
 
     /// The links of each of the network's columns, or none if there are none.
-    pub fn links(&self) -> Vec<Links> {
-        let width = self.modelled.places().last().map_or(0, |last| last + 1);
+    pub(crate) fn links(&self) -> Vec<Links> {
+        let width =
+            self.modelled.places().iter().copied().chain(self.steps.as_ref().map(Stepping::end));
+        let width = width.max().map_or(0, |last| last + 1);
         let (columns, precedence) = (self.columns_by_place(width), self.precedence(width));
         let numbers =
             |places: &[usize]| Vec::from_iter(places.iter().filter_map(|&place| columns[place]));
@@ -44,6 +46,10 @@ impl Layout {
             Source::OneHot(_) => Links::default(),
             _ => Links { sources: numbers(&self.places_of(source)), ..Links::default() },
         }));
+        for (links, &source) in links.iter_mut().zip(&self.sources) {
+            links.is_given = self.places_of(source).into_iter().all(|place| self.is_given(place));
+            links.is_partial = matches!(source, Source::Repeats(_) | Source::Days(_));
+        }
         for terms in self
             .rules
             .list

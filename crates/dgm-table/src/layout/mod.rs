@@ -2,12 +2,17 @@
 
 mod choice;
 mod links;
+mod stepping;
 
-use dgm_ar::Table;
+use std::borrow::Cow;
+
+use dgm_ar::{Links, Table, WITHHELD};
 use dgm_core::marginal::{Marginal, Precision, Values};
 use dgm_core::{Context, Dataset, Persist, Var, map_ranges};
 use dgm_data::{Data, Decimals, Field, Notation, Result, Schema};
 use serde::{Deserialize, Serialize};
+
+pub(crate) use stepping::Stepping;
 
 use crate::rules::{Operand, Rule, Sum};
 use crate::{Groups, Modelled, People, Rules, copies, modelled};
@@ -26,6 +31,28 @@ pub(crate) enum Source {
     Slack(usize),
     /// One part of the date at this place.
     Part(usize, Field),
+    /// Whether the cell at this place is that of the step before.
+    Repeats(usize),
+    /// The days from the date of the step before to that at this place.
+    Days(usize),
+    /// The number at this place less that of the step before. Beside [`Days`](Self::Days), it is only for a wait within a day.
+    Change(usize),
+}
+
+/// What the config of a [`Table`] must be told of its rows.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Blueprint {
+    /// The distribution of each of the network's columns.
+    pub marginals: Vec<Marginal>,
+    /// Those whose gaps depend on the others, as [`dgm_ar::linked_gaps`] finds them.
+    pub linked_gaps: Vec<usize>,
+    /// What ties each to the others, if anything does.
+    pub links: Vec<Links>,
+    /// Numbers in a row's condition.
+    pub conditions: usize,
+    /// How many rows there are.
+    pub rows: usize,
 }
 
 /// How a table reaches a [`Table`](dgm_ar::Table): its rules, and the network's columns.
@@ -44,6 +71,9 @@ pub struct Layout {
     pub(crate) placeholders: Vec<(usize, f64)>,
     /// How many samples a row's distance is measured from.
     pub(crate) neighbours: usize,
+    /// What its columns are, if its rows are steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) steps: Option<Stepping>,
 }
 
 /// Model files of format 1 have the modelled columns alone.
@@ -58,6 +88,7 @@ enum Stored {
         is_searched: bool,
         placeholders: Vec<(usize, f64)>,
         neighbours: usize,
+        steps: Option<Stepping>,
     },
 }
 
@@ -71,10 +102,17 @@ impl From<Stored> for Layout {
                 is_searched: false,
                 placeholders: Vec::new(),
                 neighbours: 0,
+                steps: None,
             },
-            Stored::Whole { modelled, sources, rules, is_searched, placeholders, neighbours } => {
-                Self { modelled, sources, rules, is_searched, placeholders, neighbours }
-            }
+            Stored::Whole {
+                modelled,
+                sources,
+                rules,
+                is_searched,
+                placeholders,
+                neighbours,
+                steps,
+            } => Self { modelled, sources, rules, is_searched, placeholders, neighbours, steps },
         }
     }
 }
@@ -103,6 +141,24 @@ impl Layout {
         self.sources.len()
     }
 
+    /// The columns of a table of steps.
+    pub(crate) fn stepping(&self) -> &Stepping {
+        self.steps.as_ref().expect("a table of steps")
+    }
+
+    /// Whether the cell at `place` is never drawn.
+    pub(crate) fn is_given(&self, place: usize) -> bool {
+        self.steps.as_ref().is_some_and(|steps| steps.is_given(place))
+    }
+
+    /// Whether the result of this `rule` is drawn by its days from the step before `row`, so that its slack is not.
+    pub(crate) fn follows_previous(&self, rule: usize, row: &[f64]) -> bool {
+        let result = self.order(rule).terms.last().expect("a result").0;
+        self.steps.as_ref().is_some_and(|steps| {
+            self.sources.contains(&Source::Days(result)) && !row[steps.previous(result)].is_nan()
+        })
+    }
+
     /// The order that a [`Source::Slack`] is of.
     pub(crate) fn order(&self, rule: usize) -> &Sum {
         let Rule::Sum(sum) = &self.rules.list[rule] else { unreachable!("an order") };
@@ -122,6 +178,9 @@ impl Layout {
         match source {
             Source::Cell(place) | Source::Sentinel(place) | Source::Part(place, _) => vec![place],
             Source::OneHot(rule) | Source::Slack(rule) => self.rules.list[rule].places(),
+            Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
+                vec![self.stepping().previous(place), place]
+            }
         }
     }
 
@@ -134,6 +193,19 @@ impl Layout {
             }
         }
         columns
+    }
+
+    /// What each of the network's columns holds for `row`. If it `is_undated`, those that tell when it is are withheld.
+    pub(crate) fn values(
+        &self,
+        row: &[f64],
+        schema: &Schema,
+        is_undated: bool,
+    ) -> impl Iterator<Item = f64> {
+        self.sources.iter().map(move |&source| match self.value(source, row, schema) {
+            value if is_undated && !value.is_nan() && self.stepping().is_dated(source) => WITHHELD,
+            value => value,
+        })
     }
 
     /// What `source` holds for `row`, or NaN.
@@ -156,6 +228,19 @@ impl Layout {
             }
             Source::Sentinel(place) => (!row[place].is_nan())
                 .then(|| sentinel(place).map_or(0.0, |index| index as f64 + 1.0)),
+            Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
+                let steps = self.stepping();
+                let (previous, days) = (steps.previous(place), || steps.days(place, row, schema));
+                let is_ordinary = |place: usize| !row[place].is_nan() && sentinel(place).is_none();
+                match source {
+                    _ if !is_ordinary(place) || !is_ordinary(previous) => None,
+                    Source::Repeats(_) => Some(f64::from(row[place] == row[previous])),
+                    Source::Days(_) => Some(days()),
+                    _ if self.sources.contains(&Source::Days(place)) && days() != 0.0 => None,
+                    _ => Some(steps.change(place, row, schema)),
+                }
+            }
+            Source::Slack(rule) if self.follows_previous(rule, row) => None,
             Source::Slack(rule) => {
                 let sum = self.order(rule);
                 slack(sum, row, schema)
@@ -172,30 +257,47 @@ impl Layout {
     fn precision(&self, source: Source, schema: &Schema) -> Option<Precision> {
         let result = self.places_of(source).pop().expect("a column");
         match source {
-            Source::OneHot(_) | Source::Sentinel(_) | Source::Part(_, Field::Weekday) => None,
+            Source::OneHot(_)
+            | Source::Sentinel(_)
+            | Source::Part(_, Field::Weekday)
+            | Source::Repeats(_) => None,
+            Source::Days(_) => Some(Precision::Inferred),
             Source::Part(_, field) if field != Field::Time => Some(Precision::Inferred),
             _ => Some(modelled::precision(&schema.columns[result].notation)),
         }
     }
 
-    /// The distribution of each of the network's columns in `data`, where the copies of a row count once. None holds a
-    /// number that too few people have, unless it is to `keep_rare` values.
-    pub fn marginals(&self, data: &Data, keep_rare: bool) -> Result<Vec<Marginal>> {
-        let originals = copies::originals(data).map(|rows| data.select_rows(&rows));
+    /// What a network for `data` must be told. The copies of a row count once, and no distribution holds a number that
+    /// too few people have, unless it is to `keep_rare` values.
+    pub fn blueprint(&self, data: &Data, keep_rare: bool) -> Result<Blueprint> {
+        let marginals = self.marginals(data, keep_rare)?;
+        let linked_gaps = dgm_ar::linked_gaps(&self.of(data), &marginals[..self.plain()]);
+        Ok(Blueprint {
+            marginals,
+            linked_gaps,
+            links: self.links(),
+            conditions: 0,
+            rows: data.rows(),
+        })
+    }
+
+    fn marginals(&self, data: &Data, keep_rare: bool) -> Result<Vec<Marginal>> {
+        let originals = copies::originals(data).filter(|_| self.steps.is_none());
+        let originals = originals.map(|rows| data.select_rows(&rows));
         let data = originals.as_ref().unwrap_or(data);
         let people = &People::of(data).keeping_rare(keep_rare);
-        let marginal = |&source: &Source| {
-            let Source::Cell(place) = source else {
-                let (places, mut row) = (self.places_of(source), vec![0.0; data.width()]);
-                let cells = Vec::from_iter((0..data.rows()).map(|index| {
-                    places.iter().for_each(|&place| row[place] = data.cell(index, place));
-                    self.value(source, &row, data.schema())
-                }));
-                let precision = self.precision(source, data.schema());
-                return modelled::fit(cells.iter().copied(), precision, people)
-                    .ok_or_else(|| modelled::too_large(data, places[0]));
-            };
-            modelled::marginal(data, place, people)
+        let is_bit = |cell: f64| cell == 0.0 || cell == 1.0 || cell.is_nan();
+        let marginal = |&source: &Source| match source {
+            // Steps have twice the columns, and a category costs far less than a number.
+            Source::Cell(place) if self.steps.is_some() && data.cells(place).all(is_bit) => {
+                Ok(Marginal::of_levels(data.cells(place)).expect("a column with values"))
+            }
+            Source::Cell(place) => modelled::marginal(data, place, people),
+            _ => {
+                let (places, cells) = (self.places_of(source), self.column(source, data));
+                modelled::fit(cells.iter().copied(), self.precision(source, data.schema()), people)
+                    .ok_or_else(|| modelled::too_large(data, places[0]))
+            }
         };
         // Fitting a column takes several megabytes, so few are fitted at once.
         let parts = map_ranges(self.width(), 16, |some| {
@@ -204,9 +306,15 @@ impl Layout {
         parts.into_iter().flatten().collect()
     }
 
-    /// The network's columns whose gaps depend on the others, as [`dgm_ar::linked_gaps`] finds them.
-    pub fn linked_gaps(&self, data: &Data, marginals: &[Marginal]) -> Vec<usize> {
-        dgm_ar::linked_gaps(&self.of(data), &marginals[..self.plain()])
+    /// What a proxy holds for each row of `data`.
+    fn column(&self, source: Source, data: &Data) -> Vec<f64> {
+        let (mut places, mut row) = (self.places_of(source), vec![0.0; data.width()]);
+        let result = places.last().copied().filter(|&place| !self.is_given(place));
+        places.extend(self.steps.as_ref().zip(result).map(|(steps, place)| steps.previous(place)));
+        Vec::from_iter((0..data.rows()).map(|index| {
+            places.iter().for_each(|&place| row[place] = data.cell(index, place));
+            self.value(source, &row, data.schema())
+        }))
     }
 
     /// How many of the network's columns are not proxies.
@@ -219,7 +327,11 @@ impl Layout {
 
     /// The rows of `data` in the network's columns, a batch at a time.
     pub fn of<'a>(&'a self, data: &'a Data) -> LaidOut<'a> {
-        LaidOut { layout: self, data, groups: Groups::with_copies() }
+        LaidOut { layout: self, data: Cow::Borrowed(data), groups: Groups::with_copies() }
+    }
+
+    pub(crate) fn of_owned(&self, data: Data) -> LaidOut<'_> {
+        LaidOut { layout: self, data: Cow::Owned(data), groups: Groups::with_copies() }
     }
 
     /// Whether `table` was built for it. It was, unless their file was damaged.
@@ -228,6 +340,7 @@ impl Layout {
             let most = match source {
                 Source::Cell(place) => match &schema.columns[place].notation {
                     Notation::Category(levels) => levels.names.len(),
+                    _ if self.steps.is_some() && matches!(marginal.values, Values::Levels(_)) => 2,
                     _ => 0,
                 },
                 Source::OneHot(rule) => self.group(rule).0.len() + 1,
@@ -258,6 +371,10 @@ impl Layout {
             Source::OneHot(rule) => matches!(self.rules.list.get(rule), Some(Rule::OneHot { .. })),
             Source::Slack(rule) => matches!(self.rules.list.get(rule), Some(Rule::Sum(_))),
             Source::Sentinel(place) | Source::Part(place, _) => is_date(place),
+            Source::Days(place) if !is_date(place) => false,
+            Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
+                self.steps.as_ref().is_some_and(|steps| place < steps.own)
+            }
         };
         let is_whole = || {
             let columns = self.columns_by_place(schema.width());
@@ -267,7 +384,12 @@ impl Layout {
             named.all(|place| columns[place].is_some())
                 && held.eq(self.modelled.places().iter().copied())
         };
+        let has_steps = |steps: &Stepping| {
+            steps.own <= (schema.width() - 1) / 2
+                && steps.time.iter().chain(&steps.dated).all(|&place| place < steps.own)
+        };
         self.modelled.is_consistent(schema.width())
+            && self.steps.as_ref().is_none_or(has_steps)
             && self.rules.is_consistent(schema)
             && self.sources.iter().all(is_sound)
             && self.placeholders.iter().all(|own| own.0 < schema.width())
@@ -279,7 +401,7 @@ impl Layout {
 /// Some rows in a network's columns, which are never copied as a whole.
 pub struct LaidOut<'a> {
     layout: &'a Layout,
-    data: &'a Data,
+    data: Cow<'a, Data>,
     groups: Groups,
 }
 
@@ -293,14 +415,13 @@ impl Dataset<f64> for LaidOut<'_> {
         Var::filled_by([indices.len(), layout.width()], |batch| {
             for (out, &index) in batch.chunks_exact_mut(layout.width()).zip(indices) {
                 self.data.copy_row(index, &mut row);
-                for (out, &source) in out.iter_mut().zip(&layout.sources) {
-                    *out = layout.value(source, &row, self.data.schema());
-                }
+                let values = layout.values(&row, self.data.schema(), false);
+                out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
             }
         })
     }
 
     fn group(&self, row: usize) -> Option<usize> {
-        self.groups.of(self.data, row)
+        self.groups.of(&self.data, row)
     }
 }

@@ -14,12 +14,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use arithmetic::{Product, Relation, Sum};
 pub use find::one_hot_groups;
-pub(crate) use find::{Evidence, entropy};
+pub(crate) use find::{Evidence, count_each, entropy};
 pub(crate) use interval::Interval;
 pub(crate) use logic::{Calendar, Implication, Lookup, Operand, Test, compare};
 pub(crate) use precedence::Precedence;
 
 use crate::People;
+use crate::layout::Stepping;
 
 /// One rule. Its columns are named by their places among all the columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,7 +171,7 @@ pub struct Rules {
 impl Rules {
     /// The rules that `data` gives evidence of. They hold no value that too few `people` have.
     pub fn find(data: &Data, people: &People) -> Result<Self> {
-        find::rules(&Evidence::new(data, people)?, &RuleOptions::default())
+        find::rules(&Evidence::new(data, people)?, &RuleOptions::default(), None)
     }
 
     /// Each rule in words, which [`RuleOptions::stated`] takes.
@@ -194,8 +195,18 @@ impl Rules {
         counts
     }
 
-    pub(crate) fn with(evidence: &Evidence, options: &RuleOptions) -> Result<Self> {
-        find::rules(evidence, options)
+    pub(crate) fn with(
+        evidence: &Evidence,
+        options: &RuleOptions,
+        steps: Option<&Stepping>,
+    ) -> Result<Self> {
+        find::rules(evidence, options, steps)
+    }
+
+    /// Whether `rule` is well written, and names only columns of `schema` that have values.
+    pub(crate) fn can_state(rule: &str, schema: &Schema) -> bool {
+        let has_values = |place: usize| schema.columns[place].notation.has_values();
+        text::read(rule, schema).is_ok_and(|rule| rule.places().into_iter().all(has_values))
     }
 
     /// The numbers of the rules that `row` breaks.

@@ -1,6 +1,7 @@
 //! Which columns are drawn before which.
 
 use super::Rule;
+use crate::layout::Stepping;
 
 /// For each column, those that come before it. There is no cycle.
 #[derive(Clone)]
@@ -8,11 +9,24 @@ pub struct Precedence {
     pub after: Vec<Vec<usize>>,
     /// Whether a rule computes the column.
     pub is_result: Vec<bool>,
+    /// The columns from this one on are given, and so come after none.
+    given: usize,
 }
 
 impl Precedence {
     pub fn new(width: usize) -> Self {
-        Self { after: vec![Vec::new(); width], is_result: vec![false; width] }
+        Self { after: vec![Vec::new(); width], is_result: vec![false; width], given: width }
+    }
+
+    /// Likewise, but if the rows are `steps`, whether one is the last is settled last.
+    pub fn of_steps(width: usize, steps: Option<&Stepping>) -> Self {
+        let mut precedence = Self::new(width);
+        if let Some(steps) = steps {
+            precedence.given = steps.previous(0);
+            precedence.is_result[precedence.given..].fill(true);
+            precedence.after[steps.end()] = (0..steps.own).collect();
+        }
+        precedence
     }
 
     /// Whether any of `columns` is `earlier`, or must come after it.
@@ -28,7 +42,7 @@ impl Precedence {
 
     /// Puts `later` after the `earlier` columns, unless that would make a cycle.
     pub fn put(&mut self, later: usize, earlier: &[usize]) -> bool {
-        let is_possible = !self.follows(earlier, later);
+        let is_possible = later < self.given && !self.follows(earlier, later);
         if is_possible {
             self.after[later].extend(earlier);
             self.after[later].sort_unstable();

@@ -9,7 +9,7 @@ use crate::rules::{Interval, Operand};
 
 impl Row<'_> {
     /// The network's column and the field of each part of the date at `place`.
-    fn parts_of(&self, place: usize) -> impl Iterator<Item = (usize, Field)> {
+    pub(super) fn parts_of(&self, place: usize) -> impl Iterator<Item = (usize, Field)> {
         let sources = self.plan.tabular.layout.sources.iter().enumerate();
         sources.filter_map(move |(column, source)| match *source {
             Source::Part(own, field) if own == place => Some((column, field)),
@@ -17,7 +17,7 @@ impl Row<'_> {
         })
     }
 
-    fn drawn(&self, column: usize) -> Option<f64> {
+    pub(super) fn drawn(&self, column: usize) -> Option<f64> {
         self.parts.iter().find(|part| part.0 == column).map(|part| part.1)
     }
 
@@ -88,6 +88,17 @@ impl Draft for Row<'_> {
                 }
                 _ => self.get(place).map(|_| computed()).or(self.drawn(column)),
             },
+            Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
+                let is_moot = self.lacks(tabular.layout.stepping().previous(place));
+                if is_moot {
+                    Some(f64::NAN)
+                } else {
+                    self.get(place).map(|_| computed()).or(self.drawn(column))
+                }
+            }
+            Source::Slack(rule) if tabular.layout.follows_previous(rule, &self.values) => {
+                Some(f64::NAN)
+            }
             Source::Slack(rule) => {
                 let mut places = tabular.layout.order(rule).terms.iter().map(|term| term.0);
                 (places.clone().any(|place| self.lacks(place))
@@ -119,6 +130,13 @@ impl Draft for Row<'_> {
                     Some(&sentinel) => self.write(place, sentinel),
                     None => self.parts.push((column, value)),
                 }
+            }
+            Source::Repeats(place) if value == 1.0 => self.settle(place, self.previous(place)),
+            Source::Repeats(_) => self.parts.push((column, value)),
+            Source::Days(place) => self.wait_days(column, place, value),
+            Source::Change(place) => {
+                let (value, bounds) = (self.previous(place) + value, self.bounds_of(place));
+                self.settle(place, tabular.round(place, value.max(bounds.low).min(bounds.high)));
             }
             Source::Slack(rule) => {
                 if let Some((place, value)) = tabular.layout.order(rule).solve(&self.values, value)
@@ -165,7 +183,9 @@ impl Draft for Row<'_> {
                     .fold(Interval::point(sum.constant), |sum, term| (sum + term).widened(0.0))
             }
             Source::Part(place, field) => self.bounds_of_part(place, field),
-            Source::OneHot(_) | Source::Sentinel(_) => Interval::ALL,
+            Source::Days(place) => self.bounds_of_days(place),
+            Source::Change(place) => self.bounds_of_change(place),
+            Source::OneHot(_) | Source::Sentinel(_) | Source::Repeats(_) => Interval::ALL,
         };
         [bounds.low, bounds.high]
     }
@@ -177,6 +197,12 @@ impl Draft for Row<'_> {
                 .places_of(source)
                 .iter()
                 .all(|&place| matches!(self.statuses[place], Status::Free | Status::Empty)),
+            Source::Cell(place) if self.has_moved_on(place) && value == self.previous(place) => {
+                false
+            }
+            Source::Repeats(place) => {
+                value == 0.0 || self.with(place, self.previous(place), false).is_some()
+            }
             Source::Cell(place) => {
                 // Where the row is already out of the usual ranges, no level can bring it back.
                 plan.rules_around(place).is_empty()
@@ -191,7 +217,15 @@ impl Draft for Row<'_> {
                 }
             }
             Source::Part(place, field) => self.bounds_of_part(place, field).contains(value),
-            Source::Slack(_) => true,
+            Source::Slack(_) | Source::Days(_) | Source::Change(_) => true,
         }
+    }
+
+    fn withholds(&self, column: usize) -> bool {
+        self.plan.tabular.withholds(column)
+    }
+
+    fn condition(&self) -> &[f32] {
+        self.condition
     }
 }

@@ -19,6 +19,16 @@ pub struct Filling<'a> {
     pub draw: Option<(usize, &'a mut Rng)>,
 }
 
+impl Filling<'_> {
+    /// The same options, for one of several calls.
+    pub(crate) fn again(&mut self) -> Filling<'_> {
+        Filling {
+            all: self.all,
+            draw: self.draw.as_mut().map(|(number, rng)| (*number, &mut **rng)),
+        }
+    }
+}
+
 pub(super) fn cells_of(data: &Data, row: usize) -> Vec<f64> {
     let mut cells = vec![0.0; data.width()];
     data.copy_row(row, &mut cells);
@@ -30,7 +40,7 @@ impl Tabular<'_> {
     /// or the network shows to be meant, and a draw only those that a rule does, if rules were looked for.
     pub fn impute(&self, rows: &Data, Filling { all, draw }: Filling) -> Array2<f64> {
         let plan = Plan::new(self, !all);
-        let start = |row: usize| Row::new(&plan, &cells_of(rows, row), &[]).fill_groups();
+        let start = |row: usize| Row::new(&plan, &cells_of(rows, row), &[]).at(row).fill_groups();
         let finish = |row: Row| {
             let cells = row.cells().zip(&self.schema.columns);
             Vec::from_iter(cells.map(|(cell, column)| column.notation.round(cell)))

@@ -54,7 +54,10 @@ impl Tabular<'_> {
             };
             Some(Clock { place, range, is_year })
         };
-        (0..self.schema.width()).filter(|_| self.layout.is_searched).filter_map(clock).collect()
+        (0..self.schema.width())
+            .filter(|_| self.layout.is_searched && self.layout.steps.is_none())
+            .filter_map(clock)
+            .collect()
     }
 
     /// The values of `rows`, with each later row moved back into the time that training saw; `None` if there is no such row.

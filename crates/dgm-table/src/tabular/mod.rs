@@ -9,6 +9,7 @@ mod reference;
 mod row;
 mod sample;
 mod score;
+mod step;
 
 use dgm_ar::Table;
 use dgm_core::marginal::{Marginal, Numbers, Values};
@@ -18,6 +19,7 @@ pub use fill::Filling;
 pub use reference::Reference;
 pub use sample::Given;
 pub use score::Scores;
+pub(crate) use step::Reach;
 
 use crate::Layout;
 use crate::layout::Source;
@@ -32,12 +34,27 @@ pub struct Tabular<'a> {
     schema: &'a Schema,
     /// For each place, the network's column that holds its cell.
     columns: Vec<Option<usize>>,
+    /// If the rows are steps, the condition of each, one after another.
+    conditions: &'a [f32],
+    /// Whether steps may come at any time, and so are judged without their dates.
+    is_undated: bool,
+    /// Which of their columns may go beyond what training saw.
+    reach: Reach,
 }
 
 impl<'a> Tabular<'a> {
     /// `table` must have been built for `layout`, and that for `schema`.
     pub fn new(table: &'a Table, layout: &'a Layout, schema: &'a Schema) -> Self {
-        Self { table, layout, schema, columns: layout.columns_by_place(schema.width()) }
+        let columns = layout.columns_by_place(schema.width());
+        Self {
+            table,
+            layout,
+            schema,
+            columns,
+            conditions: &[],
+            is_undated: false,
+            reach: Reach::None,
+        }
     }
 
     /// The distribution of the column at `place`, unless it is not modelled. One of a one-hot group has two levels.

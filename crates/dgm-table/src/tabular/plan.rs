@@ -31,7 +31,7 @@ impl<'a> Plan<'a> {
         let usual = usual.enumerate().map(|(place, own): (_, Interval)| {
             let [low, high] = [own.low, own.high].map(|end| tabular.round(place, end));
             let is_narrow = own.high - own.low < 2.0 * tabular.step(place);
-            if is_narrow { [low, high].into() } else { own }
+            tabular.loosened(place, if is_narrow { [low, high].into() } else { own })
         });
         let mut usual_slacks = vec![Interval::ALL; layout.rules.list.len()];
         for (source, marginal) in layout.sources.iter().zip(tabular.table.marginals()) {

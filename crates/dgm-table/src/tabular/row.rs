@@ -32,8 +32,10 @@ pub struct Row<'a> {
     pub statuses: Vec<Status>,
     /// The rules that the first cells broke, which nothing can mend.
     pub broken: Vec<usize>,
-    /// The parts of dates that have been drawn, by the network's column.
+    /// The proxies that have been drawn and have left their cells open, by the network's column.
     pub parts: Vec<(usize, f64)>,
+    /// What the network is told besides its cells.
+    pub condition: &'a [f32],
 }
 
 impl<'a> Row<'a> {
@@ -41,7 +43,12 @@ impl<'a> Row<'a> {
     pub fn new(plan: &'a Plan<'a>, cells: &[f64], open: &[(usize, Status)]) -> Self {
         let (tabular, rules) = (plan.tabular, &plan.tabular.layout.rules);
         let (values, statuses) = (vec![f64::NAN; cells.len()], vec![Status::Free; cells.len()]);
-        let mut row = Self { plan, values, statuses, broken: Vec::new(), parts: Vec::new() };
+        let mut row =
+            Self { plan, values, statuses, broken: Vec::new(), parts: Vec::new(), condition: &[] };
+        if let Some(steps) = &tabular.layout.steps {
+            let absent = (steps.end()..cells.len()).filter(|&place| cells[place].is_nan());
+            absent.for_each(|place| row.statuses[place] = Status::Empty);
+        }
         open.iter().for_each(|&(place, status)| row.statuses[place] = status);
         let fix = |row: &mut Self| {
             let known = row.values.iter().zip(&mut row.statuses).filter(|cell| !cell.0.is_nan());
@@ -57,6 +64,11 @@ impl<'a> Row<'a> {
         fix(&mut row);
         row.broken = rules.broken_by(&row.values, tabular.schema).collect();
         row
+    }
+
+    /// The same, with the condition of the row at `index`.
+    pub fn at(self, index: usize) -> Self {
+        Self { condition: self.plan.tabular.condition(index), ..self }
     }
 
     /// The cell at `place`, which is NaN if it stays empty, or `None` while it is open.

@@ -4,7 +4,7 @@ use dgm_ar::{AnomalyScore, Observed};
 use dgm_core::marginal::LOG_UNSEEN;
 use dgm_core::ndarray::{Array2, ArrayView1};
 use dgm_core::{Likelihood, Result, map_ranges};
-use dgm_data::Data;
+use dgm_data::{Data, Field};
 
 use super::fill::cells_of;
 use super::plan::Plan;
@@ -23,7 +23,8 @@ pub struct Scores {
 }
 
 /// Some rows in the network's columns, with each gap filled that the rules fix.
-struct Prepared {
+struct Prepared<'a> {
+    conditions: &'a [f32],
     values: Array2<f64>,
     implied: Array2<bool>,
     faults: Vec<Faults>,
@@ -37,9 +38,13 @@ struct Faults {
     log_prob: f64,
 }
 
-impl Prepared {
+impl Prepared<'_> {
     fn observed(&self) -> Observed<'_> {
-        Observed { values: self.values.view(), implied: Some(self.implied.view()) }
+        Observed {
+            values: self.values.view(),
+            implied: Some(self.implied.view()),
+            conditions: self.conditions,
+        }
     }
 }
 
@@ -57,11 +62,14 @@ impl Tabular<'_> {
         }
         let mut implied = vec![false; values.len()];
         // The proxies come in the order of their drawing. The first that fixes a cell leaves the others nothing to say.
-        let (sources, mut parted) = (self.layout.sources.iter().enumerate(), Vec::new());
+        let (sources, mut parted, mut dated) =
+            (self.layout.sources.iter().enumerate(), Vec::new(), None);
         for (column, &source) in sources.clone().filter(|(column, _)| !values[*column].is_nan()) {
             let (place, fixes) = match source {
                 Source::Cell(_) | Source::OneHot(_) => continue,
-                Source::Sentinel(place) => (place, values[column] > 0.0),
+                Source::Sentinel(place) | Source::Repeats(place) => (place, values[column] > 0.0),
+                Source::Change(place) => (place, true),
+                Source::Days(place) => (*dated.insert(place), false),
                 Source::Slack(rule) => {
                     (self.layout.order(rule).terms.last().expect("a result").0, true)
                 }
@@ -70,7 +78,8 @@ impl Tabular<'_> {
                     (place, false)
                 }
             };
-            implied[column] = is_known[place];
+            let is_of_day = matches!(source, Source::Part(_, field) if field != Field::Time);
+            implied[column] = is_known[place] || is_of_day && dated == Some(place);
             is_known[place] |= fixes;
         }
         for (column, &source) in sources {
@@ -81,14 +90,13 @@ impl Tabular<'_> {
         (implied, log_prob)
     }
 
-    fn prepare(&self, count: usize, cells: impl Fn(usize) -> Vec<f64> + Sync) -> Prepared {
+    fn prepare(&self, count: usize, cells: impl Fn(usize) -> Vec<f64> + Sync) -> Prepared<'_> {
         let (plan, layout) = (Plan::new(self, true), self.layout);
         let of_row = |index: usize| {
             let row = Row::new(&plan, &cells(index), &[]).fill_groups();
             let cells = Vec::from_iter(row.cells());
-            let values = Vec::from_iter(
-                layout.sources.iter().map(|&source| layout.value(source, &cells, self.schema)),
-            );
+            let values = layout.values(&cells, self.schema, self.is_undated);
+            let values = Vec::from_iter(values);
             let (implied, log_prob) = self.implied(&row, &values);
             let results =
                 row.broken.iter().filter_map(|&rule| layout.rules.list[rule].places().pop());
@@ -108,6 +116,7 @@ impl Tabular<'_> {
         let shape = (count, layout.width());
         let whole = "whole rows";
         Prepared {
+            conditions: self.conditions,
             values: Array2::from_shape_vec(shape, values).expect(whole),
             implied: Array2::from_shape_vec(shape, implied).expect(whole),
             faults,

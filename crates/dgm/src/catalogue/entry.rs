@@ -93,6 +93,7 @@ impl Profile {
             // A file of audio has no way to mark a missing value.
             ("impute", (has.imputer.is_some() || has.table.is_some()) && data != [DataKind::Audio]),
             ("predict", has.table.is_some()),
+            ("forecast", has.table.is_some()),
             ("encode", has.encoder.is_some()),
             ("decode", has.decoder.is_some()),
             ("reconstruct", has.encoder.is_some() && has.decoder.is_some()),
@@ -193,6 +194,7 @@ impl Entry {
             seconds: None,
             linked_gaps: Vec::new(),
             links: Vec::new(),
+            linked: Vec::new(),
             marginals: bit.into_iter().cycle().take(shape.cells()).collect(),
         };
         let built = self.recipe.config.build(&data, &Overrides::default(), &mut Rng::seeded(0))?;

@@ -94,6 +94,7 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     let name = match data.grey_levels() {
         _ if data.schema().sample_rate.is_some() => "wavenet",
         _ if data.text().is_some() => "transformer",
+        _ if !data.children().is_empty() => "table",
         Some(3..) if data.schema().image.is_some() && !binarize => "flow-matching",
         _ if !data.is_plain() && !binarize => "table",
         Some(2) if !binarize && data.schema().image.is_none() && is_one_hot(data) => "table",
@@ -105,9 +106,20 @@ pub fn default_for(data: &Data, binarize: bool) -> &'static Entry {
     find(name).expect("a name in the catalogue")
 }
 
+/// The model that suits `data` if its rows are the steps of sequences. `conditional-rbm` takes bits that come a sequence at a time.
+pub fn default_for_sequences(data: &Data, binarize: bool) -> &'static Entry {
+    let are_bits = binarize || data.is_plain() && data.grey_levels() == Some(2);
+    let is_in_order = || data.sequence_numbers().is_ok_and(|numbers| numbers.is_sorted());
+    find(if are_bits && is_in_order() { "conditional-rbm" } else { "table" })
+        .expect("a name in the catalogue")
+}
+
 /// The models that are compared on `data` when none are asked for.
-pub(crate) fn rivals_for(data: &Data) -> &'static [&'static str] {
-    match default_for(data, false).name {
+pub(crate) fn rivals_for(data: &Data, are_steps: bool) -> &'static [&'static str] {
+    match if are_steps { default_for_sequences(data, false) } else { default_for(data, false) }.name
+    {
+        "conditional-rbm" => &["table", "conditional-rbm", "rnn-rbm"],
+        _ if are_steps || !data.children().is_empty() => &["table"],
         "transformer" if data.schema().text == Some(TextMode::Whole) => &["transformer"],
         "transformer" => &["transformer", "sentence-vae"],
         "table" => &["table", "made", "nsf", "vae"],

@@ -6,6 +6,7 @@ use dgm_ar::Links;
 use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Layout, Support, TrainSettings};
 use dgm_data::{Data, Text};
+use dgm_table::Blueprint;
 
 use crate::Result;
 use crate::codec::{Pipeline, longest_line};
@@ -42,19 +43,15 @@ pub struct DataStatistics {
     pub linked_gaps: Vec<usize>,
     /// What ties each of them to the others, if anything does.
     pub links: Vec<Links>,
+    /// If the rows are steps, the same for each other table: more children, and the parents or the sequences' constants.
+    pub linked: Vec<Self>,
 }
 
 impl DataStatistics {
     pub(crate) fn of(pipeline: &Pipeline, data: &Data, time: Option<Duration>) -> Result<Self> {
         let (domain, codec) = (pipeline.domain(), pipeline.codec());
         let keep_rare = pipeline.protects == Some(false);
-        let (mut marginals, mut linked_gaps, mut links) = Default::default();
-        if let Some(layout) = codec.layout() {
-            let rows = &*pipeline.present(data)?;
-            marginals = layout.marginals(rows, keep_rare)?;
-            (linked_gaps, links) = (layout.linked_gaps(rows, &marginals), layout.links());
-        }
-        Ok(Self {
+        let plain = || Self {
             width: domain.width,
             support: domain.support,
             shape: pipeline
@@ -68,10 +65,21 @@ impl DataStatistics {
             characters: data.text().map_or(0, Text::characters),
             longest_line: longest_line(data),
             seconds: time.map(|time| time.as_secs_f64()),
-            marginals,
-            linked_gaps,
-            links,
-        })
+            marginals: Vec::new(),
+            linked_gaps: Vec::new(),
+            links: Vec::new(),
+            linked: Vec::new(),
+        };
+        let has_networks = codec.layout().is_some() || pipeline.hierarchy().is_some();
+        let blueprints = has_networks
+            .then(|| codec.blueprints(&*pipeline.present(data)?, keep_rare))
+            .transpose()?;
+        let mut networks = blueprints.into_iter().flatten().map(|own| {
+            let Blueprint { marginals, linked_gaps, links, conditions, rows, .. } = own;
+            let width = marginals.len() - links.iter().filter(|own| own.is_given).count();
+            Self { width, conditions, rows, marginals, linked_gaps, links, ..plain() }
+        });
+        Ok(networks.next().map_or_else(plain, |first| Self { linked: networks.collect(), ..first }))
     }
 
     /// The width, any image shape and the conditions together, as many configs take them.

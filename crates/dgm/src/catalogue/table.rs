@@ -18,8 +18,12 @@ pub(super) fn entry() -> Entry {
     )
 }
 
-/// The work of a whole run, in multiply-adds of forward passes: about 20 seconds on two cores.
+/// The work of a whole run, in multiply-adds of forward passes: about 25 seconds on two cores. One large network gets
+/// through more in that time than an ensemble of small ones.
 const TRAINING_WORK: usize = 300_000_000_000;
+const LARGE_WORK: usize = 450_000_000_000;
+const MANY_ROWS: usize = 8000;
+const WORK_A_SECOND: f64 = 1.8e10;
 /// That of a table of few rows, which is wanted at once.
 const QUICK_WORK: usize = 16_000_000_000;
 const FEW_ROWS: usize = 500;
@@ -27,6 +31,9 @@ const FEW_ROWS: usize = 500;
 const WORK_OF_A_CELL: usize = 2300;
 const MOST_EPOCHS: usize = 600;
 const LEAST_STEPS: usize = 300;
+/// The steps of sequences are much alike, and are soon learned by heart. Time beyond so many epochs goes to more members.
+const EPOCHS_OF_SEQUENCES: usize = 100;
+const MOST_MEMBERS: usize = 10;
 
 /// Whether there are too few rows for each column to learn much more than a linear model.
 fn is_scarce(data: &DataStatistics) -> bool {
@@ -36,7 +43,8 @@ fn is_scarce(data: &DataStatistics) -> bool {
 /// Few rows are fitted best by an ensemble of small networks, and many by one large one.
 fn config(data: &DataStatistics) -> TableConfig {
     let mut config = TableConfig::new(data.marginals.clone(), data.linked_gaps.clone());
-    config.links.clone_from(&data.links);
+    (config.links, config.conditions) = (data.links.clone(), data.conditions);
+    config.linked = data.linked.iter().map(self::config).collect();
     let config = config
         .gated(true)
         .embed_rare(true)
@@ -45,12 +53,15 @@ fn config(data: &DataStatistics) -> TableConfig {
         .orders(1)
         .blocks(3)
         .components(4);
-    let (bins, fine_bins) = if data.width <= 16 { (16, 40) } else { (4, 8) };
+    if are_many_steps(data) {
+        return of_steps(data, config);
+    }
+    let (bins, fine_bins) = if data.marginals.len() <= 16 { (16, 40) } else { (4, 8) };
     // Normal components pass over the noise in a small table's marginals, but also over the detail in a large one's.
     let config = match data.rows {
         ..FEW_ROWS => config.hidden(32).blocks(1).members(10).bins(2).normals(2).dropout(0.1),
         FEW_ROWS..1200 => config.hidden(48).blocks(2).members(5).bins(4).normals(2).dropout(0.1),
-        1200..8000 => {
+        1200..MANY_ROWS => {
             // Averaging pays while each member can still be trained in full, which a wide table does not allow.
             let members = (64 / data.width).clamp(2, 4);
             let (hidden, dropout) = if members > 2 { (64, 0.1) } else { (80, 0.05) };
@@ -65,7 +76,7 @@ fn config(data: &DataStatistics) -> TableConfig {
     };
     // It takes many rows to learn what each value of a number says of a category.
     let has_levels = data.marginals.iter().any(|own| matches!(own.values, Values::Levels(_)));
-    let config = config.show_values(has_levels && data.rows >= 8000);
+    let config = config.show_values(has_levels && data.rows >= MANY_ROWS);
     // Every member pays for every column, so a wide table gets fewer.
     let members = (config.members * 100 / data.width).max(2).min(config.members);
     let config = config.members(members);
@@ -73,30 +84,74 @@ fn config(data: &DataStatistics) -> TableConfig {
     config.hidden(hidden)
 }
 
+fn are_many_steps(data: &DataStatistics) -> bool {
+    data.conditions > 0 && data.rows >= 1200
+}
+
+fn of_steps(data: &DataStatistics, config: TableConfig) -> TableConfig {
+    let config = config.in_order(0.7).folds(20).normals(1);
+    let config = match data.rows {
+        ..MANY_ROWS => config.hidden(64).blocks(2).bins(4).dropout(0.3),
+        MANY_ROWS..40_000 if data.width <= 32 => config.hidden(64).blocks(2).bins(4).dropout(0.2),
+        MANY_ROWS..40_000 => {
+            config.hidden(128).blocks(2).bins(4).dropout(0.3).in_order(0.3).orders(2)
+        }
+        _ => config.hidden(128).bins(12).components(8),
+    };
+    let work = data.seconds.map_or(TRAINING_WORK, |seconds| (seconds * WORK_A_SECOND) as usize);
+    let members = work / (EPOCHS_OF_SEQUENCES * data.rows * work_of_a_row(&config));
+    config.members(members.clamp(1, MOST_MEMBERS))
+}
+
 /// The work of passing one row through every member.
 fn work_of_a_row(config: &TableConfig) -> usize {
-    let ends = |marginal: &Marginal| match &marginal.values {
-        Values::Levels(levels) => 2 * levels.len().min(256),
-        Values::Numbers(numbers) => {
-            3 + config.bins + 3 * config.components + 2 * numbers.edges().len()
+    let ends = |(index, marginal): (usize, &Marginal)| {
+        let is_drawn = usize::from(!config.links.get(index).is_some_and(|own| own.is_given));
+        match &marginal.values {
+            Values::Levels(levels) => (1 + is_drawn) * levels.len().min(256),
+            Values::Numbers(numbers) => {
+                3 + config.bins
+                    + numbers.edges().len()
+                    + is_drawn * (3 * config.components + numbers.edges().len())
+            }
         }
     };
-    let units = 2 * config.blocks * config.hidden + config.columns.iter().map(ends).sum::<usize>();
+    let ends = config.columns.iter().enumerate().map(ends).sum::<usize>();
+    let units = 2 * config.blocks * config.hidden + config.conditions + ends;
     config.members * (units * config.hidden + WORK_OF_A_CELL * config.columns.len())
 }
 
 fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     let (config, batch) = (config(data), if data.rows < 1200 { 128 } else { 512 });
+    let rows = data.rows + data.linked.iter().map(|other| other.rows).sum::<usize>();
     let (batches, work) = (
-        data.rows.div_ceil(batch).max(1),
-        if data.rows < FEW_ROWS { QUICK_WORK } else { TRAINING_WORK },
+        rows.div_ceil(batch).max(1),
+        match rows {
+            ..FEW_ROWS => QUICK_WORK,
+            MANY_ROWS.. if data.conditions == 0 => LARGE_WORK,
+            _ => TRAINING_WORK,
+        },
     );
-    let work_of_a_step = data.rows.div_ceil(batches).max(1) * work_of_a_row(&config);
+    let of_linked = data
+        .linked
+        .iter()
+        .zip(&config.linked)
+        .map(|(data, config)| data.rows * work_of_a_row(config));
+    let work_of_a_step =
+        (data.rows * work_of_a_row(&config) + of_linked.sum::<usize>()).div_ceil(batches).max(1);
     let affordable = if data.seconds.is_some() { usize::MAX } else { work / work_of_a_step };
-    let steps = (MOST_EPOCHS * batches).min(affordable).max(LEAST_STEPS);
+    let epochs = if are_many_steps(data) && config.dropout > 0.0 {
+        EPOCHS_OF_SEQUENCES
+    } else {
+        MOST_EPOCHS
+    };
+    let steps = (epochs * batches).min(affordable).max(LEAST_STEPS);
     // With few rows, whitening fits the noise first.
     let settings = match data.rows {
         ..FEW_ROWS => settings.learning_rate(6e-3).weight_decay(0.12),
+        _ if are_many_steps(data) && config.dropout > 0.0 => {
+            settings.optimiser(Optimiser::Kron).learning_rate(5e-3).weight_decay(0.3)
+        }
         _ if is_scarce(data) => settings.learning_rate(5e-3).weight_decay(0.3),
         _ => settings.optimiser(Optimiser::Kron).learning_rate(5e-3).weight_decay(0.12),
     };

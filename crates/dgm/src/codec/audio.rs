@@ -106,8 +106,12 @@ impl Codec for Audio {
         })
     }
 
-    fn sample_size(&self, _: &Schema) -> (&'static str, usize) {
-        ("clips", self.clip)
+    fn sample_size(&self, _: &Schema, length: Option<usize>) -> (&'static str, usize) {
+        ("clips", length.unwrap_or(self.clip))
+    }
+
+    fn takes_length(&self) -> bool {
+        true
     }
 
     fn sample(
@@ -119,7 +123,8 @@ impl Codec for Audio {
     ) -> Result<Data> {
         draw.refuse_cells()?;
         let model = model.sequence_sampler().expect("a model that suits audio");
-        let levels = model.sequences(draw.count(), self.clip, rng, draw.observer)?;
-        Ok(pipeline.decode(&levels)?.with_clips(vec![self.clip; draw.count()])?)
+        let length = draw.length.unwrap_or(self.clip);
+        let levels = model.sequences(draw.count(), length, rng, draw.observer)?;
+        Ok(pipeline.decode(&levels)?.with_clips(vec![length; draw.count()])?)
     }
 }

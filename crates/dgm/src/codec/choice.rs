@@ -2,10 +2,11 @@
 
 use dgm_core::{ImageShape, Support};
 use dgm_data::{Data, Schema};
-use dgm_table::{Layout, People, Ranks, Standardiser};
+use dgm_table::{Hierarchy, Layout, Order, People, Ranks, Standardiser};
 use serde::{Deserialize, Serialize};
 
 use super::checks::{check_cells, check_plain};
+use super::hierarchy::Nested;
 use super::levels::Levels;
 use super::speech::Speech;
 use super::table::Tabulated;
@@ -28,6 +29,8 @@ pub(super) enum Stored {
     Reals(Standardiser),
     /// Any cells, for a model that takes them as they are.
     Table(Layout),
+    /// Sequences of such rows, or linked tables of them.
+    Hierarchy(Box<Hierarchy>),
     /// Any cells, for any other model of rows.
     Ranks(Ranks),
     /// Text, by characters.
@@ -51,6 +54,7 @@ impl Stored {
             Self::Within(support) => Box::new(Verbatim { width, support: *support }),
             Self::Reals(columns) => Box::new(columns),
             Self::Table(layout) => Box::new(Tabulated { layout, schema }),
+            Self::Hierarchy(hierarchy) => Box::new(Nested { hierarchy, schema }),
             Self::Ranks(ranks) => Box::new(ranks),
             Self::Text(characters) => Box::new(characters),
             Self::Speech(speech) => Box::new(*speech),
@@ -67,6 +71,33 @@ impl Stored {
         use Preprocessing::{Bits, Counts, Reals, Shares, Table};
 
         let (name, binarize) = (model.name, roles.binarize);
+        let is_linked = !data.children().is_empty();
+        if is_linked
+            || roles.sequences && (model.preprocessing == Table || !model.takes(DataKind::Sequence))
+        {
+            let problem = match model.preprocessing {
+                _ if is_linked && roles.sequences => {
+                    "the children of a parent are its sequence, so the parents cannot be steps too"
+                        .into()
+                }
+                Table if !binarize => {
+                    return Ok(Self::Hierarchy(
+                        Hierarchy::learn(data, &roles.order, &roles.rules, roles.keep_rare)?.into(),
+                    ));
+                }
+                Table => "`table` does not take bits; do not binarize".into(),
+                _ if is_linked => format!("`{name}` takes one table; `table` takes linked ones"),
+                _ => format!(
+                    "`{name}` takes each row by itself, so it cannot learn sequences; `table` can, and so can the recurrent RBMs and `conditional-rbm` for bits"
+                ),
+            };
+            return Err(Error::Request(problem));
+        }
+        if roles.order != Order::default() {
+            return Err(Error::Request(
+                "only a `table` of sequences, or of linked tables, puts rows in order".into(),
+            ));
+        }
         if let Some(characters) = Characters::learn(data, model, binarize)?
             && roles.rules.stated.is_empty()
         {

@@ -179,10 +179,28 @@ impl<'a> Encoded<'a> {
         let mix = |hash: u64, bits: u64| {
             (hash ^ bits).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
         };
-        let hash = match self.data.values() {
-            Values::Bytes(bytes) => bytes.iter().fold(1, |hash, &byte| mix(hash, byte.into())),
-            Values::Reals(reals) => reals.iter().fold(1, |hash, value| mix(hash, value.to_bits())),
+        let mix_cells = |hash: u64, table: &Data| {
+            let hash = match table.values() {
+                Values::Bytes(bytes) => {
+                    bytes.iter().fold(hash, |hash, &byte| mix(hash, byte.into()))
+                }
+                Values::Reals(reals) => {
+                    reals.iter().fold(hash, |hash, value| mix(hash, value.to_bits()))
+                }
+            };
+            let keys = table
+                .labels()
+                .filter(|_| self.pipeline.hierarchy().is_some())
+                .into_iter()
+                .flatten();
+            keys.flat_map(|key| key.bytes().chain([0]))
+                .fold(hash, |hash, byte| mix(hash, byte.into()))
         };
+        let hash = self
+            .data
+            .children()
+            .iter()
+            .fold(mix_cells(1, &self.data), |hash, child| mix_cells(hash, child));
         let text = self.data.text().map_or("", Text::as_str);
         let hash = text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = self.given.iter().fold(hash, |hash, value| mix(hash, value.to_bits()));

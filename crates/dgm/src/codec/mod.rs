@@ -11,6 +11,7 @@ mod classes;
 mod conditions;
 mod encoded;
 mod given;
+mod hierarchy;
 mod levels;
 mod masked;
 mod model;
@@ -31,7 +32,7 @@ use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
 use dgm_data::{Data, Schema, TextMode};
-use dgm_table::{Filling, Layout, Prediction};
+use dgm_table::{Blueprint, Filling, Layout, Prediction};
 
 pub(crate) use augmentation::Augmentation;
 pub(crate) use checks::check_count;
@@ -150,9 +151,24 @@ pub(crate) trait Codec: Sync {
         model.domain() == domain
     }
 
-    /// For a model that is built around its columns, those and their rules.
+    /// For a model that can predict any of the data's columns, how they reach it.
     fn layout(&self) -> Option<&Layout> {
         None
+    }
+
+    /// For a model that is built around its columns, what each of its networks must be told of the training `rows`.
+    fn blueprints(&self, _rows: &Data, _keep_rare: bool) -> Result<Vec<Blueprint>> {
+        Ok(Vec::new())
+    }
+
+    /// The rules that its samples keep, in words.
+    fn rules(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// For each of those, how many of the `rows` break it, and of how many.
+    fn breaches(&self, _rows: &Data) -> Result<Vec<[usize; 2]>> {
+        Ok(Vec::new())
     }
 
     /// Hands `run` the rows in the form that `model` trains on.
@@ -197,9 +213,14 @@ pub(crate) trait Codec: Sync {
         Ok(None)
     }
 
-    /// What a sample is called, and how many cells it has.
-    fn sample_size(&self, schema: &Schema) -> (&'static str, usize) {
+    /// What a sample is called, and how many cells it has at any `length`.
+    fn sample_size(&self, schema: &Schema, _length: Option<usize>) -> (&'static str, usize) {
         ("rows", schema.width())
+    }
+
+    /// Whether a sample can be given a length.
+    fn takes_length(&self) -> bool {
+        self.text_mode().is_some()
     }
 
     /// New rows, without their conditions.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use dgm_core::Domain;
 use dgm_core::ndarray::{Array2, ArrayView2, Axis, concatenate};
 use dgm_data::{Data, Decimals, Notation, Schema};
+use dgm_table::Hierarchy;
 use serde::{Deserialize, Serialize};
 
 use super::audio::Audio;
@@ -26,6 +27,9 @@ pub(crate) struct Sequences {
     pub length: usize,
     /// How many earlier steps each row is conditioned on.
     pub order: usize,
+    /// Whether samples are counted in sequences. Files of format 1 count them in rows.
+    #[serde(default)]
+    pub are_whole: bool,
 }
 
 impl Sequences {
@@ -80,8 +84,13 @@ impl Pipeline {
         if let Stored::Binarized { .. } = cells {
             schema.columns.fill(Notation::from(Decimals::Exactly(0)).into());
         }
-        let sequences = (roles.sequences || model.takes(DataKind::Sequence)).then(|| {
-            let sequences = Sequences { labelled: roles.sequences, length: 0, order: 0 };
+        let sequences = model.takes(DataKind::Sequence).then(|| {
+            let sequences = Sequences {
+                labelled: roles.sequences,
+                length: 0,
+                order: 0,
+                are_whole: roles.sequences,
+            };
             Sequences { length: median(sequences.lengths(data)), ..sequences }
         });
         let classifies = model.labels == LabelUse::Classify;
@@ -112,9 +121,9 @@ impl Pipeline {
         }
     }
 
-    /// The rules that its samples keep, in words.
-    pub fn rules(&self) -> Vec<String> {
-        self.codec().layout().map_or(Vec::new(), |layout| layout.rules().describe(&self.schema))
+    /// How its sequences or linked tables reach a `table`, if they do.
+    pub fn hierarchy(&self) -> Option<&Hierarchy> {
+        if let Stored::Hierarchy(hierarchy) = &self.cells { Some(hierarchy) } else { None }
     }
 
     /// All the columns, conditions included.
@@ -131,7 +140,13 @@ impl Pipeline {
 
     /// Whether a row's score depends on no other row.
     pub fn rows_are_independent(&self) -> bool {
-        self.sequences.is_none()
+        self.sequences.is_none() && self.hierarchy().is_none_or(Hierarchy::is_linked)
+    }
+
+    /// How many rows a sample usually has.
+    pub fn rows_in_a_sample(&self) -> usize {
+        let of_table = self.hierarchy().filter(|own| !own.is_linked()).map(Hierarchy::usual_length);
+        of_table.or(self.sequences.filter(|own| own.are_whole).map(|own| own.length)).unwrap_or(1)
     }
 
     /// Takes each step of a sequence with as many earlier ones as `model` is conditioned on.
@@ -166,10 +181,10 @@ impl Pipeline {
     /// Whether its parts fit each other. They do, unless its file was damaged.
     pub fn is_consistent(&self) -> bool {
         let width = self.schema.width();
-        self.codec().is_consistent(width)
+        self.schema.names.as_ref().is_none_or(|names| names.len() == width)
+            && self.codec().is_consistent(width)
             && (0..self.classes.len())
                 .all(|class| (1e-12..=1.0).contains(&self.classes.share(class)))
-            && self.schema.names.as_ref().is_none_or(|names| names.len() == width)
             && (self.audio.is_some() || matches!(self.cells, Stored::Speech(_)))
                 == self.schema.sample_rate.is_some()
             && self.codec().text_mode() == self.schema.text

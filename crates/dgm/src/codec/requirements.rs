@@ -2,7 +2,7 @@
 
 use dgm_core::Support;
 use dgm_data::Data;
-use dgm_table::{People, Protected, RuleOptions};
+use dgm_table::{Order, People, Protected, RuleOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::{Remedy, Result};
@@ -126,6 +126,8 @@ pub(crate) struct Roles {
     pub conditions: Vec<String>,
     /// Whether the labels name sequences, and not classes.
     pub sequences: bool,
+    /// What puts a sequence's rows, or a parent's children, in order.
+    pub order: Order,
     /// Whether even a table of plain numbers goes by its columns' ranks.
     pub by_ranks: bool,
     /// Whether values that fewer than five people have are kept.

@@ -19,8 +19,9 @@ pub(crate) struct Draw<'a> {
     pub ranges: &'a [(String, Comparison, String)],
     /// The scale of the noise, for a model with normal codes; for text, what the logits are divided by.
     pub temperature: Option<f64>,
-    /// For text, how each sample starts, and its most characters.
+    /// For text, how each sample starts.
     pub prompt: &'a str,
+    /// The characters, samples of audio or rows in each.
     pub length: Option<usize>,
     /// Whether a VAE adds its decoder's noise, if that is not left to its own setting.
     pub noise: Option<bool>,
@@ -125,7 +126,7 @@ impl Draw<'_> {
             return Ok(rows);
         }
         if let Some((model, sequences)) = model.sequence_sampler().zip(pipeline.sequences) {
-            let length = sequences.length.min(count).max(1);
+            let length = self.length.unwrap_or(sequences.length).min(count).max(1);
             let steps = model.sequences(count.div_ceil(length), length, rng, self.observer)?;
             return Ok(steps.slice_axis_move(Axis(0), (..count).into()));
         }

@@ -97,7 +97,7 @@ impl Codec for Speech {
         model.domain() == Domain::sequences(LONGEST_CLIP, LogMel::BANDS, Support::Real)
     }
 
-    fn sample_size(&self, _: &Schema) -> (&'static str, usize) {
+    fn sample_size(&self, _: &Schema, _: Option<usize>) -> (&'static str, usize) {
         ("clips", self.clip)
     }
 

@@ -7,7 +7,7 @@ use dgm_core::ndarray::{Array1, Array2, Axis, concatenate};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Measure, Rng, Subset, Support, Var};
 use dgm_data::{Data, Schema};
-use dgm_table::{Filling, Layout, Reference, Tabular, filled_from_twins};
+use dgm_table::{Blueprint, Filling, Layout, Reference, Tabular, filled_from_twins};
 
 use super::{AnyModel, Codec, Draw, Encoded, Form, Pipeline, Scores, Train, given, in_parts};
 use crate::Result;
@@ -15,8 +15,24 @@ use crate::Result;
 /// The most held-out rows to validate on.
 const VALIDATED: usize = 4000;
 
-fn table(model: &AnyModel) -> &Table {
+pub(super) fn table(model: &AnyModel) -> &Table {
     model.table().expect("a model that suits tables").borrow()
+}
+
+/// Hands `run` the rows of each of the model's networks. With none to validate on, each member of an ensemble is
+/// validated on the fold that it leaves out.
+pub(super) fn train_on(
+    model: &mut AnyModel,
+    train: &[&dyn Dataset<f64>],
+    valid: &[&dyn Dataset<f64>],
+    run: Train,
+) -> Result<History> {
+    let train = table(model).linked_rows(train)?;
+    let valid = (!valid.is_empty()).then(|| table(model).linked_rows(valid)).transpose()?;
+    let indices = &Vec::from_iter(train.held_out(VALIDATED).into_iter().map(|(row, _)| row));
+    let held_out = (!indices.is_empty()).then_some(Subset { of: &train, indices });
+    let valid = valid.as_ref().map(|rows| rows as _).or(held_out.as_ref().map(|rows| rows as _));
+    run(&mut **model, &train, valid)
 }
 
 /// A layout, with the columns that it is of.
@@ -72,7 +88,24 @@ impl Codec for Tabulated<'_> {
         Some(self.layout)
     }
 
-    /// With no rows to validate on, each member of the ensemble is validated on the fold that it leaves out.
+    fn blueprints(&self, rows: &Data, keep_rare: bool) -> Result<Vec<Blueprint>> {
+        Ok(vec![self.layout.blueprint(rows, keep_rare)?])
+    }
+
+    fn rules(&self) -> Vec<String> {
+        self.layout.rules().describe(self.schema)
+    }
+
+    fn breaches(&self, rows: &Data) -> Result<Vec<[usize; 2]>> {
+        Ok(self
+            .layout
+            .rules()
+            .breaches(rows)
+            .into_iter()
+            .map(|count| [count, rows.rows()])
+            .collect())
+    }
+
     fn train(
         &self,
         model: &mut AnyModel,
@@ -82,13 +115,7 @@ impl Codec for Tabulated<'_> {
     ) -> Result<History> {
         let (train, valid) =
             (self.layout.of(&train.data), valid.map(|valid| self.layout.of(&valid.data)));
-        let train = table(model).rows(&train)?;
-        let valid = valid.as_ref().map(|valid| table(model).rows(valid)).transpose()?;
-        let indices = &Vec::from_iter(train.held_out(VALIDATED).into_iter().map(|(row, _)| row));
-        let held_out = (!indices.is_empty()).then_some(Subset { of: &train, indices });
-        let valid =
-            valid.as_ref().map(|rows| rows as _).or(held_out.as_ref().map(|rows| rows as _));
-        run(&mut **model, &train, valid)
+        train_on(model, &[&train], valid.as_ref().map(|rows| rows as _).as_slice(), run)
     }
 
     fn score(&self, model: &AnyModel, rows: &mut Encoded, _: Effort) -> Result<Scores> {

@@ -325,7 +325,7 @@ impl Codec for &Characters {
     }
 
     /// The characters of a sample are counted once its length is known.
-    fn sample_size(&self, _: &Schema) -> (&'static str, usize) {
+    fn sample_size(&self, _: &Schema, _: Option<usize>) -> (&'static str, usize) {
         (self.window.map_or("lines", |_| "passages"), 1)
     }
 
@@ -340,7 +340,7 @@ impl Codec for &Characters {
         let (prompt, count) = (self.prompt(draw)?, draw.count());
         // A character takes about an eighth of the memory that a cell does.
         check_count(
-            self.sample_size(&pipeline.schema).0,
+            self.sample_size(&pipeline.schema, None).0,
             count,
             prompt.length.unwrap_or(0).div_ceil(8),
         )?;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::text::independent_characters;
 use crate::{Fitted, Result};
 use dgm_core::marginal::Marginal;
-use dgm_core::ndarray::{Array1, ArrayView1};
+use dgm_core::ndarray::{Array1, Array2, ArrayView1};
 use dgm_core::{Kind, Likelihood, Measure, Rng};
 use dgm_data::Data;
 use dgm_eval::Independent;
@@ -47,6 +47,28 @@ pub(crate) fn independent(train: &Data, test: &Data, levels: Option<usize>) -> R
     };
     let log_prob = Array1::from_iter(test.as_array().outer_iter().map(of_row));
     Ok(exact(log_prob, Marginal::measure_of(&marginals)))
+}
+
+/// For each parent in `test`, the same log-probability of its number of rows in `child`, and of those.
+pub(crate) fn independent_children(child: &Data, train: &Data, test: &Data) -> Result<Array1<f64>> {
+    let child = People::of(child).protect(false).data;
+    let [train, test] = [train, test].map(|parents| {
+        let owners = parents.parents_of(&child)?.into_iter().enumerate();
+        let (rows, owners): (Vec<_>, Vec<_>) =
+            owners.filter_map(|(row, parent)| Some((row, parent?))).unzip();
+        let mut counts = Array2::zeros((parents.rows(), 1));
+        owners.iter().for_each(|&parent| counts[[parent, 0]] += 1.0);
+        Ok::<_, crate::Error>((
+            Data::from_array(child.source(), counts)?,
+            child.select_rows(&rows),
+            owners,
+        ))
+    });
+    let (train, test) = (train?, test?);
+    let mut log_prob = independent(&train.0, &test.0, None)?.log_prob;
+    let of_rows = independent(&train.1, &test.1, None)?.log_prob;
+    test.2.iter().zip(of_rows).for_each(|(&parent, own)| log_prob[parent] += own);
+    Ok(log_prob)
 }
 
 /// The model's likelihood of some rows that it was not trained on.

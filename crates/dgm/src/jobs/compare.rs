@@ -8,10 +8,10 @@ use dgm_core::train::{Outcome, Progress};
 use dgm_core::{Effort, Kind, Likelihood, Measure, Rng};
 use dgm_data::Data;
 use dgm_eval::{Gaussian, GaussianMixture};
-use dgm_table::People;
+use dgm_table::{Order, People};
 use serde::Serialize;
 
-use super::baseline::{independent, levels_of};
+use super::baseline::{independent, independent_children, levels_of};
 use super::text::hold_out_end;
 use crate::catalogue::DataKind;
 use crate::codec::{DEQUANTISATIONS, Encoded, Pipeline, Purpose, Roles};
@@ -21,6 +21,8 @@ use crate::{Error, Fit, Result, catalogue};
 /// The most rows that models are tested on, and that the Gaussians are fitted to.
 const TEST_ROWS: usize = 2000;
 const GAUSSIAN_ROWS: usize = 10_000;
+/// Whole sequences are held out of at least so many.
+const LEAST_SEQUENCES: usize = 25;
 /// Wider rows get no Gaussian baselines.
 const GAUSSIAN_COLUMNS: usize = 1024;
 /// The share of each model's time that goes to training it, and not to testing it.
@@ -43,6 +45,10 @@ pub struct Comparing<'a> {
     pub time: Option<Duration>,
     /// It fixes the split, and each model's training.
     pub seed: u64,
+    /// Whether the rows are the steps of [sequences](Fit::sequences).
+    pub sequences: bool,
+    /// What puts those, or a parent's children, in order.
+    pub order: Order,
 }
 
 /// How one model did on the held-out rows.
@@ -98,26 +104,40 @@ pub fn compare(
     if data.clips().is_some() || data.rows() < 10 && of_stream.is_none() {
         return Err(data.error("a comparison needs at least 10 rows, and not audio").into());
     }
-    let names =
-        if options.models.is_empty() { catalogue::rivals_for(data) } else { &options.models[..] };
+    let names = if options.models.is_empty() {
+        catalogue::rivals_for(data, options.sequences)
+    } else {
+        &options.models[..]
+    };
     let entries = names.iter().map(|name| catalogue::find(name)).collect::<Result<Vec<_>>>()?;
     // Rare values are pooled before the split, so that every model has the same ones to predict.
-    let data = People::of(data).protect(false).data.into_owned().without_labels();
+    let (data, is_linked) =
+        (People::of(data).protect(false).data.into_owned(), !data.children().is_empty());
+    let is_keyed = options.sequences || is_linked;
+    let data = if is_keyed { data } else { data.without_labels() };
     let affordable = options.time.map_or(TEST_ROWS, |time| {
         (TEST_CELLS_A_SECOND * time.as_secs_f64()) as usize / data.width()
     });
     let tested = (data.rows() / 5).min(affordable.clamp(LEAST_TEST_ROWS, TEST_ROWS));
-    let [test, train] = of_stream.unwrap_or_else(|| {
-        let rows = People::of(&data).hold_out(tested, &mut Rng::seeded(options.seed));
-        rows.map(|rows| data.select_rows(&rows))
-    });
+    let rng = &mut Rng::seeded(options.seed);
+    let [test, train] = match of_stream {
+        Some(parts) => parts,
+        None if options.sequences => hold_out_sequences(options.order.sequences(&data)?, rng)
+            .map(|rows| data.select_rows(&rows)),
+        None => People::of(&data).hold_out(tested, rng).map(|rows| data.select_rows(&rows)),
+    };
 
     let levels = levels_of(&data);
-    let independent = independent(&train, &test, levels)?;
+    let mut independent = independent(&train, &test, levels)?;
+    for child in data.children() {
+        independent.log_prob += &independent_children(child, &train, &test)?;
+    }
     let by_ranks = levels.is_none()
+        && !is_keyed
         && data.text().is_none()
         && (independent.measure != Measure::Density || !data.is_plain());
-    let roles = Roles { by_ranks, keep_rare: true, ..Roles::default() };
+    let (sequences, order) = (options.sequences, options.order.clone());
+    let roles = Roles { by_ranks, keep_rare: !is_linked, sequences, order, ..Roles::default() };
     let mut all = vec![Standing::new("independent", &independent, started)];
     // A model that cannot take the rows is found before any is trained. A model of tables takes any ranks.
     for entry in entries.iter().filter(|entry| !by_ranks || !entry.data.contains(&DataKind::Table))
@@ -125,7 +145,7 @@ pub fn compare(
         Pipeline::learn(&train, &entry.requirements(), &roles)?;
     }
     let time = options.time.map(|time| time.mul_f64(GAUSSIAN_SHARE));
-    if data.text().is_none() {
+    if data.text().is_none() && !is_keyed {
         all.extend(gaussians(&train, &test, &roles, time, options.seed)?);
     }
     for (done, entry) in entries.iter().enumerate() {
@@ -160,6 +180,10 @@ pub fn compare(
         let barely_trained = history.outcome == Outcome::Time && history.steps < LEAST_STEPS;
         all.push(Standing { barely_trained, ..standing });
     }
+    // A chance of ending, or of so many children, is part of each likelihood whatever the columns are.
+    if let Some(measure) = all.last().and_then(|standing| standing.measure).filter(|_| is_keyed) {
+        all[0].measure = Some(measure);
+    }
     let group =
         |standing: &Standing| standing.measure.map_or(usize::MAX, |measure| measure as usize);
     let figure = |standing: &Standing| standing.nll.or(standing.mmd).unwrap_or(f64::INFINITY);
@@ -171,6 +195,21 @@ pub fn compare(
             .for_each(|(standing, rank)| standing.rank = standing.nll.map(|_| rank));
     }
     Ok(all)
+}
+
+/// The rows of a fifth of the `sequences` or, if they are few, the last fifth of each; and the other rows.
+fn hold_out_sequences(mut sequences: Vec<Vec<usize>>, rng: &mut Rng) -> [Vec<usize>; 2] {
+    let tested = match sequences.len() {
+        ..LEAST_SEQUENCES => Vec::from_iter(
+            sequences.iter_mut().map(|rows| rows.split_off(rows.len() - rows.len() / 5)),
+        ),
+        count => rng
+            .choose(count / 5, count)
+            .into_iter()
+            .map(|number| std::mem::take(&mut sequences[number]))
+            .collect(),
+    };
+    [tested.concat(), sequences.concat()]
 }
 
 /// They take the rows as a flow does. There are none if the rows are too wide for the `time`.

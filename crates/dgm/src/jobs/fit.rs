@@ -8,7 +8,7 @@ use dgm_core::train::{History, Outcome, Progress, TrainState};
 use dgm_core::{Rng, Trainer};
 use dgm_data::{Data, Format};
 
-use dgm_table::RuleOptions;
+use dgm_table::{Order, RuleOptions};
 
 use super::checkpoint::ModelOutput;
 use super::fitted::Manifest;
@@ -97,7 +97,14 @@ impl<'a> Fit<'a> {
         self
     }
 
-    /// Takes consecutive rows with one label as the steps of one sequence.
+    /// Puts the rows of a `table`'s sequence, or the [children](Data::with_child) of a parent, in this order and not by their time.
+    pub fn order(mut self, order: Order) -> Self {
+        self.roles.order = order;
+        self
+    }
+
+    /// Takes the rows with one label, or all of them if they have none, as the steps of one sequence. For any model but `table`
+    /// they must be consecutive.
     pub fn sequences(mut self, sequences: bool) -> Self {
         self.roles.sequences = sequences;
         self
@@ -217,13 +224,13 @@ impl<'a> Fit<'a> {
 
     /// The model that it will train.
     pub fn entry(&self) -> Result<&'static Entry> {
-        let Roles { binarize, conditions, sequences, rules, .. } = &self.roles;
+        let Roles { binarize, conditions, sequences, rules, order, .. } = &self.roles;
         match (&self.resumed, self.model) {
             (Some(fitted), _) => Ok(fitted.entry),
             (_, Some(name)) => catalogue::find(name),
-            _ if *sequences => catalogue::find("conditional-rbm"),
-            _ if !conditions.is_empty() => catalogue::find("nsf"),
-            _ if !rules.stated.is_empty() => catalogue::find("table"),
+            _ if !conditions.is_empty() && !*sequences => catalogue::find("nsf"),
+            _ if !rules.stated.is_empty() || *order != Order::default() => catalogue::find("table"),
+            _ if *sequences => Ok(catalogue::default_for_sequences(self.data, *binarize)),
             _ => Ok(catalogue::default_for(self.data, *binarize)),
         }
     }
@@ -232,12 +239,26 @@ impl<'a> Fit<'a> {
     pub fn held_back(&self) -> Result<Vec<String>> {
         let people = self.roles.people(self.data);
         let pooled = self.roles.protect(self.data, &people, self.requirements()?.labels)?.notes;
-        Ok([people.describe(), pooled].concat())
+        let of_children = self.data.children().iter().flat_map(|child| {
+            let people = self.roles.people(child);
+            [people.describe(), people.protect(false).notes]
+                .concat()
+                .into_iter()
+                .map(|note| format!("in {}, {note}", child.source()))
+        });
+        Ok(people.describe().into_iter().chain(pooled).chain(of_children).collect())
     }
 
     /// The rules that the model will keep, in words.
     pub fn rules(&self) -> Result<Vec<String>> {
-        Ok(Pipeline::learn(self.data, &self.requirements()?, &self.roles)?.rules())
+        Ok(self.findings()?.0)
+    }
+
+    /// Those, and the [structure](crate::Info::structure) of its sequences or linked tables.
+    pub fn findings(&self) -> Result<(Vec<String>, Vec<String>)> {
+        let pipeline = Pipeline::learn(self.data, &self.requirements()?, &self.roles)?;
+        let structure = pipeline.hierarchy().map(|hierarchy| hierarchy.describe(&pipeline.schema));
+        Ok((pipeline.codec().rules(), structure.unwrap_or_default()))
     }
 
     /// Labels can come unasked, as the names of folders do, so a model that nobody has named is told none of them.
@@ -412,7 +433,7 @@ impl<'a> Fit<'a> {
                 history.diagnosis.warnings.extend(held_out.and_then(check));
                 fitted.manifest.calibration = Some(calibration);
             }
-            history.diagnosis.warnings.extend(broken_rules(&pipeline, &train.data));
+            history.diagnosis.warnings.extend(broken_rules(&pipeline, &train.data)?);
             fitted.manifest.warnings = history.diagnosis.warnings.clone();
             fitted.manifest.finished = Some(true);
             preview_fault = preview.and_then(|preview| preview.draw(fitted).err());
@@ -429,15 +450,11 @@ impl<'a> Fit<'a> {
 }
 
 /// A warning for each rule that some of the training `rows` break.
-fn broken_rules(pipeline: &Pipeline, rows: &Data) -> Vec<String> {
-    let counts = pipeline.codec().layout().map(|layout| layout.rules().breaches(rows));
-    let broken =
-        pipeline.rules().into_iter().zip(counts.unwrap_or_default()).filter(|rule| rule.1 > 0);
-    let warning = |(rule, count): (String, usize)| {
-        format!(
-            "the rule `{rule}` is broken in {count} of {} rows; every sample keeps it",
-            rows.rows()
-        )
+fn broken_rules(pipeline: &Pipeline, rows: &Data) -> Result<Vec<String>> {
+    let codec = pipeline.codec();
+    let broken = codec.rules().into_iter().zip(codec.breaches(rows)?).filter(|rule| rule.1[0] > 0);
+    let warning = |(rule, [count, rows]): (String, [usize; 2])| {
+        format!("the rule `{rule}` is broken in {count} of {rows} rows; every sample keeps it")
     };
-    broken.map(warning).collect()
+    Ok(broken.map(warning).collect())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use dgm_core::train::TrainState;
 use dgm_core::{Classify, ImageShape, ModelFile, Weights};
 use dgm_data::{Columns, Data, Schema};
-use dgm_table::Calibration;
+use dgm_table::{Calibration, Hierarchy};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -102,6 +102,8 @@ pub struct Info {
     pub conditions: Vec<String>,
     /// As from [`Fitted::rules`].
     pub rules: Vec<String>,
+    /// For sequences or linked tables, what orders their rows and which columns they share, in sentences.
+    pub structure: Vec<String>,
     /// Whether the file holds what it takes to go on training.
     pub resumable: bool,
     /// Whether its run came to its end, and was not interrupted.
@@ -229,7 +231,25 @@ impl Fitted {
 
     /// The rules that its samples keep, as [`Fit::rule`](crate::Fit::rule) takes them.
     pub fn rules(&self) -> Vec<String> {
-        self.manifest.pipeline.rules()
+        self.manifest.pipeline.codec().rules()
+    }
+
+    /// For linked tables, the name and the columns of each table of children.
+    pub fn children(&self) -> &[(String, Schema)] {
+        self.manifest.pipeline.hierarchy().map_or(&[], Hierarchy::children)
+    }
+
+    /// For a `table` of sequences or of linked tables, the [summary](Hierarchy::summaries) of each sequence or parent in `data`.
+    pub fn summaries(&self, data: &Data) -> Result<Data> {
+        let refusal = || {
+            Error::Request("summaries are for a `table` of sequences, or of linked tables".into())
+        };
+        Ok(self
+            .manifest
+            .pipeline
+            .hierarchy()
+            .ok_or_else(refusal)?
+            .summaries(&self.for_scoring(data)?.data)?)
     }
 
     /// Reads rows whose columns are of the types that the model was fitted on. Images are resized if its own were.
@@ -275,6 +295,11 @@ impl Fitted {
                 .flat_map(|conditions| conditions.names())
                 .collect(),
             rules: self.rules(),
+            structure: self
+                .manifest
+                .pipeline
+                .hierarchy()
+                .map_or(Vec::new(), |own| own.describe(schema)),
             resumable: self.training.is_some(),
             finished: self.is_finished(),
             warnings: self.warnings(),

@@ -240,7 +240,7 @@ impl Fitted {
     pub(crate) fn draw_like(&self, real: &Data, count: usize) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(self.manifest.seed));
         let samples = match pipeline.conditions {
-            None => self.sample(count, self.manifest.seed)?,
+            None => self.sample(count.div_ceil(pipeline.rows_in_a_sample()), self.manifest.seed)?,
             Some(_) => {
                 let (encoded, rows) = (
                     self.for_scoring(real)?,

@@ -19,6 +19,11 @@ impl Fitted {
         if !self.entry.can.contains(&"predict") {
             return Err(self.cannot("predict", "predict a column"));
         }
+        if !self.manifest.pipeline.rows_are_independent() {
+            return Err(Error::Request(
+                "in a sequence, a column follows from its own past; forecast the next rows, or empty some cells and impute them".into(),
+            ));
+        }
         let mut schema = self.schema().clone();
         let place = schema
             .find(target)

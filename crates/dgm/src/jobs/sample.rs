@@ -2,6 +2,7 @@
 
 use dgm_core::Rng;
 use dgm_core::ndarray::{Array1, Array2, ArrayView2};
+use dgm_core::range::{COUNT, Each, Range};
 use dgm_data::Data;
 
 use crate::catalogue::{self, LabelUse};
@@ -39,7 +40,8 @@ impl Sampling {
         Self { prompt: prompt.into(), ..self }
     }
 
-    /// Gives each passage of text this many characters, its prompt included. A line has at most so many.
+    /// Gives each passage of text this many characters, its prompt included. A line has at most so many. A clip of
+    /// audio has this many samples, and a sequence this many rows.
     pub fn length(self, length: impl Into<Option<usize>>) -> Self {
         Self { length: length.into(), ..self }
     }
@@ -57,7 +59,8 @@ impl Sampling {
 }
 
 impl Fitted {
-    /// `count` new rows in the style of the training rows, or clips of their usual length. A model
+    /// `count` new rows in the style of the training rows, clips of their usual length, whole sequences, or parents with
+    /// their [children](Data::children). A model
     /// that is conditioned on labels draws each row's label first.
     pub fn sample(&self, count: usize, seed: u64) -> Result<Data> {
         self.sample_with(count, &Sampling::default(), seed)
@@ -68,7 +71,7 @@ impl Fitted {
         self.sample_observed(count, options, seed, |_| ())
     }
 
-    /// Like [`sample_with`](Self::sample_with). While it makes audio, which is slow, it tells `observer` the
+    /// Like [`sample_with`](Self::sample_with). While it makes audio, text or sequences, which is slow, it tells `observer` the
     /// fraction that is done.
     pub fn sample_observed(
         &self,
@@ -79,11 +82,26 @@ impl Fitted {
     ) -> Result<Data> {
         let (pipeline, rng) = (&self.manifest.pipeline, &mut Rng::seeded(seed));
         let (name, is_text) = (self.entry.name, self.schema().text.is_some());
-        if !is_text && (!options.prompt.is_empty() || options.length.is_some()) {
+        if !is_text && !options.prompt.is_empty() {
             return Err(Error::Request(format!(
-                "a prompt and a length are for text, which `{name}` does not make"
+                "a prompt is for text, which `{name}` does not make"
             )));
         }
+        if options.length.is_some()
+            && !pipeline.codec().takes_length()
+            && pipeline.sequences.is_none()
+        {
+            return Err(Error::Request(format!(
+                "a length is for text, audio and sequences, and this `{name}` makes none whose length can be set"
+            )));
+        }
+        if !is_text {
+            Each(COUNT).check("length", &options.length)?;
+        }
+        let sequences = pipeline.sequences.filter(|own| own.labelled || options.length.is_some());
+        let length = sequences.map(|own| options.length.unwrap_or(own.length));
+        let are_whole = sequences.is_some_and(|own| own.are_whole || options.length.is_some());
+        let count = count.saturating_mul(length.filter(|_| are_whole).unwrap_or(1));
         if options.temperature.is_some() && self.model.normal_codes().is_none() && !is_text {
             return Err(Error::Request(format!(
                 "a temperature is for flows and diffusions, and models of text; `{name}` is none of those"
@@ -105,8 +123,8 @@ impl Fitted {
             Some(conditions) => conditions.parse(&std::mem::take(&mut cells))?,
             None => Vec::new(),
         };
-        let (what, size) = pipeline.codec().sample_size(self.schema());
-        check_count(what, count, size + pipeline.domain().conditions)?;
+        let (what, size) = pipeline.codec().sample_size(self.schema(), options.length);
+        check_count(what, count, size.saturating_add(pipeline.domain().conditions))?;
         let draw = Draw {
             cells: &cells,
             ranges: &options.ranges,
@@ -132,9 +150,9 @@ impl Fitted {
         };
         let given = Array2::<f64>::zeros((count, given.len())) + Array1::from(given);
         let rows = self.draw_rows(&classes, given.view(), draw, rng)?;
-        match pipeline.sequences.filter(|sequences| sequences.labelled) {
-            Some(sequences) => {
-                let number = |row: usize| (row / sequences.length + 1).to_string();
+        match length {
+            Some(length) => {
+                let number = |row: usize| (row / length + 1).to_string();
                 Ok(rows.with_labels((0..count).map(number).collect())?)
             }
             None => Ok(rows),

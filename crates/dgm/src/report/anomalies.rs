@@ -25,7 +25,12 @@ impl Fitted {
         });
         worst.truncate(LISTED);
         let rows = data.select_rows(&Vec::from_iter(worst.iter().map(|&index| scored[index])));
-        let blamed = self.blame(&rows)?;
+        let blamed = match self.manifest.pipeline.rows_are_independent() {
+            true => self.blame(&rows)?,
+            false => self
+                .blame(data)?
+                .map(|all| worst.iter().map(|&index| all[scored[index]].clone()).collect()),
+        };
         let pictures = (show_rows && self.schema().image.is_some())
             .then(|| picture("In the order of the table", &self.matched(&rows)?, LISTED));
         let rows = rows.matching(self.schema())?;

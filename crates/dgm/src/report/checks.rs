@@ -16,7 +16,7 @@ use crate::{CopyCheck, Result, SampleMetrics};
 /// The most rows on each side of a check.
 pub const MOST_ROWS: usize = 5000;
 /// With fewer rows, or fewer people, noise would hide any fault.
-const LEAST_ROWS: usize = 50;
+pub const LEAST_ROWS: usize = 50;
 const LEAST_PEOPLE: usize = 20;
 /// The fewest unseen rows that show how near real rows lie to the training rows.
 const LEAST_UNSEEN: usize = 20;
@@ -58,13 +58,11 @@ impl Findings {
     pub fn of_audio() -> Self {
         let checks = ["detector", "copying"]
             .map(|name| Check::unmade(name, "There is no such check for audio."));
-        Self {
-            checks: checks.into(),
-            rules: Vec::new(),
-            copying: None,
-            metrics: None,
-            were_seen: false,
-        }
+        Self::of_checks(checks.into())
+    }
+
+    pub fn of_checks(checks: Vec<Check>) -> Self {
+        Self { checks, rules: Vec::new(), copying: None, metrics: None, were_seen: false }
     }
 
     pub fn of(samples: &Data, real: &Data, train: Option<&Data>) -> Result<Self> {
@@ -128,19 +126,7 @@ fn of_table(samples: &Data, real: &Data, train: Option<&Data>) -> Result<Vec<Che
     let mut checks = vec![comparison.columns()];
     checks.extend(comparison.pairs());
 
-    let [of_real, of_samples] = variables.sides.each_ref().map(Data::as_array);
-    let found =
-        dgm_eval::detect(of_real.view(), of_samples.view(), people.each_ref().map(People::groups))?;
-    let mut check = detector(
-        "Boosted trees tell samples from real rows",
-        found.test.auroc,
-        people.each_ref().map(People::count),
-    );
-    let telling = found.importances.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
-    if let Some((index, _)) = telling.filter(|_| check.passed == Some(false)) {
-        check.detail += &format!(" They go most by `{}`.", variables.sides[0].schema().name(index));
-    }
-    checks.push(check);
+    checks.push(detect("Boosted trees tell samples from real rows", &variables, &people)?);
 
     checks.extend(match train {
         Some(train) => utility::check(samples, train, &compared)?,
@@ -155,6 +141,24 @@ fn of_table(samples: &Data, real: &Data, train: Option<&Data>) -> Result<Vec<Che
         }
     });
     Ok(checks)
+}
+
+/// The detector's check of some `samples` against `real` rows. `finding` says what it does.
+pub fn detector_of_rows(finding: &str, samples: &Data, real: &Data) -> Result<Check> {
+    let [real, samples] = [real, samples].map(|rows| some(rows, MOST_ROWS));
+    detect(finding, &Variables::of(&real, &samples)?, &[&real, &samples].map(People::of))
+}
+
+fn detect(finding: &str, variables: &Variables, people: &[People; 2]) -> Result<Check> {
+    let [of_real, of_samples] = variables.sides.each_ref().map(Data::as_array);
+    let found =
+        dgm_eval::detect(of_real.view(), of_samples.view(), people.each_ref().map(People::groups))?;
+    let mut check = detector(finding, found.test.auroc, people.each_ref().map(People::count));
+    let telling = found.importances.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
+    if let Some((index, _)) = telling.filter(|_| check.passed == Some(false)) {
+        check.detail += &format!(" They go most by `{}`.", variables.sides[0].schema().name(index));
+    }
+    Ok(check)
 }
 
 /// Why there is too little to compare, if there is.

@@ -5,8 +5,10 @@ mod charts;
 mod checks;
 mod columns;
 mod fidelity;
+mod hierarchy;
 mod rules;
 mod shares;
+mod text;
 mod utility;
 mod verdict;
 
@@ -102,7 +104,11 @@ impl Fitted {
         let is_training = self.manifest.fingerprints.first() == Some(&encoded.fingerprint());
         let order = Rng::seeded(0).permutation(data.rows());
         let (mut findings, mut sections) = (Findings::of_audio(), Vec::new());
-        if !is_audio {
+        if let Some(real) = data.text() {
+            let train = if is_training { Some(real) } else { train.and_then(Data::text) };
+            let (found, section) = self.judge_text(real, train)?;
+            (findings, sections) = (found, vec![section]);
+        } else if !is_audio {
             let (real, train) =
                 (self.matched(data)?, train.map(|train| self.matched(train)).transpose()?);
             let train = if is_training { Some(&real) } else { train.as_ref() };
@@ -111,13 +117,31 @@ impl Fitted {
                     true => self.most_samples(),
                     false => real.rows().clamp(self.most_samples(), MOST_ROWS),
                 };
-            let samples = self.samples_like(&some(train.unwrap_or(&real), MOST_ROWS), count)?;
-            findings = Findings::of(&samples, &real, train)?;
+            let hierarchy = self.manifest.pipeline.hierarchy();
+            let (samples, wholes);
+            if let Some(hierarchy) =
+                hierarchy.filter(|own| own.children().len() == real.children().len())
+            {
+                let all = self.whole_samples(hierarchy, &real)?;
+                (findings, wholes) =
+                    self.judge_hierarchy(hierarchy, [&all, &real], train, show_rows)?;
+                samples = some(&all, MOST_ROWS);
+            } else {
+                samples = self.samples_like(&some(train.unwrap_or(&real), MOST_ROWS), count)?;
+                (findings, wholes) = (Findings::of(&samples, &real, train)?, None);
+                let unjudged = hierarchy.map(|_| {
+                    Check::unmade("links", "It needs the tables of children, which were not given.")
+                });
+                findings
+                    .checks
+                    .splice(findings.checks.len() - 1..findings.checks.len() - 1, unjudged);
+            }
             let metrics =
                 findings.metrics.take().map_or_else(|| SampleMetrics::of(&samples, &real), Ok)?;
             sections.extend([
                 rules::section(&findings.rules, &self.rules()),
                 self.samples_section(&samples, &some(&real, MOST_ROWS), show_rows)?,
+                wholes.unwrap_or_default(),
                 distances_section(&metrics, findings.copying),
             ]);
         }
@@ -133,13 +157,23 @@ impl Fitted {
             };
             let mut rows = order[..data.rows().min(most)].to_vec();
             rows.sort_unstable();
-            let scored = if is_audio { data.clone() } else { data.select_rows(&rows) };
+            let scored = if is_audio {
+                data.clone()
+            } else if data.text().is_some() {
+                self.start_of_text(data)?
+            } else {
+                data.select_rows(&rows)
+            };
             let anomalies = self.anomalies(&scored, Scoring::default())?;
-            if !is_audio {
+            if !is_audio && data.text().is_none() {
                 sections.push(self.anomalies_section(data, &rows, &anomalies, show_rows)?);
             }
             likelihood = Some(anomalies.likelihood);
         }
+        let (count, example) = match data.text() {
+            Some(text) => (text.lines().count(), "line"),
+            None => (data.examples(), if is_audio { "clip" } else { "row" }),
+        };
         let title = format!(
             "{} on {}",
             info.model,
@@ -157,7 +191,7 @@ impl Fitted {
                 body {
                     h1 { (title) }
                     p.note {
-                        "Judged against " (counted(data.clips().map_or(data.rows(), <[_]>::len), if is_audio { "real clip" } else { "real row" })) "."
+                        "Judged against " (counted(count, &format!("real {example}"))) "."
                         @if is_training { " They are the training rows, so these figures flatter the model." }
                         @else if findings.were_seen { " Many are training rows, so these figures flatter the model." }
                     }
@@ -169,8 +203,8 @@ impl Fitted {
                         dt { "Run" } dd { (info.parameters) " parameters, " (info.epochs) " epochs, " (format!("{:.0}", info.seconds)) " s, seed " (info.seed) }
                         @if let Some(likelihood) = &likelihood {
                             dt { "NLL" }
-                            dd { (figure(likelihood.nll())) " ± " (figure(likelihood.stderr())) " nats a row (" (likelihood.kind) ", " (likelihood.measure) "; " (likelihood.method) ")"
-                                @if !is_audio && likelihood.log_prob.len() < data.rows() { ", on " (likelihood.log_prob.len()) " of the rows" } }
+                            dd { (figure(likelihood.nll())) " ± " (figure(likelihood.stderr())) " nats a " (example) " (" (likelihood.kind) ", " (likelihood.measure) "; " (likelihood.method) ")"
+                                @if likelihood.log_prob.len() < count { ", on " (likelihood.log_prob.len()) " of the " (example) "s" } }
                         }
                     }
                     (self.curves())
@@ -238,15 +272,27 @@ impl Fitted {
                 }
             });
         }
+        self.columns_section("Columns", samples, real, show_rows)
+    }
+
+    fn columns_section(
+        &self,
+        title: &str,
+        samples: &Data,
+        real: &Data,
+        show_rows: bool,
+    ) -> Result<Markup> {
         let variables = Variables::of(real, samples)?;
         let columns = Columns::new(&variables, People::of(real), self.sharing_risk().is_none());
         // The columns that a model is given are real cells, in its samples too.
         let modelled = self.manifest.pipeline.modelled_places();
         let pairs = columns.pairs(show_rows, |index| {
-            show_rows || variables.sources[index].iter().all(|place| modelled.contains(place))
+            show_rows
+                || self.manifest.pipeline.conditions.is_none()
+                || variables.sources[index].iter().all(|place| modelled.contains(place))
         });
         Ok(html! {
-            h2 { "Columns" }
+            h2 { (title) }
             p { b.real { "Real rows" } " beside " b.made { "samples" } ". The end bins hold whatever lies beyond them."
                 @if variables.sources.len() > COLUMNS { " These are the first " (COLUMNS) " columns." } }
             div.charts { @for chart in columns.each() { (chart) } }

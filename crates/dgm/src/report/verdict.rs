@@ -12,7 +12,7 @@ const OF_SHARING: [&str; 2] = ["copying", "shareable"];
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `rules`, `columns`, `pairs`, `detector`, `utility`, `finished`, `copying` or `shareable`.
+    /// `rules`, `columns`, `pairs`, `detector`, `utility`, `sequences`, `links`, `finished`, `copying` or `shareable`.
     pub name: &'static str,
     /// Whether it is true; `None` if the check could not be made.
     pub passed: Option<bool>,
@@ -71,6 +71,8 @@ impl Answer<'_> {
             "pairs" => "columns go together wrongly",
             "detector" => "samples are easy to tell from real ones",
             "utility" => "a model learns less from samples than from real rows",
+            "sequences" => "whole sequences are unlike real ones",
+            "links" => "children do not follow from their parents as real ones do",
             "finished" => "training was interrupted",
             "copying" => "samples are too close to the training data",
             _ => "the model may hold something of one person",

@@ -14,10 +14,11 @@ mod sums;
 
 use dgm_data::Result;
 
-pub use evidence::{Evidence, entropy};
+pub use evidence::{Evidence, count_each, entropy};
 pub use one_hot::one_hot_groups;
 
-use super::{Precedence, Rule, RuleOptions, Rules};
+use super::{Precedence, Relation, Rule, RuleOptions, Rules, Sum};
+use crate::layout::Stepping;
 
 /// The share of rows that may break an equation, as mistakes do.
 const MISTAKES: f64 = 0.01;
@@ -25,6 +26,7 @@ const MISTAKES: f64 = 0.01;
 /// The rules so far.
 struct Found<'a> {
     evidence: &'a Evidence<'a>,
+    steps: Option<&'a Stepping>,
     list: Vec<Rule>,
     precedence: Precedence,
     /// The columns that rules may still be found in: all that are searched, but for one-hot groups.
@@ -42,7 +44,8 @@ impl Found<'_> {
             (Rule::Calendar(own), Rule::Calendar(other)) => own.part == other.part,
             _ => rule == *other,
         };
-        !self.list.iter().any(is_same) && self.insist(rule)
+        let is_of_use = self.steps.is_none_or(|steps| steps.admits(&rule, self.evidence));
+        is_of_use && !self.list.iter().any(is_same) && self.insist(rule)
     }
 
     /// Keeps `rule`, unless there is no order in which to draw its columns.
@@ -64,10 +67,22 @@ impl Found<'_> {
     }
 }
 
-pub(super) fn rules(evidence: &Evidence, options: &RuleOptions) -> Result<Rules> {
-    let precedence = Precedence::new(evidence.schema.width());
+pub(super) fn rules(
+    evidence: &Evidence,
+    options: &RuleOptions,
+    steps: Option<&Stepping>,
+) -> Result<Rules> {
+    let precedence = Precedence::of_steps(evidence.schema.width(), steps);
     let mut found =
-        Found { evidence, list: Vec::new(), precedence, places: evidence.places.clone() };
+        Found { evidence, steps, list: Vec::new(), precedence, places: evidence.places.clone() };
+    let time = steps.and_then(|steps| Some([steps.previous(steps.time?), steps.time?]));
+    if let Some([before, time]) = time.filter(|time| evidence.try_profile(time[0]).is_some()) {
+        found.insist(Rule::Sum(Sum::new(
+            vec![(before, -1.0), (time, 1.0)],
+            0.0,
+            Relation::AtLeast,
+        )));
+    }
     stated::add(&mut found, &options.stated)?;
     if !options.only_stated && evidence.schema.image.is_none() {
         // Those that say most come first, so that they have the choice of results.

@@ -84,6 +84,8 @@ pub(super) fn find(found: &mut Found) {
     let (evidence, numbers) = (found.evidence, found.numbers());
     let kind = |place: usize| std::mem::discriminant(&evidence.schema.columns[place].notation);
     let places = [evidence.dates(), numbers.clone()].concat();
+    let is_given = |place: usize| found.steps.is_some_and(|steps| steps.is_given(place));
+    let parts = Vec::from_iter(numbers.iter().copied().filter(|&place| !is_given(place)));
     let mut pairs = map_ranges(places.len(), 1, |high| {
         let high = places[high.start];
         let lows = places.iter().filter(|&&low| low != high && kind(low) == kind(high));
@@ -118,12 +120,18 @@ pub(super) fn find(found: &mut Found) {
             continue;
         }
         if !are_dates && count < MOST_TOTALS && evidence.profile(low).counts[0].0 >= 0.0 {
-            let longer = std::iter::successors(Some(sum), |sum| with_part(sum, &numbers, evidence));
-            sum = longer.take(MOST_PARTS).last().expect("the order itself");
+            let longer = std::iter::successors(Some(sum), |sum| with_part(sum, &parts, evidence));
+            let is_own = found.steps.is_none_or(|steps| !steps.is_given(low.max(high)));
+            sum =
+                longer.take(if is_own { MOST_PARTS } else { 1 }).last().expect("the order itself");
         }
         let parts =
             Vec::from_iter(sum.terms.iter().map(|term| term.0).filter(|&place| place != high));
-        count += usize::from(found.add(Rule::Sum(sum)));
+        let rule = Rule::Sum(sum);
+        if found.steps.is_some_and(|steps| !steps.admits(&rule, evidence)) {
+            continue;
+        }
+        count += usize::from(found.add(rule));
         // A column with gaps passes no order on to those above it.
         let is_whole =
             |place: usize| !evidence.profile(place).cells.iter().any(|cell| cell.is_nan());
