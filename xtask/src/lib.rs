@@ -29,6 +29,7 @@ pages! {
     flows: "docs/flows.md",
     latent: "docs/latent.md",
     report: "docs/report.md",
+    sequences: "docs/sequences.md",
     service: "docs/service.md",
     tables: "docs/tables.md",
     text: "docs/text.md",

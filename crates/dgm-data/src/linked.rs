@@ -77,9 +77,8 @@ impl Data {
         if let Some(first) = (0..child.rows()).find(|&row| rows.get(row) != Some(&row)) {
             let (count, line) = (child.rows() - rows.len(), child.describe_line(first));
             if rows.is_empty() {
-                return Err(
-                    child.error(format!("none of its rows has a {name} that {} has", self.source))
-                );
+                return Err(child
+                    .error(format!("none of its rows has any {name} that {} has", self.source)));
             }
             self.notes.push(format!(
                 "{} has rows with no parent, as {} lacks their {name}: {count} left out, the first at {line}",

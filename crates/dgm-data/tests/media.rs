@@ -325,7 +325,8 @@ fn a_folder_gets_a_file_for_each_image_or_clip_and_loses_none_that_it_had() {
     assert_eq!(Data::read(at("clips/0002.wav")).unwrap().column(0), [128.0, 32.0]);
     let table = Data::from_array("table", Array2::zeros((2, 4))).unwrap();
     assert!(
-        table.write(at("rows/")).unwrap_err().problem.contains("neither") && !at("rows").exists()
+        table.write(at("rows/")).unwrap_err().problem.contains("none of those")
+            && !at("rows").exists()
     );
 }
 

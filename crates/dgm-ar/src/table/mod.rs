@@ -181,6 +181,11 @@ impl<T: Real> Table<T> {
         self.config.conditions
     }
 
+    /// How many members its ensemble has.
+    pub fn members(&self) -> usize {
+        self.members.len()
+    }
+
     /// How many folds its rows are divided into.
     pub fn folds(&self) -> usize {
         self.config.folds

@@ -193,7 +193,9 @@ impl<T: Real> Table<T> {
                 let is_implied = column.outputs.is_empty()
                     || rows.implied.is_some_and(|implied| implied[[row, index]]);
                 total += if is_implied { 0.0 } else { correction };
-                batch.cells.push(cell);
+                // A given cell that is empty is known to be, as in training.
+                let is_gap = column.outputs.is_empty() && rows.values[[row, index]].is_nan();
+                batch.cells.push(if is_gap { Cell::Gap } else { cell });
                 batch.is_implied.push(is_implied);
             }
             batch.corrections.push(total);

@@ -2,7 +2,7 @@
 
 use approx::assert_abs_diff_eq;
 use dgm_ar::prelude::*;
-use dgm_ar::{Gaps, Table, TableConfig};
+use dgm_ar::{Gaps, Links, Observed, Table, TableConfig};
 use dgm_core::marginal::{Marginal, Precision};
 use dgm_core::ndarray::{Array2, Axis, array};
 use dgm_core::train::Optimiser;
@@ -249,4 +249,59 @@ fn each_of_a_thousand_products_keeps_its_price() {
     let errors = samples.outer_iter().map(|row| (row[0] / prices.values()[row[1] as usize]).ln());
     let far = errors.filter(|error| error.abs() > 0.2).count();
     assert!(far < 100, "{far}");
+}
+
+/// Rows whose condition is the sine and the cosine of their number.
+struct Conditioned(Array2<f64>);
+
+impl Dataset<f64> for Conditioned {
+    fn rows(&self) -> usize {
+        self.0.nrows()
+    }
+
+    fn batch(&self, indices: &[usize], context: &mut Context<f64>) -> dgm_core::Var<f64> {
+        let wave = |at: usize| (indices[at / 2] as f64 + 1.57 * (at % 2) as f64).sin();
+        context.set_condition(Some(dgm_core::Var::from_fn([indices.len(), 2], wave)));
+        self.0.batch(indices, context)
+    }
+}
+
+/// Its last column is given, it has a condition, and a table of one column is linked to it.
+fn with_givens(rows: &Array2<f64>) -> TableConfig {
+    let mut own = config(rows, &[0, 1, 2]);
+    own.links = [false, false, true].map(|is_given| Links { is_given, ..Links::default() }).into();
+    (own.conditions, own.linked) = (2, vec![config(rows, &[2]).members(1)]);
+    own
+}
+
+#[test]
+fn masses_sum_to_one_whatever_is_given() {
+    let table = random(&with_givens(&rows(false)));
+    let masses = |given: f64, condition: [f32; 2]| {
+        let cell = |(row, column)| [(row % 3) as f64, (row / 3) as f64 - 100.0, given][column];
+        let (grid, conditions) = (Array2::from_shape_fn((600, 3), cell), condition.repeat(600));
+        let rows = Observed { values: grid.view(), implied: None, conditions: &conditions };
+        table.score(rows).unwrap().likelihood.log_prob.exp()
+    };
+    let all = [masses(1.0, [0.0; 2]), masses(-1.0, [0.0; 2]), masses(1.0, [3.0, -3.0])];
+    all.iter().for_each(|masses| assert_abs_diff_eq!(masses.sum(), 1.0, epsilon = 1e-4));
+    assert!(all[1..].iter().all(|other| (other - &all[0]).abs().sum() > 0.02));
+}
+
+#[test]
+fn linked_networks_with_conditions_obey_the_laws_of_training() {
+    let rows = rows(true);
+    let (config, few) = (with_givens(&rows), rows.select(Axis(0), &Vec::from_iter(0..16)));
+    let (mut table, others) = (random(&config), few.select(Axis(1), &[2]));
+    let few = Conditioned(few);
+    let coded = table.linked_rows(&[&few, &others]).unwrap();
+    laws::parameter_gradients(&mut table, |table| {
+        let context = &mut Context::at(0, 0..32).for_training();
+        table.masked_loss(&coded.batch(&Vec::from_iter(0..32), context), context)
+    })
+    .unwrap();
+    let loaded = Table::<f64>::from_bytes(&table.to_file().unwrap().to_bytes().unwrap()).unwrap();
+    let [own, other] = [&table, &loaded].map(|table| table.validation_loss(&coded, 0).unwrap());
+    assert_eq!(own, other);
+    laws::sharding(|| Ok(random(&config)), &coded).unwrap();
 }

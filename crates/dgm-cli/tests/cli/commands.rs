@@ -260,10 +260,11 @@ fn a_sequence_column_is_not_modelled_and_numbers_new_sequences() {
         folder.json("fit tunes.csv --sequence tune --epochs 1 -o m")["model"],
         "conditional-rbm"
     );
-    let samples = folder.run("sample m -n 4");
+    assert_eq!(folder.run("sample m -n 4 --length 5").lines().count(), 21);
+    let samples = folder.run("sample m -n 2");
     assert_eq!(
         Vec::from_iter(samples.lines().map(|line| line.split(',').next().unwrap())),
-        ["tune", "1", "1", "1", "2"]
+        ["tune", "1", "1", "1", "2", "2", "2"]
     );
     assert_eq!(folder.json("eval m tunes.csv")["rows"], 60);
 }

@@ -35,6 +35,25 @@ fn furnished() -> Folder {
     table(&["survey.csv"], "postcode,age", &|i| format!("{},{}", 2116 + i % 3, 20 + i % 9));
     table(&["tunes.csv"], "tune,c,g", &|i| format!("{},{},{}", i / 6, i % 2, i % 3 / 2));
 
+    table(&["weather.csv", "patchy.csv"], "origin,time_hour,temp", &|i| {
+        format!(
+            "{},2013-01-0{}T{:02}:00:00Z,{}",
+            ["EWR", "JFK"][i % 2],
+            1 + i / 48,
+            i / 2 % 24,
+            30 + i % 11
+        )
+    });
+    table(&["purchases.csv"], "household_id,week,sales_value", &|i| {
+        format!("{},{},{}.5", i % 20, i / 3, i % 7)
+    });
+    table(&["players.csv", "unseen-players.csv"], "playerID,bats", &|i| {
+        format!("p{i},{}", ["L", "R"][i % 2])
+    });
+    table(&["fielding.csv", "unseen-fielding.csv"], "playerID,yearID,G", &|i| {
+        format!("p{},{},{}", i / 2, 1950 + i, i % 9)
+    });
+
     table(&["book.txt", "sequel.txt"], "ROMEO:", &|i| format!("Line {i} of the play."));
     table(&["names.txt", "new-names.txt"], "Maria", &|i| ["Ada", "Mark", "Kim"][i % 3].into());
 
@@ -135,6 +154,7 @@ fn every_command_has_help_with_an_example_that_runs() {
     let folder = furnished();
     run_briefly(&folder, "dgm fit images.npy --labels labels.npy -m m2 -o digits.safetensors");
     run_briefly(&folder, "dgm fit survey.csv -o survey.safetensors");
+    run_briefly(&folder, "dgm fit weather.csv --sequence origin -o weather.safetensors");
     let overview = folder.run("--help");
     let listed =
         overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());

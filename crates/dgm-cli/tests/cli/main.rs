@@ -5,6 +5,7 @@ mod commands;
 mod docs;
 mod images;
 mod own_model;
+mod sequences;
 #[cfg(unix)]
 mod survival;
 mod text;

@@ -74,7 +74,7 @@ impl Hierarchical<'_> {
                 (span.len().min(FARTHEST) + 1) * summed.history.width,
             );
             Rollout {
-                previous: rows.seen().row(span.end - 1).to_vec(),
+                previous: rows.as_previous(span.end - 1),
                 sums: sums[sums.len() - kept..].into(),
                 at: Position { index: span.len(), length: span.len() + count },
                 ..Rollout::new(rows.heads.row(sequence).to_vec(), 0, &summed.history)
@@ -84,10 +84,10 @@ impl Hierarchical<'_> {
             number: 0,
             schema: &rows.schema,
             may_end: false,
-            horizon: f64::INFINITY,
+
             reach: Reach::All,
+            member: None,
             undated_from: 0,
-            start: &[],
         };
         let (each, tabular) =
             (draws.unwrap_or(DRAWS), self.steps(0, &rows.schema).of_steps(&[], true));
@@ -97,12 +97,18 @@ impl Hierarchical<'_> {
             let starts = Vec::from_iter((first..sequences.min(first + some)).map(so_far));
             let mut rollouts =
                 Vec::from_iter(starts.iter().flat_map(|start| vec![start.clone(); each]));
-            let progress = |done: usize| {
-                observer(
-                    (first as f64 + (starts.len() * done) as f64 / count as f64) / sequences as f64,
-                )
-            };
-            self.roll(&mut rollouts, how, rng, &progress);
+            // A draw keeps to one member, so that the draws differ by what the data leaves uncertain too.
+            let members = self.table.members().min(each);
+            for member in 0..members {
+                let share = |done: usize| (member * count + done) as f64 / (members * count) as f64;
+                let progress = |done: usize| {
+                    observer((first as f64 + starts.len() as f64 * share(done)) / sequences as f64)
+                };
+                let own = rollouts
+                    .chunks_mut(each)
+                    .flat_map(|draws| draws.iter_mut().skip(member).step_by(members));
+                self.roll(own, Rolling { member: Some(member), ..how }, rng, &progress);
+            }
             for ((sequence, start), rollouts) in (first..).zip(&starts).zip(rollouts.chunks(each)) {
                 let mut shared = vec![0.0; data.width()];
                 data.copy_row(

@@ -40,6 +40,8 @@ pub struct History<'a> {
     /// The place of each number that is drawn as a change, and the usual size of that. Their levels are the first
     /// features, and are shown against the last level, so that they say the same however far it has drifted.
     levels: Vec<(usize, f64)>,
+    /// Whether the first of those is the time, which is shown as the logarithm of the mean wait.
+    has_pace: bool,
     /// The features that say more than how high a number is.
     details: Vec<usize>,
     /// How many features a step has.
@@ -68,13 +70,21 @@ impl<'a> History<'a> {
             layout.sources.iter().copied().zip(marginals.iter().cloned()).filter(is_feature),
         );
         let level = |(source, marginal): &(Source, Marginal)| {
-            let &Source::Change(place) = source else { return None };
+            let (place, unit) = match *source {
+                Source::Days(place) => (place, 86_400.0),
+                Source::Change(place) if !layout.sources.contains(&Source::Days(place)) => {
+                    (place, 1.0)
+                }
+                _ => return None,
+            };
             let changes =
                 (0..200).map(|node| marginal.value_at(logit((f64::from(node) + 0.5) / 200.0)));
             let size = (changes.map(|change| change * change).sum::<f64>() / 200.0).sqrt();
-            (stepping.time != Some(place) && size > 0.0).then_some((place, size))
+            (size > 0.0).then_some((place, unit * size))
         };
-        let levels = Vec::from_iter(columns.iter().filter_map(level));
+        let mut levels = Vec::from_iter(columns.iter().filter_map(level));
+        levels.sort_by_key(|level| stepping.time != Some(level.0));
+        let has_pace = levels.first().is_some_and(|level| stepping.time == Some(level.0));
         let (mut width, mut details) = (levels.len(), Vec::new());
         for (source, marginal) in &columns {
             let is_level =
@@ -83,7 +93,7 @@ impl<'a> History<'a> {
             width += width_of(marginal);
             details.extend((start..width).filter(|&feature| !is_level || feature != score));
         }
-        Self { steps, columns, levels, details, width }
+        Self { steps, columns, levels, has_pace, details, width }
     }
 
     /// Numbers in a condition. Children are never imputed, and so are told nothing of later ones.
@@ -165,6 +175,9 @@ impl<'a> History<'a> {
             _ if feature < self.levels.len() => 0.0,
             _ => total as f32 * scale,
         }));
+        if self.has_pace && !last.is_empty() && count > 0 && lag > 1 {
+            out[start] = (out[start].abs() / (lag as f32).sqrt() + 0.02).ln() + 1.0;
+        }
         out[start..][..last.len()]
             .iter_mut()
             .for_each(|own| *own = own.clamp(-LARGEST as f32, LARGEST as f32));

@@ -29,6 +29,7 @@ use grouping::Grouping;
 pub use grouping::Order;
 use history::History;
 use rows::{StepRows, Summed};
+pub(crate) use steps::FEW;
 use steps::{Ending, Steps, schema_of};
 
 use crate::{Blueprint, Layout, Modelled, People, RuleOptions, Rules, Tabular};
@@ -313,6 +314,7 @@ impl Hierarchy {
             &steps.places,
             steps.ending,
         )
+        .carrying(steps.carried())
     }
 
     /// What each network for `data` must be told, as by [`Layout::blueprint`].
@@ -323,6 +325,7 @@ impl Hierarchy {
             let blueprint = steps.layout.blueprint(&table, keep_rare)?;
             Ok(Blueprint {
                 conditions: History::new(steps, &blueprint.marginals).conditions(),
+                are_series: steps.are_few,
                 ..blueprint
             })
         };

@@ -22,6 +22,8 @@ pub fn together(cells: usize) -> usize {
 pub struct Rollout {
     /// The cells that its steps are given of their head.
     pub head: Vec<f64>,
+    /// The own cells that its next step has already.
+    pub next: Vec<f64>,
     /// The own cells of its last step, and the running sums of the features of the last few.
     pub previous: Vec<f64>,
     pub sums: Vec<i32>,
@@ -38,6 +40,7 @@ impl Rollout {
         let at = Position { index: 0, length };
         Self {
             head,
+            next: Vec::new(),
             previous: Vec::new(),
             sums: vec![0; history.width],
             at,
@@ -59,21 +62,21 @@ pub struct Rolling<'a> {
     /// The number of their table, and its columns as its network has them.
     pub number: usize,
     pub schema: &'a Schema,
-    /// Whether a sequence may end before its length, and the time past which it has.
+    /// Whether a sequence may end before its length.
     pub may_end: bool,
-    pub horizon: f64,
+
     pub reach: Reach,
+    /// The one member of the ensemble that draws every step, if each step does not pick its own.
+    pub member: Option<usize>,
     /// The first index from which steps may come at any time.
     pub undated_from: usize,
-    /// The own cells that a first step has already.
-    pub start: &'a [f64],
 }
 
 impl Hierarchical<'_> {
     /// Takes each of the `rollouts` to its end. It tells `observer` how many steps each has drawn at most.
-    pub(super) fn roll(
+    pub(super) fn roll<'r>(
         &self,
-        rollouts: &mut [Rollout],
+        rollouts: impl IntoIterator<Item = &'r mut Rollout>,
         how: Rolling,
         rng: &mut Rng,
         observer: &dyn Fn(usize),
@@ -81,19 +84,14 @@ impl Hierarchical<'_> {
         let steps = &self.hierarchy.steps[how.number];
         let (own, history) =
             (steps.places.len(), History::new(steps, self.network(how.number).marginals()));
-        let mut live = Vec::from_iter(rollouts.iter_mut());
+        let (mut live, carried) = (Vec::from_iter(rollouts), steps.carried());
         for done in 0.. {
             live.retain(|rollout| rollout.at.index < rollout.at.length);
             let Some(first) = live.first() else { break };
             let (is_undated, mut conditions) = (first.at.index >= how.undated_from, Vec::new());
             let cells = Vec::from_iter(live.iter().map(|rollout| {
                 history.condition(&rollout.sums, rollout.at, None, &mut conditions);
-                lay_out(
-                    own,
-                    how.start.iter().filter(|_| rollout.at.index == 0),
-                    &rollout.previous,
-                    &rollout.head,
-                )
+                lay_out(own, &rollout.next, &rollout.previous, &rollout.head)
             }));
             let tabular = self.steps(how.number, how.schema).of_steps(&conditions, is_undated);
             let tabular = tabular.reaching(if first.at.index == 0 && !is_undated {
@@ -102,14 +100,8 @@ impl Hierarchical<'_> {
                 how.reach
             });
             for (rollout, cells) in
-                live.iter_mut().zip(tabular.draw_steps(&cells, how.may_end, rng))
+                live.iter_mut().zip(tabular.draw_steps(&cells, how.may_end, how.member, rng))
             {
-                if rollout.count > 0
-                    && steps.layout.stepping().time.is_some_and(|time| cells[time] > how.horizon)
-                {
-                    rollout.at.length = rollout.at.index;
-                    continue;
-                }
                 let (sums, kept) = (&mut rollout.sums, (FARTHEST + 1) * history.width);
                 if sums.len() > 2 * kept {
                     sums.drain(..sums.len() - kept);
@@ -117,8 +109,11 @@ impl Hierarchical<'_> {
                 let start = sums.len();
                 history.features(&cells, how.schema, sums);
                 history.accumulate(sums, start);
-                rollout.previous = cells[..own].into();
-                rollout.drawn.extend(&rollout.previous);
+                rollout.drawn.extend(&cells[..own]);
+                (rollout.next, rollout.previous) = (Vec::new(), cells[..own].into());
+                for &place in carried.iter().filter(|&&place| cells[place].is_nan()) {
+                    rollout.previous[place] = cells[steps.layout.stepping().previous(place)];
+                }
                 (rollout.count, rollout.at.index) = (rollout.count + 1, rollout.at.index + 1);
                 if cells[own] == 1.0 {
                     rollout.at.length = rollout.at.index;

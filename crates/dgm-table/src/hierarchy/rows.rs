@@ -25,6 +25,8 @@ pub struct StepRows {
     /// `[steps, own columns]`, and the same as neighbours see them, with gaps filled.
     pub own: Array2<f64>,
     pub filled: Option<Array2<f64>>,
+    /// The columns that are [carried](Steps::carried) over gaps, each with its last value up to each step.
+    carried: Vec<(usize, Vec<f64>)>,
     /// `[sequences, constants]`.
     pub heads: Array2<f64>,
     ending: Ending,
@@ -72,10 +74,34 @@ impl StepRows {
                 data.cell(grouping.rows[step], places[own])
             }),
             filled: None,
+            carried: Vec::new(),
             heads: heads.to_array(),
             grouping: grouping.clone(),
             ending,
         }
+    }
+
+    /// The same, in which a step after a gap in one of these `columns` is given the last value that there was.
+    pub fn carrying(mut self, columns: Vec<usize>) -> Self {
+        for own in
+            columns.into_iter().filter(|&own| self.own.column(own).iter().any(|cell| cell.is_nan()))
+        {
+            let mut cells = self.own.column(own).to_vec();
+            for step in self.grouping.spans().flat_map(|span| span.skip(1)) {
+                cells[step] = if cells[step].is_nan() { cells[step - 1] } else { cells[step] };
+            }
+            self.carried.push((own, cells));
+        }
+        self
+    }
+
+    /// The own cells of a `step`, as the next one is given them.
+    pub fn as_previous(&self, step: usize) -> Vec<f64> {
+        let mut cells = self.seen().row(step).to_vec();
+        for (own, carried) in &self.carried {
+            cells[*own] = if cells[*own].is_nan() { carried[step] } else { cells[*own] };
+        }
+        cells
     }
 
     /// The steps as their neighbours see them.
@@ -100,11 +126,11 @@ impl StepRows {
     fn cells_from(&self, source: &Array2<f64>, step: usize, back: usize) -> Vec<f64> {
         let sequence = self.grouping.sequence_of(step);
         let previous = (step >= self.grouping.span(sequence).start + back)
-            .then(|| self.seen().row(step - back));
+            .then(|| self.as_previous(step - back));
         lay_out(
             self.own.ncols(),
             source.row(step),
-            previous.into_iter().flatten(),
+            previous.iter().flatten(),
             self.heads.row(sequence),
         )
     }

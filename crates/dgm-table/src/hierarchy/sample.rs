@@ -2,7 +2,7 @@
 
 use dgm_core::marginal::logit;
 use dgm_core::ndarray::{Array1, Array2, Axis};
-use dgm_core::{Error, Result, Rng};
+use dgm_core::{Context, Error, Result, Rng};
 use dgm_data::{Data, Notation, Schema};
 
 use super::history::History;
@@ -128,34 +128,26 @@ impl Hierarchical<'_> {
                 .map_or(f64::NAN, |own| own.value_at(logit(rank)));
             schema.columns[own].notation.round(value)
         };
-        let mut start = vec![f64::NAN; steps.places.len()];
-        steps.starts.iter().for_each(|&(own, rank)| start[own] = value_at(own, rank));
+        let (shares, has_start) =
+            (Context::<f64>::new(heads.nrows(), rng).uniform(1), !steps.starts.is_empty());
+        let start = |head: usize| {
+            let mut cells = vec![f64::NAN; if has_start { steps.places.len() } else { 0 }];
+            for &(own, [least, most]) in &steps.starts {
+                cells[own] = value_at(own, least + shares.values()[head] * (most - least));
+            }
+            cells
+        };
         let undated_from = match steps.ending {
             Ending::Open => 0,
             _ => length.map_or(usize::MAX, |_| 1),
         };
         let may_end = steps.ending == Ending::Drawn && length.is_none();
-        let horizon = steps
-            .layout
-            .stepping()
-            .time
-            .filter(|_| may_end)
-            .map_or(f64::INFINITY, |time| value_at(time, 1.0));
         let reach = match (steps.ending, length) {
-            (Ending::Counted, _) => Reach::None,
-            (Ending::Drawn, None) => Reach::Time,
+            (Ending::Counted | Ending::Drawn, None) => Reach::None,
             (_, Some(length)) if length > steps.usual => Reach::All,
             _ => Reach::Dates,
         };
-        let how = Rolling {
-            number,
-            schema: &schema,
-            may_end,
-            horizon,
-            reach,
-            undated_from,
-            start: &start,
-        };
+        let how = Rolling { number, schema: &schema, may_end, reach, member: None, undated_from };
         let most = length.unwrap_or(if steps.ending == Ending::Open {
             steps.usual
         } else {
@@ -167,11 +159,8 @@ impl Hierarchical<'_> {
             } else {
                 most
             };
-            Rollout::new(
-                heads.row(head).select(Axis(0), hierarchy.given()).to_vec(),
-                length,
-                &history,
-            )
+            let given = heads.row(head).select(Axis(0), hierarchy.given()).to_vec();
+            Rollout { next: start(head), ..Rollout::new(given, length, &history) }
         };
         let (count, each) =
             (heads.nrows(), together(length.unwrap_or(steps.usual) * schema.width()));

@@ -22,8 +22,8 @@ const WINDOWS: [[usize; 2]; 8] =
 const ROWS_FOR_A_WINDOW: usize = 25;
 /// A window has all its features if the rows hold so many separate ones for each column.
 const STRETCHES: usize = 200;
-/// A number drifts unless it comes back to its mean at least so many times in all: about −n(ρ − 1), of Dickey and Fuller (1979).
-const RETURNS: f64 = 30.0;
+/// A number drifts unless it comes back to its mean at least so many times in all: n(1 − ρ), at the 5% level of Dickey and Fuller (1979).
+const RETURNS: f64 = 14.0;
 
 /// How a sequence comes to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,8 +53,8 @@ pub struct Steps {
     pub ending: Ending,
     /// Whether there were too [few](FEW) sequences.
     pub are_few: bool,
-    /// If they are [open](Ending::Open), the time and each number that drifts, with about the rank at which it starts.
-    pub starts: Vec<(usize, f64)>,
+    /// If they are [open](Ending::Open), the time and each number that drifts, with about the least and the greatest rank at which it starts.
+    pub starts: Vec<(usize, [f64; 2])>,
     /// The median length, and the most that a new sequence has.
     pub usual: usize,
     pub longest: usize,
@@ -129,11 +129,15 @@ impl Steps {
             is_seasonal: dates.is_some_and(|time| span(time) >= 2.0 * YEAR),
         };
         let start = |&own: &usize| {
-            let (cells, firsts) = (rows.own.column(own), grouping.spans().map(|span| span.start));
-            let below = firsts
-                .map(|first| cells.iter().filter(|&&cell| cell < cells[first]).count())
-                .sum::<usize>();
-            (own, (below as f64 / (grouping.count() * cells.len()) as f64 * 20.0).round() / 20.0)
+            let cells = rows.own.column(own);
+            let firsts = grouping
+                .spans()
+                .filter_map(|span| span.map(|step| cells[step]).find(|cell| !cell.is_nan()));
+            let rank = |first: f64| {
+                cells.iter().filter(|&&cell| cell < first).count() as f64 / cells.len() as f64
+            };
+            let ends = [f64::min, f64::max].map(|pick| firsts.clone().fold(f64::NAN, pick));
+            (own, ends.map(|first| (20.0 * rank(first)).round() / 20.0))
         };
         let is_started = |own: &&usize| {
             ending == Ending::Open
@@ -175,6 +179,16 @@ impl Steps {
         [Source::Change(own), Source::Days(own)]
             .iter()
             .any(|source| self.layout.sources.contains(source))
+    }
+
+    /// The columns whose change is from their last value, however long ago that was. An equation would not hold across the gap.
+    pub fn carried(&self) -> Vec<usize> {
+        let equations = self.layout.rules.list.iter().filter(|rule| rule.is_equation());
+        let tied = Vec::from_iter(equations.flat_map(|rule| rule.places()));
+        let is_carried = |&own: &usize| {
+            self.is_smooth(own) && !tied.contains(&self.layout.stepping().previous(own))
+        };
+        (0..self.places.len()).filter(is_carried).collect()
     }
 
     /// Whether it can be of the columns of `source`, beside `heads`. It can, unless its file was damaged.

@@ -21,7 +21,7 @@ fn number(name: String, cells: impl Iterator<Item = f64>) -> (String, Column, Ve
 }
 
 impl Hierarchy {
-    /// For each table of steps, each step beside the one before it and its head, with the change in each number, and labelled with its head's number. Dates
+    /// For each table of steps, each step beside its head, the categories of the step before and the change in each number, and labelled with its head's number. Dates
     /// are left out where the sequences are few.
     pub fn transitions(&self, data: &Data) -> Result<Vec<Data>> {
         let levels = self.whole_levels(data)?;
@@ -31,7 +31,11 @@ impl Hierarchy {
                 (self.step_rows(&levels, index).all(source)?, steps.layout.stepping());
             let (schema, is_open) = (all.schema(), steps.ending == Ending::Open);
             let is_shown = |&place: &usize| {
+                let is_earlier =
+                    (stepping.previous(0)..stepping.previous(stepping.own)).contains(&place);
+                let is_category = matches!(schema.columns[place].notation, Notation::Category(_));
                 place != stepping.end()
+                    && (!is_earlier || is_category)
                     && !(is_open
                         && (stepping.is_dated(crate::layout::Source::Cell(place))
                             || place > 2 * stepping.own))

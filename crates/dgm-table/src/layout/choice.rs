@@ -187,13 +187,18 @@ impl Layout {
         });
         let proxies =
             sentinels.chain(changes).chain(slacks.iter().map(|slack| Source::Slack(slack.1)));
-        layout.sources = cells.chain(groups).chain(proxies).chain(parts.iter().copied()).collect();
-        // A proxy that serves only first steps, or only waits within a day, may have no values.
+        let start = layout.steps.as_ref().and_then(|steps| steps.time).map(Source::Start);
+        layout.sources =
+            cells.chain(groups).chain(proxies).chain(start).chain(parts.iter().copied()).collect();
+        // A proxy that serves only first steps, or only waits within a day, may have too few values.
         let mut sources = layout.sources.clone();
         sources.retain(|&source| {
-            !matches!(source, Source::Slack(_) | Source::Change(_))
-                || layout.steps.is_none()
-                || layout.column(source, data).iter().any(|value| !value.is_nan())
+            let least = match source {
+                Source::Start(_) => crate::hierarchy::FEW,
+                Source::Slack(_) | Source::Change(_) if layout.steps.is_some() => 1,
+                _ => return true,
+            };
+            layout.column(source, data).iter().filter(|value| !value.is_nan()).count() >= least
         });
         Ok(Self { sources, ..layout })
     }

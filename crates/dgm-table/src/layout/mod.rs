@@ -37,6 +37,8 @@ pub(crate) enum Source {
     Days(usize),
     /// The number at this place less that of the step before. Beside [`Days`](Self::Days), it is only for a wait within a day.
     Change(usize),
+    /// The time at this place, if the step is a first one; or just its day, if its time of day is a [part](Self::Part).
+    Start(usize),
 }
 
 /// What the config of a [`Table`] must be told of its rows.
@@ -53,6 +55,8 @@ pub struct Blueprint {
     pub conditions: usize,
     /// How many rows there are.
     pub rows: usize,
+    /// Whether they are the steps of a few long sequences, and so far from independent.
+    pub are_series: bool,
 }
 
 /// How a table reaches a [`Table`](dgm_ar::Table): its rules, and the network's columns.
@@ -146,6 +150,11 @@ impl Layout {
         self.steps.as_ref().expect("a table of steps")
     }
 
+    /// Whether the time of day of the date at `place` is drawn by itself.
+    pub(crate) fn has_clock(&self, place: usize) -> bool {
+        self.sources.contains(&Source::Part(place, Field::Time))
+    }
+
     /// Whether the cell at `place` is never drawn.
     pub(crate) fn is_given(&self, place: usize) -> bool {
         self.steps.as_ref().is_some_and(|steps| steps.is_given(place))
@@ -176,7 +185,10 @@ impl Layout {
     /// The places of the cells that `source` is computed from, with any result last.
     pub(crate) fn places_of(&self, source: Source) -> Vec<usize> {
         match source {
-            Source::Cell(place) | Source::Sentinel(place) | Source::Part(place, _) => vec![place],
+            Source::Cell(place)
+            | Source::Sentinel(place)
+            | Source::Part(place, _)
+            | Source::Start(place) => vec![place],
             Source::OneHot(rule) | Source::Slack(rule) => self.rules.list[rule].places(),
             Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
                 vec![self.stepping().previous(place), place]
@@ -240,6 +252,14 @@ impl Layout {
                     _ => Some(steps.change(place, row, schema)),
                 }
             }
+            Source::Start(place) => {
+                let (is_first, field) = (
+                    row[self.stepping().previous(place)].is_nan(),
+                    self.has_clock(place).then_some(Field::Date),
+                );
+                (is_first && sentinel(place).is_none())
+                    .then(|| Operand { place, field }.of(row[place], schema))
+            }
             Source::Slack(rule) if self.follows_previous(rule, row) => None,
             Source::Slack(rule) => {
                 let sum = self.order(rule);
@@ -262,6 +282,7 @@ impl Layout {
             | Source::Part(_, Field::Weekday)
             | Source::Repeats(_) => None,
             Source::Days(_) => Some(Precision::Inferred),
+            Source::Start(place) if self.has_clock(place) => Some(Precision::Inferred),
             Source::Part(_, field) if field != Field::Time => Some(Precision::Inferred),
             _ => Some(modelled::precision(&schema.columns[result].notation)),
         }
@@ -278,6 +299,7 @@ impl Layout {
             links: self.links(),
             conditions: 0,
             rows: data.rows(),
+            are_series: false,
         })
     }
 
@@ -372,9 +394,10 @@ impl Layout {
             Source::Slack(rule) => matches!(self.rules.list.get(rule), Some(Rule::Sum(_))),
             Source::Sentinel(place) | Source::Part(place, _) => is_date(place),
             Source::Days(place) if !is_date(place) => false,
-            Source::Repeats(place) | Source::Days(place) | Source::Change(place) => {
-                self.steps.as_ref().is_some_and(|steps| place < steps.own)
-            }
+            Source::Repeats(place)
+            | Source::Days(place)
+            | Source::Change(place)
+            | Source::Start(place) => self.steps.as_ref().is_some_and(|steps| place < steps.own),
         };
         let is_whole = || {
             let columns = self.columns_by_place(schema.width());

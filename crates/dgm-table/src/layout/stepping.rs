@@ -53,7 +53,7 @@ impl Stepping {
             Source::Part(_, Field::Month | Field::Week | Field::Day) if self.is_seasonal => {
                 return false;
             }
-            Source::Cell(place) | Source::Part(place, _) => place,
+            Source::Cell(place) | Source::Part(place, _) | Source::Start(place) => place,
             _ => return false,
         };
         self.dated.iter().any(|&own| own == place || self.previous(own) == place)

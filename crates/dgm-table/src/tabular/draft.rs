@@ -96,6 +96,8 @@ impl Draft for Row<'_> {
                     self.get(place).map(|_| computed()).or(self.drawn(column))
                 }
             }
+            Source::Start(place) if !self.previous(place).is_nan() => Some(f64::NAN),
+            Source::Start(place) => self.get(place).map(|_| computed()).or(self.drawn(column)),
             Source::Slack(rule) if tabular.layout.follows_previous(rule, &self.values) => {
                 Some(f64::NAN)
             }
@@ -134,6 +136,11 @@ impl Draft for Row<'_> {
             Source::Repeats(place) if value == 1.0 => self.settle(place, self.previous(place)),
             Source::Repeats(_) => self.parts.push((column, value)),
             Source::Days(place) => self.wait_days(column, place, value),
+            Source::Start(place) if tabular.layout.has_clock(place) => {
+                self.parts.push((column, value));
+                self.fix_day(place, value);
+            }
+            Source::Start(place) => self.settle(place, value),
             Source::Change(place) => {
                 let (value, bounds) = (self.previous(place) + value, self.bounds_of(place));
                 self.settle(place, tabular.round(place, value.max(bounds.low).min(bounds.high)));
@@ -184,6 +191,8 @@ impl Draft for Row<'_> {
             }
             Source::Part(place, field) => self.bounds_of_part(place, field),
             Source::Days(place) => self.bounds_of_days(place),
+            Source::Start(place) if layout.has_clock(place) => self.bounds_of_day(place),
+            Source::Start(place) => self.bounds_of(place),
             Source::Change(place) => self.bounds_of_change(place),
             Source::OneHot(_) | Source::Sentinel(_) | Source::Repeats(_) => Interval::ALL,
         };
@@ -217,7 +226,7 @@ impl Draft for Row<'_> {
                 }
             }
             Source::Part(place, field) => self.bounds_of_part(place, field).contains(value),
-            Source::Slack(_) | Source::Days(_) | Source::Change(_) => true,
+            Source::Slack(_) | Source::Days(_) | Source::Change(_) | Source::Start(_) => true,
         }
     }
 

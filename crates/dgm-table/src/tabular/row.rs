@@ -32,6 +32,8 @@ pub struct Row<'a> {
     pub statuses: Vec<Status>,
     /// The rules that the first cells broke, which nothing can mend.
     pub broken: Vec<usize>,
+    /// The rules about a given cell that is empty, as those of the step before a first one are.
+    moot: Vec<usize>,
     /// The proxies that have been drawn and have left their cells open, by the network's column.
     pub parts: Vec<(usize, f64)>,
     /// What the network is told besides its cells.
@@ -43,11 +45,23 @@ impl<'a> Row<'a> {
     pub fn new(plan: &'a Plan<'a>, cells: &[f64], open: &[(usize, Status)]) -> Self {
         let (tabular, rules) = (plan.tabular, &plan.tabular.layout.rules);
         let (values, statuses) = (vec![f64::NAN; cells.len()], vec![Status::Free; cells.len()]);
-        let mut row =
-            Self { plan, values, statuses, broken: Vec::new(), parts: Vec::new(), condition: &[] };
+        let mut row = Self {
+            plan,
+            values,
+            statuses,
+            broken: Vec::new(),
+            moot: Vec::new(),
+            parts: Vec::new(),
+            condition: &[],
+        };
         if let Some(steps) = &tabular.layout.steps {
             let absent = (steps.end()..cells.len()).filter(|&place| cells[place].is_nan());
             absent.for_each(|place| row.statuses[place] = Status::Empty);
+            let lacks = |place: usize| steps.is_given(place) && cells[place].is_nan();
+            row.moot.extend(
+                (0..rules.list.len())
+                    .filter(|&rule| rules.list[rule].places().into_iter().any(lacks)),
+            );
         }
         open.iter().for_each(|&(place, status)| row.statuses[place] = status);
         let fix = |row: &mut Self| {
@@ -101,7 +115,9 @@ impl<'a> Row<'a> {
 
     fn rules(&self, set: &'a [usize]) -> impl Iterator<Item = (usize, &'a Rule)> + use<'_, 'a> {
         let list = &self.plan.tabular.layout.rules.list;
-        set.iter().filter(|rule| !self.broken.contains(rule)).map(move |&rule| (rule, &list[rule]))
+        set.iter()
+            .filter(|rule| !self.broken.contains(rule) && !self.moot.contains(rule))
+            .map(move |&rule| (rule, &list[rule]))
     }
 
     /// Fills, or empties, each cell that the `set` of rules fixes.

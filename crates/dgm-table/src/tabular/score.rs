@@ -69,7 +69,8 @@ impl Tabular<'_> {
                 Source::Cell(_) | Source::OneHot(_) => continue,
                 Source::Sentinel(place) | Source::Repeats(place) => (place, values[column] > 0.0),
                 Source::Change(place) => (place, true),
-                Source::Days(place) => (*dated.insert(place), false),
+                Source::Start(place) if !self.layout.has_clock(place) => (place, true),
+                Source::Days(place) | Source::Start(place) => (*dated.insert(place), false),
                 Source::Slack(rule) => {
                     (self.layout.order(rule).terms.last().expect("a result").0, true)
                 }

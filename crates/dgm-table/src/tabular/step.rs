@@ -18,9 +18,7 @@ const LIMIT: f64 = 0.005;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
     None,
-    /// The time, forwards.
-    Time,
-    /// Every date, either way.
+    /// The time, and every date.
     Dates,
     /// Those, and the numbers that are drawn as changes.
     All,
@@ -56,9 +54,6 @@ impl<'a> Tabular<'a> {
         };
         let is_time = self.layout.stepping().time == Some(place);
         let room = match self.schema.columns[place].notation {
-            _ if self.reach == Reach::Time => {
-                return [range.low, if is_time { f64::INFINITY } else { range.high }].into();
-            }
             Notation::Date(_) => return Interval::ALL,
             _ if is_time => return Interval::ALL,
             _ if self.reach == Reach::Dates => return range,
@@ -73,11 +68,12 @@ impl<'a> Tabular<'a> {
         [(range.low - room_at(range.low)).max(floor), range.high + room_at(range.high)].into()
     }
 
-    /// Draws the cells that these `steps` lack and, if they `may_end`, whether each is the last.
+    /// Draws the cells that these `steps` lack and, if they `may_end`, whether each is the last. Any `member` draws them all.
     pub(crate) fn draw_steps(
         &self,
         steps: &[Vec<f64>],
         may_end: bool,
+        member: Option<usize>,
         rng: &mut Rng,
     ) -> Vec<Vec<f64>> {
         let plan = Plan::new(self, true);
@@ -87,7 +83,13 @@ impl<'a> Tabular<'a> {
             let cells = row.cells().zip(&self.schema.columns);
             [Vec::from_iter(cells.map(|(cell, column)| column.notation.round(cell)))]
         };
-        self.table.complete_drafts(steps.len(), start, Completion::default(), rng, finish)
+        self.table.complete_drafts(
+            steps.len(),
+            start,
+            Completion { member, ..Completion::default() },
+            rng,
+            finish,
+        )
     }
 
     /// The step with these `given` cells whose own are as near to those `wanted` as the rules allow.
@@ -134,10 +136,16 @@ impl Row<'_> {
             .any(|part| self.plan.tabular.layout.sources[part.0] == Source::Repeats(place))
     }
 
+    /// The bounds of the [`Field::Date`] at `place`.
+    pub(super) fn bounds_of_day(&self, place: usize) -> Interval {
+        let dates = self.bounds_of(place);
+        [dates.low, dates.high].map(|date| self.field(place, Field::Date, date)).into()
+    }
+
     pub(super) fn bounds_of_days(&self, place: usize) -> Interval {
-        let (dates, day) = (self.bounds_of(place), |date| self.field(place, Field::Date, date));
-        let [low, high] = [dates.low, dates.high].map(|date| day(date) - day(self.previous(place)));
-        [low.max(0.0), high].into()
+        let days = self.bounds_of_day(place)
+            + Interval::point(-self.field(place, Field::Date, self.previous(place)));
+        [days.low.max(0.0), days.high].into()
     }
 
     pub(super) fn bounds_of_change(&self, place: usize) -> Interval {
@@ -154,17 +162,22 @@ impl Row<'_> {
     /// Takes a wait of some `days`, by the network's `column`. On a later day, that settles all but the time of day.
     pub(super) fn wait_days(&mut self, column: usize, place: usize, days: f64) {
         self.parts.push((column, days));
+        let change = self.column_of(Source::Change(place));
+        if days > 0.0 || change.is_none() {
+            self.parts.extend(change.map(|column| (column, f64::NAN)));
+            self.fix_day(place, self.field(place, Field::Date, self.previous(place)) + days);
+        }
+    }
+
+    /// Takes each part of the date at `place`, but for its time of day, from this `day`.
+    pub(super) fn fix_day(&mut self, place: usize, day: f64) {
         let Notation::Date(pattern) = &self.plan.tabular.schema.columns[place].notation else {
             return;
         };
-        let change = self.column_of(Source::Change(place));
-        if days > 0.0 || change.is_none() {
-            let day = self.field(place, Field::Date, self.previous(place)) + days;
-            let noon = pattern.compose(&[(Field::Date, day), (Field::Time, DAY / 2.0)]);
-            let parts = self.parts_of(place).filter(|part| part.1 != Field::Time);
-            let parts =
-                Vec::from_iter(parts.map(|(column, field)| (column, pattern.field(noon, field))));
-            self.parts.extend(parts.into_iter().chain(change.map(|column| (column, f64::NAN))));
-        }
+        let noon = pattern.compose(&[(Field::Date, day), (Field::Time, DAY / 2.0)]);
+        let parts = self.parts_of(place).filter(|part| part.1 != Field::Time);
+        let parts =
+            Vec::from_iter(parts.map(|(column, field)| (column, pattern.field(noon, field))));
+        self.parts.extend(parts);
     }
 }

@@ -21,12 +21,12 @@ impl Untrained {
             only_stated: false,
         };
         let layout = Layout::learn(&rows, &People::of(&rows), &options).unwrap();
-        let marginals = layout.marginals(&rows, false).unwrap();
-        let mut config = TableConfig::new(marginals.clone(), layout.linked_gaps(&rows, &marginals))
+        let blueprint = layout.blueprint(&rows, false).unwrap();
+        let mut config = TableConfig::new(blueprint.marginals, blueprint.linked_gaps)
             .hidden(8)
             .components(2)
             .orders(6);
-        config.links = layout.links();
+        config.links = blueprint.links;
         let mut table = config.build(&mut Rng::seeded(0)).unwrap();
         laws::randomise(&mut table, 0.05, &mut Rng::seeded(1));
         Self { rows, layout, table }

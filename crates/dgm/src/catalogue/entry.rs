@@ -194,6 +194,7 @@ impl Entry {
             seconds: None,
             linked_gaps: Vec::new(),
             links: Vec::new(),
+            are_series: false,
             linked: Vec::new(),
             marginals: bit.into_iter().cycle().take(shape.cells()).collect(),
         };

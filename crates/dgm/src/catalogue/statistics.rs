@@ -43,6 +43,8 @@ pub struct DataStatistics {
     pub linked_gaps: Vec<usize>,
     /// What ties each of them to the others, if anything does.
     pub links: Vec<Links>,
+    /// Whether its rows are the steps of a few long sequences.
+    pub are_series: bool,
     /// If the rows are steps, the same for each other table: more children, and the parents or the sequences' constants.
     pub linked: Vec<Self>,
 }
@@ -68,6 +70,7 @@ impl DataStatistics {
             marginals: Vec::new(),
             linked_gaps: Vec::new(),
             links: Vec::new(),
+            are_series: false,
             linked: Vec::new(),
         };
         let has_networks = codec.layout().is_some() || pipeline.hierarchy().is_some();
@@ -75,9 +78,9 @@ impl DataStatistics {
             .then(|| codec.blueprints(&*pipeline.present(data)?, keep_rare))
             .transpose()?;
         let mut networks = blueprints.into_iter().flatten().map(|own| {
-            let Blueprint { marginals, linked_gaps, links, conditions, rows, .. } = own;
+            let Blueprint { marginals, linked_gaps, links, conditions, rows, are_series, .. } = own;
             let width = marginals.len() - links.iter().filter(|own| own.is_given).count();
-            Self { width, conditions, rows, marginals, linked_gaps, links, ..plain() }
+            Self { width, conditions, rows, marginals, linked_gaps, links, are_series, ..plain() }
         });
         Ok(networks.next().map_or_else(plain, |first| Self { linked: networks.collect(), ..first }))
     }

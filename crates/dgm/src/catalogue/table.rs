@@ -92,10 +92,11 @@ fn of_steps(data: &DataStatistics, config: TableConfig) -> TableConfig {
     let config = config.in_order(0.7).folds(20).normals(1);
     let config = match data.rows {
         ..MANY_ROWS => config.hidden(64).blocks(2).bins(4).dropout(0.3),
-        MANY_ROWS..40_000 if data.width <= 32 => config.hidden(64).blocks(2).bins(4).dropout(0.2),
-        MANY_ROWS..40_000 => {
+        MANY_ROWS..40_000 if data.width > 32 => {
             config.hidden(128).blocks(2).bins(4).dropout(0.3).in_order(0.3).orders(2)
         }
+        MANY_ROWS..40_000 if data.are_series => config.hidden(64).blocks(2).bins(4).dropout(0.2),
+        MANY_ROWS..40_000 => config.hidden(96).blocks(2).bins(12).components(8).dropout(0.1),
         _ => config.hidden(128).bins(12).components(8),
     };
     let work = data.seconds.map_or(TRAINING_WORK, |seconds| (seconds * WORK_A_SECOND) as usize);
@@ -149,7 +150,7 @@ fn training(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     // With few rows, whitening fits the noise first.
     let settings = match data.rows {
         ..FEW_ROWS => settings.learning_rate(6e-3).weight_decay(0.12),
-        _ if are_many_steps(data) && config.dropout > 0.0 => {
+        _ if are_many_steps(data) && config.dropout > 0.1 => {
             settings.optimiser(Optimiser::Kron).learning_rate(5e-3).weight_decay(0.3)
         }
         _ if is_scarce(data) => settings.learning_rate(5e-3).weight_decay(0.3),

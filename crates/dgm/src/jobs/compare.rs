@@ -201,7 +201,7 @@ pub fn compare(
 fn hold_out_sequences(mut sequences: Vec<Vec<usize>>, rng: &mut Rng) -> [Vec<usize>; 2] {
     let tested = match sequences.len() {
         ..LEAST_SEQUENCES => Vec::from_iter(
-            sequences.iter_mut().map(|rows| rows.split_off(rows.len() - rows.len() / 5)),
+            sequences.iter_mut().map(|rows| rows.split_off(rows.len() - (rows.len() + 3) / 5)),
         ),
         count => rng
             .choose(count / 5, count)

@@ -16,10 +16,9 @@ const MOST_STEPS: usize = 100_000;
 /// `rows`, whose consecutive labels mark sequences, with those or stretches of them as the people.
 fn by_stretches(rows: Data) -> Result<Data> {
     let numbers = rows.sequence_numbers()?;
-    let (is_few, count) = (numbers.last() < Some(&STRETCHES), rows.rows());
-    let person = |row: usize| {
-        if is_few && count > 10 * STRETCHES { row * STRETCHES / count } else { numbers[row] }
-    };
+    let (count, stretches) = (rows.rows(), STRETCHES.min(rows.rows() / 4));
+    let is_few = numbers.chunk_by(|a, b| a == b).count() < stretches;
+    let person = |row: usize| if is_few { row * stretches / count } else { numbers[row] };
     Ok(rows.without_labels().with_people(&Vec::from_iter((0..count).map(person))))
 }
 

@@ -58,7 +58,12 @@ fn very_wide_rows_get_a_small_model_under_a_short_budget() {
 #[test]
 fn a_comparison_marks_the_models_that_had_no_time_and_gives_the_baselines_none() {
     let rows = Data::read("@ring").unwrap();
-    let options = Comparing { models: vec!["made"], time: Some(Duration::from_millis(1)), seed: 0 };
+    let options = Comparing {
+        models: vec!["made"],
+        time: Some(Duration::from_millis(1)),
+        seed: 0,
+        ..Comparing::default()
+    };
     let all = dgm::compare(&rows, &options, |_, _| ()).unwrap();
     assert!(all.iter().all(|standing| standing.barely_trained == (standing.model == "made")));
     let nll = |name| all.iter().find(|standing| standing.model == name).unwrap().nll.unwrap();

@@ -3,10 +3,12 @@
 mod budgets;
 mod damage;
 mod images;
+mod linked;
 mod models;
 mod people;
 mod report;
 mod sense;
+mod sequences;
 mod speech;
 mod stored;
 mod tables;

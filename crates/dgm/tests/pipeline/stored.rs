@@ -9,8 +9,10 @@ use std::path::PathBuf;
 use dgm::catalogue::{self, DataKind, Family};
 use dgm::core::ndarray::Array2;
 use dgm::data::{Decimals, Schema, TextMode};
-use dgm::{Data, Fit, Fitted, Overrides, Sampling, Scoring};
+use dgm::{Data, Fit, Fitted, Forecasting, Overrides, Sampling, Scoring};
 use serde_json::{Map, Value, json};
+
+use crate::sequences::keyed;
 
 /// What a stored model was trained on.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +28,11 @@ pub enum Rows {
     /// A table with a rule of each kind.
     Ruled,
     Sequences,
+    /// Sequences of a table's rows, with a time and a constant: a few long ones, or many short ones.
+    Steps {
+        count: usize,
+    },
+    Linked,
     Sound,
     Speech,
     Text(TextMode),
@@ -52,6 +59,9 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
     ("table", "mixed", Rows::Mixed, ""),
     ("table", "rules", Rows::Ruled, "members=2"),
+    ("table", "series", Rows::Steps { count: 2 }, MANY_STEPS),
+    ("table", "sequences", Rows::Steps { count: 20 }, MANY_STEPS),
+    ("table", "linked", Rows::Linked, "batch=4 warmup=0 learning_rate=0.02"),
     ("pixelcnn", "greys", Rows::Greys, "output=categorical embedding=2"),
     ("glow", "greys", Rows::Greys, ""),
     ("iresnet", "series", Rows::Reals, "exact_up_to=0"),
@@ -150,6 +160,46 @@ impl Rows {
                 );
                 Data::from_reader("rows", text.as_bytes()).unwrap()
             }
+            Self::Steps { count } => {
+                let line = |row: usize| {
+                    let (day, hour) = (1 + row / count + noise(row, 0) % 2, noise(row, 1) % 24);
+                    let (kind, level) = (["a", "b"][row % count % 2], 9 * row + noise(row, 2) % 9);
+                    let (month, day) = (3 + day / 29, 1 + day % 29);
+                    format!(
+                        "{},{kind},2024-{month:02}-{day:02} {hour:02}:30,{day},{level}\n",
+                        row % count
+                    )
+                };
+                keyed(
+                    "rows",
+                    "key",
+                    &format!("key,kind,at,day,level\n{}", String::from_iter((0..80).map(line))),
+                )
+            }
+            Self::Linked => {
+                let parent =
+                    |row: usize| format!("{row},{},{}\n", ["a", "b"][row % 2], noise(row, 0));
+                let child = |row: usize| {
+                    format!(
+                        "{},{},{}\n",
+                        row % 23,
+                        2000 + row / 3,
+                        row % 23 % 2 * 5 + noise(row, 2) % 3
+                    )
+                };
+                let parents = keyed(
+                    "rows",
+                    "key",
+                    &format!("key,kind,size\n{}", String::from_iter((0..24).map(parent))),
+                );
+                parents
+                    .with_child(keyed(
+                        "parts",
+                        "key",
+                        &format!("key,year,count\n{}", String::from_iter((0..40).map(child))),
+                    ))
+                    .unwrap()
+            }
             Self::Text(mode) => {
                 let letter = |row, place| ['a', 'b', 'é', '猫'][(noise(row, 0) % 2 + place) % 4];
                 let word =
@@ -204,7 +254,7 @@ impl Case {
         let fit = Fit::new(&data).model(self.model).settings(settings).seed(1).epochs(2);
         let fit = match self.rows {
             Rows::BinarizedGreys => fit.binarize(true),
-            Rows::Sequences => fit.sequences(true),
+            Rows::Sequences | Rows::Steps { .. } => fit.sequences(true),
             Rows::Conditioned => fit.condition("3"),
             Rows::Ruled => {
                 let rules = [
@@ -240,13 +290,20 @@ impl Case {
                 "impute",
                 few.with_values(gapped).map_err(Into::into).and_then(|rows| fitted.impute(&rows)),
             ),
+            ("forecast", fitted.forecast(&few, Forecasting::steps(2).draws(1), 0)),
             ("encode", fitted.encode(&few)),
             ("decode", fitted.encode(&few).and_then(|codes| fitted.decode(&codes))),
             ("classify", fitted.classify(&few)),
         ];
         let text = |(name, rows): (&str, dgm::Result<Data>)| {
             let mut text = Vec::new();
-            rows.ok()?.write_text(&mut text, true, Some('|')).unwrap();
+            let rows = rows.ok()?;
+            let children =
+                rows.children().iter().filter(|_| name == "sample").map(|child| &**child);
+            [&rows]
+                .into_iter()
+                .chain(children)
+                .for_each(|rows| rows.write_text(&mut text, true, Some('|')).unwrap());
             Some((name.into(), json!(String::from_utf8(text).unwrap())))
         };
         outputs.into_iter().filter_map(text).collect()

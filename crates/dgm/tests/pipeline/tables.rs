@@ -324,9 +324,12 @@ fn a_comparison_ranks_by_held_out_likelihood_with_baselines_at_their_closed_form
     let rows =
         Data::from_array("rows", noise.dot(&dgm::core::ndarray::array![[1.0, 1.0], [0.0, 0.1]]))
             .unwrap();
-    let all =
-        dgm::compare(&rows, &Comparing { models: vec!["fvsbn"], time: None, seed: 0 }, |_, _| ())
-            .unwrap();
+    let all = dgm::compare(
+        &rows,
+        &Comparing { models: vec!["fvsbn"], time: None, seed: 0, ..Comparing::default() },
+        |_, _| (),
+    )
+    .unwrap();
     let nll = |name| all.iter().find(|standing| standing.model == name).unwrap().nll.unwrap();
     assert_abs_diff_eq!(nll("gaussian"), 2.838 + 0.1_f64.ln(), epsilon = 0.15);
     assert_abs_diff_eq!(nll("gaussian-mixture"), nll("gaussian"), epsilon = 0.03);

@@ -7,7 +7,7 @@ use dgm::core::language::LanguageModel;
 use dgm::core::ndarray::Array2;
 use dgm::core::{Context, Rng};
 use dgm::data::TextMode::{self, Lines, Whole};
-use dgm::{Comparing, Data, Fit, Fitted, Overrides, Sampling, Scoring};
+use dgm::{Comparing, Data, Fit, Fitted, Overrides, Reporting, Sampling, Scoring};
 
 use crate::quick;
 
@@ -55,7 +55,7 @@ fn every_model_of_text_fits_saves_resumes_and_does_what_it_lists() {
         assert!(whole.evaluate(&few, None).unwrap().bits_per_dim.unwrap().is_finite());
         assert_eq!(whole.reconstruct(&few).is_ok(), entry.can.contains(&"reconstruct"));
         assert!(whole.impute(&few).is_err() && whole.warnings().concat().contains("may quote"));
-        assert!(whole.report(&few, Some(&lines)).unwrap_err().to_string().contains("text"));
+        assert!(whole.report(&few, Some(&lines)).unwrap().contains("copies of training lines"));
         let other = Fit::new(&text(Lines, words(40, 1))).resume(resumed).run().map(drop);
         assert!(other.unwrap_err().to_string().contains("cannot resume"));
         match fit(quick(entry).set("learning_rate", "10"), 10) {
@@ -122,7 +122,8 @@ fn a_stream_is_scored_in_stretches_as_it_would_be_in_one_pass() {
 fn models_are_compared_with_independent_characters() {
     for data in [text(Lines, words(100, 0)), stream(100, 0)] {
         let time = Some(std::time::Duration::from_millis(300));
-        let options = Comparing { models: vec!["transformer"], time, seed: 0 };
+        let options =
+            Comparing { models: vec!["transformer"], time, seed: 0, ..Comparing::default() };
         let all = dgm::compare(&data, &options, |_, _| ()).unwrap();
         let baseline = all.iter().find(|standing| standing.model == "independent").unwrap();
         // Four characters of a tenth each, and the end of the line, which has a fifth.
@@ -172,4 +173,27 @@ fn a_sentence_vae_reconstructs_lines_and_moves_between_them() {
     let path = fitted.interpolate(&ends, 5).unwrap();
     assert_eq!((path.rows(), rows(&path)[0], rows(&path)[4]), (5, "café", "猫と犬だ"));
     assert!((0.19..0.4).contains(&fitted.evaluate(&train, None).unwrap().bits_per_dim.unwrap()));
+}
+
+#[test]
+fn a_report_counts_the_samples_that_are_training_lines() {
+    let (train, others) = (text(Lines, words(300, 0)), text(Lines, vec!["<b>tea</b>"; 60]));
+    let model = small(&train, 40);
+    let checks = |real: &Data| {
+        let report =
+            model.report_with(real, Reporting { train: Some(&train), show_rows: false }).unwrap();
+        assert!(report.page.contains("<pre>") && !report.page.contains("<b>tea"));
+        ["detector", "copying"].map(|name| {
+            report.verdict.checks.iter().find(|check| check.name == name).unwrap().clone()
+        })
+    };
+    let dgm::data::Copies { copies, lines, .. } = model.count_copies(&train, 2000, 1).unwrap();
+    let [detector, copying] = checks(&text(Lines, words(200, 1)));
+    assert!(
+        copies > 1900 && copying.detail.starts_with(&format!("{copies} of {lines} lines")),
+        "{copying:?}"
+    );
+    // Unseen lines are training lines just as often.
+    assert_eq!([detector.passed, copying.passed], [Some(true); 2]);
+    assert_eq!(checks(&others).map(|check| check.passed), [Some(false); 2]);
 }

@@ -212,10 +212,10 @@ fn each_sequence_starts_afresh() {
         .set("learning_rate", "0.1");
     let fitted = run(Fit::new(&rows).sequences(true).settings(settings), "conditional-rbm", 60);
     assert!(fitted.score(&rows, None).unwrap().nll() < 0.05);
-    let samples = fitted.sample(6, 0).unwrap();
+    let samples = fitted.sample(2, 0).unwrap();
     assert_eq!(
         (samples.column(0), samples.labels().unwrap().concat()),
-        (vec![1.0, 0.0, 0.0, 1.0, 1.0, 0.0], "111122".into())
+        ([1.0, 0.0, 0.0, 1.0].repeat(2), "11112222".into())
     );
 }
 
