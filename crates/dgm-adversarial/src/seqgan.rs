@@ -45,6 +45,8 @@ settings! {
         gradient: TokenGradient = TokenGradient::Reinforce,
         /// Completions of each prefix, whose mean reward is its value.
         rollouts: usize = 4 => 1..=1 << 16,
+        /// Whether a token is credited only with what it adds to its prefix's value, and not with all of it as in the paper.
+        baseline: bool = true,
         /// The temperature of the Gumbel-softmax relaxation.
         relaxation: f64 = 1.0 => POSITIVE,
         /// The generator's learning rate in adversarial steps, as a share of the trainer's.
@@ -61,8 +63,8 @@ settings! {
 ///
 /// ∇ E[D(x)] = E[Σₜ (V(x₁ … xₜ) − V(x₁ … xₜ₋₁)) ∇ ln G(xₜ | x₁ … xₜ₋₁)],
 ///
-/// where the value V of a prefix is the mean of D over its rollouts. The second V is a baseline, which the paper lacks; it
-/// lowers the variance and adds no bias.
+/// where the value V of a prefix is the mean of D over its rollouts. The second V is a [baseline](SeqGanConfig::baseline), which the paper lacks; it
+/// lowers the variance and adds no bias. Without it every token that is drawn is rewarded, and Adam then starves the rare ones.
 ///
 /// Adversarial steps trade likelihood for samples that are more typical, so no validation chooses among them: a run keeps
 /// its last weights, and its diagnosis gives their held-out likelihood.
@@ -243,7 +245,8 @@ impl<T: Real> SeqGan<T> {
         let fakes = &mut frozen.fakes(1.0, frozen.reader(context), context);
         let log_probs = tokens.log_probs(&self.reader(fakes)(tokens.inputs(fakes).view()), fakes);
         let (values, steps) = (frozen.values(fakes), log_probs.columns());
-        let advantages = values.slice(1, 1..steps + 1) - values.slice(1, 0..steps);
+        let advantages = values.slice(1, 1..steps + 1)
+            - values.slice(1, 0..steps) * f64::from(self.config.baseline);
         Loss::mean(&-(advantages * log_probs).sum_each_row()).with("reward", &values.slice(1, 0..1))
     }
 

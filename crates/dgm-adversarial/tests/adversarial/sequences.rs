@@ -87,6 +87,23 @@ fn reinforce_gives_the_gradient_of_the_expected_reward() {
 }
 
 #[test]
+fn a_baseline_takes_away_a_reward_that_every_sequence_gets() {
+    let [with, without] = [true, false].map(|baseline| {
+        let mut model = random(small(KINDS()[0]).baseline(baseline));
+        // A discriminator of zeros gives every sequence a half.
+        model
+            .parameters_mut()
+            .into_iter()
+            .skip(5)
+            .for_each(|array| *array = Var::zeros(array.shape()));
+        let masses = masses_and_rewards(&model, &laws::all_sequences(KINDS()[0]))[0].clone();
+        let loss = model.generator_loss(&mut Context::at(1, 0..4000)).value().item();
+        loss / -(&masses * masses.ln()).sum().item()
+    });
+    assert!(with.abs() < 1e-9 && (without - 0.5).abs() < 0.02, "{with}, {without}");
+}
+
+#[test]
 fn a_sharp_relaxation_gives_the_true_gradient_where_the_reward_is_linear_between_tokens() {
     let config = small(Tokens::stream(2, 1)).embedding(1).gradient(TokenGradient::Gumbel);
     let mut model = random(config.relaxation(0.2));

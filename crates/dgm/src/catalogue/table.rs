@@ -75,10 +75,14 @@ fn config(data: &DataStatistics) -> TableConfig {
         config
     };
     // It takes many rows to learn what each value of a number says of a category.
-    let has_levels = data.marginals.iter().any(|own| matches!(own.values, Values::Levels(_)));
-    let config = config.show_values(has_levels && data.rows >= MANY_ROWS);
+    let levels =
+        data.marginals.iter().filter(|own| matches!(own.values, Values::Levels(_))).count();
+    let config = config.show_values(levels > 0 && data.rows >= MANY_ROWS);
+    // Categories hold less to learn than numbers do, and one network would spend its time learning them by heart.
+    let is_coarse = data.rows >= MANY_ROWS && 2 * levels >= data.width;
+    let members = config.members.max(1 + usize::from(is_coarse));
     // Every member pays for every column, so a wide table gets fewer.
-    let members = (config.members * 100 / data.width).max(2).min(config.members);
+    let members = (members * 100 / data.width).max(2).min(members);
     let config = config.members(members);
     let hidden = data.affordable(config.hidden);
     config.hidden(hidden)
