@@ -96,6 +96,12 @@ impl Data {
         &self.children
     }
 
+    /// The same rows with no children.
+    #[must_use]
+    pub fn without_children(self) -> Self {
+        Self { children: Vec::new(), ..self }
+    }
+
     /// For each row of `child`, which of these rows has its key.
     pub fn parents_of(&self, child: &Self) -> Result<Vec<Option<usize>>> {
         let rows = HashMap::<_, _>::from_iter(

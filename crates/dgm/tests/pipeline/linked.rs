@@ -104,7 +104,7 @@ fn a_parent_is_scored_with_its_children() {
     // The first order is now before its account was opened.
     let mut values = orders.to_array();
     values[[0, 0]] = unseen.cell(0, 2) - 86_400.0;
-    let alone = || Data::concatenate(&[unseen.clone()]).unwrap();
+    let alone = || unseen.clone().without_children();
     let changed = alone()
         .with_child(orders.with_values(values).unwrap())
         .unwrap()
@@ -122,10 +122,8 @@ fn a_report_and_a_comparison_look_at_the_links() {
             model.report_with(real, Reporting { train: Some(&train), show_rows: false }).unwrap();
         report.verdict.checks.into_iter().find(|check| check.name == "links").unwrap()
     };
-    let (untrained, alone) = (
-        reloaded(Fit::new(&train).settings(small("1"))),
-        Data::concatenate(&[unseen.clone()]).unwrap(),
-    );
+    let (untrained, alone) =
+        (reloaded(Fit::new(&train).settings(small("1"))), unseen.clone().without_children());
     let checks = [links(&ACCOUNTS, &unseen), links(&untrained, &unseen), links(&ACCOUNTS, &alone)];
     assert!(
         checks.iter().map(|check| check.passed).eq([Some(true), Some(false), None]),
@@ -147,8 +145,9 @@ fn a_run_is_the_same_when_it_is_resumed_and_refuses_other_children() {
     };
     assert_eq!(weights(fit(&rows, 4).resume(half()).run().unwrap().0), weights(whole));
     let [orders, tickets] = [0, 1].map(|child| (*rows.children()[child]).clone());
-    let other = Data::concatenate(&[rows.clone()])
-        .unwrap()
+    let other = rows
+        .clone()
+        .without_children()
         .with_child(orders.select_rows(&[0, 1]))
         .unwrap()
         .with_child(tickets)

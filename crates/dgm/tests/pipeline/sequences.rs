@@ -266,7 +266,7 @@ fn a_forecast_goes_on_from_the_last_value_after_a_gap() {
         fitted(&patchy, "150").forecast(&patchy, Forecasting::steps(10).draws(30), 0).unwrap();
     let gains = (0..rows.rows()).map(|row| rows.cell(row, 3) - whole.cell(597 + row / 10 % 3, 2));
     assert!(
-        gains.clone().any(f64::is_nan) && !gains.clone().any(|gain| gain < -15.0 || gain > 35.0)
+        gains.clone().any(f64::is_nan) && !gains.clone().any(|gain| (gain - 10.0).abs() > 25.0)
     );
 }
 
