@@ -109,6 +109,10 @@ impl<T: Real> Table<T> {
                             (cells[start + part], 0.0);
                     }
                     masks.weights[start + column] *= f64::from(stays_open);
+                    // Otherwise a row that shows no parts would be likelier to have a gap than a new row is.
+                    if cells[start + column] == Cell::Gap {
+                        masks.shown[start + column] = Cell::Gap;
+                    }
                 }
             }
         }

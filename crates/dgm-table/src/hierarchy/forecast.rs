@@ -76,7 +76,7 @@ impl Hierarchical<'_> {
             Rollout {
                 previous: rows.as_previous(span.end - 1),
                 sums: sums[sums.len() - kept..].into(),
-                at: Position { index: span.len(), length: span.len() + count },
+                at: Position { index: span.len(), length: span.len() + count, is_placed: false },
                 ..Rollout::new(rows.heads.row(sequence).to_vec(), 0, &summed.history)
             }
         };

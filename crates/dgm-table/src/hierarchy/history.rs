@@ -17,7 +17,7 @@ const LARGEST: f64 = 5.0;
 const MISSING: i32 = i32::MIN;
 /// A category has a feature for each level if it has at most so many, and otherwise a random code of as many signs.
 const CODE: usize = 16;
-/// The first steps and the last ones that each have an input, and the bins of a later position's logarithm.
+/// The first steps and the last ones that each have an input, and the bins of a later position or of its logarithm.
 const FIRST: usize = 8;
 const LAST: usize = 3;
 const BINS: usize = 10;
@@ -31,6 +31,9 @@ pub struct Position {
     pub index: usize,
     /// How many steps the sequence has. It is shown only if it is [counted](Ending::Counted).
     pub length: usize,
+    /// Whether the step of an [open](Ending::Open) sequence is told about how far along it is. New sequences then have
+    /// the seasons and trends of the training ones, which a forecast must not count on.
+    pub is_placed: bool,
 }
 
 /// The features of the steps of one table.
@@ -201,12 +204,13 @@ impl<'a> History<'a> {
         };
         out.extend((0..FIRST).map(|index| 2.0 * f32::from(at.index == index)));
         out.extend((0..LAST).map(|count| 2.0 * f32::from(left == Some(count))));
-        if ending != Ending::Open {
-            out.extend(
-                (0..BINS)
-                    .map(|bin| (height(at.index) * BINS as f32 - bin as f32).clamp(0.0, 1.0) - 0.5),
-            );
-        }
+        let share = match ending {
+            Ending::Open => at.is_placed.then_some(at.index as f32 / self.steps.usual as f32),
+            _ => Some(height(at.index)),
+        };
+        out.extend(share.into_iter().flat_map(|share| {
+            (0..BINS).map(move |bin| (share * BINS as f32 - bin as f32).clamp(0.0, 1.0) - 0.5)
+        }));
         if let (Ending::Counted, Some(left)) = (ending, left) {
             out.extend([2.0 * height(left), 2.0 * at.index as f32 / at.length as f32]);
         }

@@ -37,7 +37,7 @@ pub struct Rollout {
 impl Rollout {
     /// One that has no steps yet, and will have at most `length`.
     pub fn new(head: Vec<f64>, length: usize, history: &History) -> Self {
-        let at = Position { index: 0, length };
+        let at = Position { index: 0, length, is_placed: false };
         Self {
             head,
             next: Vec::new(),

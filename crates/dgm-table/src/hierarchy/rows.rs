@@ -14,6 +14,8 @@ use crate::People;
 /// dates, for forecasting.
 const LOOKING_AHEAD: f64 = 0.2;
 const UNDATED: f64 = 0.4;
+/// The share that are [placed](Position::is_placed), for sampling.
+const PLACED: f64 = 0.35;
 /// Steps whose features are found together.
 const PART: usize = 4096;
 
@@ -146,7 +148,7 @@ impl StepRows {
 
     pub fn position(&self, step: usize) -> Position {
         let span = self.grouping.span(self.grouping.sequence_of(step));
-        Position { index: step - span.start, length: span.len() }
+        Position { index: step - span.start, length: span.len(), is_placed: false }
     }
 
     /// Those [`cells`](Self::cells) of some `steps`, as a table.
@@ -236,8 +238,8 @@ impl<'a> Summed<'a> {
 
     /// Appends the condition of a `step`. If it `looks_ahead`, the next step is shown as if it had followed the one
     /// before, since its change from this one would give this one away.
-    pub fn condition(&self, step: usize, looks_ahead: bool, out: &mut Vec<f32>) {
-        let (at, mut next) = (self.rows.position(step), Vec::new());
+    fn condition(&self, step: usize, [looks_ahead, is_placed]: [bool; 2], out: &mut Vec<f32>) {
+        let (at, mut next) = (Position { is_placed, ..self.rows.position(step) }, Vec::new());
         let later = (at.length - at.index).checked_sub(2).filter(|_| looks_ahead).map(|count| {
             self.history.features(
                 &self.rows.cells_from(self.rows.seen(), step + 1, 2),
@@ -253,7 +255,7 @@ impl<'a> Summed<'a> {
     /// The conditions of some `steps`, one after another.
     pub fn conditions(&self, steps: impl Iterator<Item = usize>, looks_ahead: bool) -> Vec<f32> {
         let mut all = Vec::new();
-        steps.for_each(|step| self.condition(step, looks_ahead, &mut all));
+        steps.for_each(|step| self.condition(step, [looks_ahead, false], &mut all));
         all
     }
 
@@ -295,7 +297,11 @@ impl Dataset<f64> for Training<'_> {
                 &rows.schema,
                 noise[0] <= undated,
             ));
-            self.summed.condition(step, noise[1] < looking_ahead, &mut conditions);
+            self.summed.condition(
+                step,
+                [noise[1] < looking_ahead, noise[0] < PLACED],
+                &mut conditions,
+            );
         }
         context.set_condition(Some(Var::from_fn([indices.len(), history.conditions()], |at| {
             conditions[at].into()

@@ -160,7 +160,10 @@ impl Hierarchical<'_> {
                 most
             };
             let given = heads.row(head).select(Axis(0), hierarchy.given()).to_vec();
-            Rollout { next: start(head), ..Rollout::new(given, length, &history) }
+            let mut rollout =
+                Rollout { next: start(head), ..Rollout::new(given, length, &history) };
+            rollout.at.is_placed = reach != Reach::All;
+            rollout
         };
         let (count, each) =
             (heads.nrows(), together(length.unwrap_or(steps.usual) * schema.width()));

@@ -240,3 +240,24 @@ fn a_table_with_gaps_in_an_identifier_and_a_pooled_value_resumes() {
         Data::from_reader_with("again", text.as_bytes(), Columns::like(first.schema())).unwrap();
     assert_eq!(Fit::new(&again).resume(first).epochs(2).run().unwrap().0.info().epochs, 2);
 }
+
+#[test]
+fn a_date_with_gaps_leaves_the_columns_before_it_as_they_are() {
+    // The older half have left, and the others have no such date.
+    let rows = read(&text("joined,left", 2000, 0, |u, _| {
+        let [year, day, later] =
+            [2000.0 + 20.0 * u[0], 1.0 + 28.0 * u[1], 1.0 + 28.0 * u[2]].map(|x| x as u32);
+        let left = if year < 2010 {
+            format!("{}-06-{later:02}", year + 1 + (5.0 * u[3]) as u32)
+        } else {
+            String::new()
+        };
+        format!("{year}-03-{day:02},{left}")
+    }));
+    let samples = fitted(&rows, "400").sample(4000, 0).unwrap();
+    assert_abs_diff_eq!(
+        mean(samples.cells(1).map(|left| f64::from(left.is_nan()))),
+        0.5,
+        epsilon = 0.05
+    );
+}

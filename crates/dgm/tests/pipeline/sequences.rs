@@ -271,6 +271,31 @@ fn a_forecast_goes_on_from_the_last_value_after_a_gap() {
 }
 
 #[test]
+fn new_long_sequences_have_the_seasons_of_the_old() {
+    let (noise, mut errors) = (&mut Noise(Rng::seeded(0)), [0.0; 4]);
+    let line = |row: usize| {
+        errors[row % 4] = 0.8 * errors[row % 4] + noise.normal();
+        format!(
+            "{},{:.2}\n",
+            row % 4,
+            20.0 * (row as f64 / 2000.0 * std::f64::consts::PI).sin() + errors[row % 4]
+        )
+    };
+    let rows =
+        keyed("years", "site", &format!("site,heat\n{}", String::from_iter((0..2000).map(line))));
+    let samples = fitted(&rows, "500").sample(20, 0).unwrap();
+    let mean_at =
+        |step: usize| (0..20).map(|site| samples.cell(500 * site + step, 0)).sum::<f64>() / 20.0;
+    for step in [25, 125, 250, 425] {
+        assert_abs_diff_eq!(
+            mean_at(step),
+            20.0 * (step as f64 / 500.0 * std::f64::consts::PI).sin(),
+            epsilon = 4.0
+        );
+    }
+}
+
+#[test]
 fn a_gap_in_a_random_walk_is_filled_from_both_sides_and_a_jump_is_found() {
     let whole = walks(300, 2);
     let (mut values, hidden) = (whole.to_array(), Vec::from_iter((10..890).step_by(10)));
