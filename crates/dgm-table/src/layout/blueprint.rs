@@ -10,7 +10,7 @@ use dgm_data::{Data, Result};
 use super::{Layout, Source};
 use crate::{Groups, People, copies, modelled};
 
-/// What the config of a [`Table`] must be told of its rows.
+/// What the config of a [`Table`](dgm_ar::Table) must be told of its rows.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Blueprint {
