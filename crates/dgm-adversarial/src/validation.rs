@@ -6,6 +6,8 @@ use dgm_core::{Context, Dataset, Mmd, Neighbours, Real, Rng, Sample, Var, map_ra
 pub(crate) const NAME: &str = "MMD²";
 /// Real rows, and samples, in a comparison.
 const ROWS: usize = 1000;
+/// With more samples than this for each real row, the noise is nearly all that of the rows.
+const MOST_COPIES: usize = 5;
 /// Two more than usual, to see how tight small modes are.
 const KERNEL_TERMS: u8 = 7;
 /// A row is covered if a sample is as near as one of this many other rows: enough to span much of a small mode.
@@ -27,7 +29,7 @@ fn rows_and_samples<T: Real>(
     let rows = rng.choose(ROWS, data.rows());
     let context = &mut Context::new(rows.len(), rng);
     let real = data.batch(&rows, context);
-    let copies = context.repeated(ROWS / rows.len());
+    let copies = context.repeated((ROWS / rows.len()).min(MOST_COPIES));
     let samples = map_ranges(copies.rows(), model.batch_rows(), |part| {
         let context = &mut copies.select(&Vec::from_iter(part));
         let drawn = model.draw(context);

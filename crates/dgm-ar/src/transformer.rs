@@ -1,19 +1,21 @@
 //! Vaswani and others, "Attention is all you need" (2017), as a causal language model.
 
+use std::iter::repeat_n;
+
 use dgm_core::Activation::{Identity, Relu};
 use dgm_core::language::{LanguageModel, Prompt, Reader, Tokens, by_length, token_batch};
 use dgm_core::ndarray::ArrayView2;
-use dgm_core::nn::{Dense, Embedding, attention};
+use dgm_core::nn::{Dense, Embedding};
 use dgm_core::train::{Optimiser, Step};
 use dgm_core::{
-    Config, Context, Dataset, Density, Domain, Error, Init, Model, Param, Real, Result, Sample,
-    TrainSettings, Trainable, Var, module, persist, settings,
+    Config, Context, Dataset, Density, Domain, Error, Heads, Init, Model, Param, Real, Result,
+    Sample, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
-/// Queries attend in blocks of this many, so that attention costs time in proportion to a sequence's length.
-const BLOCK: usize = 32;
 /// Rotary positions turn the pairs of a head's features at rates from 1 radian a step down to about 1 over this.
 const ROTARY_BASE: f64 = 1000.0;
+/// What the norm adds to a mean square.
+const EPSILON: f64 = 1e-6;
 
 settings! {
     /// The settings of a [`Transformer`].
@@ -90,7 +92,7 @@ module!(Layer {
 /// What a layer keeps of the positions that it has read.
 #[derive(Clone, Default)]
 struct Cache<T: Real> {
-    /// Of the positions that the next can see: `[n, heads, t, size]`.
+    /// Of the positions that the next can see: `[n, t, channels]`.
     keys: Option<Var<T>>,
     values: Option<Var<T>>,
     /// The last position's input to attention and to the perceptron: `[n, 1, channels]`.
@@ -129,12 +131,6 @@ impl Config for TransformerConfig {
     }
 }
 
-/// x over its root mean square, along the last axis of `[n, t, channels]`.
-fn norm<T: Real>(x: &Var<T>) -> Var<T> {
-    let mean_square = x.square().sum_axis(2).affine(1.0 / x.columns() as f64, 1e-6);
-    x * (1.0 / mean_square.sqrt()).reshape(x.shape().with(2, 1))
-}
-
 /// xₜ + share ⊙ xₜ₋₁. `last` is the position before these, and becomes the last of them.
 fn shift<T: Real>(x: &Var<T>, share: &Var<T>, last: &mut Option<Var<T>>) -> Var<T> {
     let steps = x.shape()[1];
@@ -155,13 +151,15 @@ fn rotations<T: Real>(start: usize, steps: usize, size: usize) -> Var<T> {
     })
 }
 
-/// Turns each feature in the first half of `[…, t, size]`, with its partner in the second, by `sign` times the position's angle.
+/// Turns each feature in the first half of each head of `[n, t, heads · size]`, with its partner in the second, by `sign` times the position's angle.
 fn rotate<T: Real>(x: &Var<T>, rotations: &Var<T>, sign: f64) -> Var<T> {
-    let (size, half, way) = (x.columns(), x.columns() / 2, T::of(sign));
+    let (size, half, way) = (rotations.columns(), rotations.columns() / 2, T::of(sign));
     let turned = Var::filled_by(x.shape(), |out| {
-        let positions =
-            x.values().chunks_exact(size).zip(rotations.values().chunks_exact(size).cycle());
-        for (out, (x, turn)) in out.chunks_exact_mut(size).zip(positions) {
+        let turns = rotations.values().chunks_exact(size).cycle();
+        let turns = turns.flat_map(|turn| repeat_n(turn, x.columns() / size));
+        for ((out, x), turn) in
+            out.chunks_exact_mut(size).zip(x.values().chunks_exact(size)).zip(turns)
+        {
             let ((a, b), (cos, sin)) = (x.split_at(half), turn.split_at(half));
             let (new_a, new_b) = out.split_at_mut(half);
             for i in 0..half {
@@ -176,29 +174,10 @@ fn rotate<T: Real>(x: &Var<T>, rotations: &Var<T>, sign: f64) -> Var<T> {
 
 /// The `kept` positions and then the `new`. The last `keep` of them all are kept.
 fn extend<T: Real>(kept: &mut Option<Var<T>>, new: Var<T>, keep: usize) -> Var<T> {
-    let all = kept.take().map_or(new.clone(), |kept| Var::concat(&[&kept, &new], 2));
-    let length = all.shape()[2];
-    *kept = Some(all.detach().slice(2, length.saturating_sub(keep)..length));
+    let all = kept.take().map_or(new.clone(), |kept| Var::concat(&[&kept, &new], 1));
+    let length = all.shape()[1];
+    *kept = Some(all.detach().slice(1, length.saturating_sub(keep)..length));
     all
-}
-
-/// Attention in which each query sees the `span` positions up to its own. The queries are those of the last positions.
-fn sliding_attention<T: Real>([queries, keys, values]: [Var<T>; 3], span: usize) -> Var<T> {
-    let (steps, earlier) = (queries.shape()[2], keys.shape()[2] - queries.shape()[2]);
-    let mut mask = Var::zeros([0, 0]);
-    let block = |first: usize| {
-        let count = BLOCK.min(steps - first);
-        let seen = (earlier + first + 1).saturating_sub(span)..earlier + first + count;
-        if mask.shape()[..] != [count, seen.len()] {
-            mask = Var::from_fn([count, seen.len()], |i| {
-                let lag = (seen.len() - count + i / seen.len()).checked_sub(i % seen.len());
-                if lag.is_some_and(|lag| lag < span) { 0.0 } else { f64::NEG_INFINITY }
-            });
-        }
-        let [keys, values] = [&keys, &values].map(|all| all.slice(2, seen.clone()));
-        attention(&queries.slice(2, first..first + count), &keys, &values, Some(&mask))
-    };
-    Var::concat_all((0..steps).step_by(BLOCK).map(block), 2)
 }
 
 impl<T: Real> Transformer<T> {
@@ -211,25 +190,24 @@ impl<T: Real> Transformer<T> {
         context: &mut Context<T>,
     ) -> Var<T> {
         let TransformerConfig { channels, heads, span, dropout, .. } = self.config;
-        let ((rows, steps), size) = (symbols.dim(), channels / heads);
-        let turns = rotations(start, steps, size);
+        let (size, heads) = (channels / heads, Heads { count: heads, span: Some(span) });
+        let turns = rotations(start, symbols.ncols(), size);
         let scaled_turns = &turns / (size as f64).sqrt();
         let mut h = self.embedding.embed(symbols);
         for (layer, cache) in self.layers.iter().zip(caches) {
-            let x = shift(&norm(&h), &layer.attention_shift, &mut cache.last[0]);
-            let [queries, keys, values] = [&layer.query, &layer.key, &layer.value]
-                .map(|map| map.apply(&x).reshape([rows, steps, heads, size]).swap_axes(1));
+            let x = shift(&h.rms_norm(EPSILON), &layer.attention_shift, &mut cache.last[0]);
+            let [queries, keys, values] =
+                [&layer.query, &layer.key, &layer.value].map(|map| map.apply(&x));
             let keys = extend(&mut cache.keys, rotate(&keys, &turns, 1.0), span - 1);
             let values = extend(&mut cache.values, values, span - 1);
-            let mixed =
-                sliding_attention([rotate(&queries, &scaled_turns, 1.0), keys, values], span);
-            let mixed = layer.output.apply(&mixed.swap_axes(1).reshape(h.shape()));
+            let mixed = rotate(&queries, &scaled_turns, 1.0).attend(&keys, &values, heads);
+            let mixed = layer.output.apply(&mixed);
             h = h + context.dropout(&mixed, dropout);
 
-            let x = shift(&norm(&h), &layer.perceptron_shift, &mut cache.last[1]);
+            let x = shift(&h.rms_norm(EPSILON), &layer.perceptron_shift, &mut cache.last[1]);
             h = h + context.dropout(&layer.down.apply(&layer.up.apply(&x)), dropout);
         }
-        self.head.apply(&norm(&h))
+        self.head.apply(&h.rms_norm(EPSILON))
     }
 
     fn log_likelihood(&self, context: &Context<T>) -> Var<T> {

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::args::EvalArgs;
 use crate::console::{Console, Warnings, table};
 use crate::input;
+use crate::progress::watch;
 
 type Line = (&'static str, Option<String>);
 
@@ -18,11 +19,16 @@ pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs)
         input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
     };
     let train = train.as_deref().map(read).transpose()?;
-    let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;
-    if *metrics && evaluation.samples.is_none() {
-        evaluation.samples = Some(fitted.judge_samples(&data)?);
-    }
-    let copying = train.map(|train| fitted.check_copying(&train, &data)).transpose()?;
+    let (evaluation, copying) = watch(console, "evaluating", false, |_| {
+        let mut evaluation = fitted.evaluate(&data, args.samples.map(usize::from))?;
+        if *metrics && evaluation.samples.is_none() {
+            evaluation.samples = Some(fitted.judge_samples(&data)?);
+        }
+        anyhow::Ok((
+            evaluation,
+            train.map(|train| fitted.check_copying(&train, &data)).transpose()?,
+        ))
+    })?;
     let lines = [
         ("rows", Some(evaluation.rows.to_string())),
         (

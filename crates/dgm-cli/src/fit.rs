@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use dgm::core::train::History;
+use dgm::core::train::{History, Outcome};
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -99,6 +99,9 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     });
     let (fitted, history) = fit.run()?;
     drop(meter);
+    if history.outcome == Outcome::Time && args.time.is_none() && !args.resume {
+        console.note("training ended at its limit of `nominal_seconds`; to go on, add --resume --time SECONDS");
+    }
     if fitted.is_finished() {
         return report(console, &fitted.info(), &history, validation_name, warnings);
     }

@@ -1,15 +1,20 @@
 //! Showing how long work goes: a bar on a terminal, and an occasional line elsewhere.
 
 use std::io::{self, IsTerminal};
-use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use dgm::core::observe_passes;
 use dgm::core::train::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::console::Console;
 
 const TICKS: f64 = 1000.0;
+/// How often a job that says nothing of itself is looked at.
+const GLANCE: Duration = Duration::from_millis(500);
 
 pub struct Meter {
     console: Console,
@@ -102,6 +107,46 @@ impl Meter {
     }
 }
 
+/// Runs `job`, and meanwhile shows its time so far and how far its present pass over the rows has come. A job that knows what
+/// fraction of all its work is done can tell its argument. There is no bar if it `prints` to a terminal as it goes.
+pub fn watch<R>(
+    console: Console,
+    label: &str,
+    prints: bool,
+    job: impl FnOnce(&(dyn Fn(f64) + Sync)) -> R,
+) -> R {
+    let (mut meter, started) = (Meter::new(console), Instant::now());
+    meter.bar.take_if(|_| prints && io::stdout().is_terminal());
+    let (of_pass, of_all) = (Arc::new(Mutex::new(None)), Mutex::new(None));
+    let tell = |latest: &Mutex<_>, done: f64| drop(latest.lock().map(|mut own| *own = Some(done)));
+    let (running, ended) = channel::<()>();
+    thread::scope(|scope| {
+        let latest = [&*of_pass, &of_all];
+        scope.spawn(move || {
+            while ended.recv_timeout(GLANCE) == Err(RecvTimeoutError::Timeout) {
+                match latest.map(|latest| latest.lock().ok().and_then(|done| *done)) {
+                    [_, Some(done)] => meter.show_fraction(label, done),
+                    [done, None] if meter.is_due() => meter.draw(
+                        so_far(label, done, meter.bar.is_none().then(|| started.elapsed())),
+                        None,
+                    ),
+                    _ => {}
+                }
+            }
+        });
+        let (_running, of_pass) = (running, of_pass.clone());
+        observe_passes(move |done| tell(&of_pass, done), || job(&|done| tell(&of_all, done)))
+    })
+}
+
+/// Such as `scoring, 12 s so far, 40% of this pass`.
+fn so_far(label: &str, of_pass: Option<f64>, elapsed: Option<Duration>) -> String {
+    let time = elapsed.map(|time| format!(", {} s so far", time.as_secs()));
+    let pass = of_pass.filter(|&done| done < 1.0);
+    let pass = pass.map(|done| format!(", {:.0}% of this pass", 100.0 * done));
+    format!("{label}{}{}", time.unwrap_or_default(), pass.unwrap_or_default())
+}
+
 /// Such as `, 2:05 left`.
 fn clause(left: Option<Duration>) -> String {
     left.map_or(String::new(), |left| match left.as_secs_f64().ceil() as u64 {
@@ -125,4 +170,13 @@ fn the_time_left_follows_the_pace_since_the_work_was_first_seen() {
     assert_eq!(meter.time_left(Some(0.1)), None);
     let clauses = [125, 3725].map(|seconds| clause(Some(Duration::from_secs(seconds))));
     assert_eq!(clauses, [", 2:05 left", ", 1:02:05 left"]);
+}
+
+#[test]
+fn a_watched_job_ends_at_once_and_a_finished_pass_is_not_shown() {
+    let (console, started) = (Console { json: false, quiet: true }, Instant::now());
+    assert_eq!((0..20).map(|_| watch(console, "adding", false, |_| 1)).sum::<u32>(), 20);
+    assert!(started.elapsed() < 10 * GLANCE);
+    let lines = [0.4, 1.0].map(|done| so_far("scoring", Some(done), Some(Duration::from_secs(12))));
+    assert_eq!(lines, ["scoring, 12 s so far, 40% of this pass", "scoring, 12 s so far"]);
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::args::ReportArgs;
 use crate::console::{Console, Warnings};
 use crate::input;
+use crate::progress::watch;
 
 pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     let extension = args.output.extension().unwrap_or_default();
@@ -28,8 +29,8 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
         args.children.read((path, &args.train_child), columns, &fitted, warnings)
     };
     let train = args.train.as_deref().map(read).transpose()?;
-    let report = fitted
-        .report_with(&data, Reporting { train: train.as_ref(), show_rows: args.show_rows })?;
+    let options = Reporting { train: train.as_ref(), show_rows: args.show_rows };
+    let report = watch(console, "judging", false, |_| fitted.report_with(&data, options))?;
     write_atomically(&args.output, |out| out.write_all(report.page.as_bytes()))?;
     let verdict = &report.verdict;
     let lacks_copying =

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::args::{ForecastArgs, ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
 use crate::console::{Console, Warnings};
 use crate::input;
-use crate::progress::Meter;
+use crate::progress::{Meter, watch};
 
 pub fn score(
     console: Console,
@@ -41,17 +41,19 @@ pub fn score(
             &fitted,
             &mut Warnings::new(console),
         )?;
-        let anomalies = fitted.anomalies(&parents, options)?;
+        let anomalies = watch(console, "scoring", false, |_| fitted.anomalies(&parents, options))?;
         let Likelihood { kind, measure, method, .. } = &anomalies.likelihood;
         let summary = json!({"kind": kind, "measure": measure, "method": method, "finished": fitted.is_finished()});
         return emit(console, &anomalies.to_data()?, output, summary);
     }
     let input = args.reading.input(&args.data, fitted.schema());
-    let scored = fitted.score_file(
-        input,
-        options,
-        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
-    )?;
+    let scored = watch(console, "scoring", output.is_none(), |_| {
+        fitted.score_file(
+            input,
+            options,
+            output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
+        )
+    })?;
     Warnings::new(console).extend(&scored.notes);
     let mut summary = json!(scored);
     summary["finished"] = fitted.is_finished().into();
@@ -82,22 +84,23 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
             None => options.given(column, value),
         });
     let rows = match &args.from {
-        _ if args.steps.is_empty() => fitted.sample_observed(
-            args.count,
-            &options,
-            seed,
-            Meter::observer(console, "sampling"),
-        )?,
-        None => fitted.chains(args.count, &args.steps, seed)?,
+        _ if args.steps.is_empty() => watch(console, "sampling", false, |observer| {
+            fitted.sample_observed(args.count, &options, seed, observer)
+        })?,
+        None => {
+            watch(console, "sampling", false, |_| fitted.chains(args.count, &args.steps, seed))?
+        }
         Some(path) => {
             let columns =
                 Columns { array: args.array.as_deref(), ..Columns::like(fitted.schema()) };
             let starts = input::rows(path, columns, warnings)?;
-            fitted.chains_from(
-                &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
-                &args.steps,
-                seed,
-            )?
+            watch(console, "sampling", false, |_| {
+                fitted.chains_from(
+                    &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
+                    &args.steps,
+                    seed,
+                )
+            })?
         }
     };
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
@@ -135,25 +138,29 @@ pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
     let format = check(args.output.as_deref(), &[])?;
     ensure!(format != Format::Folder, "codes are not images; write them to .csv, .tsv or .npy");
     let fitted = load(console, args)?;
-    let codes = fitted.encode(&read(console, args, fitted.schema())?)?;
+    let input = read(console, args, fitted.schema())?;
+    let codes = watch(console, "encoding", false, |_| fitted.encode(&input))?;
     emit(console, &codes, args.output.as_deref(), json!({}))
 }
 
 pub fn decode(console: Console, args: &RowArgs) -> Result<()> {
     let fitted = load(console, args)?;
-    let rows = fitted.decode(&read(console, args, &fitted.code_schema()?)?)?;
+    let input = read(console, args, &fitted.code_schema()?)?;
+    let rows = watch(console, "decoding", false, |_| fitted.decode(&input))?;
     emit(console, &rows, args.output.as_deref(), json!({}))
 }
 
 pub fn reconstruct(console: Console, args: &RowArgs) -> Result<()> {
     let fitted = load(console, args)?;
-    let rows = fitted.reconstruct(&read(console, args, fitted.schema())?)?;
+    let input = read(console, args, fitted.schema())?;
+    let rows = watch(console, "reconstructing", false, |_| fitted.reconstruct(&input))?;
     emit(console, &rows, args.output.as_deref(), json!({}))
 }
 
 pub fn interpolate(console: Console, args: &RowArgs, steps: usize) -> Result<()> {
     let fitted = load(console, args)?;
-    let rows = fitted.interpolate(&read(console, args, fitted.schema())?, steps)?;
+    let input = read(console, args, fitted.schema())?;
+    let rows = watch(console, "interpolating", false, |_| fitted.interpolate(&input, steps))?;
     let summary = json!({"paths": rows.rows() / steps, "steps": steps});
     emit_lines(console, &rows, Some(steps), args.output.as_deref(), summary)
 }
@@ -165,7 +172,8 @@ pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
         "labels are text; write them to .csv or .tsv"
     );
     let fitted = load(console, args)?;
-    let labels = fitted.classify(&read(console, args, fitted.schema())?)?;
+    let input = read(console, args, fitted.schema())?;
+    let labels = watch(console, "classifying", false, |_| fitted.classify(&input))?;
     emit(console, &labels, args.output.as_deref(), json!({}))
 }
 
@@ -176,11 +184,13 @@ pub fn predict(console: Console, args: &RowArgs, target: &str) -> Result<()> {
         "predictions are a table; write them to .csv, .tsv or .npy"
     );
     let fitted = load(console, args)?;
-    let predicted = fitted.predict_file(
-        args.reading.input(&args.data, &fitted.schema_without(target)?),
-        target,
-        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
-    )?;
+    let predicted = watch(console, "predicting", output.is_none(), |_| {
+        fitted.predict_file(
+            args.reading.input(&args.data, &fitted.schema_without(target)?),
+            target,
+            output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
+        )
+    })?;
     Warnings::new(console).extend(&predicted.notes);
     output.map_or(Ok(()), |path| report(console, predicted.rows, path, json!(predicted)))
 }
@@ -193,11 +203,13 @@ pub fn impute(
     let fitted = load(console, args)?;
     let (input, output) = (args.reading.input(&args.data, fitted.schema()), args.output.as_deref());
     let draws = draws.map(|draws| (draws.get(), console.seed(seed)));
-    let imputed = fitted.impute_file_with(
-        input,
-        Imputing { draws, all: *all },
-        output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
-    )?;
+    let imputed = watch(console, "imputing", output.is_none(), |_| {
+        fitted.impute_file_with(
+            input,
+            Imputing { draws, all: *all },
+            output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
+        )
+    })?;
     Warnings::new(console).extend(imputed.notes.iter().chain(&describe_gap_marks(&imputed.marks)));
     if imputed.left > 0 {
         let advice = if *all { "" } else { "; --all fills them" };

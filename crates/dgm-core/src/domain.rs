@@ -5,7 +5,8 @@ use std::fmt;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Dataset, Error, Real, Result, Shape, Var, map_ranges};
+use crate::progress::map_pass;
+use crate::{Context, Dataset, Error, Real, Result, Shape, Var};
 
 /// The values that a feature may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,7 +148,7 @@ impl Domain {
             let x = self.admit(x, &mut context, rows.start)?;
             Ok(work(&x, &mut context))
         };
-        map_ranges(data.rows(), batch, of_batch).into_iter().collect()
+        map_pass(data.rows(), batch, of_batch).into_iter().collect()
     }
 
     /// The mean over all rows of `per_row`, which gives `[n]` for each batch of

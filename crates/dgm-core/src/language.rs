@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use ndarray::{Array2, ArrayView2, s};
 use serde::{Deserialize, Serialize};
 
+use crate::progress::map_pass;
 use crate::range::{COUNT, Range};
 use crate::{
-    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Sequences, Subset, Var, map_ranges,
-    memory,
+    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Sequences, Subset, Var, memory,
 };
 
 /// Sequences go through a network together up to this many steps in all, padding included.
@@ -266,7 +266,7 @@ pub trait LanguageModel<T: Real>: Model<T> {
         prompt.check(self.tokens())?;
         let (length, seed) = (prompt.length.unwrap_or(self.tokens().longest), rng.seed());
         memory::claim(count.saturating_mul(16 * (length + 8)))?;
-        let batches = map_ranges(count, self.batch_rows(), |rows| {
+        let batches = map_pass(count, self.batch_rows(), |rows| {
             self.draw_after(prompt, &mut Context::at(seed, rows))
         });
         Ok(Sequences::of_tokens(batches.into_iter().flatten()))

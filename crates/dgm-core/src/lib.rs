@@ -82,6 +82,7 @@ mod neighbours;
 pub mod nn;
 mod ops;
 mod parallel;
+mod progress;
 pub mod range;
 mod real;
 mod rng;
@@ -91,6 +92,7 @@ mod tape;
 pub mod train;
 mod traits;
 mod weights;
+mod work;
 
 pub use atomic::{check_writable, write_atomically};
 pub use config::{Config, IntoFact, Persist, Settings};
@@ -107,8 +109,9 @@ pub use metadata::{AnyMetadata, Datum, Initialised, IsInitialised, Metadata};
 pub use mmd::Mmd;
 pub use module::{Buffer, Module, Name, Param, Role, Statistic};
 pub use neighbours::Neighbours;
-pub use ops::{Activation, ConvKernel, cholesky};
+pub use ops::{Activation, ConvKernel, Heads, cholesky};
 pub use parallel::map_ranges;
+pub use progress::observe_passes;
 pub use real::Real;
 pub use rng::Rng;
 pub use sequences::Sequences;
@@ -120,6 +123,7 @@ pub use traits::{
     MarkovChain, Model, Network, Sample, SampleClass,
 };
 pub use weights::Weights;
+pub use work::Work;
 pub use {ndarray, ndarray_rand};
 
 /// What it takes to build, train, use and save a model. [`Dataset`] is left out, as its `rows` would hide an array's.

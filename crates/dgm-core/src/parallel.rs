@@ -6,12 +6,18 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+use crate::Work;
+
 #[inline(never)]
 fn for_each_index(count: usize, work: &(dyn Fn(usize) + Sync)) {
     match count {
         // Without waking the pool, for the latency of a small job.
         1 => work(0),
-        _ => (0..count).into_par_iter().for_each(work),
+        _ => {
+            let each = (0..count).into_par_iter().map(|index| Work::of(|| work(index)).1);
+            // A thread that waits runs others' tasks, whose cost is not this one's.
+            Work::of(|| each.reduce(|| Work::NONE, Work::beside)).0.count();
+        }
     }
 }
 
@@ -27,7 +33,9 @@ pub(crate) fn for_each<I: Send>(items: impl IntoIterator<Item = I>, work: &(dyn 
 /// Runs both, in parallel if a thread is free.
 #[inline(never)]
 pub(crate) fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
-    rayon::join(first, second);
+    let ((first, second), _) =
+        Work::of(|| rayon::join(|| Work::of(first).1, || Work::of(second).1));
+    first.beside(second).count();
 }
 
 /// Runs `work` on a thread of the pool, from where handing work to the others needs no system call.

@@ -24,8 +24,12 @@ pub trait Real:
 /// What is compiled once for each number type. Being unnameable outside, it seals [`Real`].
 pub trait Backend: Sized + Send + Sync + 'static {
     fn kernels() -> &'static dyn Kernels<Self>;
-    fn pools() -> &'static Pools<Self>;
-    fn at_hand() -> &'static LocalKey<AtHand<Self>>;
+    fn pools() -> &'static Pools<Self>
+    where
+        Self: Real;
+    fn at_hand() -> &'static LocalKey<AtHand<Self>>
+    where
+        Self: Real;
 }
 
 macro_rules! real {

@@ -39,8 +39,8 @@ impl<T: Real, P: Process> Diffusion<T, P> {
 
     pub(crate) fn phase(&self) -> Phase {
         let shape = self.process.common().layout.shape();
-        // Most weights are at the lowest level, which has about a sixteenth of the pixels.
-        Phase::new("mse").independent_rows((shape.height * shape.width).div_ceil(16))
+        // Most weights are at the lowest level, which has about a sixteenth of the pixels and convolves them in tiles.
+        Phase::new("mse").independent_rows((shape.height * shape.width).div_ceil(64))
     }
 }
 

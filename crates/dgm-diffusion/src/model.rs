@@ -238,6 +238,11 @@ impl<T: Real, P: Process> Impute<T> for Diffusion<T, P> {
         x * known + self.restored(&drawn) * (1.0 - known)
     }
 
+    /// Each draw of an image takes over a hundred passes through the U-Net.
+    fn imputation_draws(&self) -> usize {
+        if self.domain().width > 256 { 3 } else { 15 }
+    }
+
     fn check_missing(&self, _: usize, _: &[bool]) -> Result<()> {
         let expected = "0 for a model that imputes, as a straightened flow no longer denoises";
         self.process

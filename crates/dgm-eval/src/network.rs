@@ -40,7 +40,7 @@ impl Learner {
                 .transpose()?,
             decoder: (classes == 0).then(|| Decoder::new(tower, features, 1, init)).transpose()?,
         };
-        let epochs = (steps * BATCH).div_ceil(data.rows().max(1)).min(100);
+        let epochs = (steps * BATCH).div_ceil(data.rows().max(1)).min(60);
         Trainer::new().epochs(epochs as u64).fit(&mut learner, data, rng)?;
         Ok(learner)
     }

@@ -8,7 +8,7 @@ use dgm_core::{
     Activation, Config, Context, Init, Network, Param, Real, Result, Var, module, settings,
 };
 
-use super::{AnyOrder, FullPasses, Predictor, Revealing};
+use super::{AnyOrder, Predictor, Revealing, add_to_features};
 
 settings! {
     /// The settings of an [`OrderlessNade`].
@@ -74,6 +74,11 @@ impl<T: Real> DensePredictor<T> {
     }
 }
 
+/// The expected sign of a feature with logit l is tanh(l / 2).
+fn expected_signs<T: Real>(logits: &Var<T>, bias: &Var<T>) -> Var<T> {
+    ((logits + bias) * 0.5).tanh()
+}
+
 impl<T: Real> Predictor<T> for DensePredictor<T> {
     fn logits(
         &self,
@@ -86,9 +91,8 @@ impl<T: Real> Predictor<T> for DensePredictor<T> {
             let first = self.first.apply(&Var::concat(&[signs, known], 1));
             self.top(&first, context).matmul_transposed(&self.decoder)
         };
-        // The expected sign of a feature with logit l is tanh(l / 2).
         (1..self.passes).fold(pass(signs), |logits, _| {
-            pass(&(signs + ((logits + bias) * 0.5).tanh() * (1.0 - known)))
+            pass(&(signs + expected_signs(&logits, bias) * (1.0 - known)))
         })
     }
 
@@ -98,21 +102,20 @@ impl<T: Real> Predictor<T> for DensePredictor<T> {
         known: Var<T>,
         bias: &'a Var<T>,
     ) -> Box<dyn Revealing<T> + 'a> {
-        if self.passes > 1 {
-            return Box::new(FullPasses { predictor: self, signs, known, bias });
-        }
         let input = Var::concat(&[&signs, &known], 1);
         let sum =
             input.dense(&self.first.weight, Some(&self.first.bias), Activation::Identity, None);
-        Box::new(RunningSum { predictor: self, sum })
+        Box::new(RunningSum { predictor: self, sum, hidden: 1.0 - known, bias })
     }
 }
 
-/// Keeps the first layer's input up to date, and computes one output. Only the middle layers are
-/// run anew for each feature.
+/// Keeps the first layer's input up to date, and computes one output of the last pass.
 struct RunningSum<'a, T: Real> {
     predictor: &'a DensePredictor<T>,
     sum: Var<T>,
+    /// 1 at each feature that is not yet known.
+    hidden: Var<T>,
+    bias: &'a Var<T>,
 }
 
 /// The column that every row is at, as in scoring; matrix products then do the work.
@@ -122,8 +125,12 @@ fn common(columns: &[usize]) -> Option<usize> {
 
 impl<T: Real> Revealing<T> for RunningSum<'_, T> {
     fn logits(&self, columns: &Arc<[usize]>, context: &mut Context<T>) -> Var<T> {
-        let DensePredictor { first, decoder, .. } = self.predictor;
-        let top = self.predictor.top(&self.sum.activate(first.activation), context);
+        let DensePredictor { first, decoder, passes, .. } = self.predictor;
+        let mut pass = |sum: &Var<T>| self.predictor.top(&sum.activate(first.activation), context);
+        let top = (1..*passes).fold(pass(&self.sum), |top, _| {
+            let guesses = expected_signs(&top.matmul_transposed(decoder), self.bias) * &self.hidden;
+            pass(&(&self.sum + guesses.matmul(&first.weight.slice(0, 0..decoder.rows()))))
+        });
         match common(columns) {
             Some(column) => top.matmul_transposed(&decoder.slice(0, column..column + 1)),
             None => (top * decoder.select(0, columns)).sum_each_row().reshape([columns.len(), 1]),
@@ -142,5 +149,6 @@ impl<T: Real> Revealing<T> for RunningSum<'_, T> {
             }
         };
         self.sum = &self.sum + change;
+        add_to_features(&mut self.hidden, columns, &-known);
     }
 }

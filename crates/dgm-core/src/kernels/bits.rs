@@ -3,7 +3,7 @@
 //! The 16 sums that four rows of weights can make are tabulated, so that four bits cost one addition.
 
 use super::vector::Vector;
-use crate::{Real, Var};
+use crate::{Real, Var, work};
 
 /// Columns in a panel of the weights.
 const PANEL: usize = 64;
@@ -44,6 +44,7 @@ impl<T: Real> BitProduct<T> {
                 x.shape(),
                 self.weight.shape()
             );
+            work::count(x.rows() * panels.shape().size() / 2);
             let mut sums = Var::zeros([panels.rows(), x.rows(), PANEL]);
             if T::kernels().add_bit_product(
                 x.values(),

@@ -5,7 +5,8 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::AutoregressiveMask;
-use crate::{Activation, Real, Var, parallel};
+use super::operand::{Indexed, Operand};
+use crate::{Activation, Real, Var, parallel, work};
 
 /// A product is split until its parts have at most this many multiply-adds.
 pub(crate) const GRAIN: usize = 3 << 19;
@@ -16,11 +17,13 @@ pub(super) const TILE_ROWS: usize = 6;
 const MIN_ROWS: usize = 256;
 
 /// A transposed `a` deeper than this is copied first, as its strides would defeat the cache.
-const MAX_STRIDED_DEPTH: usize = 256;
+const MAX_STRIDED_DEPTH: usize = 96;
 /// So is one with no more than this share of non-zero elements, so that its zeros can be skipped.
 const MAX_STRIDED_DENSITY: f32 = 0.3;
 /// A copy has at most this many values, or else is left to the parts.
 const MAX_COPIED: usize = 1 << 20;
+/// Masked results are set to zero in parts of about this many.
+const CLEARED: usize = 1 << 16;
 /// A product is examined for zeros if it is at least this large along each of m, k and n.
 const MIN_SPARSE: [usize; 3] = [16, 48, 48];
 
@@ -46,12 +49,13 @@ pub enum Masked<'a> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Gemm<'a, T> {
-    pub(super) a: ArrayView2<'a, T>,
+    pub(super) a: Operand<'a, T>,
     pub(super) b: ArrayView2<'a, T>,
     pub(super) bias: Option<&'a [T]>,
     pub(super) accumulate: bool,
     /// An estimate of the share of A that is not zero. It affects the speed, never the result.
     pub(super) density: f32,
+    is_dense: bool,
     pub(super) activation: Activation,
     mask: Option<Masked<'a>>,
     /// Where this part's first row and column lie in the whole product.
@@ -61,14 +65,24 @@ pub struct Gemm<'a, T> {
 impl<'a, T: Real> Gemm<'a, T> {
     /// A·B, for A of shape `[m, k]` and B of shape `[k, n]`.
     pub fn new<'x: 'a, 'y: 'a>(a: ArrayView2<'x, T>, b: ArrayView2<'y, T>) -> Self {
-        assert!(a.ncols() == b.nrows(), "matmul: shapes {:?} and {:?}", a.shape(), b.shape());
-        let (a, b, activation) = (a.reborrow(), b.reborrow(), Activation::Identity);
+        Self::of(Operand::Strided(a.reborrow()), b.reborrow())
+    }
+
+    /// A·B, where A is never formed.
+    pub(crate) fn indexed<'y: 'a>(a: Indexed<'a, T>, b: ArrayView2<'y, T>) -> Self {
+        Self::of(Operand::Indexed(a), b.reborrow())
+    }
+
+    fn of(a: Operand<'a, T>, b: ArrayView2<'a, T>) -> Self {
+        let ((m, k), activation) = (a.dim(), Activation::Identity);
+        assert!(k == b.nrows(), "matmul: shapes [{m}, {k}] and {:?}", b.shape());
         Self {
             a,
             b,
             bias: None,
             accumulate: false,
             density: 1.0,
+            is_dense: false,
             activation,
             mask: None,
             origin: [0, 0],
@@ -85,6 +99,11 @@ impl<'a, T: Real> Gemm<'a, T> {
         Self { activation, ..self }
     }
 
+    /// Spends no time on looking for zeros in A.
+    pub(crate) fn dense(self) -> Self {
+        Self { is_dense: true, ..self }
+    }
+
     /// Skips the entries that `mask` hides.
     pub fn masked(self, mask: impl Into<Option<Masked<'a>>>) -> Self {
         Self { mask: mask.into(), ..self }
@@ -92,7 +111,7 @@ impl<'a, T: Real> Gemm<'a, T> {
 
     /// Writes the result over `c`, of shape `[m, n]`, whose rows must be contiguous.
     pub fn write(self, mut c: ArrayViewMut2<T>) {
-        let (m, k, n) = (self.a.nrows(), self.a.ncols(), self.b.ncols());
+        let ((m, k), n) = (self.a.dim(), self.b.ncols());
         assert!(c.dim() == (m, n), "matmul: a result of [{m}, {n}] into {:?}", c.shape());
         assert!(self.bias.is_none_or(|bias| bias.len() == n), "matmul: the bias is not [{n}]");
         let mask_fits = self.mask.is_none_or(|mask| match mask {
@@ -102,7 +121,8 @@ impl<'a, T: Real> Gemm<'a, T> {
         });
         assert!(mask_fits, "matmul: the mask does not fit [{m}, {k}] by [{k}, {n}]");
         if !c.is_empty() && !self.write_single_row(c.view_mut()) {
-            Self { density: self.estimate_density(), ..self }.divide(c);
+            Self { density: self.estimate_density(), ..self }.divide(c.view_mut());
+            self.clear_masked(c);
         }
     }
 
@@ -115,15 +135,16 @@ impl<'a, T: Real> Gemm<'a, T> {
         };
         let (1, 1..=GRAIN) = (c.nrows(), self.b.len()) else { return false };
         let Some(b) = self.b.as_slice() else { return false };
-        let copy = (!self.a.is_standard_layout()).then(|| Var::from(&self.a));
-        let a =
-            copy.as_ref().map_or_else(|| self.a.as_slice().expect("a contiguous row"), Var::values);
+        let in_place = self.a.view().and_then(|a| a.to_slice());
+        let copy = in_place.is_none().then(|| self.a.to_var());
+        let a = in_place.or(copy.as_ref().map(Var::values)).expect("the row or its copy");
         let out = c.as_slice_mut().expect("a contiguous row");
         match self.bias {
             Some(bias) => out.copy_from_slice(bias),
             None if self.accumulate => {}
             None => out.fill(T::zero()),
         }
+        self.count_work(out.len());
         T::kernels().add_row_product(a, b, first_reader, out);
         T::kernels().activate(self.activation, c);
         true
@@ -132,12 +153,17 @@ impl<'a, T: Real> Gemm<'a, T> {
     fn estimate_density(&self) -> f32 {
         const PROBES: usize = 64;
         let ((m, k), [least_m, least_k, least_n]) = (self.a.dim(), MIN_SPARSE);
-        if self.mask.is_some() || m < least_m || k < least_k || self.b.ncols() < least_n {
+        if self.is_dense
+            || self.mask.is_some()
+            || m < least_m
+            || k < least_k
+            || self.b.ncols() < least_n
+        {
             return 1.0;
         }
+        let Some(a) = self.a.view() else { return 1.0 };
         // A lattice that meets rows and columns evenly, and follows no image's lines.
-        let probe =
-            |i: &usize| self.a[[i * m / PROBES, (i * 27 % PROBES * k + i * 7) / PROBES % k]];
+        let probe = |i: &usize| a[[i * m / PROBES, (i * 27 % PROBES * k + i * 7) / PROBES % k]];
         (0..PROBES).filter(|i| probe(i) != T::zero()).count() as f32 / PROBES as f32
     }
 
@@ -150,29 +176,33 @@ impl<'a, T: Real> Gemm<'a, T> {
     /// Halves the result until the parts are small. The sum over k is never split, so each element
     /// is added up in one order.
     fn divide(self, mut c: ArrayViewMut2<T>) {
-        let ((m, n), k) = (c.dim(), self.a.ncols());
+        let ((m, n), k) = (c.dim(), self.b.nrows());
         let large = m * n * k > GRAIN;
-        let transposed = self.a.strides()[0] == 1 && self.a.strides()[1] != 1;
-        let strided = transposed && (k > MAX_STRIDED_DEPTH || self.density <= MAX_STRIDED_DENSITY);
-        let tall = m >= 2 * MIN_ROWS && (m > 4 * n || strided && m * k > MAX_COPIED);
+        let transposed = self.a.view().filter(|a| a.strides()[0] == 1 && a.strides()[1] != 1);
+        let strided =
+            transposed.filter(|_| k > MAX_STRIDED_DEPTH || self.density <= MAX_STRIDED_DENSITY);
+        let tall = m >= 2 * MIN_ROWS && (m > 4 * n || strided.is_some() && m * k > MAX_COPIED);
         if large && tall {
             let at = (m / 2).next_multiple_of(TILE_ROWS);
-            let ((a0, a1), (mut c0, mut c1)) =
-                (self.a.split_at(Axis(0), at), c.split_at(Axis(0), at));
+            let ([a0, a1], (mut c0, mut c1)) = (self.a.split_rows(at), c.split_at(Axis(0), at));
             let upper = Self { a: a0, ..self };
             let lower = Self { a: a1, origin: [self.origin[0] + at, self.origin[1]], ..self };
             parallel::join(&mut || upper.divide(c0.view_mut()), &mut || {
                 lower.divide(c1.view_mut())
             });
-        } else if large && strided && n > 2 * COLUMN_UNIT && m * k <= MAX_COPIED {
-            let a = Var::filled_by([m, k], |out| T::kernels().compact(self.a, out));
-            let Self { b, bias, accumulate, density, activation, mask, origin, .. } = self;
+        } else if let Some(a) =
+            strided.filter(|_| large && n > 2 * COLUMN_UNIT && m * k <= MAX_COPIED)
+        {
+            let a = Var::filled_by([m, k], |out| T::kernels().compact(a, out));
+            let Self { b, bias, accumulate, density, is_dense, activation, mask, origin, .. } =
+                self;
             Gemm {
-                a: a.matrix(),
+                a: Operand::Strided(a.matrix()),
                 b: b.reborrow(),
                 bias,
                 accumulate,
                 density,
+                is_dense,
                 activation,
                 mask,
                 origin,
@@ -187,17 +217,26 @@ impl<'a, T: Real> Gemm<'a, T> {
             let right = Self { b: b1, bias: self.bias.map(|bias| &bias[at..]), origin, ..self };
             parallel::join(&mut || left.divide(c0.view_mut()), &mut || right.divide(c1.view_mut()));
         } else {
+            self.count_work(c.len());
             T::kernels().multiply(&self, c.view_mut());
-            self.clear_masked(c);
         }
+    }
+
+    /// Each of B's values is fetched and packed, however few rows it meets.
+    fn count_work(&self, results: usize) {
+        let dense = results * (self.b.nrows() + work::ELEMENT) + self.b.len() * work::ELEMENT;
+        work::count(work::ARRAY + if self.mask.is_some() { dense * 2 / 3 } else { dense });
     }
 
     fn clear_masked(&self, mut c: ArrayViewMut2<T>) {
         let Some(Masked::C(stairs)) = self.mask else { return };
-        for (row, first) in c.outer_iter_mut().zip(&stairs.first_reader()[self.origin[0]..]) {
-            let hidden = first.saturating_sub(self.origin[1]).min(row.len());
-            row.into_slice().expect("contiguous rows")[..hidden].fill(T::zero());
-        }
+        let rows = CLEARED.div_ceil(c.ncols());
+        let parts = c.axis_chunks_iter_mut(Axis(0), rows).zip(stairs.first_reader().chunks(rows));
+        parallel::for_each(parts, &|(mut part, first_reader)| {
+            for (row, &first) in part.outer_iter_mut().zip(first_reader) {
+                row.into_slice().expect("contiguous rows")[..first].fill(T::zero());
+            }
+        });
     }
 
     pub(super) fn masks_b(&self) -> bool {
@@ -217,9 +256,9 @@ impl<'a, T: Real> Gemm<'a, T> {
 
     /// How many rows of C are live in any of `columns`.
     pub(super) fn live_rows(&self, columns: &Range<usize>) -> usize {
-        let Some(Masked::C(stairs)) = self.mask else { return self.a.nrows() };
+        let Some(Masked::C(stairs)) = self.mask else { return self.a.dim().0 };
         let seen = stairs.seen()[self.origin[1] + columns.end - 1];
-        seen.saturating_sub(self.origin[0]).min(self.a.nrows())
+        seen.saturating_sub(self.origin[0]).min(self.a.dim().0)
     }
 
     /// Zeroes the masked entries of `panel`, a copy of B from row `top` and column `left` on.

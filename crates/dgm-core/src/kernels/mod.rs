@@ -1,7 +1,7 @@
 //! Loops over numbers, written once against a vector trait and compiled for each instruction set.
 //!
 //! The widest set that the processor has is chosen on first use. The environment variable
-//! `DGM_KERNELS` (`avx512`, `avx2` or `portable`) asks for a narrower one.
+//! `DGM_KERNELS` (`avx512`, `avx2`, `neon` or `portable`) asks for a narrower one.
 
 pub(crate) mod bernoulli;
 mod bits;
@@ -11,7 +11,9 @@ mod gemm;
 mod mask;
 mod math;
 mod mixture;
-#[cfg(target_arch = "x86_64")]
+pub(crate) mod norm;
+pub(crate) mod operand;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod pair;
 mod portable;
 pub(crate) mod prefix;
@@ -20,6 +22,7 @@ pub(crate) mod rows;
 #[allow(unsafe_code)]
 pub(crate) mod simd;
 mod single_row;
+pub(crate) mod softmax;
 #[cfg(test)]
 mod tests;
 pub(crate) mod update;
@@ -33,7 +36,7 @@ pub use mask::AutoregressiveMask;
 pub use mixture::{IntervalComponent, IntervalMixtures};
 pub(crate) use simd::Kernels;
 
-/// The instruction set in use for `f32`: `avx512`, `avx2` or `portable`.
+/// The instruction set in use for `f32`: `avx512`, `avx2`, `neon` or `portable`.
 pub fn instruction_set() -> &'static str {
     simd::chosen().name()
 }

@@ -1,4 +1,4 @@
-//! Vectors as plain arrays, which the compiler maps to the target's baseline: SSE2 or NEON.
+//! Vectors as plain arrays, which the compiler maps to the target's baseline, such as SSE2.
 
 use std::ops::{Add, Div, Mul, Sub};
 

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::bernoulli::Predictions;
 use super::elementwise::{Binary, Unary};
 use super::gather::NOWHERE;
+use super::operand::Indexed;
 use super::random::threefry;
 use super::simd::available;
 use super::update::{Direction, Stretch, Update};
@@ -155,6 +156,19 @@ proptest! {
     }
 
     #[test]
+    fn an_indexed_matrix_multiplies_as_its_copy_does(m in 1..40_usize, k in prop_oneof![1..40_usize, 390..900_usize], n in 1..90_usize, seed: u64) {
+        let rng = &mut Rng::seeded(seed);
+        let (values, b) = (random(1, 200, rng), random(k, n, rng));
+        let [rows, columns] = [m, k].map(|count| Vec::from_iter((0..count).map(|_| rng.seed() as usize % 100)));
+        let copy = Array2::from_shape_fn((m, k), |(i, j)| values[[0, rows[i] + columns[j]]]);
+        for set in available() {
+            let mut c = Array2::from_elem((m, n), f32::NAN);
+            set.multiply(&Gemm::indexed(Indexed::new(values.as_slice().unwrap(), &rows, &columns), b.view()), c.view_mut());
+            agree(set.name(), &widened(c), product(copy.view(), b.view()).as_slice().unwrap(), 1e-4)?;
+        }
+    }
+
+    #[test]
     fn divided_and_masked_products_match_dense_ones(m in 1..500_usize, k in 1..600_usize, n in 1..300_usize, seed: u64) {
         let rng = &mut Rng::seeded(seed);
         let (x, w, g) = (random(m, k, rng), random(k, n, rng), random(m, n, rng));
@@ -211,10 +225,8 @@ proptest! {
         let runs_of = Array2::from_shape_fn((runs * terms, width), |(run, cell)| if offsets[run] == NOWHERE { 0.0 } else { from[offsets[run] + cell] });
         let sums = runs_of.to_shape((runs, terms, width)).unwrap().sum_axis(Axis(1));
         for set in available() {
-            let (mut each, mut summed) = (vec![f32::NAN; runs_of.len()], vec![f32::NAN; sums.len()]);
-            set.gather(&from, &offsets, width, &mut each);
+            let mut summed = vec![f32::NAN; sums.len()];
             set.gather_sums(&from, &offsets, terms, width, &mut summed);
-            agree(set.name(), &each, runs_of.as_slice().unwrap(), 0.0)?;
             agree(set.name(), &summed, sums.as_slice().unwrap(), 1e-6)?;
         }
     }

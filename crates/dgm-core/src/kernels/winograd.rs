@@ -1,211 +1,123 @@
-//! The changes of basis that filter a 2×2 tile with 2×2 weights in nine products, not sixteen
-//! (Winograd, "Arithmetic complexity of computations", 1980).
+//! The changes of basis that filter a tile of m × m outputs with r × r taps in (m + r − 1)² products, not m²r²
+//! (Winograd, "Arithmetic complexity of computations", 1980; Lavin and Gray, "Fast algorithms for convolutional neural
+//! networks", 2016).
 //!
-//! Along one axis, y₀ = d₀g₀ + d₁g₁ and y₁ = d₁g₀ + d₂g₁ are m₀ + m₁ and m₁ + m₂, where m is
-//! (d₀ − d₁, d₁, d₂ − d₁) times (g₀, g₀ + g₁, g₁). No coefficient is other than ±1, so nothing is
-//! magnified. Two axes have 3×3 such points.
+//! Along one axis, y = Aᵀ(Gw ⊙ Bᵀx). A and G evaluate a polynomial at some points and at infinity, and Bᵀ has
+//! the coefficients of Lagrange's polynomials through those points, whose scale G makes up for.
 
-use super::gather::NOWHERE;
-use super::vector::{Vector, for_each_span};
-use crate::{Real, Var};
-
-pub const POINTS: usize = 9;
-
-/// A square of cells, and how it maps to points.
+/// F(m × m, r × r): a tile's side, and a kernel's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Square {
-    /// 3×3 inputs, by differences.
-    Inputs,
-    /// 2×2 weights, or gradients of outputs, by sums.
-    Pairs,
+pub enum Basis {
+    /// F(2 × 2, 2 × 2). No coefficient is other than ±1, so no rounding error is magnified.
+    TwoByTwo,
+    /// F(4 × 4, 3 × 3).
+    FourByThree,
 }
 
-impl Square {
-    pub fn side(self) -> usize {
-        match self {
-            Self::Inputs => 3,
-            Self::Pairs => 2,
+/// What a square of cells holds, which says how it maps to points.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Square {
+    /// By Bᵀ. Neighbouring squares overlap.
+    Inputs,
+    /// By G.
+    Weights,
+    /// By A.
+    Outputs,
+}
+
+impl Basis {
+    pub const fn side(self, square: Square) -> usize {
+        let [outputs, taps] = match self {
+            Self::TwoByTwo => [2, 2],
+            Self::FourByThree => [4, 3],
+        };
+        match square {
+            Square::Inputs => outputs + taps - 1,
+            Square::Weights => taps,
+            Square::Outputs => outputs,
         }
+    }
+
+    /// The products for each tile.
+    pub const fn points(self) -> usize {
+        self.side(Square::Inputs).pow(2)
+    }
+
+    /// The finite points along one axis. Their powers stay near 1, which keeps rounding errors small.
+    const fn nodes(self) -> &'static [f64] {
+        match self {
+            Self::TwoByTwo => &[0.0, 1.0],
+            Self::FourByThree => &[0.0, 0.75, -0.75, 1.5, -1.5],
+        }
+    }
+
+    /// Bᵀ, G or A, padded with zeros.
+    pub const fn matrix(self, square: Square) -> [[f64; MAX_SIDE]; MAX_SIDE] {
+        let (nodes, mut matrix, mut row) = (self.nodes(), [[0.0; MAX_SIDE]; MAX_SIDE], 0);
+        while row <= nodes.len() {
+            // The product of x − p over the other nodes p, and its value at this one.
+            let (mut product, mut value, mut other) = (powers(0.0, 1.0), 1.0, 0);
+            while other < nodes.len() {
+                if other != row {
+                    product = with_root(product, nodes[other]);
+                    value *= if row < nodes.len() { nodes[row] - nodes[other] } else { 1.0 };
+                }
+                other += 1;
+            }
+            match square {
+                Square::Inputs => matrix[row] = product,
+                _ if row == nodes.len() => matrix[row][self.side(square) - 1] = 1.0,
+                Square::Weights => matrix[row] = powers(nodes[row], 1.0 / value),
+                Square::Outputs => matrix[row] = powers(nodes[row], 1.0),
+            }
+            row += 1;
+        }
+        matrix
     }
 }
 
-/// Where the squares of some tiles lie in an array, and how their points are laid out: a row for
-/// each tile, in which each point has a run for each of the tile's squares.
+pub const MAX_SIDE: usize = 6;
+
+/// `scale` times 1, x, x², and so on.
+const fn powers(x: f64, scale: f64) -> [f64; MAX_SIDE] {
+    let (mut powers, mut degree) = ([scale; MAX_SIDE], 1);
+    while degree < MAX_SIDE {
+        powers[degree] = powers[degree - 1] * x;
+        degree += 1;
+    }
+    powers
+}
+
+/// A polynomial's coefficients, lowest first, once it is multiplied by x − `root`.
+const fn with_root(before: [f64; MAX_SIDE], root: f64) -> [f64; MAX_SIDE] {
+    let (mut after, mut degree) = ([-root * before[0]; MAX_SIDE], 1);
+    while degree < MAX_SIDE {
+        after[degree] = before[degree - 1] - root * before[degree];
+        degree += 1;
+    }
+    after
+}
+
+/// Where the squares of some tiles lie in an array, and how their points are laid out: a matrix for
+/// each point, with a run of values for each square.
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
+    pub basis: Basis,
     pub square: Square,
-    /// For each tile, square and cell, where the cell's run starts.
+    /// For each square and cell, where the cell's run starts. A run that is not within the array stands for zeros.
     pub offsets: &'a [usize],
-    pub squares_per_tile: usize,
     /// Values in a run.
     pub run: usize,
 }
 
-impl<'a> Tiles<'a> {
-    pub fn offsets_per_tile(self) -> usize {
-        self.squares_per_tile * self.square.side().pow(2)
+impl Tiles<'_> {
+    /// The values at each point.
+    pub fn values(self) -> usize {
+        self.offsets.len() / self.basis.side(self.square).pow(2) * self.run
     }
 
-    pub fn point_width(self) -> usize {
-        self.squares_per_tile * self.run
-    }
-
-    /// The spare cache line keeps rows from sharing cache sets.
-    pub fn row_width(self) -> usize {
-        POINTS * self.point_width() + 16
-    }
-
-    /// Each square's offsets, and where its first point starts.
-    #[inline(always)]
-    fn squares<const SIDE: usize>(
-        self,
-    ) -> impl Iterator<Item = (&'a [[usize; SIDE]; SIDE], usize)> {
-        let squares = self.offsets.as_chunks().0.as_chunks().0;
-        squares.chunks_exact(self.squares_per_tile).enumerate().flat_map(move |(tile, squares)| {
-            squares.iter().zip((0..).map(move |square| tile * self.row_width() + square * self.run))
-        })
-    }
-}
-
-/// An array of the next nine values of `$next`. Written out, it is sure to be inlined.
-macro_rules! nine {
-    ($next:expr) => {
-        [$next, $next, $next, $next, $next, $next, $next, $next, $next]
-    };
-}
-
-/// Applies `line` along both axes of the square that `read` gives, and hands the result to `write`.
-#[inline(always)]
-#[allow(clippy::needless_range_loop)] // Indexed loops over constants unroll into registers.
-fn along_both_axes<T: Real, V: Vector<T>, const FROM: usize, const TO: usize>(
-    read: impl Fn(usize, usize) -> V,
-    line: impl Fn([V; FROM]) -> [V; TO],
-    mut write: impl FnMut(usize, usize, V),
-) {
-    let (mut rows, mut cells) = ([[V::of(0.0); TO]; FROM], [V::of(0.0); FROM]);
-    for i in 0..FROM {
-        for j in 0..FROM {
-            cells[j] = read(i, j);
-        }
-        rows[i] = line(cells);
-    }
-    for j in 0..TO {
-        for i in 0..FROM {
-            cells[i] = rows[i][j];
-        }
-        let column = line(cells);
-        for i in 0..TO {
-            write(i, j, column[i]);
-        }
-    }
-}
-
-/// Writes the points of each tile's squares of `cells`.
-#[inline(always)]
-pub fn to_points<T: Real, V: Vector<T>>(tiles: Tiles, cells: &[T], points: &mut [T]) {
-    match tiles.square {
-        Square::Inputs => spread(
-            tiles,
-            cells,
-            points,
-            #[inline(always)]
-            |[a, b, c]: [V; 3]| [a - b, b, c - b],
-        ),
-        Square::Pairs => spread(
-            tiles,
-            cells,
-            points,
-            #[inline(always)]
-            |[a, b]: [V; 2]| [a, a + b, b],
-        ),
-    }
-}
-
-/// The adjoint of [`to_points`]. Squares of inputs overlap, so they are added to `cells`; pairs
-/// are written over them.
-#[inline(always)]
-pub fn to_cells<T: Real, V: Vector<T>>(tiles: Tiles, points: &[T], cells: &mut [T]) {
-    match tiles.square {
-        Square::Inputs => collect(
-            tiles,
-            points,
-            cells,
-            #[inline(always)]
-            |[a, b, c]: [V; 3]| [a, b - a - c, c],
-        ),
-        Square::Pairs => collect(
-            tiles,
-            points,
-            cells,
-            #[inline(always)]
-            |[a, b, c]: [V; 3]| [a + b, b + c],
-        ),
-    }
-}
-
-#[inline(always)]
-fn spread<T: Real, V: Vector<T>, const SIDE: usize>(
-    tiles: Tiles,
-    cells: &[T],
-    points: &mut [T],
-    line: impl Fn([V; SIDE]) -> [V; 3] + Copy,
-) {
-    let (width, run, zeros) = (tiles.point_width(), tiles.run, Var::<T>::zeros([tiles.run]));
-    let zeros = &zeros.values()[..run];
-    for (offsets, first) in tiles.squares::<SIDE>() {
-        // Cut to length here, so that the inner loop checks no bounds.
-        let mut from = [[zeros; SIDE]; SIDE];
-        for (from, &at) in from.as_flattened_mut().iter_mut().zip(offsets.as_flattened()) {
-            *from = if at == NOWHERE { zeros } else { &cells[at..][..run] };
-        }
-        let mut runs = points[first..].chunks_mut(width);
-        let to = nine!(&mut runs.next().expect("a point")[..run]);
-        for_each_span(
-            run,
-            V::LANES,
-            #[inline(always)]
-            |start, end| {
-                along_both_axes(
-                    #[inline(always)]
-                    |i, j| V::load(&from[i][j][start..end]),
-                    line,
-                    #[inline(always)]
-                    |i, j, point| point.store(&mut to[3 * i + j][start..end]),
-                )
-            },
-        );
-    }
-}
-
-#[inline(always)]
-fn collect<T: Real, V: Vector<T>, const SIDE: usize>(
-    tiles: Tiles,
-    points: &[T],
-    cells: &mut [T],
-    line: impl Fn([V; 3]) -> [V; SIDE] + Copy,
-) {
-    let (width, run, overlap) = (tiles.point_width(), tiles.run, SIDE == Square::Inputs.side());
-    for (offsets, first) in tiles.squares::<SIDE>() {
-        let mut runs = points[first..].chunks(width);
-        let from = nine!(&runs.next().expect("a point")[..run]);
-        for_each_span(
-            run,
-            V::LANES,
-            #[inline(always)]
-            |start, end| {
-                along_both_axes(
-                    #[inline(always)]
-                    |i, j| V::load(&from[3 * i + j][start..end]),
-                    line,
-                    #[inline(always)]
-                    |i, j, cell| {
-                        if offsets[i][j] != NOWHERE {
-                            let out = &mut cells[offsets[i][j] + start..][..end - start];
-                            if overlap { cell + V::load(out) } else { cell }.store(out);
-                        }
-                    },
-                )
-            },
-        );
+    /// How far apart the points' matrices are: an odd number of cache lines, so that they share few cache sets.
+    pub fn stride(self) -> usize {
+        16 * (self.values().div_ceil(16) | 1)
     }
 }

@@ -1,11 +1,11 @@
 //! Vaswani and others, "Attention is all you need" (2017).
 
 use super::Dense;
-use crate::{Activation, Context, Error, Init, Network, Param, Real, Result, Var, module};
+use crate::{Activation, Context, Error, Heads, Init, Network, Param, Real, Result, Var, module};
 
 /// softmax(QKᵀ + mask) V, for queries `[…, t, k]`, keys `[…, s, k]` and values `[…, s, v]`:
 /// `[…, t, v]`. Scale the queries first. The mask broadcasts to `[…, t, s]`, and is −∞ where a
-/// query must not see a key; each query must see at least one.
+/// query must not see a key; each query must see at least one. With no mask, or a causal one, [`Var::attend`] is faster.
 pub fn attention<T: Real>(
     queries: &Var<T>,
     keys: &Var<T>,
@@ -54,19 +54,13 @@ impl<T: Real> MultiHeadAttention<T> {
     /// Cross-attention from each position of `x`, `[n, t, width]`, to those of `source`,
     /// `[n, s, width]`. `mask` is as in [`attention`], and broadcasts to `[n, heads, t, s]`.
     pub fn attend(&self, x: &Var<T>, source: &Var<T>, mask: Option<&Var<T>>) -> Var<T> {
-        let (&[_, t, width], &[_, s, _]) = (&*x.shape(), &*source.shape()) else {
-            panic!("attend: shapes {:?} and {:?}", x.shape(), source.shape())
-        };
-        let size = width / self.heads;
-        let by_head = |layer: &Dense<T>, x: &Var<T>| {
-            layer.apply(x).reshape([x.rows(), x.shape()[1], self.heads, size]).swap_axes(1)
-        };
-        let queries = by_head(&self.query, x) / (size as f64).sqrt();
-        let (keys, values) = (by_head(&self.key, source), by_head(&self.value, source));
-        let masks = self.is_causal.then(|| causal_mask(t, s)).into_iter().chain(mask.cloned());
-        let mask = masks.reduce(|causal, given| causal + given);
-        let mixed = attention(&queries, &keys, &values, mask.as_ref());
-        self.output.apply(&mixed.swap_axes(1).reshape(x.shape()))
+        let queries = self.query.apply(x) / ((x.columns() / self.heads) as f64).sqrt();
+        let (keys, values) = (self.key.apply(source), self.value.apply(source));
+        let heads = Heads { count: self.heads, span: self.is_causal.then_some(usize::MAX) };
+        self.output.apply(&match mask {
+            None => queries.attend(&keys, &values, heads),
+            mask => heads.by_definition([&queries, &keys, &values], mask),
+        })
     }
 }
 
@@ -75,12 +69,6 @@ impl<T: Real> Network<T> for MultiHeadAttention<T> {
         let sequence = super::by_position(x);
         self.attend(&sequence, &sequence, None).reshape(x.shape())
     }
-}
-
-fn causal_mask<T: Real>(queries: usize, keys: usize) -> Var<T> {
-    assert!(queries <= keys, "causal attention: {queries} queries, but only {keys} keys");
-    let is_visible = |i: usize| i % keys <= i / keys + (keys - queries);
-    Var::from_fn([queries, keys], |i| if is_visible(i) { 0.0 } else { f64::NEG_INFINITY })
 }
 
 /// x + γ · softmax(QKᵀ) V over the positions of `[n, …, channels]`, where the learned γ starts at 0
@@ -112,8 +100,7 @@ impl<T: Real> Network<T> for GatedSelfAttention<T> {
         let sequence = super::by_position(x);
         let [queries, keys, values] = [&self.queries, &self.keys, &self.values]
             .map(|layer| layer.forward(&sequence, context));
-        // `softmax` rounds differently, which would change the outputs of saved models.
-        let weights = queries.matmul_transposed(&keys).log_softmax(2).exp();
-        x + (weights.matmul(&values) * &*self.gate).reshape(x.shape())
+        let mixed = queries.attend(&keys, &values, Heads { count: 1, span: None });
+        x + (mixed * &*self.gate).reshape(x.shape())
     }
 }

@@ -120,9 +120,7 @@ impl<T: Real> ConvTransposed<T> {
 
     /// From `[n, ⌈H/s⌉, ⌈W/s⌉, inputs]` to `[n, H, W, outputs]`, for `size` = `[H, W]`.
     pub fn apply(&self, x: &Var<T>, size: [usize; 2]) -> Var<T> {
-        x.conv_transposed(&self.weight, &self.kernel, size)
-            .scale_columns(&Var::full(self.bias.shape(), 1.0), &self.bias)
-            .activate(self.activation)
+        x.conv_transposed(&self.weight, &self.kernel, size).biased(&self.bias, self.activation)
     }
 }
 

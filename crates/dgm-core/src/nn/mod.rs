@@ -16,6 +16,7 @@ mod gru;
 mod lstm;
 mod masked;
 mod mlp;
+mod moments;
 mod norm;
 mod sequential;
 mod spectral;

@@ -1,11 +1,10 @@
 //! Normalisation layers. Channels are the last axis.
 
+use super::moments::{EPSILON, Moments, Over};
 use super::{Dense, by_position};
 use crate::{
     Activation, Context, Error, Init, Network, Param, Real, Result, Statistic, Var, module,
 };
-
-const EPSILON: f64 = 1e-5;
 
 /// A learned scale, which starts at 1, and shift for each channel.
 #[derive(Clone, Debug)]
@@ -27,13 +26,6 @@ impl<T: Real> ScaleShift<T> {
     }
 }
 
-/// (x − mean) / deviation, where `mean` averages an array into one that broadcasts against it.
-fn standardise<T: Real>(x: &Var<T>, mean: impl Fn(&Var<T>) -> Var<T>) -> Var<T> {
-    let centred = x - mean(x);
-    let variance = mean(&centred.square());
-    centred / (variance + EPSILON).sqrt()
-}
-
 /// Standardises the channels of each position (Ba, Kiros and Hinton, 2016). Rows stay independent.
 #[derive(Clone, Debug)]
 pub struct LayerNorm<T: Real = f32> {
@@ -51,10 +43,7 @@ impl<T: Real> LayerNorm<T> {
 
 impl<T: Real> Network<T> for LayerNorm<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
-        let axis = x.shape().len() - 1;
-        let mean =
-            |x: &Var<T>| x.sum_axis(axis).reshape(x.shape().with(axis, 1)) / x.columns() as f64;
-        self.affine.apply(&standardise(x, mean))
+        self.affine.apply(&x.standardise(EPSILON))
     }
 }
 
@@ -82,12 +71,9 @@ impl<T: Real> Network<T> for GroupNorm<T> {
     fn forward(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
         let channels = self.affine.gain.columns();
         assert!(x.columns() == channels, "group norm of {channels} channels: {:?}", x.shape());
-        let (rows, groups, size) = (x.rows(), self.groups, channels / self.groups);
-        let mean = |x: &Var<T>| {
-            let sums = x.sum_axis(1).reshape([rows * groups, size]).sum_axis(1);
-            (sums / (x.shape()[1] * size) as f64).repeat_rows(size).reshape([rows, 1, channels])
-        };
-        self.affine.apply(&standardise(&by_position(x), mean)).reshape(x.shape())
+        let moments = Moments::of(&by_position(&x.detach()), Over::Groups(self.groups));
+        let y = moments.normalise(&by_position(x), [&self.affine.gain, &self.affine.shift]);
+        y.reshape(x.shape())
     }
 }
 
@@ -204,51 +190,10 @@ impl<T: Real> Running<T> {
             let scale = (gain + 1.0) / (&*self.variance + EPSILON).sqrt();
             return x.scale_columns(&scale, &(shift - &*self.mean * &scale));
         }
-        let batch = Moments::of(&x.detach());
+        let batch = Moments::of(&x.detach(), Over::Batch);
         for (running, latest) in [(&self.mean, &batch.mean), (&self.variance, &batch.variance)] {
             context.update(running, &**running * (1.0 - Self::RATE) + latest * Self::RATE);
         }
-        let y = batch
-            .centred
-            .scale_columns(&((gain.detach() + 1.0) * batch.inverse_deviation()), &shift.detach());
-        y.with_rule(&[x, gain, shift], move |back, input| {
-            let gradients = || match back.is_traced() {
-                true => Moments::of(&back.input(0)).gradients(back.gradient, &back.input(1)),
-                false => batch.gradients(back.gradient, &back.input(1)),
-            };
-            back.jointly(gradients)[input].clone()
-        })
-    }
-}
-
-/// Each channel's statistics over a batch.
-struct Moments<T: Real> {
-    mean: Var<T>,
-    variance: Var<T>,
-    centred: Var<T>,
-}
-
-impl<T: Real> Moments<T> {
-    fn of(x: &Var<T>) -> Self {
-        let count = x.matrix().nrows() as f64;
-        let mean = x.column_sums() / count;
-        let centred = x.scale_columns(&Var::full([x.columns()], 1.0), &-&mean);
-        Self { variance: centred.column_dots(&centred) / count, mean, centred }
-    }
-
-    fn inverse_deviation(&self) -> Var<T> {
-        1.0 / (&self.variance + EPSILON).sqrt()
-    }
-
-    /// The gradients of the input, the gain and the shift, from that of the output.
-    fn gradients(&self, g: &Var<T>, gain: &Var<T>) -> Vec<Var<T>> {
-        let (count, inverse) = (g.matrix().nrows() as f64, self.inverse_deviation());
-        let (of_shift, of_gain) = (g.column_sums(), g.column_dots(&self.centred) * &inverse);
-        let scale = (gain + 1.0) * &inverse;
-        let through_mean = g.scale_columns(&scale, &(&scale * &of_shift / -count));
-        let through_variance = self
-            .centred
-            .scale_columns(&(scale * inverse * &of_gain / -count), &Var::zeros([g.columns()]));
-        vec![through_mean + through_variance, of_gain, of_shift]
+        batch.normalise(x, [gain, shift])
     }
 }

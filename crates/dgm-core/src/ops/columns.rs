@@ -1,9 +1,12 @@
 //! Ops with one number for each column of the last axis, as normalisation needs. Each makes one pass.
 
-use crate::{Real, Var, map_ranges};
+use ndarray::{Axis, aview_mut1};
 
-/// Products are summed in parts of about this many.
+use crate::{Activation, Real, Var, map_ranges};
+
+/// Columns are summed in parts of about this many values, and at least so many rows.
 const PART: usize = 1 << 15;
+const MIN_PART_ROWS: usize = 128;
 
 impl<T: Real> Var<T> {
     /// x · scale + shift, for x of shape `[n, …, c]`. The others are both `[c]`, or both `[n, c]` to differ from row to row.
@@ -24,15 +27,7 @@ impl<T: Real> Var<T> {
             for (index, out) in (start..).zip(out.chunks_exact_mut(run)) {
                 let first = if by_row { index * width } else { 0 };
                 let (scales, shifts) = (&scales[first..][..width], &shifts[first..][..width]);
-                for (x, out) in
-                    x[index * piece..].chunks_exact(width).zip(out.chunks_exact_mut(width))
-                {
-                    for (((out, &x), &scale), &shift) in
-                        out.iter_mut().zip(x).zip(scales).zip(shifts)
-                    {
-                        *out = x * scale + shift;
-                    }
-                }
+                T::kernels().scale_columns(&x[index * piece..], [scales, shifts], out);
             }
         });
         y.with_rule(&[self, scale, shift], move |back, input| match (input, back.gradient) {
@@ -44,12 +39,42 @@ impl<T: Real> Var<T> {
         })
     }
 
+    /// activation(x + bias), for x of shape `[…, c]` and a bias of `[c]`.
+    pub(crate) fn biased(&self, bias: &Self, activation: Activation) -> Self {
+        if activation.gate().is_some() {
+            return self.biased(bias, Activation::Identity).activate(activation);
+        }
+        let (width, ones) = (self.columns(), Self::full(bias.shape(), 1.0));
+        assert!(
+            bias.shape()[..] == [width],
+            "bias: shapes {:?} and {:?}",
+            self.shape(),
+            bias.shape()
+        );
+        let y = Self::filled_in_pieces(self.shape(), [width, width], |row, out| {
+            T::kernels().scale_columns(
+                &self.values()[row * width..],
+                [ones.values(), bias.values()],
+                out,
+            );
+            T::kernels().activate(activation, aview_mut1(out).insert_axis(Axis(0)));
+        });
+        let y = y.with_rule(&[self, bias], |back, input| match input {
+            0 => back.gradient.clone(),
+            _ => back.gradient.column_sums(),
+        });
+        y.already_activated(activation)
+    }
+
     /// Like [`column_dots`](Self::column_dots), within each row: `[n, …, c]` becomes `[n, c]`.
-    fn column_dots_by_row(&self, other: &Self) -> Self {
+    pub(crate) fn column_dots_by_row(&self, other: &Self) -> Self {
         let (width, size) = (self.columns(), self.shape().without(0).size());
         let dots = Self::filled_in_pieces([self.rows(), width], [width, size], |start, out| {
             for (row, sums) in (start..).zip(out.chunks_exact_mut(width)) {
-                sum_products([self, other].map(|all| &all.values()[row * size..][..size]), sums);
+                T::kernels().column_dots(
+                    [self, other].map(|all| &all.values()[row * size..][..size]),
+                    sums,
+                );
             }
         });
         dots.with_rule(&[self, other], move |back, input| {
@@ -59,7 +84,16 @@ impl<T: Real> Var<T> {
 
     /// The sum over all axes but the last: `[…, c]` becomes `[c]`.
     pub fn column_sums(&self) -> Self {
-        self.reshape(self.matrix().shape()).sum_axis(0)
+        let (shape, (rows, width)) = (self.shape(), self.matrix().dim());
+        let all = self.window(0, [rows, width].into());
+        let parts = map_ranges(rows, PART.div_ceil(width.max(1)).max(MIN_PART_ROWS), |rows| {
+            all.slice(0, rows).sum_axis(0)
+        });
+        let sums = parts
+            .into_iter()
+            .reduce(|sum, part| sum + part)
+            .unwrap_or_else(|| Self::zeros([width]));
+        sums.with_rule(&[self], move |back, _| back.gradient.broadcast_to(shape))
     }
 
     /// The [`column_sums`](Self::column_sums) of the product of two arrays of one shape.
@@ -71,21 +105,13 @@ impl<T: Real> Var<T> {
             other.shape()
         );
         let (rows, width) = self.matrix().dim();
-        let parts = map_ranges(rows, PART.div_ceil(width), |rows| {
+        let parts = map_ranges(rows, PART.div_ceil(width.max(1)).max(MIN_PART_ROWS), |rows| {
             let both = [self, other].map(|all| &all.values()[rows.start * width..rows.end * width]);
-            Self::filled_by([width], |sums| sum_products(both, sums))
+            Self::filled_by([width], |sums| T::kernels().column_dots(both, sums))
         });
         let sums = parts.into_iter().fold(Self::zeros([width]), |sum, part| sum + part);
         sums.with_rule(&[self, other], move |back, input| {
             back.input(1 - input).scale_columns(back.gradient, &Self::zeros([width]))
         })
-    }
-}
-
-/// The sums down each column of the product of two matrices that are as wide as `sums`.
-fn sum_products<T: Real>([x, y]: [&[T]; 2], sums: &mut [T]) {
-    sums.fill(T::zero());
-    for (x, y) in x.chunks_exact(sums.len()).zip(y.chunks_exact(sums.len())) {
-        sums.iter_mut().zip(x).zip(y).for_each(|((sum, &x), &y)| *sum += x * y);
     }
 }

@@ -1,112 +1,120 @@
-//! Convolutions of NHWC images, as matrix products on a few hundred unfolded positions at a time.
+//! Convolutions of NHWC images, as matrix products that read each patch where it lies.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ndarray::{ArrayViewMut2, s};
 
 use super::ConvKernel;
 use super::bilinear::{self, Bilinear};
-use super::halving::Halving;
-use crate::kernels::Gemm;
+use super::winograd::Winograd;
 use crate::kernels::gather::NOWHERE;
+use crate::kernels::operand::Indexed;
+use crate::kernels::{GRAIN, Gemm};
 use crate::{Activation, Real, Var, map_ranges};
 
-/// Values in one block of unfolded patches, which then stays in the second-level cache.
-const BLOCK_VALUES: usize = 1 << 15;
-const MIN_BLOCK_ROWS: usize = 96;
-/// The weight's gradient is summed in at most this many parts.
+/// The least and the most positions in one product.
+const BLOCK_ROWS: [usize; 2] = [192, 1536];
+/// A product with fewer columns than this leaves most of a tile empty.
+const WIDE: usize = 16;
+/// Values in one block of the patches' gradients, which then stays in the second-level cache.
+const FOLDED_VALUES: usize = 1 << 15;
+/// The weight's gradient is summed in at most this many parts, each of at least so many blocks.
 const MAX_PARTIAL_SUMS: usize = 16;
+const PART_BLOCKS: usize = 4;
 
 /// The convolution of images of `size` and `channels`.
 struct Convolution {
     kernel: ConvKernel,
     size: [usize; 2],
     channels: usize,
-    /// For each output position and tap, the offset in an image of the pixel that it reads.
-    reads: OnceLock<Vec<usize>>,
+}
+
+/// Images with margins of zeros, so that every patch has the same offsets.
+struct Patches<T: Real> {
+    padded: Var<T>,
+    /// The offset of each tap and channel within a patch.
+    columns: Vec<usize>,
+    output_size: [usize; 2],
+    stride: usize,
+}
+
+impl<T: Real> Patches<T> {
+    /// Hands `work` the patch of each of `positions`: `[positions, taps · channels]`.
+    fn at(&self, positions: Range<usize>, work: impl FnOnce(Indexed<T>)) {
+        let ([down, across], shape) = (self.output_size, self.padded.shape());
+        let mut rows = Vec::with_capacity(positions.len());
+        for line in positions.start / across..positions.end.div_ceil(across) {
+            let first = (line / down * shape[1] + line % down * self.stride) * shape[2];
+            let places = positions.start.saturating_sub(line * across)
+                ..across.min(positions.end - line * across);
+            rows.extend(places.map(|place| (first + place * self.stride) * shape[3]));
+        }
+        work(Indexed::new(self.padded.values(), &rows, &self.columns));
+    }
 }
 
 impl Convolution {
     fn new(kernel: &ConvKernel, size: [usize; 2], channels: usize) -> Arc<Self> {
-        Arc::new(Self { kernel: kernel.clone(), size, channels, reads: OnceLock::new() })
+        Arc::new(Self { kernel: kernel.clone(), size, channels })
     }
 
     fn output_size(&self) -> [usize; 2] {
         self.size.map(|length| length.div_ceil(self.kernel.stride()))
     }
 
-    fn taps(&self) -> usize {
-        self.kernel.taps().len()
+    fn patch_values(&self) -> usize {
+        self.kernel.taps().len() * self.channels
     }
 
-    fn image_values(&self) -> usize {
-        self.size[0] * self.size[1] * self.channels
+    fn block_rows(&self, outputs: usize) -> usize {
+        let [least, most] = BLOCK_ROWS;
+        (GRAIN / (self.patch_values() * outputs).max(1)).clamp(least, most) / 6 * 6
     }
 
-    fn block_rows(&self) -> usize {
-        (BLOCK_VALUES / (self.taps() * self.channels).max(1)).max(MIN_BLOCK_ROWS) / 6 * 6
-    }
-
-    fn reads(&self) -> &[usize] {
-        self.reads.get_or_init(|| {
-            // An offset is the sum of a part for the line and a part for the column, and is nowhere if either is.
-            let [of_lines, of_columns] = [0, 1].map(|axis| {
-                let unit = self.channels * if axis == 0 { self.size[1] } else { 1 };
-                let offset = |(place, tap): (usize, &[isize; 2])| {
-                    let at = (place * self.kernel.stride()).wrapping_add_signed(tap[axis]);
-                    if at < self.size[axis] { at * unit } else { NOWHERE }
-                };
-                let places = (0..self.output_size()[axis])
-                    .flat_map(|place| self.kernel.taps().iter().map(move |tap| (place, tap)));
-                Vec::from_iter(places.map(offset))
-            });
-            let mut reads = Vec::with_capacity(self.output_size()[0] * of_columns.len());
-            for of_line in of_lines.chunks_exact(self.taps()) {
-                for of_column in of_columns.chunks_exact(self.taps()) {
-                    let parts = of_line.iter().zip(of_column);
-                    reads.extend(parts.map(|(line, column)| line.saturating_add(*column)));
-                }
-            }
-            reads
-        })
-    }
-
-    /// The patch that each of `positions` reads: `[positions, taps · channels]`.
-    fn unfold<T: Real>(&self, x: &Var<T>, positions: Range<usize>) -> Var<T> {
-        let (reads, taps) = (self.reads(), self.taps());
-        let (per_image, width) = (reads.len() / taps, taps * self.channels);
-        Var::filled_by([positions.len(), width], |patches| {
-            for image in positions.start / per_image..positions.end.div_ceil(per_image) {
-                let first = image * per_image;
-                let (start, end) =
-                    (positions.start.max(first), positions.end.min(first + per_image));
-                T::kernels().gather(
-                    &x.values()[image * self.image_values()..],
-                    &reads[(start - first) * taps..(end - first) * taps],
-                    self.channels,
-                    &mut patches[(start - positions.start) * width..],
-                );
-            }
-        })
+    fn patches<T: Real>(&self, x: &Var<T>) -> Patches<T> {
+        let (output_size, stride, channels) =
+            (self.output_size(), self.kernel.stride(), self.channels);
+        // A tap that is further off than the image's size reads the same zeros from there.
+        let offset = |tap: &[isize; 2], axis: usize| {
+            tap[axis].clamp(-(self.size[axis] as isize), self.size[axis] as isize)
+        };
+        let [(top, height), (left, width)] = [0, 1].map(|axis| {
+            let offsets = self.kernel.taps().iter().map(|tap| offset(tap, axis));
+            let before = offsets.clone().fold(0, isize::min).unsigned_abs();
+            let last = output_size[axis].saturating_sub(1) * stride;
+            (before, before + self.size[axis].max(last + 1 + offsets.fold(0, isize::max) as usize))
+        });
+        let columns = self.kernel.taps().iter().flat_map(|tap| {
+            let line = top.wrapping_add_signed(offset(tap, 0));
+            let first = (line * width + left.wrapping_add_signed(offset(tap, 1))) * channels;
+            first..first + channels
+        });
+        let padded = with_margins(x, [top, left], [height, width]);
+        Patches { padded, columns: columns.collect(), output_size, stride }
     }
 
     /// For each pixel, the offsets in an image's patches that read it, and how many each has.
     fn readers(&self) -> (Vec<usize>, usize) {
-        let (pixels, stride) = (self.size[0] * self.size[1], self.kernel.stride() as isize);
-        let phase = |tap: &[isize; 2]| tap.map(|offset| offset.rem_euclid(stride));
+        let ([height, width], stride) = (self.size, self.kernel.stride());
+        let phase = |tap: &[isize; 2]| tap.map(|offset| offset.rem_euclid(stride as isize));
         // Taps of different phases never read the same pixel, and so can share a slot.
         let taps = self.kernel.taps();
         let slot =
             |tap: usize| taps[..tap].iter().filter(|t| phase(t) == phase(&taps[tap])).count();
         let slots: Vec<_> = (0..taps.len()).map(slot).collect();
         let terms = slots.iter().max().map_or(1, |last| last + 1);
-        let (by_pixel, mut readers) =
-            (Self::new(&self.kernel, self.size, 1), vec![NOWHERE; pixels * terms]);
-        for (index, (&pixel, slot)) in by_pixel.reads().iter().zip(slots.iter().cycle()).enumerate()
-        {
-            if pixel != NOWHERE {
-                readers[pixel * terms + slot] = index * self.channels;
+        let (mut readers, mut offset) = (vec![NOWHERE; height * width * terms], 0);
+        for y in (0..height).step_by(stride) {
+            for x in (0..width).step_by(stride) {
+                for (&[down, across], slot) in taps.iter().zip(&slots) {
+                    let (line, column) =
+                        (y.wrapping_add_signed(down), x.wrapping_add_signed(across));
+                    if line < height && column < width {
+                        readers[(line * width + column) * terms + slot] = offset;
+                    }
+                    offset += self.channels;
+                }
             }
         }
         (readers, terms)
@@ -114,9 +122,12 @@ impl Convolution {
 
     /// The adjoint: each patch's gradient, added back where it was read.
     fn fold<T: Real>(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
-        let (image, positions) =
-            (self.image_values(), self.output_size().iter().product::<usize>());
-        let (images, (readers, terms)) = (self.block_rows().div_ceil(positions), self.readers());
+        let (image, positions) = (
+            self.size[0] * self.size[1] * self.channels,
+            self.output_size().iter().product::<usize>(),
+        );
+        let (images, (readers, terms)) =
+            (FOLDED_VALUES.div_ceil((positions * self.patch_values()).max(1)), self.readers());
         let (shape, w) = ([g.rows(), self.size[0], self.size[1], self.channels], w.transpose());
         Var::filled_in_pieces(shape, [images * image, usize::MAX], |first, out| {
             for (block, out) in (first..).zip(out.chunks_mut(images * image)) {
@@ -134,6 +145,28 @@ impl Convolution {
     }
 }
 
+/// Images of `size` that have those of `x` at `[top, left]`, among zeros.
+fn with_margins<T: Real>(x: &Var<T>, [top, left]: [usize; 2], size: [usize; 2]) -> Var<T> {
+    if x.shape()[1..3] == size {
+        return x.detach();
+    }
+    let (lines, channels) = (x.shape()[1], x.columns());
+    let [from, to] = [x.shape()[2], size[1]].map(|width| width * channels);
+    Var::filled_in_pieces([x.rows(), size[0], size[1], channels], [to, to], |first, out| {
+        for (index, out) in (first..).zip(out.chunks_exact_mut(to)) {
+            let line = (index % size[0]).wrapping_sub(top);
+            if line >= lines {
+                out.fill(T::zero());
+                continue;
+            }
+            let (before, rest) = out.split_at_mut(left * channels);
+            let (own, after) = rest.split_at_mut(from);
+            own.copy_from_slice(&x.values()[(index / size[0] * lines + line) * from..][..from]);
+            before.iter_mut().chain(after).for_each(|margin| *margin = T::zero());
+        }
+    })
+}
+
 /// With no stride, a convolution's adjoint is a convolution too: its taps are mirrored, and each
 /// one's weights are transposed.
 fn mirrored<T: Real>(kernel: &ConvKernel, w: &Var<T>) -> (ConvKernel, Var<T>) {
@@ -146,24 +179,22 @@ fn mirrored<T: Real>(kernel: &ConvKernel, w: &Var<T>) -> (ConvKernel, Var<T>) {
 
 impl<T: Real> Bilinear<T> for Arc<Convolution> {
     fn apply(&self, x: &Var<T>, w: &Var<T>, bias: Option<&[T]>, activation: Activation) -> Var<T> {
-        let ([height, width], outputs, block) =
-            (self.output_size(), w.columns(), self.block_rows());
+        let ([height, width], outputs) = (self.output_size(), w.columns());
+        let (patches, block) = (self.patches(x), self.block_rows(outputs));
         let whole_block = [block * outputs, usize::MAX];
         Var::filled_in_pieces([x.rows(), height, width, outputs], whole_block, |first, out| {
             for (index, out) in (first..).zip(out.chunks_mut(block * outputs)) {
                 let out = ArrayViewMut2::from_shape((out.len() / outputs, outputs), out)
                     .expect("whole positions");
-                let patches = self.unfold(x, index * block..index * block + out.nrows());
-                Gemm::new(patches.matrix(), w.matrix())
-                    .bias(bias)
-                    .activation(activation)
-                    .write(out);
+                patches.at(index * block..index * block + out.nrows(), |patches| {
+                    Gemm::indexed(patches, w.matrix()).bias(bias).activation(activation).write(out);
+                });
             }
         })
     }
 
     fn input_gradient(&self, g: &Var<T>, w: &Var<T>) -> Var<T> {
-        if self.kernel.stride() > 1 || self.channels < w.columns() {
+        if self.kernel.stride() > 1 || self.channels < w.columns().min(WIDE) {
             return self.fold(g, &w.detach());
         }
         let (kernel, transposed) = mirrored(&self.kernel, &w.detach());
@@ -172,15 +203,17 @@ impl<T: Real> Bilinear<T> for Arc<Convolution> {
     }
 
     fn weight_gradient(&self, x: &Var<T>, g: &Var<T>) -> Var<T> {
-        let (g, block) = (g.matrix(), self.block_rows());
-        let shape = [self.taps() * self.channels, g.ncols()];
-        let part_rows = g.nrows().div_ceil(MAX_PARTIAL_SUMS).max(8 * block);
+        let (patches, block, g) = (self.patches(x), self.block_rows(g.columns()), g.matrix());
+        let shape = [self.patch_values(), g.ncols()];
+        let part_rows = g.nrows().div_ceil(MAX_PARTIAL_SUMS).max(PART_BLOCKS * block);
         let parts = map_ranges(g.nrows(), part_rows, |positions| {
             let mut sum = Var::zeros(shape);
             for start in positions.clone().step_by(block) {
                 let rows = start..positions.end.min(start + block);
-                Gemm::new(self.unfold(x, rows.clone()).matrix().t(), g.slice(s![rows, ..]))
-                    .add_to(sum.matrix_mut());
+                patches.at(rows.clone(), |patches| {
+                    Gemm::indexed(patches.transposed(), g.slice(s![rows, ..]))
+                        .add_to(sum.matrix_mut());
+                });
             }
             sum
         });
@@ -208,14 +241,17 @@ impl<T: Real> Var<T> {
         if kernel.stride() == 1 && kernel.taps() == [[0, 0]] {
             return self.dense(w, bias, activation, None);
         }
-        if kernel.stride() == 1 && 2 * w.columns() <= self.columns() {
-            // As an adjoint, it unfolds the few outputs and not the many inputs.
+        if let Some(winograd) = Winograd::new(kernel, size, [shape[3], w.columns()]) {
+            return bilinear::layer(&winograd, [self, w], bias, activation);
+        }
+        if kernel.stride() == 1 && 2 * w.columns() <= self.columns() && w.columns() < WIDE {
+            // As an adjoint, its product is as wide as a patch of outputs, and so fills the vectors.
             let (kernel, w) = mirrored(kernel, w);
             let sums = self.conv_transposed(&w, &kernel, size);
-            return bias.into_iter().fold(sums, |sums, bias| sums + bias).activate(activation);
-        }
-        if let Some(halving) = Halving::new(kernel, size, [shape[3], w.columns()]) {
-            return bilinear::layer(&halving, [self, w], bias, activation);
+            return match bias {
+                Some(bias) => sums.biased(bias, activation),
+                None => sums.activate(activation),
+            };
         }
         bilinear::layer(&Convolution::new(kernel, size, shape[3]), [self, w], bias, activation)
     }
@@ -230,8 +266,8 @@ impl<T: Real> Var<T> {
             && w.columns() == self.columns();
         let fits = fits && w.rows().is_multiple_of(taps) && w.shape().size() > 0;
         assert!(fits, "conv_transposed: shapes {shape:?} and {:?}, to {size:?}", w.shape());
-        match Halving::new(kernel, size, [convolution.channels, w.columns()]) {
-            Some(halving) => bilinear::transposed(&halving, self, w),
+        match Winograd::new(kernel, size, [convolution.channels, w.columns()]) {
+            Some(winograd) => bilinear::transposed(&winograd, self, w),
             None => bilinear::transposed(&convolution, self, w),
         }
     }

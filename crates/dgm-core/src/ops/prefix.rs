@@ -1,10 +1,12 @@
 //! A hidden layer over every prefix of a row, as in NADE.
 
 use crate::kernels::prefix::{Prefix, PrefixGradients};
-use crate::{Activation, Adjoint, Real, Var, map_ranges};
+use crate::{Activation, Real, Var, map_ranges, work};
 
 /// Each part of a batch sums gradients of its own, which pays only over this many rows.
 const MIN_PART_ROWS: usize = 50;
+/// One hidden unit at one place takes as long as this many multiply-adds, in either direction.
+const UNIT_COST: usize = 12;
 
 impl<T: Real> Var<T> {
     /// yᵢ = Vᵢ · activation(c + Σⱼ xⱼWⱼ), with the sum over j < i. For x of `[n, d]`, an encoder W and
@@ -31,20 +33,12 @@ impl<T: Real> Var<T> {
             T::kernels()
                 .prefix_forward(for_kernel(inputs, row..row + out.len() / width, activation), out);
         });
-        let x = self.clone();
-        y.with_rule(&inputs[1..], move |back, input| {
-            // Copies stand for the inputs, so that these are partial derivatives even if one input
-            // depends on another.
-            let weights = [0, 1, 2].map(|index| {
-                if back.is_traced() { back.input(index) * 1.0 } else { back.input(index) }
-            });
-            let inputs = [&x, &weights[0], &weights[1], &weights[2]];
-            match back.is_traced() {
-                true => (by_definition(inputs, activation) * back.gradient)
-                    .traced_gradient(&weights[input]),
-                false => back.jointly(|| fused_gradients(inputs, activation, back))[input].clone(),
-            }
-        })
+        let (x, same) = (self.clone(), self.clone());
+        y.with_fused_rule(
+            [encoder, decoder, bias],
+            move |[w, v, c]| by_definition([&x, w, v, c], activation),
+            move |[w, v, c], gradient| fused_gradients([&same, w, v, c], activation, gradient),
+        )
     }
 }
 
@@ -67,6 +61,7 @@ fn for_kernel<T: Real>(
     activation: Activation,
 ) -> Prefix<'_, T> {
     let ([x, encoder, decoder, bias], width) = (inputs.map(Var::values), inputs[0].columns());
+    work::count(UNIT_COST * rows.len() * encoder.len());
     let x = &x[rows.start * width..rows.end * width];
     Prefix { x, encoder, decoder, bias, rectified: activation == Activation::Relu }
 }
@@ -74,12 +69,12 @@ fn for_kernel<T: Real>(
 fn fused_gradients<T: Real>(
     inputs: [&Var<T>; 4],
     activation: Activation,
-    back: &Adjoint<T>,
+    gradient: &Var<T>,
 ) -> Vec<Var<T>> {
     let zeros = || [1, 2, 3].map(|index| Var::zeros(inputs[index].shape()));
     let parts =
         map_ranges(inputs[0].rows(), MIN_PART_ROWS.max(inputs[0].rows().div_ceil(16)), |rows| {
-            let (mut sums, gradient) = (zeros(), back.gradient.slice(0, rows.clone()));
+            let (mut sums, gradient) = (zeros(), gradient.slice(0, rows.clone()));
             let [encoder, decoder, bias] = sums.each_mut().map(Var::values_mut);
             let prefix = for_kernel(inputs, rows, activation);
             let out = PrefixGradients { encoder, decoder, bias };

@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ndarray::Array1;
 
+use super::{Shape, Var};
 use crate::{Real, memory};
 
 const POOLS: usize = 128;
 const CACHE_LINE: usize = 64;
-/// A pool that must allocate first frees its idle buffers if they have more bytes than this.
-const MAX_IDLE_BYTES: usize = 32 << 20;
+/// Once a pool has allocated this many bytes, and a quarter of those that are idle, it frees what has been idle since the last time.
+const SWEEP_BYTES: usize = 32 << 20;
 /// Buffers above this size are too rare to be worth keeping.
 const MAX_POOLED_BYTES: usize = 64 << 20;
 
@@ -23,34 +24,59 @@ const MAX_POOLED_BYTES: usize = 64 << 20;
 pub(crate) const SMALLEST: usize = 128;
 const MAX_AT_HAND: usize = 64;
 
-pub struct AtHand<T>(RefCell<Vec<Arc<Storage<T>>>>);
+pub struct AtHand<T: Real>(RefCell<Vec<Arc<Storage<T>>>>);
 
-impl<T> AtHand<T> {
+impl<T: Real> AtHand<T> {
     pub(crate) const fn new() -> Self {
         Self(RefCell::new(Vec::new()))
     }
 }
 
-pub struct Pools<T>([Slot<T>; POOLS]);
+pub struct Pools<T: Real>([Slot<T>; POOLS]);
 
 #[repr(align(128))]
-struct Slot<T>(Mutex<Pool<T>>);
+struct Slot<T: Real>(Mutex<Pool<T>>);
 
-struct Pool<T> {
-    idle_by_class: Vec<Vec<Arc<Storage<T>>>>,
+struct Pool<T: Real> {
+    /// Each buffer with the number of sweeps before it came back.
+    idle_by_class: Vec<Vec<(Arc<Storage<T>>, u64)>>,
     idle_bytes: usize,
+    sweeps: u64,
+    /// Bytes allocated since the last sweep.
+    new_bytes: usize,
 }
 
-struct Storage<T> {
+impl<T: Real> Pool<T> {
+    const fn new() -> Self {
+        Self { idle_by_class: Vec::new(), idle_bytes: 0, sweeps: 0, new_bytes: 0 }
+    }
+
+    /// What a loop uses in each round is never freed, however much that is.
+    fn make_room(&mut self, bytes: usize) {
+        self.new_bytes += bytes;
+        if self.new_bytes > SWEEP_BYTES.max(self.idle_bytes / 4) {
+            let classes = self.idle_by_class.iter_mut();
+            classes.for_each(|idle| idle.retain(|(_, sweeps)| *sweeps == self.sweeps));
+            self.idle_bytes = self.idle_by_class.iter().flatten().map(|idle| idle.0.bytes()).sum();
+            (self.sweeps, self.new_bytes) = (self.sweeps + 1, 0);
+        }
+    }
+}
+
+struct Storage<T: Real> {
     array: Array1<T>,
     first_aligned: usize,
     class: usize,
     home: usize,
+    derived: Mutex<Vec<Derived<T>>>,
 }
 
-impl<T> Pools<T> {
+/// An array that has been worked out from a window on a buffer, by its purpose and the window's offset and shape.
+pub type Derived<T> = ((usize, usize, Shape), Var<T>);
+
+impl<T: Real> Pools<T> {
     pub(crate) const fn new() -> Self {
-        Self([const { Slot(Mutex::new(Pool { idle_by_class: Vec::new(), idle_bytes: 0 })) }; POOLS])
+        Self([const { Slot(Mutex::new(Pool::new())) }; POOLS])
     }
 
     fn lock(&self, index: usize) -> MutexGuard<'_, Pool<T>> {
@@ -58,7 +84,7 @@ impl<T> Pools<T> {
     }
 }
 
-impl<T> Storage<T> {
+impl<T: Real> Storage<T> {
     fn bytes(&self) -> usize {
         self.array.len() * size_of::<T>()
     }
@@ -97,14 +123,11 @@ impl<T: Real> Allocation<T> {
     fn from_pool(len: usize) -> Self {
         let ((class, capacity), home) = (size_class(len), own_pool());
         let mut pool = T::pools().lock(home);
-        if let Some(storage) = pool.idle_by_class.get_mut(class).and_then(Vec::pop) {
+        if let Some((storage, _)) = pool.idle_by_class.get_mut(class).and_then(Vec::pop) {
             pool.idle_bytes -= storage.bytes();
             return Self(Some(storage));
         }
-        if pool.idle_bytes > MAX_IDLE_BYTES {
-            pool.idle_by_class.iter_mut().for_each(Vec::clear);
-            pool.idle_bytes = 0;
-        }
+        pool.make_room(capacity * size_of::<T>());
         drop(pool);
         Self::allocate(capacity, class, home)
     }
@@ -116,7 +139,13 @@ impl<T: Real> Allocation<T> {
         values.resize(len, T::zero());
         let array = Array1::from(values);
         let first_aligned = array.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
-        Self(Some(Arc::new(Storage { array, first_aligned, class, home })))
+        Self(Some(Arc::new(Storage {
+            array,
+            first_aligned,
+            class,
+            home,
+            derived: Mutex::default(),
+        })))
     }
 
     #[inline]
@@ -129,7 +158,14 @@ impl<T: Real> Allocation<T> {
     #[inline]
     pub fn values_mut(&mut self) -> Option<&mut [T]> {
         let storage = Arc::get_mut(self.0.as_mut()?)?;
+        storage.derived.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
         Some(&mut storage.array.as_slice_mut()?[storage.first_aligned..])
+    }
+
+    /// What has been derived from the values since they last changed.
+    pub fn derived(&self) -> MutexGuard<'_, Vec<Derived<T>>> {
+        let storage = self.0.as_ref().expect("a live buffer");
+        storage.derived.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[inline]
@@ -143,6 +179,8 @@ impl<T: Real> Drop for Allocation<T> {
         if self.is_shared() {
             return;
         }
+        // That frees whatever was derived from it.
+        self.values_mut();
         if self.0.as_ref().is_some_and(|storage| storage.class == size_class(SMALLEST).0) {
             let _ = T::at_hand().try_with(|all| {
                 let mut all = all.0.borrow_mut();
@@ -157,13 +195,15 @@ impl<T: Real> Drop for Allocation<T> {
             pool.idle_by_class.resize_with(storage.class + 1, Vec::new);
         }
         pool.idle_bytes += storage.bytes();
-        pool.idle_by_class[storage.class].push(storage);
+        let sweeps = pool.sweeps;
+        pool.idle_by_class[storage.class].push((storage, sweeps));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::real::Backend;
 
     #[test]
     fn a_class_has_one_capacity_which_wastes_at_most_a_quarter() {
@@ -173,6 +213,21 @@ mod tests {
             assert_eq!(size_class(capacity), (class, capacity));
             assert_eq!(size_class(capacity + 1).0, class + 1);
         }
+    }
+
+    #[test]
+    fn a_pool_keeps_what_a_loop_uses_and_frees_what_it_has_outgrown() {
+        let round = |first: usize| {
+            for len in [first, first * 3 / 2] {
+                drop([(); 10].map(|()| Allocation::<f64>::new(len)));
+            }
+            let pool = f64::pools().lock(own_pool());
+            (pool.sweeps, pool.new_bytes, pool.idle_bytes)
+        };
+        let rounds = [(); 6].map(|()| round(1 << 19));
+        assert!(rounds[4] == rounds[5] && rounds[5].2 > 3 * SWEEP_BYTES, "{rounds:?}");
+        round(1 << 20);
+        assert!(f64::pools().lock(own_pool()).idle_by_class[size_class(1 << 19).0].is_empty());
     }
 
     #[test]

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayBase, ArrayView2, ArrayViewD, ArrayViewMut2, Data, Di
 
 use super::Shape;
 use super::backward::Entry;
-use super::pool::Allocation;
-use crate::Real;
+use super::pool::{Allocation, Derived};
+use crate::{Real, Work, work};
 
 /// A row-major array that is cheap to clone and, when traced, remembers how it was computed.
 ///
@@ -45,6 +45,12 @@ impl<T: Real> Var<T> {
     /// An array whose values `fill` writes, all of them, in row-major order.
     pub fn filled_by(shape: impl Into<Shape>, fill: impl FnOnce(&mut [T])) -> Self {
         let shape = shape.into();
+        work::count(work::ARRAY + work::ELEMENT * shape.size());
+        Self::uncounted(shape, fill)
+    }
+
+    #[inline]
+    fn uncounted(shape: Shape, fill: impl FnOnce(&mut [T])) -> Self {
         let mut buffer = Allocation::new(shape.size());
         fill(&mut buffer.values_mut().expect("a new buffer")[..shape.size()]);
         Self { buffer, offset: 0, shape, entry: None }
@@ -98,7 +104,8 @@ impl<T: Real> Var<T> {
     pub fn values_mut(&mut self) -> &mut [T] {
         self.entry = None;
         if self.buffer.is_shared() {
-            *self = Self::filled_by(self.shape, |out| out.copy_from_slice(self.values()));
+            // What is shared depends on when checkpoints were taken.
+            *self = Self::uncounted(self.shape, |out| out.copy_from_slice(self.values()));
         }
         let values = self.buffer.values_mut().expect("an unshared buffer");
         &mut values[self.offset..][..self.shape.size()]
@@ -151,6 +158,23 @@ impl<T: Real> Var<T> {
     #[inline]
     fn matrix_shape(&self) -> (usize, usize) {
         (self.shape.iter().rev().skip(1).product(), self.columns())
+    }
+
+    /// The result of `derive`, which depends only on these values and on `purpose`. It is kept until they change.
+    pub(crate) fn derived(&self, purpose: usize, derive: impl FnOnce() -> Self) -> Self {
+        let key = (purpose, self.offset, self.shape);
+        let known =
+            |all: &[Derived<T>]| all.iter().find(|own| own.0 == key).map(|own| own.1.clone());
+        if let Some(known) = known(&self.buffer.derived()) {
+            return known;
+        }
+        // Threads that need it at once each derive it, so its cost would differ from run to run.
+        let (new, _) = Work::of(derive);
+        let mut all = self.buffer.derived();
+        known(&all).unwrap_or_else(|| {
+            all.push((key, new.clone()));
+            new
+        })
     }
 
     /// An untraced array that shares the values from `offset` on.

@@ -30,7 +30,7 @@ pub enum Outcome {
     Converged,
     /// The run did the epochs that were asked for.
     Epochs,
-    /// The time budget ran out.
+    /// The time budget ran out, or else the `nominal_seconds`.
     Time,
     /// The observer stopped the run.
     Interrupted,

@@ -6,7 +6,9 @@ use super::{Gradient, Optimiser, TrainSettings, kron, muon};
 use crate::kernels::update::{Direction, Stretch, Update};
 use crate::module::AFTER_STEP;
 use crate::range::{NOT_NEGATIVE, Range};
-use crate::{Error, Module, Name, Real, Result, Role, Settings, Shape, Var, Weights, parallel};
+use crate::{
+    Error, Module, Name, Real, Result, Role, Settings, Shape, Var, Weights, parallel, work,
+};
 
 /// Elements of a parameter in one task.
 pub(super) const STRETCH: usize = 1 << 13;
@@ -209,7 +211,10 @@ impl<T: Real> GradientDescent<T> {
             }
         }
         let size: usize = terms.iter().map(|shards| shards[0].len()).sum();
-        let run = |(update, stretch)| T::kernels().update(update, stretch);
+        let run = |(update, stretch): (_, Stretch<T>)| {
+            work::count(stretch.weights.len() * (2 + stretch.shards.len()) * work::ELEMENT);
+            T::kernels().update(update, stretch);
+        };
         if size < 2 * STRETCH {
             tasks.into_iter().for_each(run);
         } else {

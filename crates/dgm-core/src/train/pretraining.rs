@@ -5,7 +5,7 @@ use super::run::Run;
 use super::state::Stream;
 use crate::{Real, Result};
 
-/// Pretraining takes no more than this share of a time budget.
+/// Pretraining takes no more than this share of a time budget, real or nominal.
 const TIME_SHARE: f64 = 0.5;
 
 impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
@@ -14,10 +14,13 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         let stages = self.model.pretraining();
         while let Some(&epochs) = stages.get(self.state.record.stage) {
             let stage = self.state.record.stage;
-            let share =
-                self.state.record.last_second.map(|last| TIME_SHARE * last / stages.len() as f64);
+            let share = |budget: f64| TIME_SHARE * budget / stages.len() as f64;
             loop {
-                let of_time = share.map_or(0.0, |share| self.seconds() / share - stage as f64);
+                let record = &self.state.record;
+                let of_time =
+                    record.last_second.map(|last| self.seconds() / share(last) - stage as f64);
+                let of_work = record.work_limit().map(|limit| record.work[1] / share(limit));
+                let of_time = of_time.or(of_work).unwrap_or(0.0);
                 let done =
                     if epochs == 0 { 1.0 } else { of_time.max(self.epochs() / epochs as f64) };
                 if done >= 1.0 {

@@ -8,7 +8,7 @@ use super::state::Stream;
 use super::{
     Diagnosis, History, Outcome, Progress, Record, TrainState, Trainable, Trainer, Validation,
 };
-use crate::{Dataset, Error, Real, Result, Subset, Weights};
+use crate::{Dataset, Error, Real, Result, Subset, Weights, Work};
 
 const MAX_RECOVERIES: usize = 10;
 
@@ -122,7 +122,10 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
         let schedule = decay * warmth * 0.25_f64.powi(record.recoveries as i32);
         self.has_reverted = false;
-        if !self.state.step(self.model, self.train, &rows, schedule)? {
+        let (is_finite, work) =
+            Work::of(|| self.state.step(self.model, self.train, &rows, schedule));
+        self.state.record.spend(work);
+        if !is_finite? {
             self.recover()?;
         }
         let record = &mut self.state.record;

@@ -40,7 +40,7 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
             record.last_epoch.is_none() && record.settings.schedule != Schedule::Cosine;
         if record.last_epoch.is_some_and(|last| record.epochs >= last) {
             Some(Outcome::Epochs)
-        } else if record.steps > 0 && self.time_fraction().is_some_and(|used| used >= 1.0) {
+        } else if record.steps > 0 && self.time_fraction().or(self.work_fraction()) == Some(1.0) {
             Some(Outcome::Time)
         } else {
             (stalled && may_stop_early || self.step_fraction() == Some(1.0))
@@ -55,6 +55,7 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
             Schedule::Plateau => {
                 let used = self
                     .time_fraction()
+                    .or(self.work_fraction())
                     .into_iter()
                     .chain(self.step_fraction())
                     .fold(0.0, f64::max);
@@ -72,6 +73,11 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         Some(if usable > 0.0 { ((seconds - earlier_seconds) / usable).min(1.0) } else { 1.0 })
     }
 
+    fn work_fraction(&self) -> Option<f64> {
+        let (limit, [earlier, done]) = (self.state.record.work_limit()?, self.state.record.work);
+        Some(if limit > earlier { (done / (limit - earlier)).min(1.0) } else { 1.0 })
+    }
+
     fn step_fraction(&self) -> Option<f64> {
         let Record { steps, settings, last_epoch, .. } = &self.state.record;
         (settings.steps > 0 && last_epoch.is_none())
@@ -80,11 +86,11 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
 
     pub fn fraction(&self) -> Option<f64> {
         let of_epochs = self.state.record.last_epoch.map(|last| self.epochs() / last as f64);
-        of_epochs
-            .into_iter()
-            .chain(self.time_fraction())
-            .chain(self.step_fraction())
-            .reduce(f64::max)
+        let planned = of_epochs.into_iter().chain(self.time_fraction()).chain(self.step_fraction());
+        let planned = planned.reduce(f64::max);
+        // Most runs converge long before a limit on their work, so it foretells no end until it steers the schedule.
+        let limited = self.work_fraction().filter(|&used| used > planned.unwrap_or(0.5));
+        limited.or(planned)
     }
 }
 

@@ -58,6 +58,8 @@ settings! {
         schedule: Schedule = Schedule::Plateau,
         /// With no epochs given, training ends after this many steps, and `plateau` falls to zero over their second half; 0 for no limit.
         steps: u64 = 0,
+        /// With no epochs or time given, training ends after the arithmetic that two cores do in about this many seconds, with the schedule fitted to it; 0 for no limit. It is counted and not timed, so a seed gives the same weights anywhere.
+        nominal_seconds: f64 = 0.0 => NOT_NEGATIVE,
         /// Steps over which the learning rate first rises from zero.
         warmup: u64 = 0,
         /// The weights kept are an average over about this share of the latest steps; 0 for none.

@@ -9,7 +9,7 @@ use super::history::has_learned;
 use super::{GradientDescent, Step, TrainSettings, Trainable, Validation};
 use crate::kernels::elementwise::Binary;
 use crate::module::SETTLED;
-use crate::{Dataset, Module, Real, Result, Rng, Var, Weights};
+use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, Work};
 
 /// The average is brought up to date once in this many steps, which makes it almost free.
 const AVERAGE_EVERY: u64 = 8;
@@ -45,6 +45,9 @@ pub(crate) struct Record {
     pub(super) seconds: f64,
     /// How many of those seconds the earlier stages took.
     pub(super) earlier_seconds: f64,
+    /// The nominal seconds of the earlier stages, and of this one's steps and validations.
+    #[serde(default)]
+    pub(super) work: [f64; 2],
     /// Updates made by each phase's optimiser.
     pub(super) updates: BTreeMap<String, u64>,
     /// The sum and count of each reported value since the last validation.
@@ -60,6 +63,17 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    /// Counts `work` towards the limit of `nominal_seconds`.
+    pub(super) fn spend(&mut self, work: Work) {
+        self.work[1] += work.seconds(2);
+    }
+
+    /// That limit, if it applies.
+    pub(super) fn work_limit(&self) -> Option<f64> {
+        let has_other_end = self.last_epoch.is_some() || self.last_second.is_some();
+        Some(self.settings.nominal_seconds).filter(|&limit| limit > 0.0 && !has_other_end)
+    }
+
     /// Whether a run could have come to this. It could, unless its file was damaged.
     pub(crate) fn is_valid(&self) -> bool {
         const MOST: u64 = 1 << 48;
@@ -69,6 +83,7 @@ impl Record {
             .chain(running)
             .chain(self.updates.values().copied())
             .all(|count| count < MOST)
+            && self.work.iter().all(|&seconds| seconds >= 0.0)
             && self.stage < 1 << 16
             && self.stalls < 1 << 30
             && self.valid_limit != Some(0)
@@ -188,6 +203,7 @@ impl<T: Real> TrainState<T> {
             stage,
             begun,
             earlier_seconds: seconds,
+            work: [self.record.work.iter().sum(), 0.0],
             ..Record::default()
         };
         self.arrays.clear();

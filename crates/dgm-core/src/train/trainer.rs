@@ -20,7 +20,7 @@ type Saver<'a, T> = Box<dyn FnMut(&TrainState<T>) -> Result<()> + Send + 'a>;
 /// Fits a model, and leaves it with its best validated weights.
 ///
 /// With neither [`epochs`](Self::epochs) nor [`time`](Self::time), it stops when validation no
-/// longer improves. It works in the current rayon pool, and one seed gives the same weights on any
+/// longer improves, or at its settings' `steps` or `nominal_seconds`. It works in the current rayon pool, and one seed gives the same weights on any
 /// number of threads, unless a time budget steers the schedule.
 #[derive(Default)]
 #[must_use]

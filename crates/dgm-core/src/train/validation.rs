@@ -6,7 +6,7 @@ use super::run::{Run, all_finite};
 use super::split::labelled_first;
 use super::state::Stream;
 use super::{Trainable, Validation};
-use crate::{Dataset, Error, Real, Result, Subset, Weights};
+use crate::{Dataset, Error, Real, Result, Subset, Weights, Work};
 
 /// A validation is progress if it gains this share of all that has been gained so far.
 const TOLERANCE: f64 = 2e-4;
@@ -65,7 +65,9 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
     }
 
     pub fn validate(&mut self) -> Result<()> {
-        let ((loss, weights), is_early) = (self.measure()?, self.is_early(self.state.record.steps));
+        let (measured, work) = Work::of(|| self.measure());
+        self.state.record.spend(work);
+        let ((loss, weights), is_early) = (measured?, self.is_early(self.state.record.steps));
         if (!is_early || !loss.is_finite()) && self.has_diverged(loss)? {
             return self.recover();
         }

@@ -2,7 +2,8 @@
 
 use ndarray::Array3;
 
-use crate::{Context, Dataset, Error, Real, Result, Rng, Sample, Var, map_ranges};
+use crate::progress::map_pass;
+use crate::{Context, Dataset, Error, Real, Result, Rng, Sample, Var};
 
 /// A model whose samples are the late steps of a chain that it has learned.
 ///
@@ -21,7 +22,7 @@ pub trait MarkovChain<T: Real>: Sample<T> {
     fn chains(&self, count: usize, steps: &[usize], rng: &mut Rng) -> Result<Array3<T>> {
         check(steps)?;
         let seed = rng.seed();
-        let batches = map_ranges(count, self.batch_rows(), |rows| {
+        let batches = map_pass(count, self.batch_rows(), |rows| {
             follow(self, None, steps, &mut Context::at(seed, rows))
         });
         Ok(join(batches, steps.len(), self.domain().width))

@@ -13,9 +13,10 @@ use ndarray::{Array1, Array2, ArrayView2};
 pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 
+use crate::progress::map_pass;
 use crate::{
     Context, Dataset, Domain, Effort, Error, Kind, Likelihood, Module, Param, Real, Result, Rng,
-    Sequences, Support, Var, map_ranges, memory,
+    Sequences, Support, Var, memory,
 };
 
 /// A function from rows to rows, with weights.
@@ -138,7 +139,7 @@ fn draw_batches<T: Real, R: Send>(
         domain.reshape_condition(&mut context);
         Ok(keep(model.draw(&mut context), context))
     };
-    map_ranges(count, model.batch_rows(), of_batch).into_iter().collect()
+    map_pass(count, model.batch_rows(), of_batch).into_iter().collect()
 }
 
 fn sample_rows<T: Real>(
@@ -256,13 +257,18 @@ pub trait Impute<T: Real>: Model<T> {
     /// `x`, with a joint draw wherever `known`, which has the same shape, is 0.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T>;
 
+    /// How many draws a best guess is the mean of: 15, or 5 for rows of over 256 values, whose draws are slow.
+    fn imputation_draws(&self) -> usize {
+        if self.domain().width > 256 { 5 } else { 15 }
+    }
+
     /// `x`, with a best guess wherever `known` is 0: by default the mean of some draws, to the nearest level.
     fn best_imputation(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        const DRAWS: usize = 15;
-        let [copies, are_known] = [x, known].map(|rows| rows.repeat_rows(DRAWS));
-        let draws = self.impute_batch(&copies, &are_known, &mut context.repeated(DRAWS));
-        let draws = draws.reshape([x.rows(), DRAWS, x.shape().without(0).size()]);
-        let mut mean = draws.sum_axis(1).reshape(x.shape()) / DRAWS as f64;
+        let count = self.imputation_draws();
+        let [copies, are_known] = [x, known].map(|rows| rows.repeat_rows(count));
+        let draws = self.impute_batch(&copies, &are_known, &mut context.repeated(count));
+        let draws = draws.reshape([x.rows(), count, x.shape().without(0).size()]);
+        let mut mean = draws.sum_axis(1).reshape(x.shape()) / count as f64;
         if self.domain().support.is_discrete() {
             mean.values_mut().iter_mut().for_each(|value| *value = value.round());
         }
@@ -309,7 +315,7 @@ fn impute_rows<T: Real>(
         let known = Var::from_fn(x.shape(), |i| known[i].into());
         Ok(impute(&x, &known, &mut context).values().to_vec())
     };
-    let batches = map_ranges(data.rows(), model.batch_rows(), of_batch);
+    let batches = map_pass(data.rows(), model.batch_rows(), of_batch);
     Ok(matrix(batches.into_iter().collect::<Result<_>>()?, width))
 }
 

@@ -3,7 +3,7 @@
 use dgm_core::laws::{self, normal};
 use dgm_core::ndarray::{Array2, ArrayD, Axis, Dimension, Ix2, IxDyn, s};
 use dgm_core::nn::{GatedSelfAttention, MultiHeadAttention, attention};
-use dgm_core::{Activation, Context, Init, Module, Network, Rng, Var};
+use dgm_core::{Activation, Context, Heads, Init, Module, Network, Rng, Var};
 use proptest::prelude::*;
 
 use crate::blocks::{assert_same, obeys_the_laws};
@@ -45,6 +45,28 @@ proptest! {
     }
 
     #[test]
+    fn fused_attention_is_its_definition(
+        [n, heads, size, value_size] in [1..3_usize, 1..4, 1..20, 1..20], [t, earlier] in [1..80_usize, 0..40], span in proptest::option::of(1..100_usize), seed: u64,
+    ) {
+        let (rng, s) = (&mut Rng::seeded(seed), t + earlier);
+        let shapes = [[n, t, heads * size], [n, s, heads * size], [n, s, heads * value_size]];
+        let (inputs, g): ([V; 3], V) = (shapes.map(|shape| normal(shape, rng).traced()), normal([n, t, heads * value_size], rng));
+        let [q, k, v] = inputs.each_ref().map(|x| x.reshape([n, x.shape()[1], heads, x.columns() / heads]).swap_axes(1));
+        let sees = |query: usize, key: usize| span.is_none_or(|span| key <= query && query < key + span);
+        let mask = V::from_fn([t, s], |i| if sees(earlier + i / s, i % s) { 0.0 } else { f64::NEG_INFINITY });
+        let expected = attention(&q, &k, &v, Some(&mask)).swap_axes(1).reshape(g.shape());
+
+        let single = |x: &V| Var::<f32>::from_fn(x.shape(), |i| x.values()[i]).traced();
+        let narrow = inputs.each_ref().map(single);
+        let found = narrow[0].attend(&narrow[1], &narrow[2], Heads { count: heads, span });
+        laws::agree("value", found.values(), single(&expected).values(), 2e-5)?;
+        let slopes = (expected * &g).gradients(&inputs.each_ref());
+        for (found, expected) in (found * single(&g)).gradients(&narrow.each_ref()).iter().zip(&slopes) {
+            laws::agree("gradient", found.values(), single(expected).values(), 2e-4)?;
+        }
+    }
+
+    #[test]
     fn permute_and_softmax_are_those_of_any_axes(shape in [1..4_usize, 1..4, 1..4, 1..4], seed: u64) {
         let rng = &mut Rng::seeded(seed);
         let (x, axes): (V, [usize; 4]) = (normal(shape, rng), rng.permutation(4).try_into().unwrap());
@@ -62,6 +84,12 @@ fn batched_products_have_three_orders_of_derivatives() {
     let inputs = [normal([2, 1, 2, 3], rng), normal([2, 3, 2], rng)];
     laws::derivatives(&|x| x[0].matmul(&x[1]).square(), &inputs, 3).unwrap();
     laws::derivatives(&|x| x[0].matmul_transposed(&x[1].transpose()).square(), &inputs, 3).unwrap();
+}
+
+#[test]
+fn fused_attention_has_higher_derivatives_even_when_its_inputs_are_one() {
+    let (x, heads) = (normal([1, 3, 4], &mut Rng::seeded(0)), Heads { count: 2, span: Some(2) });
+    laws::derivatives(&|x| x[0].attend(&x[0], &x[0], heads), &[x], 3).unwrap();
 }
 
 #[test]

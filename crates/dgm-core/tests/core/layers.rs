@@ -90,9 +90,16 @@ proptest! {
 
     #[test]
     fn halving_convolutions_of_many_channels_match_loops(
-        [n, height, width] in [1..24_usize, 5..18, 5..18], [inputs, outputs] in [16..28_usize, 16..28], seed: u64,
+        [n, height, width] in [1..24_usize, 5..22, 5..22], [inputs, outputs] in [16..28_usize, 16..28], seed: u64,
     ) {
         check_convolution(&ConvKernel::halving(), [n, height, width, inputs, outputs], seed)?;
+    }
+
+    #[test]
+    fn square_convolutions_of_many_channels_match_loops(
+        [n, height, width] in [1..24_usize, 3..15, 3..15], [inputs, outputs] in [12..40_usize, 12..40], seed: u64,
+    ) {
+        check_convolution(&ConvKernel::square(3), [n, height, width, inputs, outputs], seed)?;
     }
 
     #[test]
@@ -120,48 +127,119 @@ proptest! {
     }
 }
 
-#[test]
-fn a_halving_convolution_and_its_gradients_are_accurate_to_a_few_ulps() {
+/// The relative errors in `f32` of a convolution of images of `size`, and of its two gradients.
+fn rounding_errors(kernel: &ConvKernel, [height, width]: [usize; 2]) -> [f64; 3] {
     let rng = &mut Rng::seeded(0);
-    let [x, w, bias]: [Var<f32>; 3] =
-        [normal([5, 15, 16, 35], rng), normal([16 * 35, 41], rng), normal([41], rng)];
-    let g = normal::<f32>([5, 8, 8, 41], rng);
-    fn results<T: dgm_core::Real>(arrays: [&Var<f32>; 4]) -> [Vec<f64>; 3] {
+    let [x, w, bias]: [Var<f32>; 3] = [
+        normal([5, height, width, 35], rng),
+        normal([kernel.taps().len() * 35, 41], rng),
+        normal([41], rng),
+    ];
+    let g = normal::<f32>(
+        [5, height.div_ceil(kernel.stride()), width.div_ceil(kernel.stride()), 41],
+        rng,
+    );
+    fn results<T: dgm_core::Real>(arrays: [&Var<f32>; 4], kernel: &ConvKernel) -> [Vec<f64>; 3] {
         let [x, w, bias, g] =
             arrays.map(|var| Var::<T>::from_fn(var.shape(), |i| var.values()[i].into()).traced());
-        let y = x.conv(&w, Some(&bias), Activation::LeakyRelu, &ConvKernel::halving());
+        let y = x.conv(&w, Some(&bias), Activation::LeakyRelu, kernel);
         let gradients = (&y * g).gradients(&[&x, &w]);
         [&y, &gradients[0], &gradients[1]]
             .map(|var| var.values().iter().map(|value| value.widen()).collect())
     }
     let arrays = [&x.relu(), &w, &bias, &g];
-    for (single, double) in results::<f32>(arrays).iter().zip(results::<f64>(arrays)) {
-        let squares: f64 = single.iter().zip(&double).map(|(a, b)| (a - b).powi(2)).sum();
-        let error = (squares / double.iter().map(|b| b * b).sum::<f64>()).sqrt();
-        assert!(error < 4e-7, "{error}");
+    let (single, double) = (results::<f32>(arrays, kernel), results::<f64>(arrays, kernel));
+    [0, 1, 2].map(|i| {
+        let squares: f64 = single[i].iter().zip(&double[i]).map(|(a, b)| (a - b).powi(2)).sum();
+        (squares / double[i].iter().map(|b| b * b).sum::<f64>()).sqrt()
+    })
+}
+
+#[test]
+fn convolutions_in_winograds_bases_and_their_gradients_are_accurate_to_a_few_ulps() {
+    let (halving, square) = (ConvKernel::halving(), ConvKernel::square(3));
+    for (kernel, size, bound) in [(&halving, [15, 16], 4e-7), (&square, [15, 16], 1.5e-6)] {
+        let errors = rounding_errors(kernel, size);
+        assert!(errors.iter().all(|&error| error < bound), "{size:?}: {errors:?}");
     }
 }
 
 #[test]
-fn a_halving_convolution_adds_its_bias_once_and_gives_an_image_the_same_bits_alone() {
+fn a_tiled_convolution_adds_its_bias_once_and_gives_an_image_the_same_bits_alone() {
     let rng = &mut Rng::seeded(0);
-    let [x, w, bias]: [Var<f32>; 3] =
-        [normal([20, 7, 8, 32], rng).relu(), normal([16 * 32, 64], rng), normal([64], rng)];
-    let conv =
-        |x: &Var<f32>, bias, activation| x.conv(&w, bias, activation, &ConvKernel::halving());
-    let all = conv(&x, Some(&bias), Activation::Relu);
-    laws::agree(
-        "bias",
-        all.values(),
-        (conv(&x, None, Activation::Identity) + &bias).relu().values(),
-        1e-4,
-    )
-    .unwrap();
-    assert_eq!(
-        conv(&x.slice(0, 13..14), Some(&bias), Activation::Relu).values(),
-        all.slice(0, 13..14).values()
-    );
-    assert_eq!(conv(&x.slice(0, 0..0), None, Activation::Relu).shape()[..], [0, 4, 4, 64]);
+    for kernel in [ConvKernel::halving(), ConvKernel::square(3)] {
+        let [x, w, bias]: [Var<f32>; 3] = [
+            normal([20, 7, 8, 32], rng).relu(),
+            normal([kernel.taps().len() * 32, 64], rng),
+            normal([64], rng),
+        ];
+        let conv = |x: &Var<f32>, bias, activation| x.conv(&w, bias, activation, &kernel);
+        let all = conv(&x, Some(&bias), Activation::Relu);
+        let apart = (conv(&x, None, Activation::Identity) + &bias).relu();
+        laws::agree("bias", all.values(), apart.values(), 1e-4).unwrap();
+        let alone = conv(&x.slice(0, 13..14), Some(&bias), Activation::Relu);
+        assert_eq!(alone.values(), all.slice(0, 13..14).values());
+        assert_eq!(conv(&x.slice(0, 0..0), None, Activation::Relu).shape(), all.shape().with(0, 0));
+    }
+}
+
+#[test]
+fn a_tiled_convolution_follows_its_weights_when_they_change_in_place_or_their_buffer_is_reused() {
+    let (rng, kernel) = (&mut Rng::seeded(0), ConvKernel::square(3));
+    let x: V = normal([1, 8, 8, 32], rng);
+    let check = |w: &V| {
+        let y = x.conv(w, None, Activation::Identity, &kernel);
+        assert_abs_diff_eq!(y.view(), by_loops(&x, w, &kernel).into_dyn(), epsilon = 1e-9);
+    };
+    for _ in 0..2 {
+        let mut both: V = normal([2 * 9 * 32, 32], rng);
+        for _ in 0..2 {
+            [0, 9 * 32].into_iter().for_each(|top| check(&both.slice(0, top..top + 9 * 32)));
+            both.values_mut()[5] += 1.0;
+        }
+    }
+}
+
+#[test]
+fn a_tap_that_lies_far_outside_the_image_reads_zeros() {
+    let kernel = ConvKernel::new([[0, 0], [-1 << 40, 1], [1, 1 << 40], [-3, -4]]);
+    check_convolution(&kernel, [2, 3, 4, 2, 3], 0).unwrap();
+}
+
+#[test]
+fn standardising_follows_its_formula_in_either_precision() {
+    let rng = &mut Rng::seeded(0);
+    for (width, centres) in [(3, true), (21, false), (130, true)] {
+        let [x, g]: [V; 2] =
+            [normal([300, width], rng).affine(2.0, 5.0).traced(), normal([300, width], rng)];
+        let mean = |x: &V| x.sum_axis(1).reshape([300, 1]) / width as f64;
+        let centred = if centres { &x - mean(&x) } else { x.clone() };
+        let expected = &centred / (mean(&centred.square()) + 0.1).sqrt();
+        let single = |x: &V| Var::<f32>::from_fn(x.shape(), |i| x.values()[i]);
+        let narrow = single(&x).traced();
+        let y = if centres { narrow.standardise(0.1) } else { narrow.rms_norm(0.1) };
+        laws::agree("value", y.values(), single(&expected).values(), 1e-5).unwrap();
+        let slope = single(&(expected * &g).gradients(&[&x])[0]);
+        laws::agree(
+            "gradient",
+            (y * single(&g)).gradients(&[&narrow])[0].values(),
+            slope.values(),
+            1e-5,
+        )
+        .unwrap();
+    }
+    laws::derivatives(&|x| x[0].rms_norm(0.1) * x[0].standardise(0.2), &[normal([2, 3], rng)], 3)
+        .unwrap();
+}
+
+#[test]
+fn scaling_columns_is_broadcast_arithmetic_at_any_width() {
+    let rng = &mut Rng::seeded(0);
+    for width in 1..20 {
+        let [x, scale, shift]: [Var<f32>; 3] =
+            [normal([2003, width], rng), normal([width], rng), normal([width], rng)];
+        assert_eq!(x.scale_columns(&scale, &shift).values(), (&x * &scale + &shift).values());
+    }
 }
 
 #[test]

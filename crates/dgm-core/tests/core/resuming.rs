@@ -7,7 +7,10 @@ use std::time::Duration;
 use approx::assert_abs_diff_eq;
 use dgm_core::prelude::*;
 use dgm_core::train::{Loss, Outcome, Phase, Step, TrainState};
-use dgm_core::{Context, Dataset, Domain, Error, ModelFile, Param, Result, Var, Weights, module};
+use dgm_core::{
+    Context, Dataset, Domain, Error, ModelFile, Param, Result, Var, Weights, Work, map_ranges,
+    module,
+};
 
 use crate::trainer::rows;
 
@@ -153,6 +156,53 @@ fn checkpoints_and_interrupted_runs_never_offer_untrained_weights_and_resume_exa
         assert_eq!(model.mean.values(), whole.0.mean.values());
         assert_eq!(mean_in(state.best_weights()), mean_in(whole.1.best_weights()));
     }
+}
+
+#[test]
+fn a_nominal_limit_ends_a_run_at_one_step_on_any_threads_and_after_any_interruption() {
+    let (data, model) = (rows(200), || centre(Validation::Constant));
+    let start = |seconds| {
+        let settings = model().train_settings().nominal_seconds(seconds).patience(1000);
+        (model(), TrainState::new(settings, 0))
+    };
+    let whole = |seconds, threads| {
+        let (mut model, mut state) = start(seconds);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let history =
+            pool.install(|| Trainer::new().resume(&mut model, &data, &mut state)).unwrap();
+        assert_eq!(history.outcome, Outcome::Time);
+        (history.steps, mean_in(&model.weights()))
+    };
+    let expected = whole(1e-3, 1);
+    assert_eq!(whole(1e-3, 3), expected);
+    assert_abs_diff_eq!(whole(4e-3, 1).0 as f64 / expected.0 as f64, 4.0, epsilon = 0.2);
+
+    let (mut model, mut state) = start(1e-3);
+    for _ in 0..20 {
+        let trainer = Trainer::new().observe(|_| ControlFlow::Break(()));
+        trainer.resume(&mut model, &data, &mut state).unwrap();
+        state = reloaded(&state);
+    }
+    let steps = Trainer::new().resume(&mut model, &data, &mut state).unwrap().steps;
+    assert_eq!((steps, mean_in(&model.weights())), expected);
+    // Epochs or a time overrule it.
+    assert_eq!(
+        Trainer::new().epochs(100).resume(&mut model, &data, &mut state).unwrap().steps,
+        400
+    );
+}
+
+#[test]
+fn the_work_of_parallel_parts_is_their_sum_and_its_span_their_longest() {
+    let x = Var::<f32>::zeros([40, 40]);
+    let repeat = |times: usize| (0..times).for_each(|_| drop(x.matmul(&x)));
+    let (_, once) = Work::of(|| repeat(1));
+    let (_, all) = Work::of(|| {
+        repeat(2);
+        map_ranges(50, 1, |part| repeat(part.start % 5))
+    });
+    assert!(once.total >= 40 * 40 * 40 && once.span == once.total);
+    assert_eq!([all.total, all.span], [102 * once.total, 6 * once.total]);
 }
 
 #[test]

@@ -74,8 +74,12 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
         &points.tilt * (from - to)
     }
 
-    /// A Langevin step is one leapfrog step with fresh momentum, kept if the total energy allows.
     fn sweep(&self, here: &Points<T>, beta: f64, context: &mut Context<T>) -> Var<T> {
+        self.advance(here, beta, context).u
+    }
+
+    /// A Langevin step is one leapfrog step with fresh momentum, kept if the total energy allows.
+    fn advance(&self, here: &Points<T>, beta: f64, context: &mut Context<T>) -> Points<T> {
         let [least, most] = STEP_SIZES.map(f64::ln);
         let size =
             context.uniform(1).affine(most - least, least - (self.width() as f64).ln() / 6.0).exp();
@@ -90,7 +94,19 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
         let there = self.enter(&here.u + &halfway * &size);
         let log_odds = total(here, &momentum) - total(&there, &(halfway + kick(&there)));
         let kept = context.uniform(1).ln().below(&log_odds.reshape([context.rows(), 1]));
-        &here.u + (there.u - &here.u) * kept
+        let choose = |old: &Var<T>, mut new: Var<T>| {
+            let width = old.shape().without(0).size();
+            let rows =
+                new.values_mut().chunks_exact_mut(width).zip(old.values().chunks_exact(width));
+            let rejected = rows.zip(kept.values()).filter(|(_, kept)| kept.is_zero());
+            rejected.for_each(|((new, old), _)| new.copy_from_slice(old));
+            new
+        };
+        Points {
+            u: choose(&here.u, there.u),
+            tilt: choose(&here.tilt, there.tilt),
+            slope: choose(&here.slope, there.slope),
+        }
     }
 
     fn terms(&self) -> f64 {

@@ -36,6 +36,11 @@ pub trait Path<T: Real>: Sync {
     /// The states after a move that leaves p(·; β) as it is.
     fn sweep(&self, chains: &Self::Chains, beta: f64, context: &mut Context<T>) -> Var<T>;
 
+    /// The chains after such a move.
+    fn advance(&self, chains: &Self::Chains, beta: f64, context: &mut Context<T>) -> Self::Chains {
+        self.enter(self.sweep(chains, beta, context))
+    }
+
     /// How much work [`exact`](Self::exact) is, in evaluations of a softplus or the like.
     fn terms(&self) -> f64;
 
@@ -44,12 +49,11 @@ pub trait Path<T: Real>: Sync {
 
     /// The logarithm of an unbiased estimate of Z, from each of the context's rows.
     fn forward(&self, temperatures: usize, context: &mut Context<T>) -> Vec<f64> {
-        let (mut states, mut log_weights) =
-            (self.start(context), vec![self.base_log_z(); context.rows()]);
+        let (mut chains, mut log_weights) =
+            (self.enter(self.start(context)), vec![self.base_log_z(); context.rows()]);
         for [from, to] in steps(temperatures) {
-            let chains = self.enter(states);
             add(&mut log_weights, &self.log_ratio(&chains, from, to));
-            states = self.sweep(&chains, to, context);
+            chains = self.advance(&chains, to, context);
         }
         log_weights
     }
@@ -59,7 +63,7 @@ pub trait Path<T: Real>: Sync {
         let (mut chains, mut log_weights) =
             (self.enter(starts.clone()), vec![self.base_log_z(); starts.rows()]);
         for [from, to] in steps(temperatures).rev() {
-            chains = self.enter(self.sweep(&chains, to, context));
+            chains = self.advance(&chains, to, context);
             add(&mut log_weights, &self.log_ratio(&chains, from, to));
         }
         log_weights
@@ -68,10 +72,10 @@ pub trait Path<T: Real>: Sync {
     /// Samples. Annealing shares chains out among the modes far better than sweeps from noise do. The
     /// last quarter of the sweeps are in the model itself.
     fn draw(&self, sweeps: usize, context: &mut Context<T>) -> Var<T> {
-        (1..=sweeps).fold(self.start(context), |states, sweep| {
-            let beta = (sweep as f64 / (0.75 * sweeps as f64)).min(1.0);
-            self.sweep(&self.enter(states), beta, context)
-        })
+        let chains = (1..sweeps).fold(self.enter(self.start(context)), |chains, sweep| {
+            self.advance(&chains, (sweep as f64 / (0.75 * sweeps as f64)).min(1.0), context)
+        });
+        self.sweep(&chains, 1.0, context)
     }
 
     /// `x` with draws where `known` is 0. Each sweep must draw those units from their conditional.

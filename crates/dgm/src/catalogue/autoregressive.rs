@@ -41,12 +41,12 @@ pub(super) fn entries() -> Vec<Entry> {
             "Deep NADE over every order, which imputes any values from any others",
             recipe!(orderless_nade, regularised),
         ),
-        bits.entry(
+        bits.samples_slowly().entry(
             "nade-k",
             "Orderless NADE that refines its guesses over several passes",
             recipe!(|data| orderless_nade(data).k(2).orders(2), regularised),
         ),
-        model(&[Binary, Image], Preprocessing::Bits).entry(
+        model(&[Binary, Image], Preprocessing::Bits).samples_slowly().entry(
             "conv-nade",
             "Orderless NADE with convolutions, for images of bits",
             recipe!(|data| ConvNadeConfig::new(data.shape), regularised),

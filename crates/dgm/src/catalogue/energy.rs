@@ -25,9 +25,9 @@ pub(super) fn entries() -> Vec<Entry> {
         (model(&[Binary, Table], Preprocessing::Bits), model(&[Real, Table], Preprocessing::Reals));
     let greys = model(&[Binary, Image, Table], Preprocessing::Shares);
     vec![
-bits.entry("rbm", "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS", recipe!(|data| RbmConfig::new(data.width).hidden(units(data)).k(sweeps(data)), decayed)),
-bits.entry("boltzmann", "The general Boltzmann machine, with connections inside each layer", recipe!(|data| BoltzmannConfig::new(data.width), decayed)),
-reals.entry("gaussian-rbm", "RBM of real values, with learned variances", recipe!(|data| GaussianRbmConfig::new(data.width).hidden(data.units(4, 16, 500)), decayed)),
+bits.entry("rbm", "Restricted Boltzmann machine; Z is exact when a layer is small, and else by AIS", recipe!(|data| RbmConfig::new(data.width).hidden(units(data)).k(sweeps(data)).temperatures(temperatures(data, 10_000)), decayed)),
+bits.entry("boltzmann", "The general Boltzmann machine, with connections inside each layer", recipe!(|data| BoltzmannConfig::new(data.width).temperatures(temperatures(data, 2000)), decayed)),
+reals.entry("gaussian-rbm", "RBM of real values, with learned variances", recipe!(|data| GaussianRbmConfig::new(data.width).hidden(data.units(4, 16, 500)).temperatures(temperatures(data, 10_000)), decayed)),
 model(&[Counts], Preprocessing::Counts).entry("replicated-softmax", "RBM of word counts, whose hidden units are topics", recipe!(|data| {
             ReplicatedSoftmaxConfig::new(data.width).hidden((data.width / 8).clamp(4, 50))
         }, decayed)),
@@ -36,7 +36,7 @@ greys.labels(LabelUse::Classify).entry("dbn", "Deep belief net, pretrained layer
 greys.entry("deep-autoencoder", "A stack of RBMs, unrolled and fine-tuned to give short codes", recipe!(deep_autoencoder)),
 greys.labels(LabelUse::Classify).entry("dbm", "Deep Boltzmann machine, scored by its mean-field bound; with labels, also a classifier", recipe!(dbm, decayed)),
 bits.approximates(Kind::Bound).entry("helmholtz", "Sigmoid belief net, trained by reweighted wake-sleep", recipe!(helmholtz, decayed)),
-reals.entry("ebm", "A network as an energy, trained by score matching or NCE", recipe!(|data| EbmConfig::new(data.width).hidden(vec![data.units(4, 64, 256); 2]))),
+reals.entry("ebm", "A network as an energy, trained by score matching or NCE", recipe!(|data| EbmConfig::new(data.width).hidden(vec![data.units(4, 64, 256); 2]).temperatures(temperatures(data, 5000)))),
 ]
 }
 
@@ -49,6 +49,12 @@ fn sweeps(data: &DataStatistics) -> usize {
     (20_000 / data.rows).clamp(1, 5)
 }
 
+/// The `usual` temperatures of the annealing that ends a run, or fewer where they would take longer than half of its training may.
+fn temperatures(data: &DataStatistics, usual: usize) -> usize {
+    let share = 20.0 * data.nominal_seconds() / data.width as f64;
+    (usual as f64 * data.seconds.map_or(share.clamp(0.1, 1.0), |_| 1.0)) as usize
+}
+
 /// The epochs in which a layer takes about this many steps.
 fn epochs(data: &DataStatistics, steps: usize) -> u64 {
     (100 * steps).div_ceil(data.rows).min(100) as u64
@@ -57,6 +63,7 @@ fn epochs(data: &DataStatistics, steps: usize) -> u64 {
 fn dbn(data: &DataStatistics) -> DbnConfig {
     let config =
         DbnConfig::new(data.width, data.support, data.classes).hidden(vec![units(data); 2]);
+    let config = config.temperatures(temperatures(data, 10_000));
     match data.classes {
         0 => config
             .hidden(vec![units(data), units(data).max(data.width)])
@@ -70,7 +77,11 @@ fn dbm(data: &DataStatistics) -> DbmConfig {
     let config = DbmConfig::new(data.width, data.support, data.classes)
         .hidden(vec![units(data), units(data) / 2]);
     let chains = if data.classes > 0 { Chains::Cd } else { Chains::Pcd };
-    config.train(chains).pretrain(epochs(data, 3000)).joint(epochs(data, 500))
+    config
+        .temperatures(temperatures(data, 10_000))
+        .train(chains)
+        .pretrain(epochs(data, 3000))
+        .joint(epochs(data, 500))
 }
 
 fn deep_autoencoder(data: &DataStatistics) -> DeepAutoencoderConfig {

@@ -65,7 +65,7 @@ impl Profile {
         Self { approximation, ..self }
     }
 
-    /// Says that each sample takes a long Markov chain, so that metrics ask for few.
+    /// Says that each sample takes a long Markov chain or many passes, so that metrics ask for few.
     pub fn samples_slowly(self) -> Self {
         Self { samples_slowly: true, ..self }
     }

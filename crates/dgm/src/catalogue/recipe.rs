@@ -122,7 +122,8 @@ impl<C: Config<Model<f32>: Generative>> AnyConfig for Defaults<C> {
     fn build(&self, data: &DataStatistics, overrides: &Overrides, rng: &mut Rng) -> Result<Built> {
         let config = overrides.apply((self.config)(data))?;
         let model = config.build(rng)?;
-        let training = overrides.apply((self.training)(data, model.train_settings()))?;
+        let own = model.train_settings().nominal_seconds(data.nominal_seconds());
+        let training = overrides.apply((self.training)(data, own))?;
         Ok(Built { model: Box::new(model), config: to_json(&config), training })
     }
 

@@ -16,6 +16,13 @@ const WIDE: usize = 1024;
 /// The weights between such a row and one layer that each second of the budget pays for.
 const WEIGHTS_A_SECOND: f64 = 15_000.0;
 
+/// With no budget, a run gets so many nominal seconds for so many rows, and no less for fewer.
+const USUAL_SECONDS: f64 = 16.0;
+const USUAL_ROWS: f64 = 500.0;
+/// A row counts as more than one if it has more values than this, and so many characters of text count as one.
+const ROW_VALUES: f64 = 3072.0;
+const ROW_CHARACTERS: f64 = 50.0;
+
 /// What a model's defaults may depend on: the training rows as it will see them, and the budget.
 #[non_exhaustive]
 pub struct DataStatistics {
@@ -92,6 +99,13 @@ impl DataStatistics {
             image: (self.shape.cells() > 0).then_some(self.shape),
             conditions: self.conditions,
         }
+    }
+
+    /// The most that a run with no budget should take.
+    pub(super) fn nominal_seconds(&self) -> f64 {
+        let rows = self.rows + self.linked.iter().map(|linked| linked.rows).sum::<usize>();
+        let rows = (rows as f64).max(USUAL_ROWS) * (self.width as f64 / ROW_VALUES).max(1.0);
+        (rows.max(self.characters as f64 / ROW_CHARACTERS) / USUAL_ROWS * USUAL_SECONDS).round()
     }
 
     /// Whether rows are images of more than 8×8 pixels.

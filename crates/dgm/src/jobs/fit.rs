@@ -49,7 +49,7 @@ pub struct Fit<'a> {
 }
 
 impl<'a> Fit<'a> {
-    /// Fits the default model to `data`, until validation stops improving.
+    /// Fits the default model to `data`, until validation stops improving, or for the `nominal_seconds` that its size earns.
     pub fn new(data: &'a Data) -> Self {
         Self {
             data,

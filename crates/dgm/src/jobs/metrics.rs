@@ -14,7 +14,7 @@ use crate::{Fitted, Result};
 
 /// The most rows on each side of a comparison.
 const COMPARED: usize = 2000;
-/// A model that needs a long chain for each sample is judged on only this many.
+/// A model that needs a long chain or many passes for each sample is judged on only this many.
 const CHAINS: usize = 256;
 /// Fewer rows than this give only the MMD.
 const LEAST: usize = 20;

@@ -14,8 +14,8 @@ mod verdict;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use dgm_core::Rng;
 use dgm_core::train::Validation;
+use dgm_core::{Rng, Work};
 use dgm_data::Data;
 use dgm_table::{People, Variables};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -30,6 +30,11 @@ pub use verdict::{Check, Verdict};
 /// The most images that are scored, and the most cells of a table: scoring can take a pass for each column.
 const SCORED_IMAGES: usize = 1000;
 const SCORED_CELLS: usize = 50_000;
+/// Images that are slow to score get about this many nominal seconds, going by the first few.
+const SCORING_SECONDS: f64 = 8.0;
+const PROBED: usize = 16;
+/// The fewest samples of images or of a wide table.
+const LEAST_SAMPLES: usize = 500;
 const PICTURED: usize = 64;
 /// Samples of more columns are slow to draw, so no more are drawn than the metrics take.
 const NARROW: usize = 64;
@@ -112,11 +117,13 @@ impl Fitted {
             let (real, train) =
                 (self.matched(data)?, train.map(|train| self.matched(train)).transpose()?);
             let train = if is_training { Some(&real) } else { train.as_ref() };
-            let count =
-                match self.entry.samples_slowly || info.columns > NARROW || !self.is_of_a_table() {
-                    true => self.most_samples(),
-                    false => real.rows().clamp(self.most_samples(), MOST_ROWS),
-                };
+            let count = match self.entry.samples_slowly {
+                true => self.most_samples(),
+                false if self.is_of_a_table() && info.columns <= NARROW => {
+                    real.rows().clamp(self.most_samples(), MOST_ROWS)
+                }
+                false => real.rows().clamp(LEAST_SAMPLES, self.most_samples()),
+            };
             let hierarchy = self.manifest.pipeline.hierarchy();
             let (samples, wholes);
             if let Some(hierarchy) =
@@ -152,8 +159,10 @@ impl Fitted {
                 usize::MAX
             } else if self.is_of_a_table() {
                 (SCORED_CELLS / info.columns.max(1)).max(200)
-            } else {
+            } else if data.text().is_some() {
                 SCORED_IMAGES
+            } else {
+                self.affordable_rows(&first(data, PROBED))?
             };
             let mut rows = order[..data.rows().min(most)].to_vec();
             rows.sort_unstable();
@@ -212,6 +221,14 @@ impl Fitted {
             }
         };
         Ok(Report { page: page.into_string(), verdict })
+    }
+
+    /// How many rows like `some` there is time to score.
+    fn affordable_rows(&self, some: &Data) -> Result<usize> {
+        let (scored, work) = Work::of(|| self.score(some, None));
+        scored?;
+        let affordable = SCORING_SECONDS / work.seconds(2) * some.rows() as f64;
+        Ok((affordable as usize).clamp(PROBED, SCORED_IMAGES))
     }
 
     /// The `checks` of its samples, and those of the model itself.

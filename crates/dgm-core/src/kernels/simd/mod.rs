@@ -1,15 +1,45 @@
 //! All of the workspace's `unsafe` code: vector instructions, and the choice among them.
 //!
-//! The vector types of `x86` are private to this module, and are named only by kernel sets that
+//! The vector types of `native` are private to this module, and are named only by kernel sets that
 //! [`available`] hands out after asking the processor. That is what makes their methods safe.
 
+/// Unrolled by hand, so that a square of vectors is sure to stay in registers.
+macro_rules! unrolled {
+    ($i:ident < $end:expr => $body:expr) => {
+        unrolled!($i, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($i:ident, $end:expr, $body:expr, $($index:literal)+) => {{$(
+        let $i = $index % $end;
+        if $index < $end {
+            $body;
+        }
+    )+}};
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! operators {
+    ($vector:ident: $($trait:ident $method:ident $instruction:ident),+) => {$(
+        impl $trait for $vector {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(unsafe { $instruction(self.0, other.0) })
+            }
+        }
+    )+};
+}
+
+mod basis;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod packing;
 mod reference;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod sparse;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod tile;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod tiled;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 use std::sync::OnceLock;
 
@@ -18,11 +48,13 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use super::bernoulli::{self, Predictions};
 use super::elementwise::{self, Binary, Unary};
 use super::mixture::{self, IntervalMixtures};
+use super::norm::{self, Standardisation};
 use super::portable::Portable;
 use super::prefix::{self, Prefix, PrefixGradients};
+use super::softmax::{self, Scores};
 use super::update::{self, Stretch, Update};
 use super::vector::Register;
-use super::winograd::{self, Tiles};
+use super::winograd::Tiles;
 use super::{Gemm, bits, gather, random, rows, single_row};
 use crate::Activation;
 
@@ -93,14 +125,19 @@ kernels! {
     rows::add_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::transpose_block(from: &[T], from_stride: usize, to: &mut [T], to_stride: usize, size: [usize; 2]);
     rows::compact(a: ArrayView2<T>, out: &mut [T]);
+    norm::standardise(how: Standardisation, x: &[T], out: &mut [T]);
+    norm::standardise_gradient(how: Standardisation, x_and_g: [&[T]; 2], out: &mut [T]);
+    norm::scale_columns(x: &[T], scale_and_shift: [&[T]; 2], out: &mut [T]);
+    norm::column_dots(factors: [&[T]; 2], out: &mut [T]);
+    softmax::softmax_columns(layout: Scores, scores: &mut [T]);
+    softmax::softmax_gradient(layout: Scores, weights: &[T], gradient: &mut [T]);
     bernoulli::bernoulli_log_prob<Interleaved>(rows: Predictions<T>, out: &mut [T]);
     bernoulli::bernoulli_residual<Interleaved>(rows: Predictions<T>, weights: &[T], out: &mut [T]);
     mixture::interval_log_likelihood<Interleaved>(mixtures: IntervalMixtures<T>, gradient: &mut [T]) -> f64;
     bits::add_bit_product(x: &[T], width: usize, panels: &[T], sums: &mut [T]) -> bool;
-    gather::gather(from: &[T], offsets: &[usize], width: usize, out: &mut [T]);
     gather::gather_sums(from: &[T], offsets: &[usize], terms: usize, width: usize, out: &mut [T]);
-    winograd::to_points(tiles: Tiles, cells: &[T], points: &mut [T]);
-    winograd::to_cells(tiles: Tiles, points: &[T], cells: &mut [T]);
+    basis::to_points(tiles: Tiles, cells: &[T], points: &mut [T]);
+    basis::to_cells(tiles: Tiles, points: &[T], cells: &mut [T]);
     single_row::add_row_product(a: &[T], b: &[T], first_reader: Option<&[usize]>, out: &mut [T]);
     prefix::prefix_forward(inputs: Prefix<T>, out: &mut [T]);
     prefix::prefix_backward(inputs: Prefix<T>, gradient: &[T], sums: PrefixGradients<T>);
@@ -113,33 +150,21 @@ pub struct PortableKernels;
 implement!(PortableKernels, "portable", f32, Portable<f32>, reference::multiply_f32, #[inline]);
 implement!(PortableKernels, "portable", f64, Portable<f64>, reference::multiply_f64, #[inline]);
 
-#[cfg(target_arch = "x86_64")]
-fn accelerated() -> Vec<&'static dyn Kernels<f32>> {
-    use tiled::multiply;
-    use x86::{Avx2, Avx512};
-
-    struct Avx2Kernels;
-    struct Avx512Kernels;
-    implement!(Avx2Kernels, "avx2", f32, Avx2, multiply::<Avx2>, #[target_feature(enable = "avx2,fma")]);
-    implement!(Avx512Kernels, "avx512", f32, Avx512, multiply::<Avx512>, #[target_feature(enable = "avx512f")]);
-
-    let mut sets: Vec<&'static dyn Kernels<f32>> = Vec::new();
-    if is_x86_feature_detected!("avx512f") {
-        sets.push(&Avx512Kernels);
+/// A processor with no tuned kernels.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod native {
+    pub fn sets() -> Vec<&'static dyn super::Kernels<f32>> {
+        Vec::new()
     }
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        sets.push(&Avx2Kernels);
-    }
-    sets
 }
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "arm.rs")]
+mod native;
 
 /// The kernel sets that this processor can run, widest first.
 pub fn available() -> Vec<&'static dyn Kernels<f32>> {
-    let portable: &'static dyn Kernels<f32> = &PortableKernels;
-    #[cfg(target_arch = "x86_64")]
-    return [accelerated(), vec![portable]].concat();
-    #[cfg(not(target_arch = "x86_64"))]
-    return vec![portable];
+    [native::sets(), vec![&PortableKernels]].concat()
 }
 
 /// The set that `DGM_KERNELS` names if it is available, or else the widest.

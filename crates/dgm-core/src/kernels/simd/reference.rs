@@ -1,5 +1,7 @@
 //! The portable matrix product, by `matrixmultiply`. It returns the activation, which is yet to be applied.
 
+use std::cell::OnceCell;
+
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2};
 
 use crate::kernels::Gemm;
@@ -21,7 +23,11 @@ pub fn multiply_f64(product: &Gemm<f64>, c: ArrayViewMut2<f64>) -> Activation {
 }
 
 fn multiply<T: Real>(routine: Routine<T>, product: &Gemm<T>, mut c: ArrayViewMut2<T>) {
-    let (a, (m, n), k) = (product.a, c.dim(), product.a.ncols());
+    let ((m, n), k, copy) = (c.dim(), product.b.nrows(), OnceCell::new());
+    let a = product
+        .a
+        .view()
+        .map_or_else(|| copy.get_or_init(|| product.a.to_var()).matrix(), ArrayView2::reborrow);
     let mut masked;
     let b: ArrayView2<T> = if product.masks_b() {
         masked = Var::from(&product.b);
@@ -34,7 +40,7 @@ fn multiply<T: Real>(routine: Routine<T>, product: &Gemm<T>, mut c: ArrayViewMut
         c.assign(&ArrayView1::from(bias));
     }
     let beta = if product.accumulate || product.bias.is_some() { T::one() } else { T::zero() };
-    assert!(a.nrows() == m && b.dim() == (k, n));
+    assert!(a.dim() == (m, k) && b.dim() == (k, n));
     let [sa, sb, sc] = [a.strides(), b.strides(), c.strides()].map(|s| [s[0], s[1]]);
     let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
     // SAFETY: pointers and strides come from live views of the sizes just checked, and `c`, being

@@ -5,28 +5,31 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use ndarray::ArrayViewMut2;
+use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::tiled::{Strided, Tiled, pack};
+use super::packing::{Strided, pack};
+use super::tiled::Tiled;
 use crate::Var;
 use crate::kernels::Gemm;
 use crate::kernels::vector::for_each_span;
 
-/// The rows and the columns of a block of B.
+/// The rows of a block of B, and its columns if eight vectors hold so many.
 const SIDE: usize = 64;
 
-/// A must have contiguous rows and at least one column, and the product no mask.
+/// The product's `a` must have contiguous rows and at least one column, and the product no mask.
 #[inline(always)]
-pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
-    let ((m, n), k) = (c.dim(), product.a.ncols());
-    assert!(product.a.nrows() == m && product.b.dim() == (k, n) && product.a.strides()[1] == 1);
+pub fn multiply<V: Tiled>(a: ArrayView2<f32>, product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
+    let ((m, n), k) = (c.dim(), a.ncols());
+    assert!(a.nrows() == m && product.b.dim() == (k, n) && a.strides()[1] == 1);
     assert!(product.bias.is_none_or(|bias| bias.len() == n) && (n == 1 || c.strides()[1] == 1));
-    let (a, b) = (Strided::of(&product.a), Strided::of(&product.b));
+    let (a, b) = (Strided::of(&a), Strided::of(&product.b));
     let (c_stride, c) = (c.strides()[0], c.as_mut_ptr());
     let mut scratch = Var::<f32>::scratch([SIDE, SIDE]);
-    for (left, top) in (0..n).step_by(SIDE).flat_map(|l| (0..k).step_by(SIDE).map(move |t| (l, t)))
+    let columns = SIDE.min(8 * V::LANES);
+    for (left, top) in
+        (0..n).step_by(columns).flat_map(|l| (0..k).step_by(SIDE).map(move |t| (l, t)))
     {
-        let (width, depth, c) = (SIDE.min(n - left), SIDE.min(k - top), c.wrapping_add(left));
+        let (width, depth, c) = (columns.min(n - left), SIDE.min(k - top), c.wrapping_add(left));
         let packed = &mut scratch.values_mut()[..depth * width.next_multiple_of(V::LANES)];
         // SAFETY: these rows and columns lie within B.
         unsafe { pack::<V>(b.from(top, left), depth, width, packed) };
@@ -35,7 +38,8 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) {
         } else {
             product.bias.map(|bias| Strided { first: bias[left..].as_ptr(), row: 0, column: 1 })
         };
-        let next = if top + SIDE < k { b.from(top + SIDE, left) } else { b.from(0, left + SIDE) };
+        let next =
+            if top + SIDE < k { b.from(top + SIDE, left) } else { b.from(0, left + columns) };
         let upcoming = next.in_memory_order();
         let block =
             Block { a: a.from(0, top), b: packed, c, c_stride, start, upcoming, depth, width };

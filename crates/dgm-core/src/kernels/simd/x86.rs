@@ -6,10 +6,11 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::tiled::Tiled;
+use super::tiled::{Tiled, multiply};
+use super::*;
 use crate::kernels::math::{Single, single_precision_functions};
 use crate::kernels::pair::Pair;
-use crate::kernels::vector::{Register, Vector};
+use crate::kernels::vector::Vector;
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512);
@@ -17,34 +18,8 @@ pub struct Avx512(__m512);
 #[derive(Clone, Copy)]
 pub struct Avx2(__m256);
 
-macro_rules! operators {
-    ($vector:ident: $($trait:ident $method:ident $instruction:ident),+) => {$(
-        impl $trait for $vector {
-            type Output = Self;
-
-            #[inline(always)]
-            fn $method(self, other: Self) -> Self {
-                Self(unsafe { $instruction(self.0, other.0) })
-            }
-        }
-    )+};
-}
-
 operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
 operators!(Avx2: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
-
-/// Unrolled by hand, so that a square of vectors is sure to stay in registers.
-macro_rules! unrolled {
-    ($i:ident < $end:expr => $body:expr) => {
-        unrolled!($i, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
-    };
-    ($i:ident, $end:expr, $body:expr, $($index:literal)+) => {{$(
-        let $i = $index % $end;
-        if $index < $end {
-            $body;
-        }
-    )+}};
-}
 
 impl Vector<f32> for Avx512 {
     const LANES: usize = 16;
@@ -144,6 +119,16 @@ impl Single for Avx512 {
 impl Tiled for Avx512 {
     const TILE_VECTORS: usize = 4;
     const SPARSE_BELOW: f32 = 0.25;
+
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx512f")]
+        fn run(work: impl FnOnce()) {
+            work();
+        }
+        unsafe { run(work) }
+    }
 
     #[inline(always)]
     fn nonzero_lanes(self) -> u64 {
@@ -306,8 +291,41 @@ impl Tiled for Avx2 {
     const SPARSE_BELOW: f32 = 0.6;
 
     #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma")]
+        fn run(work: impl FnOnce()) {
+            work();
+        }
+        unsafe { run(work) }
+    }
+
+    #[inline(always)]
     fn nonzero_lanes(self) -> u64 {
         let zeros = unsafe { _mm256_setzero_ps() };
         unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, zeros)) as u64 }
     }
+}
+
+#[inline(always)]
+pub fn prefetch(address: *const f32) {
+    // SAFETY: a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+}
+
+/// The kernel sets that this processor can run, widest first.
+pub fn sets() -> Vec<&'static dyn Kernels<f32>> {
+    struct Avx2Kernels;
+    struct Avx512Kernels;
+    implement!(Avx2Kernels, "avx2", f32, Avx2, multiply::<Avx2>, #[target_feature(enable = "avx2,fma")]);
+    implement!(Avx512Kernels, "avx512", f32, Avx512, multiply::<Avx512>, #[target_feature(enable = "avx512f")]);
+
+    let mut sets: Vec<&'static dyn Kernels<f32>> = Vec::new();
+    if is_x86_feature_detected!("avx512f") {
+        sets.push(&Avx512Kernels);
+    }
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        sets.push(&Avx2Kernels);
+    }
+    sets
 }
