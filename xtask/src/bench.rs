@@ -23,6 +23,9 @@ pub struct Args {
     /// Also time PyTorch, torch.compile and JAX, and print how many times as fast we are
     #[arg(long)]
     peers: bool,
+    /// The same with candle and burn, which have vae, conv-vae and realnvp
+    #[arg(long, conflicts_with = "peers")]
+    rust_peers: bool,
     /// The workloads to run [default: all]
     names: Vec<String>,
 }
@@ -84,8 +87,8 @@ pub fn run(args: &Args) -> Result<()> {
     let wanted =
         |name: &str| args.names.is_empty() || args.names.iter().any(|wanted| wanted == name);
     let pool = ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build()?;
-    let (threads, peers) =
-        (pool.current_num_threads(), args.peers.then(Peers::install).transpose()?);
+    let threads = pool.current_num_threads();
+    let peers = args.peers.then(Peers::python).or(args.rust_peers.then(Peers::rust)).transpose()?;
     eprintln!("{} kernels, {threads} threads", kernels::instruction_set());
 
     let mut training_ratios = Vec::new();
@@ -117,9 +120,13 @@ pub fn run(args: &Args) -> Result<()> {
         println!("{}", if args.json { row.to_string() } else { line });
     }
     if !training_ratios.is_empty() && !args.json {
+        training_ratios.sort_by(f64::total_cmp);
+        let count = training_ratios.len();
         println!(
-            "training steps, geometric mean: {:.2}× as fast as the fastest peer",
-            geometric_mean(&training_ratios)
+            "training steps against the fastest peer: geometric mean {:.2}×, median {:.2}×, least {:.2}×",
+            geometric_mean(&training_ratios),
+            training_ratios[(count - 1) / 2].midpoint(training_ratios[count / 2]),
+            training_ratios[0]
         );
     }
     if wanted("gemm") {

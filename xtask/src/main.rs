@@ -1,11 +1,12 @@
-//! Tasks for developers: `cargo xtask bench-all` and `cargo xtask reproduce`.
+//! Tasks for developers: `cargo xtask bench-all`, `bench-commands` and `reproduce`.
 
 mod bench;
+mod commands;
 #[path = "../../benches/gemm.rs"]
 mod gemm;
 mod peers;
 mod reproduce;
-#[path = "../../benches/workloads.rs"]
+#[path = "../../benches/workloads/mod.rs"]
 mod workloads;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     BenchAll(bench::Args),
+    BenchCommands(commands::Args),
     Reproduce(reproduce::Args),
 }
 
@@ -27,6 +29,7 @@ fn root() -> &'static Path {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::BenchAll(args) => bench::run(&args),
+        Task::BenchCommands(args) => commands::run(&args),
         Task::Reproduce(args) => reproduce::run(&args),
     }
 }
@@ -47,7 +50,7 @@ fn the_tasks_in_the_docs_are_sound_and_the_quick_ones_run() {
         {
             Task::BenchAll(args) if !line.contains("--peers") => bench::run(&args).unwrap(),
             Task::Reproduce(args) => drop(args.rows(&reproduce::plan().unwrap()).unwrap()),
-            Task::BenchAll(_) => {}
+            Task::BenchAll(_) | Task::BenchCommands(_) => {}
         }
     }
 }

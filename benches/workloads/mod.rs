@@ -1,12 +1,16 @@
 //! The workloads of `peers/workloads.py`, through our public models and the trainer's own step.
 
+mod gpt;
+mod unet;
+
 use std::hint::black_box;
 
 use dgm::adversarial::{Constraint, GanConfig, GanLoss};
 use dgm::ar::{MadeConfig, NadeConfig, PixelCnnConfig};
 use dgm::core::ndarray::{Array2, Axis};
 use dgm::core::train::{Optimiser, TrainState};
-use dgm::core::{Context, Dataset, Result, Var, laws};
+use dgm::core::{Context, Dataset, Init, Result, Var, laws};
+use dgm::diffusion::{FlowMatching, FlowMatchingConfig};
 use dgm::energy::{Partition, RbmConfig};
 use dgm::flow::{GlowConfig, Maf, MafConfig, RealNvpConfig};
 use dgm::latent::VaeConfig;
@@ -85,6 +89,17 @@ pub const TRAINING: &[(&str, Builder)] = &[
     }),
     ("pixelcnn", |rng| Ok(training(pixelcnn().build(rng)?, adam(), bits(32, 784, rng)))),
     ("made", |rng| Ok(training(made().build(rng)?, adam(), bits(100, 784, rng)))),
+    ("unet", |rng| {
+        let (shape, init) =
+            (ImageShape { height: 32, width: 32, channels: 3 }, &mut Init::new(rng));
+        let config = FlowMatchingConfig::new(shape, Support::Unit);
+        let model = FlowMatching::from_parts(config, unet::UNet::new(init)?, init)?;
+        Ok(training(model, adam(), uniform(64, 3072, rng)))
+    }),
+    ("transformer", |rng| {
+        let symbols = (uniform(16, gpt::LENGTH + 1, rng) * gpt::SYMBOLS as f32).floor();
+        Ok(training(gpt::Gpt::new(&mut Init::new(rng))?, adam(), symbols))
+    }),
 ];
 
 /// The workloads that evaluate or sample.
