@@ -149,6 +149,11 @@ impl<T: Real> TrainState<T> {
         self.record.seconds
     }
 
+    /// The [nominal seconds](Work::seconds) of training so far, on two cores.
+    pub fn nominal_seconds(&self) -> f64 {
+        self.record.work.iter().sum()
+    }
+
     /// The validations so far.
     pub fn validations(&self) -> &[Validation] {
         &self.record.validations

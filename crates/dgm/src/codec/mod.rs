@@ -44,7 +44,7 @@ pub use model::{
     Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences,
     SequenceDensity, Variational,
 };
-pub(crate) use pace::in_parts;
+pub(crate) use pace::{Budget, in_parts};
 pub(crate) use pipeline::Pipeline;
 pub use requirements::{DataKind, LabelUse, Preprocessing};
 pub(crate) use requirements::{Requirements, Roles};

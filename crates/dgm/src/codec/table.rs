@@ -9,7 +9,9 @@ use dgm_core::{Context, Dataset, Domain, Effort, Measure, Rng, Subset, Support, 
 use dgm_data::{Data, Schema};
 use dgm_table::{Blueprint, Filling, Layout, Reference, Tabular, filled_from_twins};
 
-use super::{AnyModel, Codec, Draw, Encoded, Form, Pipeline, Scores, Train, given, in_parts};
+use super::{
+    AnyModel, Budget, Codec, Draw, Encoded, Form, Pipeline, Scores, Train, given, in_parts,
+};
 use crate::Result;
 
 /// The most held-out rows to validate on.
@@ -141,7 +143,8 @@ impl Codec for Tabulated<'_> {
         // P-values are coarse with few rows, so the samples take none of their time.
         let (started, reference) = (Instant::now(), self.reference(model)?);
         let deadline = deadline.map(|deadline| deadline + started.elapsed());
-        let parts = in_parts(&pairs, deadline, |pairs| {
+        let budget = deadline.map_or(Budget::Nominal(f64::INFINITY), Budget::Until);
+        let parts = in_parts(&pairs, budget, |pairs| {
             Ok(tabular.held_out_scores(&train.data, pairs, reference)?)
         })?;
         Ok(Some(

@@ -8,11 +8,14 @@ use dgm_data::Data;
 use dgm_table::Calibration;
 
 use super::baseline::HeldOut;
-use crate::codec::{Scores, in_parts};
+use crate::codec::{Budget, Scores, in_parts};
 use crate::{Fitted, Result};
 
 /// The most held-out rows whose scores are kept.
 const MOST_ROWS: usize = 2000;
+/// With no deadline, they get this share of the training's nominal seconds, or else so many.
+const NOMINAL_SHARE: f64 = 0.1;
+const LEAST_SECONDS: f64 = 0.5;
 
 impl Fitted {
     /// Scores `valid`, or else the rows of `train` that were set aside. A model that cross-validates gives no
@@ -42,7 +45,9 @@ impl Fitted {
             None => state.held_out(&encoded).take(most).collect(),
         };
         let parts = if pipeline.rows_are_independent() {
-            in_parts(&rows, deadline, |rows| self.scores(&codec.select(data, rows)?, None))?
+            let seconds = (NOMINAL_SHARE * state.nominal_seconds()).max(LEAST_SECONDS);
+            let budget = deadline.map_or(Budget::Nominal(seconds), Budget::Until);
+            in_parts(&rows, budget, |rows| self.scores(&codec.select(data, rows)?, None))?
         } else {
             let mut all = self.score(data, None)?;
             all.log_prob = all.log_prob.select(Axis(0), &rows);

@@ -1,5 +1,6 @@
 //! What work costs, and owning up to a model that is poor.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use dgm::ar::WaveNetConfig;
 use dgm::core::ndarray::Array2;
 use dgm::core::{Config, Rng, Support, laws};
 use dgm::data::builtin;
-use dgm::{Comparing, Data, Fit, Overrides};
+use dgm::{Comparing, Data, Fit, Overrides, Scoring};
 
 fn normal(rows: usize, columns: usize) -> Array2<f64> {
     laws::normal([rows, columns], &mut Rng::seeded(0)).to_matrix()
@@ -87,4 +88,18 @@ fn a_clip_takes_no_memory_but_its_own_and_reports_its_progress() {
     };
     let (short, long) = (peak(1000), peak(11_000));
     assert!(long > 4 * 11_000 && long < short + 10 * 10_000, "{short}, {long}");
+}
+
+#[test]
+fn p_values_that_are_costly_to_calibrate_rest_on_a_hundred_rows() {
+    let rows = Data::from_array("rows", normal(300, 200).mapv(|x| f64::from(x > 0.0))).unwrap();
+    let distinct_p_values = |hidden| {
+        let fit = Fit::new(&rows).valid(&rows).model("vae").epochs(1).seed(1);
+        let fitted = fit.settings(Overrides::default().set("hidden", hidden)).run().unwrap().0;
+        let scores = fitted.anomalies(&rows, Scoring::default()).unwrap().to_data().unwrap();
+        let p_values = scores.column(scores.schema().find("p_value").unwrap());
+        // Past the oddest of the held-out rows, p-values are extrapolated.
+        HashSet::<u64>::from_iter(p_values.iter().filter(|&&p| p > 0.1).map(|p| p.to_bits())).len()
+    };
+    assert!(distinct_p_values("8") > 200 && distinct_p_values("900,900") <= 100);
 }
