@@ -123,7 +123,7 @@ macro_rules! persist {
 /// the arguments of `new`, but for any after a semicolon, which begin empty. The crate must depend on `serde`.
 ///
 /// A setting that a file lacks takes its default, so a new setting's default must be the behaviour
-/// from before it existed.
+/// from before it existed. If that was zero or false, mark it `#[serde(default)]`, and its default is free.
 ///
 /// ```
 /// use dgm_core::Settings;
@@ -174,7 +174,7 @@ macro_rules! settings {
             $($(#[$given_meta:meta])* $given:ident: $given_type:ty $(=> $given_range:expr)?),* $(,)?
             $(; $($(#[$optional_meta:meta])* $optional:ident: $optional_type:ty,)+)?
         ) {
-            $($(#[doc = $doc:literal])+ $field:ident: $field_type:ty = $default:expr $(=> $range:expr)?,)*
+            $($(#[doc = $doc:literal])+ $(#[serde($when_absent:meta)])? $field:ident: $field_type:ty = $default:expr $(=> $range:expr)?,)*
         }
         $(with {
             $($(#[doc = $group_doc:literal])+ $group:ident: $group_type:ident { $($inner:ident: $inner_type:ty),* $(,)? },)+
@@ -187,7 +187,7 @@ macro_rules! settings {
         pub struct $type {
             $($(#[$given_meta])* pub $given: $given_type,)*
             $($($(#[$optional_meta])* pub $optional: $optional_type,)+)?
-            $($(#[doc = $doc])+ pub $field: $field_type,)*
+            $($(#[doc = $doc])+ $(#[serde($when_absent)])? pub $field: $field_type,)*
             $($($(#[doc = $group_doc])+ #[serde(flatten)] pub $group: $group_type,)+)?
         }
 

@@ -9,7 +9,7 @@ use crate::kernels::elementwise::Unary;
 use crate::kernels::random::derive;
 use crate::{Real, Rng, Statistic, Var, memory};
 
-/// All of a batch but its values: each row's noise, and any condition, label, tokens and length.
+/// All of a batch but its values: each row's noise, and any condition, label, target, tokens and length.
 ///
 /// Every row has its own random key, and a draw depends only on that key, on how many draws came
 /// before and on the column. So a row gets the same noise however a batch is divided.
@@ -19,6 +19,7 @@ pub struct Context<T: Real = f32> {
     draws: u32,
     condition: Option<Var<T>>,
     labels: Option<Arc<[Option<usize>]>>,
+    targets: Option<Arc<[Option<f64>]>>,
     tokens: Option<ArcArray2<usize>>,
     lengths: Option<Arc<[usize]>>,
     training: bool,
@@ -44,6 +45,7 @@ impl<T: Real> Context<T> {
             draws: 0,
             condition: None,
             labels: None,
+            targets: None,
             tokens: None,
             lengths: None,
             training: false,
@@ -94,6 +96,7 @@ impl<T: Real> Context<T> {
         Self {
             condition,
             labels: self.labels.as_ref().map(|all| rows().map(|row| all[row]).collect()),
+            targets: self.targets.as_ref().map(|all| rows().map(|row| all[row]).collect()),
             tokens: self.tokens().map(|all| all.select(Axis(0), &Vec::from_iter(rows())).into()),
             lengths: self.lengths().map(|all| rows().map(|row| all[row]).collect()),
             keys: Keys::Listed(Arc::new(keys)),
@@ -194,6 +197,16 @@ impl<T: Real> Context<T> {
     /// Gives each row its label.
     pub fn set_labels(&mut self, label: impl Fn(usize) -> Option<usize>) {
         self.labels = Some((0..self.rows()).map(label).collect());
+    }
+
+    /// The number that a regression is to predict for a row, if it is known.
+    pub fn target(&self, row: usize) -> Option<f64> {
+        self.targets.as_ref()?[row]
+    }
+
+    /// Gives each row its target.
+    pub fn set_targets(&mut self, target: impl Fn(usize) -> Option<f64>) {
+        self.targets = Some((0..self.rows()).map(target).collect());
     }
 
     /// The token at each step of each sequence, `[rows, t]`. The padding holds valid tokens too.

@@ -18,6 +18,7 @@ pub trait Dataset<T: Real>: Sync {
     fn batch(&self, indices: &[usize], context: &mut Context<T>) -> Var<T>;
 
     /// The class of a row, if it is labelled. [`batch`](Self::batch) must put it in the context too.
+    /// A row with a [target](Context::target) counts as labelled, with class 0.
     fn label(&self, _row: usize) -> Option<usize> {
         None
     }

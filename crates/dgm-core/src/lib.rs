@@ -7,7 +7,7 @@
 //! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] the distribution of one column.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
-//!   [`Decode`], [`Classify`], [`Impute`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
+//!   [`Decode`], [`Classify`], [`Regress`], [`Impute`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
 //! - [`language`] has what models of sequences of tokens share: teacher forcing, prompts and sampling.
 //! - A batch is values of any shape, and a [`Context`] with each row's noise, condition, label, tokens and length.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
@@ -120,7 +120,7 @@ pub use tape::{Adjoint, Shape, Var};
 pub use train::{Adam, Batches, TrainSettings, Trainable, Trainer};
 pub use traits::{
     Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute,
-    MarkovChain, Model, Network, Sample, SampleClass,
+    MarkovChain, Model, Network, Regress, Sample, SampleClass, Targeted,
 };
 pub use weights::Weights;
 pub use work::Work;
@@ -131,7 +131,7 @@ pub mod prelude {
     pub use crate::{
         Activation, Adam, Batches, Classify, Config, Decode, Density, Effort, Encode,
         EstimatedDensity, Given, ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model,
-        Module, Persist, Rng, Sample, SampleClass, Sequences, Support, TrainSettings, Trainable,
-        Trainer, ndarray,
+        Module, Persist, Regress, Rng, Sample, SampleClass, Sequences, Support, Targeted,
+        TrainSettings, Trainable, Trainer, ndarray,
     };
 }

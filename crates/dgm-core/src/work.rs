@@ -7,7 +7,7 @@ use std::cell::Cell;
 /// The multiply-adds that one core does in a nominal second.
 const RATE: f64 = 45e9;
 /// What making an array costs, and writing each of its elements, in multiply-adds.
-pub(crate) const ARRAY: usize = 12_000;
+pub(crate) const ARRAY: usize = 25_000;
 pub(crate) const ELEMENT: usize = 12;
 
 thread_local!(static DONE: Cell<Work> = const { Cell::new(Work::NONE) });
@@ -42,6 +42,11 @@ impl Work {
     /// The nominal seconds that it takes on so many `cores`, by Brent's bound: span + (total − span) / cores.
     pub fn seconds(self, cores: usize) -> f64 {
         (self.span as f64 + (self.total - self.span) as f64 / cores as f64) / RATE
+    }
+
+    /// Counts work on this thread that no op does, as so many `multiply_adds`.
+    pub fn charge(multiply_adds: usize) {
+        count(multiply_adds);
     }
 
     /// The cost of both, done side by side.

@@ -4,7 +4,7 @@ use dgm_core::marginal::{
     LOG_UNSEEN, Marginal, SCORE_DEVIATION, Span, log_logistic, logit, sigmoids,
 };
 use dgm_core::ndarray::{Array2, ArrayView1};
-use dgm_core::{Context, Measure, Support};
+use dgm_core::{Context, Measure, Support, Work};
 use dgm_data::{Data, Result, Schema};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,8 @@ use crate::{Modelled, People};
 
 /// For a model of bits, a rank is cut to this many, in a Gray code so that neighbours differ by one.
 const BITS: usize = 5;
+/// Finding a rank takes as long as so many multiply-adds.
+const RANK_COST: usize = 4000;
 
 /// A table with text or gaps, for a model that takes only real numbers or only bits.
 ///
@@ -76,11 +78,10 @@ impl Ranks {
         ranks.flat_map(|source| std::iter::repeat_n(source, self.cells_each()))
     }
 
-    /// Writes the model's row, with a uniform number of `noise` for each rank, and returns what to add to its
-    /// log-likelihood. Unless `with_gaps`, which cells are empty is left open, and so is summed over.
-    pub fn encode(&self, row: &[f64], noise: &[f64], with_gaps: bool, out: &mut [f32]) -> f64 {
+    /// The span of each rank of a row. Unless `with_gaps`, which cells are empty is left open, and so is summed over.
+    fn spans(&self, row: &[f64], with_gaps: bool) -> impl Iterator<Item = Span> {
         let any = Span::between(0.0, 1.0);
-        let spans = self.columns().flat_map(|(place, marginal)| {
+        self.columns().flat_map(move |(place, marginal)| {
             let (value, present) = (row[place], 1.0 - marginal.gaps);
             let unseen = Span { log_scale: if value.is_nan() { 0.0 } else { LOG_UNSEEN }, ..any };
             let gap = (marginal.gaps > 0.0).then(|| match value.is_nan() {
@@ -89,22 +90,36 @@ impl Ranks {
                 false => Span::between(0.0, present),
             });
             [marginal.span(value).unwrap_or(unseen)].into_iter().chain(gap)
-        });
-        let place = |((span, &noise), out): ((Span, &f64), &mut [f32])| {
+        })
+    }
+
+    /// Writes the model's row, with a uniform number of `noise` for each rank. Unless `with_gaps`, which cells are empty is left open.
+    pub fn encode(&self, row: &[f64], noise: &[f64], with_gaps: bool, out: &mut [f32]) {
+        Work::charge(RANK_COST * noise.len());
+        let ranks = self.spans(row, with_gaps).zip(noise);
+        for ((span, &noise), out) in ranks.zip(out.chunks_exact_mut(self.cells_each())) {
             let score = span.score_at(noise);
-            let log_jacobian = if self.as_bits {
+            if self.as_bits {
                 let bin = ((sigmoids(score).0 * (1 << BITS) as f64) as usize).min((1 << BITS) - 1);
                 out.iter_mut()
                     .enumerate()
                     .for_each(|(bit, out)| *out = ((bin ^ bin >> 1) >> bit & 1) as f32);
-                BITS as f64 * std::f64::consts::LN_2
             } else {
                 out[0] = (score / SCORE_DEVIATION) as f32;
-                -SCORE_DEVIATION.ln() - log_logistic(score)
+            }
+        }
+    }
+
+    /// What to add to the model's log-likelihood of that row.
+    pub fn log_jacobian(&self, row: &[f64], noise: &[f64], with_gaps: bool) -> f64 {
+        let term = |(span, &noise): (Span, &f64)| {
+            let of_rank = match self.as_bits {
+                true => BITS as f64 * std::f64::consts::LN_2,
+                false => -SCORE_DEVIATION.ln() - log_logistic(span.score_at(noise)),
             };
-            log_jacobian + span.log_mass() + span.log_scale
+            of_rank + span.log_mass() + span.log_scale
         };
-        spans.zip(noise).zip(out.chunks_exact_mut(self.cells_each())).map(place).sum()
+        self.spans(row, with_gaps).zip(noise).map(term).sum()
     }
 
     /// The model's `rows` as whole rows of `schema`.

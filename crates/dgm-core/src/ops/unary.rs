@@ -1,5 +1,7 @@
 //! Functions of one element.
 
+use std::f64::consts::FRAC_PI_2;
+
 use crate::kernels::elementwise::Unary;
 use crate::{Activation, Real, Var};
 
@@ -37,6 +39,12 @@ impl<T: Real> Var<T> {
     /// eˣ − 1, accurate near zero.
     pub fn exp_m1(&self) -> Self {
         self.map(Unary::ExpM1).with_rule(&[self], |back, _| back.gradient * back.input(0).exp())
+    }
+
+    /// The cosine.
+    pub fn cos(&self) -> Self {
+        Self::from(&self.view().mapv(T::cos))
+            .with_rule(&[self], |back, _| back.gradient * (back.input(0) + FRAC_PI_2).cos())
     }
 
     /// The natural logarithm.

@@ -84,6 +84,11 @@ pub trait Trainable<T: Real>: Model<T> {
     /// Brings running statistics up to date, after the weights have been replaced by their average.
     fn recalibrate(&mut self, _data: &dyn Dataset<T>, _seed: u64) {}
 
+    /// Fits what only rows that it was not trained on can tell, such as how far to trust it, once the weights are final.
+    fn calibrate(&mut self, _held_out: &dyn Dataset<T>) -> Result<()> {
+        Ok(())
+    }
+
     /// Does what is left once the weights are final, by `deadline` if there is one.
     fn finish(
         &mut self,

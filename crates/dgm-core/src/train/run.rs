@@ -185,9 +185,9 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         self.model.set_weights(&kept)?;
         let mut diagnosis = Diagnosis::default();
         if outcome != Outcome::Interrupted {
-            diagnosis = self
-                .model
-                .diagnose(&Subset { of: self.valid, indices: &self.measured_rows(self.valid) })?;
+            let held_out = Subset { of: self.valid, indices: &self.measured_rows(self.valid) };
+            self.model.calibrate(&held_out)?;
+            diagnosis = self.model.diagnose(&held_out)?;
             let deadline = self.trainer.time.and_then(|time| self.started.checked_add(time));
             self.model.finish(self.train, self.state.stream(Stream::Finish).seed(), deadline)?;
         }

@@ -68,6 +68,8 @@ settings! {
         validate_every: u64 = 100,
         /// Validations without progress that make a stall. Three stalls in a row end training.
         patience: u64 = 4 => Where(|count| *count > 0, "at least 1"),
+        /// If fewer rows than this have labels and others have none, only the others are held out for validation.
+        few_labels: usize = 0,
         /// Parts that a batch is divided into for threads; 0 chooses by the shapes.
         shards: usize = 0,
     }

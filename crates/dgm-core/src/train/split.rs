@@ -55,7 +55,7 @@ impl<T: Real> TrainState<T> {
     }
 
     /// The validation rows and the training rows. Labelled rows are divided by themselves, so that both parts have their
-    /// share of however few there are.
+    /// share of however few there are, unless they are under `few_labels`.
     pub(super) fn split<'a>(&self, data: &'a dyn Dataset<T>) -> [Part<'a, T>; 2] {
         let (count, held) = (data.rows(), data.rows().div_ceil(10));
         let order = self.stream(Stream::Split).shuffle(count);
@@ -69,7 +69,8 @@ impl<T: Real> TrainState<T> {
             [0..held, held..count].map(|places| Rows::Shuffled(order.clone(), places))
         } else {
             let mut rows = Vec::from_iter(labelled_first(data, &order));
-            let held_labelled = labelled.div_ceil(10).min(labelled - 1);
+            let are_few = labelled < self.record.settings.few_labels;
+            let held_labelled = if are_few { 0 } else { labelled.div_ceil(10).min(labelled - 1) };
             let held_others = held.saturating_sub(held_labelled).min(count - labelled);
             let others = Vec::from_iter(rows.drain(labelled..labelled + held_others));
             [rows.drain(..held_labelled).chain(others).collect(), rows].map(Rows::Listed)

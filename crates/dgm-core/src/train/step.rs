@@ -117,6 +117,13 @@ impl<T: Real> Step<'_, T> {
         Ok(())
     }
 
+    /// Leaves each of the batch's rows in it only once.
+    pub fn drop_repeated_rows(&mut self) {
+        let rows = self.rows.to_mut();
+        rows.sort_unstable();
+        rows.dedup();
+    }
+
     /// Adds labelled rows, `share` times as many as the batch has unlabelled ones. They are spread among
     /// those, so that shards cost the same.
     pub fn add_labelled_rows(&mut self, share: f64) -> Result<()> {

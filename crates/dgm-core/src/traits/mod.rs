@@ -5,6 +5,7 @@
 
 mod chain;
 mod classes;
+mod regression;
 
 use std::ops::Range;
 
@@ -12,6 +13,7 @@ use ndarray::{Array1, Array2, ArrayView2};
 
 pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
+pub use regression::{Regress, Targeted};
 
 use crate::progress::map_pass;
 use crate::{

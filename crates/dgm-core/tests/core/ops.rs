@@ -26,7 +26,7 @@ proptest! {
         let rng = &mut Rng::seeded(seed);
         let inputs = [normal([n, d], rng), normal([n, d], rng)];
         type Op = fn(&V, &V) -> V;
-        let ops: [(&str, Op); 42] = [
+        let ops: [(&str, Op); 43] = [
             ("add", |a, b| (a + b) * a),
             ("sub", |a, b| (a - b) * a),
             ("mul", |a, b| a * b),
@@ -44,6 +44,7 @@ stack.scale_columns(b, a).square().sum_axis(1)
             ("sqrt", |a, _| positive(a).sqrt()),
             ("exp", |a, _| a.exp()),
             ("exp_m1", |a, _| a.exp_m1()),
+            ("cos", |a, _| a.cos()),
             ("ln", |a, _| positive(a).ln()),
             ("softplus", |a, _| a.softplus()),
             ("soft_clamp", |a, b| a.soft_clamp(0.7) * b),

@@ -14,7 +14,12 @@ impl Codec for &Ranks {
     }
 
     fn encode(&self, rows: &Encoded, indices: &[usize], context: &mut Context) -> Var {
-        transform(self, rows, indices, context).0
+        let (mut batch, width) = (Var::scratch([indices.len(), self.domain().0]), self.domain().0);
+        let mut out = batch.values_mut().chunks_exact_mut(width);
+        for_each_row(self, rows, indices, context, |row, noise, with_gaps| {
+            Ranks::encode(self, row, noise, with_gaps, out.next().expect("room for each row"));
+        });
+        batch
     }
 
     fn decode(&self, rows: &Array2<f32>, schema: &Schema) -> Array2<f64> {
@@ -23,7 +28,10 @@ impl Codec for &Ranks {
 
     fn log_jacobian(&self, rows: &Encoded) -> Array1<f64> {
         let of_batch = |batch: std::ops::Range<usize>| {
-            transform(self, rows, &Vec::from_iter(batch.clone()), &mut Context::at(0, batch)).1
+            let (indices, context) = (Vec::from_iter(batch.clone()), &mut Context::at(0, batch));
+            for_each_row(self, rows, &indices, context, |row, noise, with_gaps| {
+                Ranks::log_jacobian(self, row, noise, with_gaps)
+            })
         };
         map_ranges(rows.data.rows(), 256, of_batch).concat().into()
     }
@@ -41,14 +49,15 @@ impl Codec for &Ranks {
     }
 }
 
-/// The rows by their ranks, and each one's log-Jacobian.
-fn transform(
+/// What `work` makes of each row's values, its noise, and whether the model is to see its gaps.
+fn for_each_row<R>(
     ranks: &Ranks,
     rows: &Encoded,
     indices: &[usize],
     context: &mut Context,
-) -> (Var, Vec<f64>) {
-    let (columns, count, width) = (rows.data.width(), ranks.count(), ranks.domain().0);
+    mut work: impl FnMut(&[f64], &[f64], bool) -> R,
+) -> Vec<R> {
+    let (columns, count) = (rows.data.width(), ranks.count());
     let mut values = Var::<f64>::scratch([indices.len(), columns]);
     for (row, &index) in values.values_mut().chunks_exact_mut(columns).zip(indices) {
         rows.data.copy_row(index, row);
@@ -66,11 +75,6 @@ fn transform(
         }
     };
     let with_gaps = !matches!(rows.purpose, Purpose::Scoring { .. });
-    let mut batch = Var::scratch([indices.len(), width]);
     let inputs = values.values().chunks_exact(columns).zip(noise.chunks_exact(count));
-    let log_jacobians = inputs
-        .zip(batch.values_mut().chunks_exact_mut(width))
-        .map(|((row, noise), out)| ranks.encode(row, noise, with_gaps, out))
-        .collect();
-    (batch, log_jacobians)
+    inputs.map(|(row, noise)| work(row, noise, with_gaps)).collect()
 }
