@@ -3,7 +3,7 @@
 use dgm_core::nn::Mlp;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Classify, Context, Dataset, Error, Init, Network, Real, Result, Subset,
+    Activation, Classify, Context, Dataset, Error, Init, Module, Network, Real, Result, Subset,
     TrainSettings, Var, module,
 };
 
@@ -42,16 +42,17 @@ impl<T: Real> Classifier<T> {
     }
 }
 
-/// One step of `model`'s classifier, on labelled rows.
-pub fn fine_tune<T: Real, M: Classify<T>>(
+/// One step of `model`'s classifier, on labelled rows, which each make so many `passes` through its weights.
+pub fn fine_tune<T: Real, M: Classify<T>, C: Module<T>>(
     model: &mut M,
-    classifier: fn(&mut M) -> &mut Option<Classifier<T>>,
+    classifier: fn(&mut M) -> &mut C,
+    passes: usize,
     step: &mut Step<T>,
 ) -> Result<()> {
     step.keep_to_labelled_rows()?;
     let loss =
         |model: &M, x: &Var<T>, context: &mut Context<T>| Loss::mean(&model.label_loss(x, context));
-    step.minimise(Phase::new("labels").independent_rows(1), model, classifier, loss)
+    step.minimise(Phase::new("labels").independent_rows(passes), model, classifier, loss)
 }
 
 /// The mean squared error of the probabilities on the labelled rows. Unlike the log loss, it does not

@@ -8,7 +8,9 @@ use dgm_core::{
 };
 
 use super::{Dbm, alternate};
-use crate::machine::{self, Contrast, Statistics, base_logits, rough_base_logits};
+use crate::machine::{
+    self, BinaryPath, Chains, Contrast, Statistics, base_logits, ladder, rough_base_logits,
+};
 use crate::{classifier, partition};
 
 impl<T: Real> Dbm<T> {
@@ -19,24 +21,65 @@ impl<T: Real> Dbm<T> {
         })
     }
 
-    fn joint_step(&mut self, step: &mut Step<T>) -> Result<()> {
-        let (x, mut context) = step.batch();
-        let (means, mut chains) =
-            (self.mean_field(&x, self.config.mean_field), std::mem::take(step.carried("layers")));
+    /// The layers of the persistent chains, after their sweeps. New ones are drawn from `means`.
+    fn run_chains(
+        &self,
+        means: &[Var<T>],
+        context: &mut Context<T>,
+        step: &mut Step<T>,
+    ) -> Vec<Var<T>> {
+        let mut chains = std::mem::take(step.carried("layers"));
         let fits = |(chain, mean): (&Var<T>, &Var<T>)| {
             *chain.shape() == [chains[0].shape()[0], mean.columns()]
         };
-        if chains.len() != means.len() || !chains.iter().zip(&means).all(fits) {
+        if chains.len() != means.len() || !chains.iter().zip(means).all(fits) {
             chains = means.iter().map(|mean| context.bernoulli(mean)).collect();
         }
         // The odd layers come last, and give their means, which have less noise than their draws.
         let (context, mut fantasies) = (&mut step.context(chains[0].rows()), chains.clone());
         for level in (0..2 * self.config.k).flat_map(|half| (half % 2..=self.depth()).step_by(2)) {
-            let probabilities = self.inputs(&chains, level).sigmoid();
+            let probabilities = self.stack.inputs(&chains, level).sigmoid();
             chains[level] = context.bernoulli(&probabilities);
             fantasies[level] = if level % 2 == 0 { chains[level].clone() } else { probabilities };
         }
         *step.carried("layers") = chains;
+        fantasies
+    }
+
+    /// The same for tempered chains, which run in the RBM of the even layers against the odd ones.
+    fn run_tempered_chains(
+        &self,
+        means: &[Var<T>],
+        context: &mut Context<T>,
+        step: &mut Step<T>,
+    ) -> Vec<Var<T>> {
+        let (config, machine, start) =
+            (&self.config, self.flattened(), context.bernoulli(&alternate(means, 0)));
+        let betas = ladder(config.replicas, config.hottest);
+        let even = BinaryPath::new(machine.clone()).run_tempered(
+            config.train,
+            &betas,
+            config.k,
+            &start,
+            step,
+        );
+        let odd = machine.hidden_means(&even);
+        let mut sides = [even, odd];
+        let take = |(level, mean): (usize, &Var<T>)| {
+            let layer;
+            (layer, sides[level % 2]) = sides[level % 2].split_columns(mean.columns());
+            layer
+        };
+        means.iter().enumerate().map(take).collect()
+    }
+
+    fn joint_step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let (x, mut context) = step.batch();
+        let means = self.mean_field(&x, self.config.mean_field);
+        let fantasies = match self.config.train.is_tempered() {
+            true => self.run_tempered_chains(&means, &mut context, step),
+            false => self.run_chains(&means, &mut context, step),
+        };
         let both = Vec::from_iter(
             means.iter().zip(&fantasies).map(|(mean, fantasy)| Var::concat(&[mean, fantasy], 0)),
         );
@@ -85,7 +128,7 @@ impl<T: Real> Trainable<T> for Dbm<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         let level = step.stage();
         if level > self.depth() {
-            return classifier::fine_tune(self, |dbm| &mut dbm.classifier, step);
+            return classifier::fine_tune(self, |dbm| &mut dbm.classifier, 1, step);
         }
         if level == self.depth() {
             return self.joint_step(step);
@@ -93,8 +136,8 @@ impl<T: Real> Trainable<T> for Dbm<T> {
         let (x, mut context) = step.batch();
         let (input, gains) =
             (self.input_of(level, &x, &mut context), [self.gain(level + 1), self.gain(level)]);
-        let contrast =
-            Contrast { gains, ..Contrast::new(self.config.train, 1, self.config.centering) };
+        let chains = if self.config.train.is_tempered() { Chains::Pcd } else { self.config.train };
+        let contrast = Contrast { gains, ..Contrast::new(chains, 1, self.config.centering) };
         contrast.learn(&mut self.stack.machines[level], &input, step).map(drop)
     }
 

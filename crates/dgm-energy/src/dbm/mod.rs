@@ -30,8 +30,12 @@ settings! {
         hidden: Vec<usize> = vec![500, 250] => List(2..=64, COUNT),
         /// Epochs of greedy pretraining for each layer, before the main training.
         pretrain: u64 = 10,
-        /// The gradient estimator of pretraining: `pcd` (persistent contrastive divergence) or `cd`.
+        /// The chains: `pcd` (persistent contrastive divergence); `cd` in pretraining; or in joint training `tempering`, `tempered-transitions` or `cast`.
         train: Chains = Chains::Pcd,
+        /// For tempered chains, how many temperatures there are.
+        replicas: usize = 10 => 2..=1024,
+        /// For tempered chains, the lowest inverse temperature.
+        hottest: f64 = 0.9 => FRACTION,
         /// With labels, the epochs of joint training before the classifier is fine-tuned.
         joint: u64 = 3,
         /// The learning rate of joint training, as a share of the trainer's.
@@ -50,6 +54,9 @@ settings! {
         temperatures: usize = 10_000 => COUNT,
         /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
         sample_steps: usize = 4000 => COUNT,
+        /// Tempered transitions after each sample's annealing, which give separate modes their true weights. They are seldom accepted past a few hundred units.
+        #[serde(default)]
+        trips: usize = 20 => COUNT_OR_ZERO,
     }
 }
 
@@ -109,7 +116,7 @@ impl<T: Real> Dbm<T> {
         for level in (0..rounds).flat_map(|_| 1..=self.depth()) {
             layers[level] = match level {
                 1 => (&from_data + self.stack.down(1, &layers[2])).sigmoid(),
-                _ => self.inputs(&layers, level).sigmoid(),
+                _ => self.stack.inputs(&layers, level).sigmoid(),
             };
         }
         layers
@@ -139,16 +146,6 @@ impl<T: Real> Dbm<T> {
         (self.stack.machines[level].hidden_inputs(below) * self.gain(level + 1)).sigmoid()
     }
 
-    /// The input to layer `level` from its neighbours.
-    fn inputs(&self, layers: &[Var<T>], level: usize) -> Var<T> {
-        let from_below = || self.stack.machines[level - 1].hidden_inputs(&layers[level - 1]);
-        match layers.get(level + 1) {
-            Some(above) if level == 0 => self.stack.down(level, above),
-            Some(above) => from_below() + self.stack.down(level, above),
-            None => from_below(),
-        }
-    }
-
     /// The same distribution as one RBM, of the even layers against the odd ones.
     fn flattened(&self) -> Machine<T> {
         let (machines, sizes) =
@@ -162,7 +159,7 @@ impl<T: Real> Dbm<T> {
             |even| alternate(&Vec::from_iter((0..sizes.len()).map(|odd| block(even, odd))), 1);
         let weight = Var::concat_all((0..sizes.len()).step_by(2).map(band), 0);
         let silent = Vec::from_iter(sizes.iter().map(|&units| Var::zeros([1, units])));
-        let bias = |level| self.inputs(&silent, level).reshape([sizes[level]]);
+        let bias = |level| self.stack.inputs(&silent, level).reshape([sizes[level]]);
         let biases = Vec::from_iter((0..sizes.len()).map(bias));
         let (base, hidden_base) = self.base.split_columns(weight.rows());
         Machine {
@@ -192,7 +189,7 @@ impl<T: Real> Normalisable<T> for Dbm<T> {
     fn lift(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let mut layers = self.mean_field(x, 0);
         for level in (0..SCORING_ROUNDS).flat_map(|_| 1..=self.depth()) {
-            layers[level] = context.bernoulli(&self.inputs(&layers, level).sigmoid());
+            layers[level] = context.bernoulli(&self.stack.inputs(&layers, level).sigmoid());
         }
         alternate(&layers, 0)
     }
@@ -222,7 +219,11 @@ impl<T: Real> EstimatedDensity<T> for Dbm<T> {
 impl<T: Real> Sample<T> for Dbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
         let machine = self.flattened();
-        let mut even = BinaryPath::new(machine.clone()).draw(self.config.sample_steps, context);
+        let mut even = BinaryPath::new(machine.clone()).draw_mixed(
+            self.config.sample_steps,
+            self.config.trips,
+            context,
+        );
         if self.config.support == Support::Unit {
             even =
                 machine.visible_inputs(&context.bernoulli(&machine.hidden_means(&even))).sigmoid();

@@ -67,7 +67,7 @@ impl<T: Real> Trainable<T> for Dbn<T> {
         let rate = if step.stage() == layers && layers > 1 { config.fine_rate } else { 1.0 };
         let contrast = Contrast { rate, ..Contrast::new(config.train, config.k, config.centering) };
         if step.stage() == layers && self.classifier.is_some() {
-            return classifier::fine_tune(self, |dbn| &mut dbn.classifier, step);
+            return classifier::fine_tune(self, |dbn| &mut dbn.classifier, 1, step);
         }
         if step.stage() == layers && layers > 1 && config.fine_tune == FineTuning::UpDown {
             return self.up_down(&contrast, step);

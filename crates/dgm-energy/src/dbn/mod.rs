@@ -70,6 +70,9 @@ settings! {
         temperatures: usize = 10_000 => COUNT,
         /// Gibbs sweeps for each sample.
         sample_steps: usize = 4000 => COUNT,
+        /// Tempered transitions after each sample's annealing, which give separate modes their true weights. They are seldom accepted past a few hundred units.
+        #[serde(default)]
+        trips: usize = 20 => COUNT_OR_ZERO,
     }
 }
 
@@ -96,6 +99,7 @@ impl Config for DbnConfig {
     const NAME: &str = "dbn";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Dbn<T>> {
+        self.train.require_plain()?;
         let (&top, below) = self.hidden.split_last().expect("a hidden layer");
         let tied = self.fine_tune == FineTuning::Top || self.classes > 0;
         let Self { width, classes, dropout, .. } = *self;
@@ -112,7 +116,7 @@ impl<T: Real> Dbn<T> {
         self.machines().nth(level).cloned().map(Rbm::of_machine)
     }
 
-    fn machines(&self) -> impl Iterator<Item = &Machine<T>> {
+    pub(crate) fn machines(&self) -> impl Iterator<Item = &Machine<T>> {
         self.directed.machines.iter().chain([&self.top])
     }
 
@@ -168,7 +172,11 @@ impl<T: Real> EstimatedDensity<T> for Dbn<T> {
 
 impl<T: Real> Sample<T> for Dbn<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        let top = BinaryPath::new(self.top.clone()).draw(self.config.sample_steps, context);
+        let top = BinaryPath::new(self.top.clone()).draw_mixed(
+            self.config.sample_steps,
+            self.config.trips,
+            context,
+        );
         let mut states = self.directed.dream(&top, context);
         match states.get(1) {
             Some(first) if self.config.support == Support::Unit => {

@@ -3,7 +3,7 @@
 use std::slice;
 
 use dgm_core::train::{Phase, Step};
-use dgm_core::{Activation, Context, Param, Real, Result, Var};
+use dgm_core::{Activation, Context, Error, Param, Real, Result, Var};
 use serde::{Deserialize, Serialize};
 
 use super::{BinaryPath, Machine, affine};
@@ -16,12 +16,29 @@ const FAST_DECAY: f64 = 0.95;
 
 /// Where the chains that stand for the model begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Chains {
     /// Chains begin at the batch: contrastive divergence (Hinton, 2002).
     Cd,
     /// Chains begin where they ended last time: persistent contrastive divergence (Tieleman, 2008).
     Pcd,
+    /// Persistent chains that swap with chains at higher temperatures: parallel tempering (Desjardins and others, 2010).
+    Tempering,
+    /// Persistent chains that try a trip through higher temperatures at each step (Salakhutdinov, 2009).
+    TemperedTransitions,
+    /// Coupled adaptive simulated tempering: persistent chains that swap with ones that wander among the temperatures (Salakhutdinov, 2010).
+    Cast,
+}
+
+impl Chains {
+    pub(crate) fn is_tempered(self) -> bool {
+        !matches!(self, Self::Cd | Self::Pcd)
+    }
+
+    /// For a model that has no tempering.
+    pub(crate) fn require_plain(self) -> Result<()> {
+        Error::require(!self.is_tempered(), "train", "tempered", "`pcd` or `cd`")
+    }
 }
 
 /// The activities of a machine's two layers: some rows of data, and then the fantasies.
@@ -121,7 +138,7 @@ pub struct Contrast {
     pub sparsity: [f64; 2],
     /// The rate of fast weights, which drive the chains alone (Tieleman and Hinton, 2009); 0 for none.
     pub fast_rate: f64,
-    /// If there are any, the chains are tempered at these β, from 1 down.
+    /// The β of tempered chains, from 1 down.
     pub betas: Vec<f64>,
     /// Factors on the hidden and the visible units' inputs, for pretraining a deep Boltzmann machine.
     pub gains: [f64; 2],
@@ -140,14 +157,19 @@ impl Contrast {
         data: &Var<T>,
         step: &mut Step<T>,
     ) -> Result<Var<T>> {
-        let fantasies = if self.betas.is_empty() {
-            self.run_chains(machine, data, step)
-        } else {
-            self.temper(machine, data, step)
+        let fantasies = match self.chains.is_tempered() {
+            true => BinaryPath::new(machine.clone()).run_tempered(
+                self.chains,
+                &self.betas,
+                self.k,
+                data,
+                step,
+            ),
+            false => self.run_chains(machine, data, step),
         };
         let (visible, rows) = (Var::concat(&[data, &fantasies], 0), data.rows());
         let inputs = self.hidden_inputs(machine, &visible);
-        if self.chains == Chains::Pcd && self.betas.is_empty() && self.fast_rate == 0.0 {
+        if self.chains == Chains::Pcd && self.fast_rate == 0.0 {
             // Chains are kept as hidden states, whose inputs this step had to compute anyway.
             let context = &mut step.context(fantasies.rows());
             let chains = machine.units.draw(&inputs.slice(0, rows..inputs.rows()), context);
@@ -226,19 +248,6 @@ impl Contrast {
             step.carried("chains").push(chains);
         }
         fantasies
-    }
-
-    fn temper<T: Real>(&self, machine: &Machine<T>, data: &Var<T>, step: &mut Step<T>) -> Var<T> {
-        let mut replicas = std::mem::take(step.carried("replicas"));
-        let fits = |chains: &Var<T>| chains.shape() == replicas[0].shape().with(1, data.columns());
-        if replicas.len() != self.betas.len() || !replicas.iter().all(fits) {
-            replicas = vec![data.slice(0, 0..data.rows().div_ceil(2)); self.betas.len()];
-        }
-        let (path, context) =
-            (BinaryPath::new(machine.clone()), &mut step.context(replicas[0].rows()));
-        (0..self.k).for_each(|_| path.temper(&mut replicas, &self.betas, context));
-        step.carried("replicas").clone_from(&replicas);
-        replicas.swap_remove(0)
     }
 }
 

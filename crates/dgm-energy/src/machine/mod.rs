@@ -3,6 +3,7 @@
 mod contrast;
 mod path;
 mod stack;
+mod tempering;
 
 use dgm_core::{
     Activation, Buffer, Context, Dataset, Domain, Init, Initialised, Param, Real, Result, Rng,
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use contrast::{Chains, Contrast, Statistics, descend};
 pub use path::BinaryPath;
 pub use stack::Stack;
+pub use tempering::ladder;
 
 /// A kind of hidden unit, with total input a.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

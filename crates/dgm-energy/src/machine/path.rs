@@ -44,25 +44,21 @@ impl<T: Real> BinaryPath<T> {
         self.rest.iter().fold(inputs * beta, |inputs, rest| inputs + rest * (1.0 - beta))
     }
 
-    /// One round of parallel tempering (Desjardins and others, 2010). `replicas[i]` holds chains at
-    /// `betas[i]`. Each is offered a swap with the next one, and then makes a sweep.
-    pub fn temper(&self, replicas: &mut [Var<T>], betas: &[f64], context: &mut Context<T>) {
-        let mut layers = Vec::from_iter(replicas.iter().map(|visible| self.enter(visible.clone())));
-        for i in (1..layers.len()).rev() {
-            let [cold, hot] = layers.get_disjoint_mut([i - 1, i]).expect("two replicas");
-            let [high, low] = [betas[i - 1], betas[i]];
-            let log_odds = self.log_ratio(hot, low, high) - self.log_ratio(cold, low, high);
-            let swapped = context.uniform(1).ln().below(&log_odds.reshape([context.rows(), 1]));
-            for (cold, hot) in
-                [(&mut cold.visible, &mut hot.visible), (&mut cold.inputs, &mut hot.inputs)]
-            {
-                let change = (&*hot - &*cold) * &swapped;
-                (*cold, *hot) = (&*cold + &change, &*hot - change);
-            }
-        }
-        for ((visible, layer), &beta) in replicas.iter_mut().zip(&layers).zip(betas) {
-            *visible = self.sweep(layer, beta, context);
-        }
+    /// ln p*(v; β) − a·v, for a β in each row of `betas`. Both are `[n, 1]`.
+    pub fn log_density_at(&self, layer: &Layer<T>, betas: &Var<T>) -> Var<T> {
+        let column = |values: Var<T>| values.sum_each_row().reshape(betas.shape());
+        column(self.warmed_to(layer, betas).softplus()) + column(&layer.visible * &self.gap) * betas
+    }
+
+    /// A [sweep](Path::sweep) at such a β for each chain.
+    pub fn sweep_at(&self, layer: &Layer<T>, betas: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let hidden = context.bernoulli(&self.warmed_to(layer, betas).sigmoid());
+        let logits = (self.down.apply(&hidden) + &self.gap) * betas + &*self.machine.base;
+        context.bernoulli(&logits.sigmoid())
+    }
+
+    fn warmed_to(&self, layer: &Layer<T>, betas: &Var<T>) -> Var<T> {
+        (&layer.inputs - &*self.machine.hidden_base) * betas + &*self.machine.hidden_base
     }
 }
 

@@ -54,6 +54,16 @@ impl<T: Real> Stack<T> {
         }
     }
 
+    /// The input to layer `level` from its neighbours in `layers`, were the stack undirected.
+    pub fn inputs(&self, layers: &[Var<T>], level: usize) -> Var<T> {
+        let from_below = || self.machines[level - 1].hidden_inputs(&layers[level - 1]);
+        match layers.get(level + 1) {
+            Some(above) if level == 0 => self.down(level, above),
+            Some(above) => from_below() + self.down(level, above),
+            None => from_below(),
+        }
+    }
+
     /// The means of the visible units, each layer's from the means above.
     pub fn decode_batch(&self, top: &Var<T>) -> Var<T> {
         (0..self.machines.len())

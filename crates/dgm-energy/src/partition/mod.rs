@@ -1,6 +1,7 @@
 //! The normaliser Z of an energy-based model: exactly, or by annealing from both sides.
 
 mod anneal;
+mod hamiltonian;
 mod log_z;
 
 use std::time::Instant;
@@ -11,6 +12,7 @@ use dgm_core::{
 };
 
 pub(crate) use anneal::{CHAINS, Path, check_annealing};
+pub(crate) use hamiltonian::{Hamiltonian, Tilted};
 pub(crate) use log_z::{Estimates, Stored};
 pub use log_z::{LogZ, Method};
 

@@ -9,7 +9,7 @@ use dgm_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{Rbm, RbmConfig};
-use crate::machine::{Chains, Contrast, HiddenUnits, base_logits, rough_base_logits};
+use crate::machine::{Chains, Contrast, HiddenUnits, base_logits, ladder, rough_base_logits};
 use crate::objectives::noise_contrast;
 use crate::{common, partition};
 
@@ -28,6 +28,10 @@ pub enum RbmTraining {
     Fpcd,
     /// Parallel tempering: persistent chains that swap with chains at higher temperatures (Desjardins and others, 2010).
     Tempering,
+    /// Persistent chains that try a trip through higher temperatures at each step (Salakhutdinov, 2009).
+    TemperedTransitions,
+    /// Coupled adaptive simulated tempering: persistent chains that swap with ones that wander among the temperatures (Salakhutdinov, 2010).
+    Cast,
     /// Ratio matching, with no chains: each row is made likelier than the rows one flip away (Hyvärinen, 2007).
     RatioMatching,
     /// Noise-contrastive estimation, with no chains: rows are told apart from independent bits (Gutmann and Hyvärinen, 2010).
@@ -36,25 +40,30 @@ pub enum RbmTraining {
 
 impl RbmConfig {
     pub(super) fn check_training(&self) -> Result<()> {
-        use RbmTraining::{Nce, RatioMatching, Tempering};
-        let needs_energy = matches!(self.train, Tempering | RatioMatching | Nce);
+        let has_no_chains = matches!(self.train, RbmTraining::RatioMatching | RbmTraining::Nce);
+        let needs_energy = has_no_chains || self.chains_of_training().is_tempered();
         let has_energy = self.units == HiddenUnits::Binary;
         let expected =
             "`binary` to train by tempering, ratio matching or NCE, which need an energy";
         Error::require(has_energy || !needs_energy, "units", "not binary", expected)
     }
 
+    fn chains_of_training(&self) -> Chains {
+        match self.train {
+            RbmTraining::Cd => Chains::Cd,
+            RbmTraining::Tempering => Chains::Tempering,
+            RbmTraining::TemperedTransitions => Chains::TemperedTransitions,
+            RbmTraining::Cast => Chains::Cast,
+            _ => Chains::Pcd,
+        }
+    }
+
     fn contrast(&self) -> Contrast {
-        let chains = if self.train == RbmTraining::Cd { Chains::Cd } else { Chains::Pcd };
-        let beta = |replica: usize| {
-            1.0 - (1.0 - self.hottest) * replica as f64 / (self.replicas - 1) as f64
-        };
-        let replicas = if self.train == RbmTraining::Tempering { self.replicas } else { 0 };
         Contrast {
             sparsity: [self.sparsity, self.sparsity_cost],
             fast_rate: if self.train == RbmTraining::Fpcd { self.fast_rate } else { 0.0 },
-            betas: (0..replicas).map(beta).collect(),
-            ..Contrast::new(chains, self.k, self.centering)
+            betas: ladder(self.replicas, self.hottest),
+            ..Contrast::new(self.chains_of_training(), self.k, self.centering)
         }
     }
 }

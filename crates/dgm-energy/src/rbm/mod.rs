@@ -24,7 +24,7 @@ settings! {
         hidden: usize = 500 => COUNT,
         /// The kind of hidden unit: `binary`; or `noisy-relu` or `linear`, which give features and no likelihood.
         units: HiddenUnits = HiddenUnits::Binary,
-        /// The training method: `pcd`, `cd`, `fpcd`, `tempering`, `ratio-matching` or `nce`.
+        /// The training method: `pcd`, `cd`, `fpcd`, `tempering`, `tempered-transitions`, `cast`, `ratio-matching` or `nce`.
         train: RbmTraining = RbmTraining::Pcd,
         /// Gibbs sweeps in each training step.
         k: usize = 1 => COUNT,
@@ -36,9 +36,9 @@ settings! {
         sparsity_cost: f64 = 0.0 => NOT_NEGATIVE,
         /// For `fpcd`, the learning rate of the fast weights.
         fast_rate: f64 = 0.01 => POSITIVE,
-        /// For `tempering`, how many temperatures there are.
+        /// For tempered chains, how many temperatures there are.
         replicas: usize = 4 => 2..=1024,
-        /// For `tempering`, the lowest inverse temperature.
+        /// For tempered chains, the lowest inverse temperature.
         hottest: f64 = 0.94 => FRACTION,
         /// Chains of annealed importance sampling (AIS) in an estimate of Z.
         chains: usize = 96 => partition::CHAINS,
@@ -46,6 +46,9 @@ settings! {
         temperatures: usize = 10_000 => COUNT,
         /// Gibbs sweeps for each sample. Imputation takes a twentieth as many.
         sample_steps: usize = 4000 => COUNT,
+        /// Tempered transitions after each sample's annealing, which give separate modes their true weights. They are seldom accepted past a few hundred units.
+        #[serde(default)]
+        trips: usize = 20 => COUNT_OR_ZERO,
     }
 }
 
@@ -168,8 +171,8 @@ impl<T: Real> EstimatedDensity<T> for Rbm<T> {
 
 impl<T: Real> Sample<T> for Rbm<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        match self.path() {
-            Ok(path) => path.draw(self.config.sample_steps, context),
+        match self.binary_path() {
+            Ok(path) => path.draw_mixed(self.config.sample_steps, self.config.trips, context),
             Err(_) => self.run(self.config.sample_steps, context, |visible| visible),
         }
     }

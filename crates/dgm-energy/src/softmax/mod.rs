@@ -8,8 +8,8 @@ use std::time::Instant;
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
     Config, Context, Dataset, Domain, Effort, Encode, Error, EstimatedDensity, Init, Kind,
-    Likelihood, Measure, Model, Real, Result, Sample, Support, TrainSettings, Trainable, Var,
-    module, persist, settings,
+    Likelihood, Measure, Model, Real, Result, Rng, Sample, Subset, Support, TrainSettings,
+    Trainable, Var, module, persist, settings,
 };
 
 use crate::machine::{Chains, Machine};
@@ -65,6 +65,7 @@ impl Config for ReplicatedSoftmaxConfig {
     const NAME: &str = "replicated-softmax";
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<ReplicatedSoftmax<T>> {
+        self.train.require_plain()?;
         let machine = Machine::new(self.width, self.hidden, init)?;
         let lengths = Lengths::new(init)?;
         Ok(ReplicatedSoftmax { config: self.clone(), machine, lengths, log_z: Stored::default() })
@@ -103,6 +104,46 @@ impl<T: Real> ReplicatedSoftmax<T> {
         let on_the_way = Vec::from_iter(shorter.chain([length as f64]));
         let table = Topics::new(&self.machine).anneal(&on_the_way, [chains, temperatures], seed);
         Ok(table[table.len() - 1])
+    }
+
+    /// For each of the documents `starts`, its length and ln Z there, by annealing backwards from it (Burda, Grosse and
+    /// Salakhutdinov, 2015). From the model's own samples that is too high in expectation.
+    pub fn reverse_log_z(
+        &self,
+        starts: &dyn Dataset<T>,
+        temperatures: usize,
+        seed: u64,
+    ) -> Result<Vec<(f64, f64)>> {
+        Error::require_count("temperatures", temperatures)?;
+        let topics = Topics::new(&self.machine);
+        let batches = self.domain().map_batches(starts, 16, seed, |x, context| {
+            let (hidden, lengths) =
+                (context.bernoulli(&self.hidden_inputs(x).sigmoid()), lengths_of(x));
+            let log_z = topics.anneal_backwards(hidden, &lengths, temperatures, context);
+            Vec::from_iter(lengths.into_iter().zip(log_z))
+        });
+        Ok(batches?.concat())
+    }
+
+    /// ln Z at each length of the grid, by annealing. Each one's reverse is higher by the mean gap at some rows of `data`.
+    fn anneal_both_ways(
+        &self,
+        data: &dyn Dataset<T>,
+        temperatures: usize,
+        seed: u64,
+    ) -> Result<Vec<LogZ>> {
+        let (grid, chains) = (grid(), self.config.chains);
+        let table = Topics::new(&self.machine).anneal(&grid, [chains, temperatures], seed);
+        let starts = Subset {
+            of: data,
+            indices: &Rng::seeded(seed).choose(chains.div_ceil(2), data.rows()),
+        };
+        // Usual lengths are about halfway along the grid.
+        let reverse = self.reverse_log_z(&starts, temperatures.div_ceil(2), !seed)?;
+        let gaps =
+            reverse.iter().map(|&(length, log_z)| log_z - interpolate(&grid, &table, length).0);
+        let gap = gaps.sum::<f64>() / reverse.len() as f64;
+        Ok(table.iter().map(|z| LogZ { reverse: Some(z.value + gap), ..*z }).collect())
     }
 
     /// e to the mean NLL of a word, given the length of each document of `data`.
@@ -190,6 +231,7 @@ impl<T: Real> EstimatedDensity<T> for ReplicatedSoftmax<T> {
         // All lengths share their chains, so their errors add up and do not cancel.
         likelihood.shared_error =
             documents.iter().map(|document| document.error).sum::<f64>() / documents.len() as f64;
+        likelihood.reverse_gap = table[0].reverse.map(|reverse| reverse - table[0].value);
         Ok(likelihood)
     }
 }
@@ -271,12 +313,17 @@ impl<T: Real> Trainable<T> for ReplicatedSoftmax<T> {
         Ok(())
     }
 
-    fn finish(&mut self, _: &dyn Dataset<T>, seed: u64, deadline: Option<Instant>) -> Result<()> {
+    fn finish(
+        &mut self,
+        data: &dyn Dataset<T>,
+        seed: u64,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
         let (topics, config) = (Topics::new(&self.machine), &self.config);
         let table = match partition::affords(topics.terms(), deadline) {
             true => topics.enumerate(&grid()),
             false => partition::within_deadline(config.temperatures, deadline, |temperatures| {
-                Ok(topics.anneal(&grid(), [config.chains, temperatures], seed))
+                self.anneal_both_ways(data, temperatures, seed)
             })?,
         };
         self.log_z.replace(Estimates::new(self, table));

@@ -107,6 +107,33 @@ impl<T: Real> Topics<T> {
         (0..lengths.len()).map(total).map(LogZ::enumerated).collect()
     }
 
+    /// Minus the logarithm of an unbiased estimate of 1/Z at each row's length, if `hidden` are draws for those `lengths`.
+    pub fn anneal_backwards(
+        &self,
+        mut hidden: Var<T>,
+        lengths: &[f64],
+        temperatures: usize,
+        context: &mut Context<T>,
+    ) -> Vec<f64> {
+        let mut log_z = vec![hidden.columns() as f64 * 2_f64.ln(); lengths.len()];
+        // The stages are evenly spaced in the logarithm, as those of the grid are.
+        let reached = |stage: usize| {
+            Vec::from_iter(
+                lengths
+                    .iter()
+                    .map(|length| (length + 1.0).powf(stage as f64 / temperatures as f64) - 1.0),
+            )
+        };
+        for stage in (0..temperatures).rev() {
+            let (longer, shorter) = (reached(stage + 1), reached(stage));
+            hidden = self.sweep(&hidden, &longer, context);
+            for (row, harmony) in harmony(&self.machine, &hidden).values().iter().enumerate() {
+                log_z[row] += (longer[row] - shorter[row]) * harmony.widen();
+            }
+        }
+        log_z
+    }
+
     /// ln Z at each of `lengths`, which rise, with the temperatures shared out evenly among them.
     pub fn anneal(
         &self,

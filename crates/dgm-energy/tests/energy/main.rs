@@ -1,11 +1,15 @@
 //! The energy-based models against enumeration and closed forms.
 
 mod continuous;
+mod convolutional;
 mod deep;
 mod hybrid;
+mod mixing;
 mod others;
+mod predicting;
 mod rbm;
 mod recurrent;
+mod three_way;
 
 use dgm_core::ndarray::Array2;
 use dgm_core::{Context, Dataset, Kind, Var, laws};

@@ -1,21 +1,44 @@
-//! Metropolis-adjusted Langevin steps (Roberts and Tweedie, 1996), along p*(u; β) = base(u) · e^(−βf(u)).
+//! Hamiltonian Monte Carlo (Duane and others, 1987), along p*(u; β) = base(u) · e^(−βf(u)). With one leapfrog
+//! step it is the Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996).
 
 use std::f64::consts::TAU;
 
 use dgm_core::{Context, Real, Var, log_add_exp, map_ranges};
 
-use super::{Ebm, SPREAD, base_energy};
-use crate::partition::Path;
-use crate::{LogZ, Method};
+use super::{LogZ, Method, Path};
 
-/// Each step's size is drawn anew, log-uniformly from this range, so that none has to be tuned.
+/// Each step's size is drawn anew, log-uniformly from this range, so that none has to be tuned. Longer paths take shorter steps.
 const STEP_SIZES: [f64; 2] = [0.02, 2.0];
 /// Quadrature is over t from −`REACH` to `REACH`, where u = sinh t, at this many points on each axis.
 const REACH: f64 = 3.7;
 const POINTS: usize = 300;
 
-pub struct Langevin<'a, T: Real> {
-    pub model: &'a Ebm<T>,
+/// An energy E(u) = f(u) + ‖u‖² / 2s² of standardised rows u, whose second term is a Gaussian base.
+pub trait Tilted<T: Real>: Sync {
+    /// s.
+    const SPREAD: f64;
+
+    fn width(&self) -> usize;
+
+    /// ln |det ∂x/∂u|.
+    fn log_volume(&self) -> f64;
+
+    /// f(u), from `[n, width]` to `[n]`.
+    fn tilt(&self, u: &Var<T>) -> Var<T>;
+
+    fn base_energy(u: &Var<T>) -> Var<T> {
+        u.square().sum_each_row() / (2.0 * Self::SPREAD * Self::SPREAD)
+    }
+
+    fn standard_energy(&self, u: &Var<T>) -> Var<T> {
+        self.tilt(u) + Self::base_energy(u)
+    }
+}
+
+pub struct Hamiltonian<T: Real, M> {
+    pub model: M,
+    /// Leapfrog steps in each move.
+    pub leaps: usize,
     /// 1 for the features that may move.
     pub free: Var<T>,
 }
@@ -27,18 +50,14 @@ pub struct Points<T: Real> {
     slope: Var<T>,
 }
 
-impl<'a, T: Real> Langevin<'a, T> {
-    pub fn new(model: &'a Ebm<T>) -> Self {
-        Self { model, free: Var::scalar(1.0) }
-    }
-
-    fn width(&self) -> usize {
-        self.model.config.width
+impl<T: Real, M: Tilted<T>> Hamiltonian<T, M> {
+    pub fn new(model: M, leaps: usize) -> Self {
+        Self { model, leaps, free: Var::scalar(1.0) }
     }
 
     /// ln ∫ e^(−E) du by the midpoint rule.
     fn quadrature(&self, points: usize) -> f64 {
-        let (width, spacing) = (self.width(), 2.0 * REACH / points as f64);
+        let (width, spacing) = (self.model.width(), 2.0 * REACH / points as f64);
         let parts = map_ranges(points.pow(width as u32), 512, |cells| {
             let t = |i: usize| {
                 let step = (cells.start + i / width) / points.pow((i % width) as u32) % points;
@@ -53,15 +72,16 @@ impl<'a, T: Real> Langevin<'a, T> {
     }
 }
 
-impl<T: Real> Path<T> for Langevin<'_, T> {
+impl<T: Real, M: Tilted<T>> Path<T> for Hamiltonian<T, M> {
     type Chains = Points<T>;
 
     fn base_log_z(&self) -> f64 {
-        self.model.log_std.sum().item() + 0.5 * self.width() as f64 * (TAU * SPREAD * SPREAD).ln()
+        self.model.log_volume()
+            + 0.5 * self.model.width() as f64 * (TAU * M::SPREAD * M::SPREAD).ln()
     }
 
     fn start(&self, context: &mut Context<T>) -> Var<T> {
-        context.normal(self.width()) * SPREAD
+        context.normal(self.model.width()) * M::SPREAD
     }
 
     fn enter(&self, u: Var<T>) -> Points<T> {
@@ -78,20 +98,27 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
         self.advance(here, beta, context).u
     }
 
-    /// A Langevin step is one leapfrog step with fresh momentum, kept if the total energy allows.
+    /// Leapfrog steps from fresh momentum, kept if the total energy allows.
     fn advance(&self, here: &Points<T>, beta: f64, context: &mut Context<T>) -> Points<T> {
-        let [least, most] = STEP_SIZES.map(f64::ln);
-        let size =
-            context.uniform(1).affine(most - least, least - (self.width() as f64).ln() / 6.0).exp();
+        let [least, most] =
+            [STEP_SIZES[0], STEP_SIZES[1] / (self.leaps as f64).sqrt()].map(f64::ln);
+        let size = context
+            .uniform(1)
+            .affine(most - least, least - (self.model.width() as f64).ln() / 6.0)
+            .exp();
         let kick = |points: &Points<T>| {
-            (&points.slope * beta + &points.u / (SPREAD * SPREAD)) * &self.free * &size * -0.5
+            (&points.slope * beta + &points.u / (M::SPREAD * M::SPREAD)) * &self.free * &size * -0.5
         };
         let total = |points: &Points<T>, momentum: &Var<T>| {
-            &points.tilt * beta + base_energy(&points.u) + momentum.square().sum_each_row() * 0.5
+            &points.tilt * beta + M::base_energy(&points.u) + momentum.square().sum_each_row() * 0.5
         };
-        let momentum = context.normal(self.width()) * &self.free;
-        let halfway = &momentum + kick(here);
-        let there = self.enter(&here.u + &halfway * &size);
+        let momentum = context.normal(self.model.width()) * &self.free;
+        let mut halfway = &momentum + kick(here);
+        let mut there = self.enter(&here.u + &halfway * &size);
+        for _ in 1..self.leaps {
+            halfway = halfway + kick(&there) * 2.0;
+            there = self.enter(&there.u + &halfway * &size);
+        }
         let log_odds = total(here, &momentum) - total(&there, &(halfway + kick(&there)));
         let kept = context.uniform(1).ln().below(&log_odds.reshape([context.rows(), 1]));
         let choose = |old: &Var<T>, mut new: Var<T>| {
@@ -110,8 +137,8 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
     }
 
     fn terms(&self) -> f64 {
-        if self.width() <= 2 {
-            200.0 * POINTS.pow(self.width() as u32) as f64
+        if self.model.width() <= 2 {
+            200.0 * POINTS.pow(self.model.width() as u32) as f64
         } else {
             f64::INFINITY
         }
@@ -120,7 +147,7 @@ impl<T: Real> Path<T> for Langevin<'_, T> {
     /// Its error is taken to be the change from a grid half as fine.
     fn exact(&self) -> LogZ {
         let (fine, coarse) = (self.quadrature(POINTS), self.quadrature(POINTS / 2));
-        let value = fine + self.model.log_std.sum().item();
+        let value = fine + self.model.log_volume();
         LogZ { value, stderr: (fine - coarse).abs(), method: Method::Quadrature, reverse: None }
     }
 }

@@ -1,7 +1,5 @@
 //! Any network as an energy.
 
-mod langevin;
-
 use std::time::Instant;
 
 use dgm_core::nn::Mlp;
@@ -17,8 +15,7 @@ use crate::common;
 use crate::objectives::{
     denoising_score_matching, noise_contrast, score_matching, sliced_score_matching,
 };
-use crate::partition::{self, Normalisable, Path, Stored};
-use langevin::Langevin;
+use crate::partition::{self, Hamiltonian, Normalisable, Path, Stored, Tilted};
 
 /// The standard deviation of the base, in those of the data.
 const SPREAD: f64 = 2.0;
@@ -145,15 +142,6 @@ impl<T: Real> Ebm<T> {
         u * self.log_std.exp() + &*self.mean
     }
 
-    /// f(u).
-    fn tilt(&self, u: &Var<T>) -> Var<T> {
-        self.network.forward(u, &mut Context::at(0, 0..u.rows())).reshape([u.rows()])
-    }
-
-    fn standard_energy(&self, u: &Var<T>) -> Var<T> {
-        self.tilt(u) + base_energy(u)
-    }
-
     fn loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
         let (u, energy) = (self.standardised(x), &mut |u: &Var<T>| self.standard_energy(u));
         Loss::mean(&match self.config.train {
@@ -171,8 +159,20 @@ impl<T: Real> Ebm<T> {
     }
 }
 
-fn base_energy<T: Real>(u: &Var<T>) -> Var<T> {
-    u.square().sum_each_row() / (2.0 * SPREAD * SPREAD)
+impl<T: Real> Tilted<T> for &Ebm<T> {
+    const SPREAD: f64 = SPREAD;
+
+    fn width(&self) -> usize {
+        self.config.width
+    }
+
+    fn log_volume(&self) -> f64 {
+        self.log_std.sum().item()
+    }
+
+    fn tilt(&self, u: &Var<T>) -> Var<T> {
+        self.network.forward(u, &mut Context::at(0, 0..u.rows())).reshape([u.rows()])
+    }
 }
 
 impl<T: Real> Model<T> for Ebm<T> {
@@ -183,7 +183,7 @@ impl<T: Real> Model<T> for Ebm<T> {
 
 impl<T: Real> Normalisable<T> for Ebm<T> {
     fn path(&self) -> Result<impl Path<T>> {
-        Ok(Langevin::new(self))
+        Ok(Hamiltonian::new(self, 1))
     }
 
     fn lift(&self, x: &Var<T>, _: &mut Context<T>) -> Var<T> {
@@ -208,14 +208,14 @@ impl<T: Real> EstimatedDensity<T> for Ebm<T> {
 impl<T: Real> Sample<T> for Ebm<T> {
     /// Annealed Langevin dynamics, with Metropolis corrections.
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.restored(&Langevin::new(self).draw(self.config.sample_steps, context))
+        self.restored(&Hamiltonian::new(self, 1).draw(self.config.sample_steps, context))
     }
 }
 
 impl<T: Real> Impute<T> for Ebm<T> {
     /// Annealed Langevin dynamics in the missing values alone.
     fn impute_batch(&self, x: &Var<T>, known: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let path = Langevin { model: self, free: 1.0 - known };
+        let path = Hamiltonian { model: self, leaps: 1, free: 1.0 - known };
         let sweeps = common::imputation_sweeps(self.config.sample_steps);
         let u = path.impute_batch(&self.standardised(x), known, sweeps, context);
         x * known + self.restored(&u) * path.free
