@@ -11,6 +11,7 @@
 //! - Tables of numbers and categories, with missing values, in any order: [`Table`].
 //! - Images and audio in reading order: [`Raster`], built by [`PixelCnnConfig`],
 //!   [`GatedPixelCnnConfig`], [`PixelRnnConfig`] or [`WaveNetConfig`].
+//! - Images from coarse to fine, in a few passes: [`MultiscalePixelCnn`].
 //! - Text and other sequences of tokens: [`Transformer`].
 //!
 //! Models with a fixed order cache their activations, so a sample costs about one forward pass.
@@ -28,8 +29,8 @@ pub use dgm_core::{self as core, prelude};
 pub use made::{Made, MadeConfig};
 pub use nade::{Nade, NadeConfig, Sharing};
 pub use raster::{
-    GatedPixelCnn, GatedPixelCnnConfig, PixelCnn, PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster,
-    Recurrence, WaveNet, WaveNetConfig,
+    GatedPixelCnn, GatedPixelCnnConfig, MultiscalePixelCnn, MultiscalePixelCnnConfig, PixelCnn,
+    PixelCnnConfig, PixelRnn, PixelRnnConfig, Raster, Recurrence, WaveNet, WaveNetConfig,
 };
 pub use table::{
     AnomalyScore, Completion, Draft, Gaps, Links, Observed, Prediction, Scores, Table, TableConfig,

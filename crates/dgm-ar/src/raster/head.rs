@@ -7,7 +7,7 @@ use dgm_core::{Activation, Init, Real, Result, Var, module};
 use super::history::{History, Position};
 
 /// Differences from a guess are small; this brings them to the scale of the features.
-const SURPRISE_GAIN: f64 = 4.0;
+pub const SURPRISE_GAIN: f64 = 4.0;
 
 /// Each channel has a small network on the features and on the channels before it.
 ///
@@ -49,7 +49,12 @@ impl<T: Real> Head<T> {
             + pixels.slice(2, 0..width - 1).pad(2, 1, 0);
         let guess = neighbours
             * Var::from_fn([height, width, 1], |index| share([index / width, index % width]));
-        let surprises = pixels - &guess;
+        self.around(features, &guess, pixels)
+    }
+
+    /// The same, around any `guess` at the pixels.
+    pub fn around(&self, features: &Var<T>, guess: &Var<T>, pixels: &Var<T>) -> Var<T> {
+        let surprises = pixels - guess;
         let channel =
             |c: usize| self.channel(features, &guess.slice(3, c..c + 1), &surprises.slice(3, 0..c));
         Var::concat_all((0..self.channels.len()).map(channel), 3)
@@ -61,17 +66,28 @@ impl<T: Real> Head<T> {
         features: &Var<T>,
         pixels: &History<T>,
         at: Position,
-        mut choose: impl FnMut(usize, &Var<T>) -> Var<T>,
+        choose: impl FnMut(usize, &Var<T>) -> Var<T>,
     ) -> Var<T> {
         let guess = (pixels.get(at, [-1, 0]) + pixels.get(at, [0, -1])) * share(at);
-        let mut surprises = Var::zeros([features.rows(), 0]);
+        self.choose_around(features, &guess, choose)
+    }
+
+    /// The same, for pixels `[…, c]` around any `guess` at them.
+    pub fn choose_around(
+        &self,
+        features: &Var<T>,
+        guess: &Var<T>,
+        mut choose: impl FnMut(usize, &Var<T>) -> Var<T>,
+    ) -> Var<T> {
+        let axis = guess.shape().len() - 1;
+        let mut surprises = Var::zeros(guess.shape().with(axis, 0));
         let channel = |c| {
-            let guess = guess.slice(1, c..c + 1);
+            let guess = guess.slice(axis, c..c + 1);
             let values = choose(c, &self.channel(features, &guess, &surprises));
-            surprises = Var::concat(&[&surprises, &(self.output.as_input(&values) - guess)], 1);
+            surprises = Var::concat(&[&surprises, &(self.output.as_input(&values) - guess)], axis);
             values
         };
-        Var::concat_all((0..self.channels.len()).map(channel), 1)
+        Var::concat_all((0..self.channels.len()).map(channel), axis)
     }
 
     /// The parameters of the channel that comes after those of `surprises`.

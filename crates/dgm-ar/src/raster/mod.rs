@@ -7,6 +7,7 @@ mod gated;
 mod head;
 mod history;
 mod layers;
+mod multiscale;
 mod pixelcnn;
 mod pixelrnn;
 mod wavenet;
@@ -19,6 +20,7 @@ use dgm_core::{
 };
 
 pub use gated::{GatedPixelCnn, GatedPixelCnnConfig};
+pub use multiscale::{MultiscalePixelCnn, MultiscalePixelCnnConfig};
 pub use pixelcnn::{PixelCnn, PixelCnnConfig};
 pub use pixelrnn::{PixelRnn, PixelRnnConfig, Recurrence};
 pub use wavenet::{WaveNet, WaveNetConfig};
@@ -160,15 +162,18 @@ impl<T: Real, C: Send + Sync> Trainable<T> for Raster<T, C> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        let batch =
-            (12_544 / (self.shape.height * self.shape.width)).clamp(4, 64).next_multiple_of(4);
-        TrainSettings::new()
-            .batch(batch)
-            .learning_rate(5e-3)
-            .beta2(0.99)
-            .weight_decay(0.01)
-            .warmup(100)
-            .validate_every(200)
-            .patience(2)
+        train_settings(self.shape)
     }
+}
+
+fn train_settings(shape: ImageShape) -> TrainSettings {
+    let batch = (12_544 / (shape.height * shape.width)).clamp(4, 64).next_multiple_of(4);
+    TrainSettings::new()
+        .batch(batch)
+        .learning_rate(5e-3)
+        .beta2(0.99)
+        .weight_decay(0.01)
+        .warmup(100)
+        .validate_every(200)
+        .patience(2)
 }

@@ -1,6 +1,8 @@
 //! The PixelCNN of van den Oord, Kalchbrenner and Kavukcuoglu, "Pixel recurrent neural networks"
 //! (2016).
 
+use std::ops::Add;
+
 use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::{Conv, Embedding};
 use dgm_core::{
@@ -18,7 +20,9 @@ settings! {
         /// The shape of an image.
         shape: ImageShape,
         /// The values that the data may take.
-        support: Support,
+        support: Support;
+        /// Numbers that each position is conditioned on; a row's condition is then a flat image of so many channels.
+        guide: usize,
     ) {
         /// Feature channels at each position.
         channels: usize = 32 => COUNT,
@@ -39,18 +43,29 @@ settings! {
     }
 }
 
+impl PixelCnnConfig {
+    /// Conditions each position on so many numbers.
+    #[must_use]
+    pub fn guided_by(self, guide: usize) -> Self {
+        Self { guide, ..self }
+    }
+}
+
 /// A stack of masked convolutions. It has a blind spot above and to the right of each pixel.
 pub type PixelCnn<T = f32> = Raster<T, PixelCnnConfig>;
 
 struct Stack<T: Real> {
     embedding: Option<Embedding<T>>,
     entry: FirstLayer<T>,
+    /// From the condition around each position to a term of its first features.
+    guide: Option<Conv<T>>,
+    shape: ImageShape,
     /// Mask B: the centre and all before it.
     layers: Vec<Conv<T>>,
     residual: bool,
 }
 
-module!(Stack { embedding: "embedding", entry: "entry", layers: "layers" });
+module!(Stack { embedding: "embedding", entry: "entry", guide: "guide", layers: "layers" });
 
 impl Config for PixelCnnConfig {
     type Model<T: Real> = PixelCnn<T>;
@@ -84,8 +99,14 @@ impl Config for PixelCnnConfig {
         let layers = self.dilations.iter().map(layer).collect::<Result<_>>()?;
         let output = Output::new(self.support, self.output, self.components)?;
         let head = Head::new(features, &self.head, shape.channels, output, init)?;
-        let trunk = Box::new(Stack { embedding, entry, layers, residual: self.residual });
-        Ok(Raster { config: self.clone(), shape, conditions: 0, trunk, head })
+        Error::require_count("guide", self.guide.max(1))?;
+        let guide = (self.guide > 0)
+            .then(|| Conv::new(self.guide, features, 3, Activation::Identity, init))
+            .transpose()?;
+        let conditions = shape.height * shape.width * self.guide;
+        let trunk =
+            Box::new(Stack { embedding, entry, guide, shape, layers, residual: self.residual });
+        Ok(Raster { config: self.clone(), shape, conditions, trunk, head })
     }
 }
 
@@ -98,6 +119,13 @@ impl<T: Real> Stack<T> {
         })
     }
 
+    /// What the condition adds to the first features, `[n, H, W, f]`.
+    fn guidance(&self, context: &Context<T>) -> Option<Var<T>> {
+        let conv = self.guide.as_ref()?;
+        let shape = ImageShape { channels: conv.inputs(), ..self.shape };
+        Some(conv.apply(&shape.unflatten(context.required_condition(shape.cells())?)))
+    }
+
     /// The layers, given a way to apply layer number i.
     fn run(&self, h: Var<T>, mut convolve: impl FnMut(usize, Var<T>) -> Var<T>) -> Var<T> {
         (0..self.layers.len())
@@ -106,8 +134,12 @@ impl<T: Real> Stack<T> {
 }
 
 impl<T: Real> Trunk<T> for Stack<T> {
-    fn features(&self, pixels: &Var<T>, _: &Context<T>) -> Var<T> {
-        self.run(self.entry.apply(&self.embed(pixels)), |i, h| self.layers[i].apply(&h))
+    fn features(&self, pixels: &Var<T>, context: &Context<T>) -> Var<T> {
+        let first = self
+            .guidance(context)
+            .into_iter()
+            .fold(self.entry.apply(&self.embed(pixels)), Add::add);
+        self.run(first, |i, h| self.layers[i].apply(&h))
     }
 
     fn scanner(&self, width: usize, context: &Context<T>) -> Scanner<'_, T> {
@@ -115,11 +147,14 @@ impl<T: Real> Trunk<T> for Stack<T> {
             self.layers.iter().map(|conv| History::feeding(conv, width, context.rows())).collect();
         let (mut embedded, mut last) =
             (History::feeding(&self.entry.conv, width, context.rows()), None);
-        Box::new(move |pixels, at| {
+        let guidance = self.guidance(context);
+        Box::new(move |pixels, at @ [y, x]| {
             if let Some(last) = last.replace(at) {
                 embedded.put(last, self.embed(pixels.get(last, [0, 0])));
             }
-            self.run(self.entry.apply_at(&embedded, at), |i, h| {
+            let here =
+                guidance.iter().map(|all| all.slice(1, y..y + 1).slice(2, x..x + 1).flatten_rows());
+            self.run(here.fold(self.entry.apply_at(&embedded, at), Add::add), |i, h| {
                 inputs[i].feed(&self.layers[i], at, h)
             })
         })

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::prior::Regions;
 use super::{Aae, AaePrior, Autoencoder, Discriminators};
 use crate::REAL_OR_UNIT;
+use crate::regulariser::{Regularisation, Regulariser};
 
 /// What an [`Aae`] does with classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,12 +79,11 @@ settings! {
         alpha: f64 = 50.0 => NOT_NEGATIVE,
         /// The standard deviation of Gaussian noise on the encoder's input in training.
         noise: f64 = 0.0 => NOT_NEGATIVE,
-        /// The weight of the virtual adversarial loss, which keeps a row's class or cluster the same nearby; 0 for none.
-        smoothing: f64 = 0.0 => NOT_NEGATIVE,
-        /// The Euclidean length of the virtual adversarial perturbation of a row.
-        radius: f64 = 1.0 => NOT_NEGATIVE,
         /// In the mode `embedding`, cluster heads nearer each other than this are pushed apart.
         margin: f64 = 8.0 => POSITIVE,
+    } with {
+        /// The classifier's losses that need no labels.
+        regularisation: Regularisation { smoothing: f64, radius: f64, confidence: f64, anchor: f64 },
     }
 }
 
@@ -161,6 +161,15 @@ impl Config for AaeConfig {
         };
         let regions = if is_regularised { self.classes } else { 10 };
         let prior = Box::new(Regions { shape: self.prior, width: latents, regions });
-        Ok(Aae { config: self.clone(), has_own_prior: false, autoencoder, discriminators, prior })
+        let anchored = if self.infers_class() { self.labelled_classes() } else { 0 };
+        let regulariser = Regulariser::new(self.regularisation, layout.width, anchored, init)?;
+        Ok(Aae {
+            regulariser,
+            config: self.clone(),
+            has_own_prior: false,
+            autoencoder,
+            discriminators,
+            prior,
+        })
     }
 }

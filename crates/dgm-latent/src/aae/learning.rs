@@ -7,6 +7,7 @@ use dgm_core::{
 };
 
 use super::{Aae, AaeMode, Inferred};
+use crate::FEW_LABELS;
 use crate::diagnosis::with_active_units;
 
 /// Labelled rows that are added to each step, as a fraction of its batch.
@@ -69,10 +70,9 @@ impl<T: Real> Aae<T> {
         {
             loss = loss
                 + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
-            if config.smoothing > 0.0 {
-                loss = loss
-                    + self.virtual_adversarial_loss(&inferred.seen, context) * config.smoothing;
-            }
+            let (noiseless, unchanged) = (Var::zeros([x.rows(), config.latents]), context.clone());
+            let classify = |x: &Var<T>| self.encoded(x, &noiseless, &unchanged).0.log_softmax(1);
+            loss = loss + self.regulariser.loss(x, &inferred.seen, &log_class, classify, context);
             if config.is_clustering() {
                 // KL(uniform ‖ the batch's mean class). The discriminator's gradient cannot reach a cluster that has died.
                 let log_means = log_class.log_sum_exp(0) - (x.rows() as f64).ln();
@@ -120,7 +120,8 @@ impl<T: Real> Trainable<T> for Aae<T> {
         let phase = Phase::new("critic").independent_rows(1).rate(self.config.critic_rate);
         step.minimise(phase, self, |aae| &mut aae.discriminators, Self::critic_loss)?;
         let phase = Phase::new("autoencoder");
-        let phase = if self.config.is_clustering() { phase } else { phase.independent_rows(1) };
+        let couples_rows = self.config.is_clustering() || self.regulariser.couples_rows();
+        let phase = if couples_rows { phase } else { phase.independent_rows(1) };
         step.minimise(phase, self, |aae| &mut aae.autoencoder, Self::autoencoder_loss)
     }
 
@@ -135,10 +136,16 @@ impl<T: Real> Trainable<T> for Aae<T> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().momentum(0.5).beta2(0.99).warmup(50).validate_every(500).patience(6)
+        TrainSettings::new()
+            .momentum(0.5)
+            .beta2(0.99)
+            .warmup(50)
+            .validate_every(500)
+            .patience(6)
+            .few_labels(FEW_LABELS)
     }
 
-    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+    fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         if let Some(row) = (0..data.rows())
             .find(|&row| self.config.mode == AaeMode::Supervised && data.label(row).is_none())
         {
@@ -148,7 +155,8 @@ impl<T: Real> Trainable<T> for Aae<T> {
             );
             return Err(Error::Unsupported(problem + "; use `semi-supervised`"));
         }
-        data.check_labels(self.config.labelled_classes())
+        data.check_labels(self.config.labelled_classes())?;
+        self.regulariser.prepare(self.domain(), data, seed)
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {

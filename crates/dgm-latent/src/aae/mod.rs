@@ -3,7 +3,6 @@
 mod config;
 mod learning;
 mod prior;
-mod smoothing;
 
 use dgm_core::dist::DiagonalNormal;
 use dgm_core::nn::{Decoder, Encoder, Mlp};
@@ -14,6 +13,8 @@ use dgm_core::{
 
 pub use config::{AaeConfig, AaeMode, AaePosterior};
 pub use prior::AaePrior;
+
+use crate::regulariser::Regulariser;
 
 /// An autoencoder whose codes, taken together, a discriminator cannot tell from draws of a prior. That matches the
 /// aggregated posterior to the prior, so decoding draws of the prior gives new rows. It has no likelihood.
@@ -26,8 +27,9 @@ pub struct Aae<T: Real = f32> {
     autoencoder: Autoencoder<T>,
     discriminators: Discriminators<T>,
     prior: Box<dyn Sample<T>>,
+    regulariser: Regulariser<T>,
 }
-module!(Aae { autoencoder: "", discriminators: "critic", prior: "prior" });
+module!(Aae { autoencoder: "", discriminators: "critic", prior: "prior", regulariser: "" });
 persist!(Aae: AaeConfig, unless has_own_prior);
 
 struct Autoencoder<T: Real> {

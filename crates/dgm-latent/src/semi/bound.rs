@@ -9,13 +9,20 @@ use super::SemiSupervised;
 
 /// What is inferred of some rows before a class is tried. A row's classes share their noise, so that they differ
 /// only where they should.
-struct Shared<T: Real> {
+pub(super) struct Shared<T: Real> {
     x: Var<T>,
     input: Var<T>,
+    class: Classified<T>,
+    noise: Var<T>,
+}
+
+/// A pass of the classifier: what it read, with which noise, and its draw of a, which has no columns in M2.
+pub(super) struct Classified<T: Real> {
+    input: Var<T>,
+    context: Context<T>,
     a: Var<T>,
     log_q_a: Var<T>,
-    log_q_y: Var<T>,
-    noise: Var<T>,
+    pub log_q_y: Var<T>,
 }
 
 impl<T: Real> SemiSupervised<T> {
@@ -25,8 +32,8 @@ impl<T: Real> SemiSupervised<T> {
     pub fn class_bounds(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
         let shared = self.infer_shared(x, context);
         let [reconstruction, kl] =
-            self.terms(&shared, &Var::full(shared.log_q_y.shape(), 1.0), false);
-        (-(reconstruction + kl), shared.log_q_y)
+            self.terms(&shared, &Var::full(shared.class.log_q_y.shape(), 1.0), false);
+        (-(reconstruction + kl), shared.class.log_q_y)
     }
 
     /// For rows as the model sees them, `[n, 3]`: the reconstruction and KL parts of minus the bound, and
@@ -35,10 +42,14 @@ impl<T: Real> SemiSupervised<T> {
     /// In training, a class with q(y) below `roulette` is tried with a chance in proportion, and then counts for
     /// more. That keeps the mean of the sum over y and of its gradient.
     pub fn objective(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
-        let shared = self.infer_shared(x, context);
+        self.objective_of(&self.infer_shared(x, context), context)
+    }
+
+    pub(super) fn objective_of(&self, shared: &Shared<T>, context: &mut Context<T>) -> Var<T> {
+        let (x, log_q_y) = (&shared.x, &shared.class.log_q_y);
+        let guided = log_q_y.detach() + (log_q_y - log_q_y.detach()) * self.config.guidance;
         let labels = context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0);
-        let (q, column) =
-            (shared.log_q_y.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
+        let (q, column) = (guided.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
         let unlabelled = 1.0 - column(labels.clone());
         let first = q.one_hot_largest() * &unlabelled + &labels;
         let chance = match self.config.roulette {
@@ -50,9 +61,9 @@ impl<T: Real> SemiSupervised<T> {
         let of_others = &q * (&others / chance);
         let weights = &first * (1.0 - column(of_others.clone())) + of_others;
         let [reconstruction, kl] =
-            self.terms(&shared, &(first + others), true).map(|term| column(term * &weights));
-        let entropy = -column(q * &shared.log_q_y) * unlabelled;
-        Var::concat(&[&reconstruction, &(kl - entropy), &-column(shared.log_q_y * labels)], 1)
+            self.terms(shared, &(first + others), true).map(|term| column(term * &weights));
+        let entropy = -column(q * guided) * unlabelled;
+        Var::concat(&[&reconstruction, &(kl - entropy), &-column(log_q_y * labels)], 1)
     }
 
     /// What the model sees of `x`, which is a draw of M1's code if it has one; and a way to find the log of
@@ -63,7 +74,10 @@ impl<T: Real> SemiSupervised<T> {
         context: &mut Context<T>,
     ) -> (Var<T>, impl FnOnce() -> Var<T> + use<'a, T>) {
         let (x, mut later) = (x.clone(), context.repeated(1));
-        let drawn = self.first.as_ref().map(|first| first.draw_code(&x, context));
+        let drawn = self
+            .first
+            .as_ref()
+            .map(|first| first.posterior(&x, context).draw_with_log_density(context));
         let seen = drawn.as_ref().map_or(x.clone(), |(code, _)| code.detach());
         (seen, move || match self.first.as_ref().zip(drawn) {
             Some((first, (code, log_q))) => first.log_likelihood(&code, &x, &mut later) - log_q,
@@ -71,33 +85,40 @@ impl<T: Real> SemiSupervised<T> {
         })
     }
 
-    /// a, which has no columns in M2, and ln q(a | x).
-    pub(super) fn draw_auxiliary(
+    /// The classifier's losses that need no labels, for the rows `x` themselves.
+    pub(super) fn regularisation(
         &self,
-        input: &Var<T>,
+        x: &Var<T>,
+        shared: &Shared<T>,
         context: &mut Context<T>,
-    ) -> (Var<T>, Var<T>) {
-        match &self.q_a {
+    ) -> Var<T> {
+        let class = &shared.class;
+        let classify = |input: &Var<T>| self.infer_class(input, &mut class.context.clone()).log_q_y;
+        self.regulariser.loss(x, &class.input, &class.log_q_y, classify, context)
+    }
+
+    pub(super) fn infer_class(&self, input: &Var<T>, context: &mut Context<T>) -> Classified<T> {
+        let before = context.clone();
+        let (a, log_q_a) = match &self.q_a {
             Some(q_a) => {
                 DiagonalNormal::from_halves(&q_a.apply(&[input])).draw_with_log_density(context)
             }
             None => (Var::zeros([input.rows(), 0]), Var::zeros([input.rows()])),
-        }
+        };
+        let log_q_y = self.q_y.apply(&[input, &a]).log_softmax(1);
+        Classified { input: input.clone(), context: before, a, log_q_a, log_q_y }
     }
 
-    fn infer_shared(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
+    pub(super) fn infer_shared(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
         let input = self.output.as_input(x);
-        let dropped = context.dropout(&input, self.config.dropout);
-        let (a, log_q_a) = self.draw_auxiliary(&dropped, context);
-        let log_q_y = self.q_y.apply(&[&dropped, &a]).log_softmax(1);
-        let noise = context.normal(self.config.latents);
-        Shared { x: x.clone(), input, a, log_q_a, log_q_y, noise }
+        let class = self.infer_class(&context.dropout(&input, self.config.dropout), context);
+        Shared { x: x.clone(), input, class, noise: context.normal(self.config.latents) }
     }
 
     /// Where `tried` is 1, −ln p(x | …) and the rest of ln q − ln p with that class given; elsewhere 0. All are
     /// `[n, classes]`.
     fn terms(&self, shared: &Shared<T>, tried: &Var<T>, closed_kl: bool) -> [Var<T>; 2] {
-        let (Shared { x, input, a, log_q_a, noise, .. }, categories, skip) =
+        let (Shared { x, input, class: Classified { a, log_q_a, .. }, noise }, categories, skip) =
             (shared, self.categories(), self.config.skip);
         let places = Vec::from_iter(
             (0..tried.shape().size()).filter(|&place| !tried.values()[place].is_zero()),

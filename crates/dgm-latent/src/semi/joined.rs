@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::sync::Arc;
 
-use dgm_core::nn::Mlp;
+use dgm_core::nn::{Dense, Mlp};
 use dgm_core::{Activation, Init, Param, Real, Result, Var, module};
 
 /// A dense network on some arrays side by side.
@@ -12,8 +12,9 @@ pub struct Joined<T: Real> {
     /// The first layer's weights for each input that has any columns.
     weights: Vec<Param<T>>,
     bias: Param<T>,
-    rest: Mlp<T>,
+    rest: Vec<Dense<T>>,
     activation: Activation,
+    normalises: bool,
 }
 module!(Joined { weights: "inputs", bias: "bias", rest: "" });
 
@@ -24,6 +25,7 @@ impl<T: Real> Joined<T> {
         hidden: &[usize],
         outputs: usize,
         activation: Activation,
+        normalises: bool,
         init: &mut Init,
     ) -> Result<Self> {
         let weight = |&width: &usize| {
@@ -31,14 +33,20 @@ impl<T: Real> Joined<T> {
         };
         let weights =
             inputs.iter().filter(|&&width| width > 0).map(weight).collect::<Result<_>>()?;
-        let mut rest = Mlp::new(hidden[0], &hidden[1..], outputs, activation, init)?;
+        let mut rest = Mlp::new(hidden[0], &hidden[1..], outputs, Activation::Identity, init)?;
         // Wild starting variances would decide the classes before anything is learnt.
         rest.output_layer().weight.0 = &*rest.output_layer().weight * 0.1;
-        Ok(Self { weights, bias: init.zeros([hidden[0]])?, rest, activation })
+        Ok(Self {
+            weights,
+            bias: init.zeros([hidden[0]])?,
+            rest: rest.layers_mut().into(),
+            activation,
+            normalises,
+        })
     }
 
     pub fn output_bias(&mut self) -> &mut Param<T> {
-        &mut self.rest.output_layer().bias
+        &mut self.rest.last_mut().expect("an output layer").bias
     }
 
     pub fn apply(&self, inputs: &[&Var<T>]) -> Var<T> {
@@ -60,6 +68,11 @@ impl<T: Real> Joined<T> {
         };
         let shared = sum(shared).map(|sum| sum.select(0, owners));
         let sums = shared.into_iter().chain(sum(own)).reduce(Add::add);
-        self.rest.apply(&(sums.expect("an input") + &*self.bias).activate(self.activation))
+        self.rest.iter().fold(sums.expect("an input") + &*self.bias, |sums, layer| {
+            layer.apply(
+                &if self.normalises { sums.standardise(1e-5) } else { sums }
+                    .activate(self.activation),
+            )
+        })
     }
 }

@@ -13,8 +13,9 @@ use dgm_core::{
 };
 
 use crate::diagnosis::{of_bound, with_active_units};
+use crate::regulariser::{Regularisation, Regulariser};
 use crate::vae::draw_or_mean;
-use crate::{Vae, VaeConfig};
+use crate::{FEW_LABELS, Vae, VaeConfig};
 use joined::Joined;
 
 const DEFAULT_SAMPLES: usize = 32;
@@ -59,6 +60,13 @@ settings! {
         output: OutputKind = OutputKind::Mixture,
         /// Whether a sample is the decoder's mean, without the independent noise of each feature, as is usual for images.
         sample_means: bool = false,
+        /// Whether each hidden layer is standardised, as in layer normalisation.
+        normalise: bool = false,
+        /// The weight of what the bound of unlabelled rows teaches the classifier. Where the model fits poorly, that misleads.
+        guidance: f64 = 1.0 => 0.0..=1.0,
+    } with {
+        /// The classifier's losses that need no labels.
+        regularisation: Regularisation { smoothing: f64, radius: f64, confidence: f64, anchor: f64 },
     }
 }
 
@@ -82,6 +90,7 @@ pub struct SemiSupervised<T: Real = f32> {
     q_z: Joined<T>,
     p_a: Option<Joined<T>>,
     p_x: Joined<T>,
+    regulariser: Regulariser<T>,
     initialised: Initialised,
 }
 module!(SemiSupervised {
@@ -91,6 +100,7 @@ module!(SemiSupervised {
     q_z: "q_z",
     p_a: "p_a",
     p_x: "p_x",
+    regulariser: "",
     initialised: "initialised"
 });
 persist!(SemiSupervised: SemiSupervisedConfig);
@@ -113,13 +123,15 @@ impl Config for SemiSupervisedConfig {
         } else {
             Output::new(self.support, self.output, 1)?
         };
+        let regulariser = Regulariser::new(self.regularisation, self.width, self.classes, init)?;
         let mut network = |inputs: &[usize], outputs| {
-            Joined::new(inputs, &self.hidden, outputs, self.activation, init)
+            Joined::new(inputs, &self.hidden, outputs, self.activation, self.normalise, init)
         };
         Ok(SemiSupervised {
             config: self.clone(),
             first,
             output,
+            regulariser,
             initialised: Initialised::default(),
             q_a: (a > 0).then(|| network(&[x], 2 * a)).transpose()?,
             q_y: network(&[x, a], y)?,
@@ -164,9 +176,13 @@ impl<T: Real> SemiSupervised<T> {
 
     fn training_loss(&self, x: &Var<T>, step: u64, context: &mut Context<T>) -> Loss<T> {
         let kl_weight = ((step + 1) as f64 / self.config.kl_warmup as f64).min(1.0);
-        let parts = self.objective(&self.observe(x, context).0, context);
+        let shared = self.infer_shared(&self.observe(x, context).0, context);
+        let parts = self.objective_of(&shared, context);
         let [reconstruction, kl, labels] = [0, 1, 2].map(|part| parts.slice(1, part..part + 1));
-        let loss = &reconstruction + &kl * kl_weight + &labels * self.config.alpha;
+        let loss = &reconstruction
+            + &kl * kl_weight
+            + &labels * self.config.alpha
+            + self.regularisation(x, &shared, context);
         Loss::mean(&loss)
             .with("reconstruction", &reconstruction)
             .with("kl", &kl)
@@ -218,7 +234,7 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
         context.key_by_content(0, x);
         let context = &mut context.repeated(draws);
         let seen = self.output.as_input(&self.observe(&x.repeat_rows(draws), context).0);
-        let each = self.q_y.apply(&[&seen, &self.draw_auxiliary(&seen, context).0]).log_softmax(1);
+        let each = self.infer_class(&seen, context).log_q_y;
         each.reshape([x.rows(), draws, self.categories()]).log_sum_exp(1) - (draws as f64).ln()
     }
 }
@@ -257,7 +273,8 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         if self.config.classes > 0 {
             step.add_labelled_rows(self.config.labelled_share)?;
         }
-        let (phase, number) = (Phase::new("loss").independent_rows(1), step.number());
+        let (phase, number) = (Phase::new("loss"), step.number());
+        let phase = if self.regulariser.couples_rows() { phase } else { phase.independent_rows(1) };
         let loss = |model: &Self, x: &Var<T>, own: &mut _| model.training_loss(x, number, own);
         step.minimise(phase, self, |all| all, loss)
     }
@@ -276,12 +293,13 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
     }
 
     fn train_settings(&self) -> TrainSettings {
-        TrainSettings::new().warmup(100).validate_every(500)
+        TrainSettings::new().warmup(100).validate_every(500).few_labels(FEW_LABELS)
     }
 
     /// A decoder with scales starts at each feature's marginal, as a [`Vae`]'s does.
     fn prepare(&mut self, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         data.check_labels(self.config.classes)?;
+        self.regulariser.prepare(self.domain(), data, seed)?;
         if let Some(first) = &mut self.first {
             return first.prepare(data, seed);
         }

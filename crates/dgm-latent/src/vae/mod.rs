@@ -221,9 +221,9 @@ impl<T: Real> Vae<T> {
         Loss::mean(&-self.scored_likelihood(&z, x, context))
     }
 
-    /// A draw of the code of a VAE of one Gaussian layer, and its log-density.
-    pub(crate) fn draw_code(&self, x: &Var<T>, context: &mut Context<T>) -> (Var<T>, Var<T>) {
-        DiagonalNormal::from_halves(&self.statistics(x, context)).draw_with_log_density(context)
+    /// q(z | x), for a VAE of one Gaussian layer.
+    pub(crate) fn posterior(&self, x: &Var<T>, context: &mut Context<T>) -> DiagonalNormal<T> {
+        DiagonalNormal::from_halves(&self.statistics(x, context))
     }
 
     /// A new row for each of the context's: with `noise` a draw from p(x | z), and otherwise its mean, to the nearest level.

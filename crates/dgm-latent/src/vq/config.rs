@@ -8,7 +8,7 @@ use dgm_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::VqVae;
+use super::{Quantiser, VqVae};
 use crate::REAL_OR_UNIT;
 
 /// How the codebook learns.
@@ -62,6 +62,31 @@ settings! {
 type PriorBuilder<'a, T> =
     &'a dyn Fn(ImageShape, usize, &mut Init) -> Result<Box<dyn Distribution<T>>>;
 
+/// The convolutions of `tower`, and a 3×3 one on the grid that is left, to flat rows of `outputs` for each position.
+pub(super) fn grid_encoder<T: Real>(
+    tower: Tower,
+    outputs: usize,
+    init: &mut Init,
+) -> Result<Sequential<T>> {
+    let shape = tower.shapes()?[tower.channels.len()];
+    let mixing = Conv::new(shape.channels, shape.channels, 3, tower.activation, init)?;
+    let output = Dense::new(shape.channels, outputs, Activation::Identity, init)?;
+    let down = Sequential::new().add_named("conv", tower.downsampling(init)?).add(Unflatten(shape));
+    Ok(down.add_named("mixing", mixing).add_named("output", output).add(Flatten))
+}
+
+/// Its mirror, from `inputs` for each position.
+pub(super) fn grid_decoder<T: Real>(
+    tower: Tower,
+    inputs: usize,
+    init: &mut Init,
+) -> Result<Sequential<T>> {
+    let shape = tower.shapes()?[tower.channels.len()];
+    let up = Sequential::new().add(Unflatten(ImageShape { channels: inputs, ..shape }));
+    let up = up.add_named("mixing", Conv::new(inputs, shape.channels, 3, tower.activation, init)?);
+    Ok(up.add(Flatten).add_named("conv", tower.upsampling(1, init)?))
+}
+
 impl VqVaeConfig {
     /// Like [`assemble`](Config::assemble), with `prior` to build any but the independent one. This crate has
     /// no PixelCNN of its own; the `dgm` crate hands in that of `dgm-ar`.
@@ -79,27 +104,18 @@ impl VqVaeConfig {
             encoder = Box::new(Encoder::new(tower, self.positions * dimensions, init)?);
             decoder = Box::new(Decoder::new(tower, self.positions * dimensions, 1, init)?);
         } else {
-            let shape = tower.shapes()?[self.channels.len()];
-            // Each has a 3×3 convolution on the grid of codes.
-            let [inwards, outwards] = [shape.channels, dimensions]
-                .map(|from| Conv::new(from, shape.channels, 3, activation, init));
-            let output = Dense::new(shape.channels, dimensions, Activation::Identity, init)?;
-            grid = ImageShape { channels: 1, ..shape };
-            let down = Sequential::new().add_named("conv", tower.downsampling(init)?);
-            let down = down.add(Unflatten(shape)).add_named("mixing", inwards?);
-            encoder = Box::new(down.add_named("output", output).add(Flatten));
-            let up = Sequential::new().add(Unflatten(ImageShape { channels: dimensions, ..shape }));
-            let up = up.add_named("mixing", outwards?).add(Flatten);
-            decoder = Box::new(up.add_named("conv", tower.upsampling(1, init)?));
+            grid = ImageShape { channels: 1, ..tower.shapes()?[self.channels.len()] };
+            encoder = Box::new(grid_encoder(tower, dimensions, init)?);
+            decoder = Box::new(grid_decoder(tower, dimensions, init)?);
         }
         let output = Output::Categorical { levels: self.codes };
         let prior = match self.prior {
             CodePrior::Independent => Box::new(IndependentCells::new(grid.cells(), output, init)?),
             CodePrior::Pixelcnn => prior(grid, self.codes, init)?,
         };
-        let (vectors, usage) =
-            (init.uniform([self.codes, dimensions], 1.0)?, init.state([self.codes], 0.0)?);
-        Ok(VqVae { config: self.clone(), encoder, decoder, vectors, usage, prior })
+        let quantiser =
+            Quantiser::new([self.codes, dimensions], self.codebook, self.commitment, init)?;
+        Ok(VqVae { config: self.clone(), encoder, decoder, quantiser, prior })
     }
 }
 

@@ -1,6 +1,9 @@
 //! The latent-variable models against closed forms and sums.
 
 mod aae;
+mod draw;
+mod images;
+mod infinite;
 mod semi;
 mod sentence;
 mod vae;
@@ -46,6 +49,23 @@ fn three_classes(rows: usize, seed: u64) -> (Array2<f32>, Vec<usize>) {
         Context::at(seed, 0..rows).bernoulli(&odds).to_matrix(),
         (0..rows).map(|row| row % 3).collect(),
     )
+}
+
+/// Images of 8×8 pixels with one bright square of 3×3, at a place that goes round with the row.
+fn squares(rows: usize) -> Array2<f32> {
+    let is_within = |first: usize, place: usize| (first % 6..first % 6 + 3).contains(&place);
+    Array2::from_shape_fn((rows, 64), |(row, pixel)| {
+        f32::from(is_within(row, pixel % 8) && is_within(row / 6, pixel / 8))
+    })
+}
+
+/// The mean squared distance from each of `samples` to the nearest of those.
+fn distance_from_squares(samples: &Array2<f32>) -> f32 {
+    let all = squares(36);
+    let nearest = |row: ndarray::ArrayView1<f32>| {
+        (&all - &row).pow2().sum_axis(ndarray::Axis(1)).fold(f32::MAX, |a, &b| a.min(b))
+    };
+    samples.outer_iter().map(nearest).sum::<f32>() / samples.nrows() as f32
 }
 
 /// The first `count` labels.

@@ -129,3 +129,16 @@ fn trying_unlikely_classes_only_sometimes_keeps_the_mean_of_the_bound_and_of_its
         assert!(mean.abs() < 4.5 * error + 1e-9, "{mean} ± {error}");
     }
 }
+
+#[test]
+fn with_no_guidance_the_bound_keeps_its_value_and_teaches_the_classifier_nothing() {
+    let x = Var::from(&laws::all_rows(3, 2));
+    let [(guided, slope), (unguided, no_slope)] = [1.0, 0.0].map(|guidance| {
+        let mut model =
+            random(variants(3, 2, 3)[0].clone().normalise(true).guidance(guidance), 0.4);
+        model.parameters_mut().into_iter().for_each(|weights| *weights = weights.traced());
+        let bound = model.objective(&x, &mut Context::at(0, 0..8)).sum();
+        (bound.item(), bound.gradients(&model.parameters()[..1]).remove(0))
+    });
+    assert!(guided == unguided && !slope.is_zero() && no_slope.is_zero());
+}

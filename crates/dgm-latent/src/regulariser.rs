@@ -1,0 +1,142 @@
+//! What rows with no labels can teach a classifier, besides what a generative model makes of them.
+
+use dgm_core::{
+    Adam, Buffer, Context, Dataset, Domain, Init, Param, Real, Result, Rng, Subset, Var, module,
+    settings,
+};
+
+/// The worst direction is sought from this fraction of the radius away, as the divergence has no slope at the row itself.
+const PROBE: f64 = 0.1;
+/// The anchor is fitted to at most so many labelled rows, in so many steps.
+const ANCHOR_ROWS: usize = 2000;
+const ANCHOR_STEPS: usize = 200;
+/// Added to each feature's variance before the anchor standardises it, so that one that is nearly constant stays small.
+const LEAST_VARIANCE: f64 = 0.02;
+
+settings! {
+    /// Losses of a classifier that need no labels. None is in the papers of the models that take them.
+    #[derive(Copy)]
+    pub struct Regularisation() {
+        /// The weight of the virtual adversarial loss, which keeps a row's class or cluster the same nearby; 0 for none.
+        smoothing: f64 = 0.0 => NOT_NEGATIVE,
+        /// The Euclidean length of the virtual adversarial perturbation of a row.
+        radius: f64 = 1.0 => NOT_NEGATIVE,
+        /// The weight of making each row's class sure, and the classes of a batch as common as they are among the labels; 0 for none.
+        confidence: f64 = 0.0 => NOT_NEGATIVE,
+        /// The weight of staying near a logistic regression on the labelled rows; 0 for none.
+        anchor: f64 = 0.0 => NOT_NEGATIVE,
+    }
+}
+
+/// Those losses, and the logistic regression of the anchor.
+#[derive(Clone, Debug)]
+pub(crate) struct Regulariser<T: Real> {
+    settings: Regularisation,
+    /// `[width + 1, classes]`, whose last row is the bias.
+    anchor: Option<Buffer<T>>,
+    /// The logarithm of each class's share of the labels, if `confidence` needs it.
+    log_shares: Option<Buffer<T>>,
+}
+module!(Regulariser { anchor: "anchor", log_shares: "log_shares" });
+
+impl<T: Real> Regulariser<T> {
+    pub fn new(
+        settings: Regularisation,
+        width: usize,
+        classes: usize,
+        init: &mut Init,
+    ) -> Result<Self> {
+        let anchor =
+            (settings.anchor > 0.0 && classes > 0).then(|| init.state([width + 1, classes], 0.0));
+        let log_shares =
+            (settings.confidence > 0.0 && classes > 0).then(|| init.state([classes], 0.0));
+        Ok(Self { settings, anchor: anchor.transpose()?, log_shares: log_shares.transpose()? })
+    }
+
+    /// Whether a row's loss depends on the rest of its batch.
+    pub fn couples_rows(&self) -> bool {
+        self.settings.confidence > 0.0
+    }
+
+    /// Counts the labels, and fits the anchor to their rows, with a standard normal prior on its weights for standardised features.
+    pub fn prepare(&mut self, domain: Domain, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
+        if let Some(log_shares) = &mut self.log_shares {
+            let count = |class| {
+                (0..data.rows()).filter(|&row| data.label(row) == Some(class)).count() as f64
+            };
+            log_shares.0 = Var::from_fn(log_shares.shape(), count).ln().log_softmax(0);
+        }
+        let Some(anchor) = &mut self.anchor else { return Ok(()) };
+        let mean = domain.column_means(data, seed, |x, _| x.clone())?;
+        let variance = domain.column_means(data, seed, |x, _| (x - &mean).square())?;
+        let deviation = (&variance + variance.mean() * LEAST_VARIANCE + 1e-12).sqrt();
+        let labelled = Subset { of: data, indices: &data.labelled_rows() };
+        let rows = Rng::seeded(seed).choose(ANCHOR_ROWS, labelled.rows());
+        let context = &mut Context::at(seed, 0..rows.len());
+        let x = (labelled.batch(&rows, context) - &mean) / &deviation;
+        let (classes, mut adam) = (anchor.columns(), Adam::new(0.05));
+        let labels = context.one_hot_labels(classes);
+        let mut line =
+            vec![Param(Var::zeros([domain.width, classes])), Param(Var::zeros([1, classes]))];
+        for _ in 0..ANCHOR_STEPS {
+            adam.step(&mut line, |line| {
+                line[0].square().sum() * 0.5
+                    - ((x.matmul(&line[0]) + &*line[1]).log_softmax(1) * &labels).sum()
+            })?;
+        }
+        let weight = &*line[0] / deviation.reshape([domain.width, 1]);
+        anchor.0 = Var::concat(&[&weight, &(&*line[1] - mean.matmul(&weight))], 0);
+        Ok(())
+    }
+
+    /// The weighted losses for each of the rows `x`. The classifier `log_class` has given `log_q` for what it `seen` of them, and
+    /// must use the same noise on each call.
+    pub fn loss(
+        &self,
+        x: &Var<T>,
+        seen: &Var<T>,
+        log_q: &Var<T>,
+        log_class: impl Fn(&Var<T>) -> Var<T>,
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        let Regularisation { smoothing, radius, confidence, anchor } = self.settings;
+        let mut loss = Var::zeros([x.rows()]);
+        if smoothing > 0.0 {
+            loss = loss
+                + virtual_adversarial_loss(seen, &log_q.detach(), log_class, radius, context)
+                    * smoothing;
+        }
+        if confidence > 0.0 {
+            let log_mean = log_q.log_sum_exp(0) - (x.rows() as f64).ln();
+            // Each row's entropy, and the KL divergence of the batch's mean from the shares.
+            let log_ratio = self.log_shares.iter().fold(log_mean, |mean, shares| mean - &**shares);
+            loss = loss - (log_q.exp() * (log_q - log_ratio)).sum_each_row() * confidence;
+        }
+        if let Some(line) = &self.anchor {
+            let [weight, bias] =
+                [0..x.columns(), x.columns()..line.rows()].map(|rows| line.slice(0, rows));
+            loss = loss - ((x.matmul(&weight) + bias).softmax(1) * log_q).sum_each_row() * anchor;
+        }
+        loss
+    }
+}
+
+/// KL(q(y | x) ‖ q(y | x + r)) for each row, where r is as long as `radius` and points about where that grows fastest (Miyato,
+/// Maeda, Koyama and Ishii, "Virtual adversarial training", 2018). It moves borders to where rows are few.
+fn virtual_adversarial_loss<T: Real>(
+    x: &Var<T>,
+    here: &Var<T>,
+    log_class: impl Fn(&Var<T>) -> Var<T>,
+    radius: f64,
+    context: &mut Context<T>,
+) -> Var<T> {
+    let divergence = |there: &Var<T>| (here.exp() * (here - log_class(there))).sum_each_row();
+    let probe = (x + of_length(&context.normal(x.columns()), PROBE * radius)).traced();
+    let steepest = divergence(&probe).gradients(&[&probe]).remove(0);
+    divergence(&(x + of_length(&steepest, radius)))
+}
+
+/// Each row, scaled. One of zeros stays so.
+fn of_length<T: Real>(rows: &Var<T>, length: f64) -> Var<T> {
+    rows * (length / (rows.square().sum_each_row() + 1e-36).sqrt()).reshape([rows.rows(), 1])
+}
