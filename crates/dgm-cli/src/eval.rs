@@ -50,6 +50,13 @@ pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs)
         ),
         ("perplexity", evaluation.perplexity.map(|perplexity| format!("{perplexity:.1}"))),
         ("error rate", evaluation.error_rate.map(|rate| format!("{:.2}%", 100.0 * rate))),
+        ("rms error", evaluation.rmse.map(|error| format!("{error:.4}"))),
+        (
+            "coverage",
+            evaluation.coverage.map(|share| {
+                format!("{:.1}% of the labels lie in their 90% intervals", 100.0 * share)
+            }),
+        ),
         ("squared error", evaluation.squared_error.map(|error| format!("{error:.4} a row"))),
         ("codebook use", evaluation.codebook_use.map(|share| format!("{:.0}%", 100.0 * share))),
         ("kind", evaluation.kind.map(|kind| kind.to_string())),

@@ -124,7 +124,12 @@ impl Measure {
             return Ok(Figure { rank, text, meets_floor: rank <= floor && used >= codes });
         }
         let kind = all.kind.map_or(String::new(), |kind| kind.to_string());
-        let reverse = all.nll_reverse.map_or(String::new(), |nll| format!("; {nll:.2} in reverse"));
+        // Where the two directions of annealing are over a nat apart, the result is the range between them.
+        let far_end =
+            all.nll_reverse.filter(|reverse| all.nll.is_some_and(|nll| reverse - nll > 1.0));
+        let range = far_end.map_or(String::new(), |nll| format!(" to {nll:.2}"));
+        let reverse = all.nll_reverse.filter(|_| far_end.is_none());
+        let reverse = reverse.map_or(String::new(), |nll| format!("; {nll:.2} in reverse"));
         let figure = match self {
             Self::BitsPerDim => {
                 all.bits_per_dim.map(|bits| (bits, format!("{bits:.3} bits, {kind}")))
@@ -138,12 +143,12 @@ impl Measure {
             Self::SquaredError => {
                 all.squared_error.map(|error| (error, format!("squared error {error:.2}")))
             }
-            _ => all
-                .nll
-                .zip(all.stderr)
-                .map(|(nll, stderr)| (nll, format!("{nll:.2} ± {stderr:.2}, {kind}{reverse}"))),
+            _ => all.nll.zip(all.stderr).map(|(nll, stderr)| {
+                (nll, format!("{nll:.2}{range} ± {stderr:.2}, {kind}{reverse}"))
+            }),
         };
         let (rank, text) = figure.context("the model has no such figure on this data")?;
+        let is_within_floor = far_end.filter(|_| Some(rank) == all.nll).unwrap_or(rank) <= floor;
         if let Self::NllBesideFirstRbm = self {
             let rbm =
                 fitted.model::<Dbn>().and_then(|dbn| dbn.rbm(0)).context("it is not a `dbn`")?;
@@ -152,10 +157,10 @@ impl Measure {
             return Ok(Figure {
                 rank,
                 text: format!("{text}; its first RBM {first:.2}"),
-                meets_floor: rank <= floor.min(first),
+                meets_floor: is_within_floor && rank <= first,
             });
         }
-        Ok(Figure { rank, text, meets_floor: rank <= floor })
+        Ok(Figure { rank, text, meets_floor: is_within_floor })
     }
 
     /// Papers count modes, and set no share of samples that must lie near one.

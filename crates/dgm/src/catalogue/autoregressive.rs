@@ -1,8 +1,8 @@
 //! The autoregressive models of the catalogue.
 
 use dgm_ar::{
-    ConvNadeConfig, GatedPixelCnnConfig, MadeConfig, NadeConfig, OrderlessNadeConfig,
-    PixelCnnConfig, PixelRnnConfig, Recurrence, WaveNet, WaveNetConfig,
+    ConvNadeConfig, GatedPixelCnnConfig, MadeConfig, MultiscalePixelCnnConfig, NadeConfig,
+    OrderlessNadeConfig, PixelCnnConfig, PixelRnnConfig, Recurrence, WaveNet, WaveNetConfig,
 };
 use dgm_core::ndarray::Array2;
 use dgm_core::train::Optimiser;
@@ -83,6 +83,11 @@ pub(super) fn entries() -> Vec<Entry> {
                 },
                 decayed
             ),
+        ),
+        images.entry(
+            "multiscale-pixelcnn",
+            "PixelCNN from coarse to fine, which samples an image in a few parallel passes",
+            recipe!(|data| MultiscalePixelCnnConfig::new(data.shape, data.support), for_pixelcnn),
         ),
         model(&[Audio], Preprocessing::Any).entry(
             "wavenet",

@@ -84,7 +84,7 @@ impl Profile {
             false => has.estimator.map(|_| approximation),
         };
         let classifies = match labels {
-            LabelUse::None => false,
+            LabelUse::None | LabelUse::Regress => false,
             LabelUse::Condition => likelihood.is_some(),
             LabelUse::Classify | LabelUse::Cluster => has.classifier.is_some(),
         };
@@ -92,7 +92,7 @@ impl Profile {
             ("score", likelihood.is_some()),
             // A file of audio has no way to mark a missing value.
             ("impute", (has.imputer.is_some() || has.table.is_some()) && data != [DataKind::Audio]),
-            ("predict", has.table.is_some()),
+            ("predict", has.table.is_some() || has.regressor.is_some()),
             ("forecast", has.table.is_some()),
             ("encode", has.encoder.is_some()),
             ("decode", has.decoder.is_some()),

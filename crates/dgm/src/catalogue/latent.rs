@@ -2,15 +2,17 @@
 
 use dgm_core::{Activation, Context, Dataset, Effort, Result, Support, TrainSettings, Var};
 use dgm_latent::{
-    AaeConfig, AaeMode, CodePrior, SemiSupervised, SemiSupervisedConfig, Vae, VaeConfig, VqVae,
-    VqVaeConfig,
+    AaeConfig, AaeMode, AaePosterior, AutoencoderConfig, CodePrior, ConvDrawConfig, DcIgn,
+    DcIgnConfig, DrawConfig, Drawing, InfiniteVae, InfiniteVaeConfig, MultiStageVae,
+    MultiStageVaeConfig, Regularisation, SemiSupervised, SemiSupervisedConfig, Vae, VaeConfig,
+    VaeGan, VaeGanConfig, VqVae, VqVae2, VqVae2Config, VqVaeConfig,
 };
 
 use super::DataKind::{Binary, Image, Real, Table};
 use super::wired::Wired;
 use super::{
-    DataStatistics, Entry, Family, LabelUse, OwnFigures, OwnMetrics, Preprocessing, Profile,
-    Variational, regularised,
+    DataStatistics, Entry, Family, LabelUse, NormalCodes, OwnFigures, OwnMetrics, Preprocessing,
+    Profile, Variational, regularised,
 };
 use crate::recipe;
 
@@ -19,34 +21,110 @@ pub(super) fn entries() -> Vec<Entry> {
         |preprocessing| Profile::new(Family::Latent, &[Binary, Real, Image, Table], preprocessing);
     let (plain, stretched) = (model(Preprocessing::Any), model(Preprocessing::Stretched));
     let semi = plain.labels(LabelUse::Classify);
+    let images = |preprocessing| Profile::new(Family::Latent, &[Binary, Image], preprocessing);
+    let (levels, shades) = (images(Preprocessing::Any), images(Preprocessing::Stretched));
     vec![
-plain.entry("vae", "Variational autoencoder, scored by importance sampling", recipe!(|data| Wired(vae(data)), for_vae)),
-plain.entry("iwae", "Importance-weighted autoencoder: a VAE trained on a tighter bound", recipe!(|data| Wired(vae(data).k(5)), for_vae)),
-plain.entry("beta-vae", "VAE with a heavier KL, for fewer and more independent factors", recipe!(|data| Wired(vae(data).beta(4.0).prior_components(1)), for_vae)),
-plain.entry("info-vae", "VAE with a lighter KL, whose codes are matched to the prior by MMD", recipe!(|data| Wired(vae(data).beta(0.5).mmd(data.width as f64)), for_vae)),
-plain.labels(LabelUse::Condition).entry("cvae", "VAE that is conditioned on labels or columns", recipe!(|data| Wired(vae(data)), for_vae)),
-plain.entry("gumbel-vae", "VAE with categorical latent units, trained by Gumbel-softmax", recipe!(|data| {
-            Wired(
-                vae(data).prior_components(1).categories(10).latents(vec![latents(data).min(30)]),
-            )
-        }, for_vae)),
-semi.entry("m2", "Semi-supervised VAE, with the class as a latent variable", recipe!(m2)),
-semi.entry("m1-m2", "M2 on the codes of a VAE that is trained first", recipe!(|data| {
-            // On MNIST these shallow networks classify far better than deeper ones.
-            m2(data)
-                .hidden(vec![data.units(2, 128, 400)])
-                .activation(Activation::Softplus)
-                .features(latents(data))
-                .pretrain((2_000_000 / data.rows).clamp(1, 300) as u64)
-        })),
-semi.entry("adgm", "Auxiliary deep generative model: M2 with a stochastic layer before its classifier", recipe!(|data| m2(data).auxiliary(latents(data)))),
-semi.entry("sdgm", "Skip deep generative model: ADGM whose decoder reads that layer too", recipe!(|data| m2(data).auxiliary(latents(data)).skip(true))),
-plain.entry("lvae", "Ladder VAE: several stochastic layers, inferred from the top down", recipe!(|data| {
-            Wired(vae(data).ladder(true).latents(vec![latents(data), latents(data).div_ceil(2)]))
-        }, for_vae)),
-stretched.entry("vq-vae", "Autoencoder with discrete codes, and a PixelCNN over them to sample from", recipe!(vq_vae)),
-stretched.labels(LabelUse::Classify).entry("aae", "Adversarial autoencoder; semi-supervised with labels, and it can cluster and draw maps", recipe!(aae)),
-]
+        plain.entry(
+            "vae",
+            "Variational autoencoder, scored by importance sampling",
+            recipe!(|data| Wired(vae(data)), for_vae),
+        ),
+        plain.entry(
+            "iwae",
+            "Importance-weighted autoencoder: a VAE trained on a tighter bound",
+            recipe!(|data| Wired(vae(data).k(5)), for_vae),
+        ),
+        plain.entry(
+            "beta-vae",
+            "VAE with a heavier KL, for fewer and more independent factors",
+            recipe!(|data| Wired(vae(data).beta(4.0).prior_components(1)), for_vae),
+        ),
+        plain.entry(
+            "info-vae",
+            "VAE with a lighter KL, whose codes are matched to the prior by MMD",
+            recipe!(|data| Wired(vae(data).beta(0.5).mmd(data.width as f64)), for_vae),
+        ),
+        plain.labels(LabelUse::Condition).entry(
+            "cvae",
+            "VAE that is conditioned on labels or columns",
+            recipe!(|data| Wired(vae(data)), for_vae),
+        ),
+        plain.entry(
+            "gumbel-vae",
+            "VAE with categorical latent units, trained by Gumbel-softmax",
+            recipe!(gumbel_vae, for_vae),
+        ),
+        semi.entry(
+            "m2",
+            "Semi-supervised VAE, with the class as a latent variable",
+            recipe!(m2),
+        ),
+        semi.entry(
+            "m1-m2",
+            "M2 on the codes of a VAE that is trained first",
+            recipe!(m1_m2),
+        ),
+        semi.entry(
+            "adgm",
+            "Auxiliary deep generative model: M2 with a stochastic layer before its classifier",
+            recipe!(|data| m2(data).auxiliary(latents(data))),
+        ),
+        semi.entry(
+            "sdgm",
+            "Skip deep generative model: ADGM whose decoder reads that layer too",
+            recipe!(|data| m2(data).auxiliary(latents(data)).skip(true)),
+        ),
+        semi.entry(
+            "infinite-vae",
+            "Mixture of VAEs that are born and die; with labels, a mixture of experts classifies",
+            recipe!(infinite_vae),
+        ),
+        plain.entry(
+            "lvae",
+            "Ladder VAE: several stochastic layers, inferred from the top down",
+            recipe!(lvae, for_vae),
+        ),
+        levels.entry(
+            "draw",
+            "Recurrent VAE that reads and draws an image through a moving window",
+            recipe!(|data| DrawConfig::new(data.shape, data.support).sample_means(has_shades(data))),
+        ),
+        levels.entry(
+            "conv-draw",
+            "Recurrent convolutional VAE, which refines an image step by step",
+            recipe!(|data| ConvDrawConfig::new(data.shape, data.support).sample_means(has_shades(data))),
+        ),
+        stretched.entry(
+            "vq-vae",
+            "Autoencoder with discrete codes, and a PixelCNN over them to sample from",
+            recipe!(vq_vae),
+        ),
+        shades.entry(
+            "vq-vae-2",
+            "VQ-VAE with a coarse and a fine map of codes, and a PixelCNN over each",
+            recipe!(vq_vae_2),
+        ),
+        stretched.entry(
+            "vae-gan",
+            "VAE whose reconstructions are judged in a GAN's discriminator",
+            recipe!(|data| VaeGanConfig::new(data.layout(), data.support).autoencoder(autoencoder(data))),
+        ),
+        shades.entry(
+            "multi-stage-vae",
+            "VAE whose coarse image a second network refines",
+            recipe!(|data| MultiStageVaeConfig::new(data.shape, data.support).autoencoder(autoencoder(data))),
+        ),
+        shades.entry(
+            "dc-ign",
+            "VAE whose first latents are an image's turn, shifts and scale",
+            recipe!(|data| DcIgnConfig::new(data.shape).autoencoder(autoencoder(data).latents(16))),
+        ),
+        stretched.labels(LabelUse::Classify).entry(
+            "aae",
+            "Adversarial autoencoder; semi-supervised with labels, and it can cluster and draw maps",
+            recipe!(aae),
+        ),
+    ]
 }
 
 fn latents(data: &DataStatistics) -> usize {
@@ -105,12 +183,77 @@ fn for_vae(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
     }
 }
 
+fn gumbel_vae(data: &DataStatistics) -> Wired<VaeConfig> {
+    Wired(vae(data).prior_components(1).categories(10).latents(vec![latents(data).min(30)]))
+}
+
+fn lvae(data: &DataStatistics) -> Wired<VaeConfig> {
+    Wired(vae(data).ladder(true).latents(vec![latents(data), latents(data).div_ceil(2)]))
+}
+
+/// What unlabelled rows teach a classifier that sees `features` numbers of about this `deviation`.
+fn regularisation(data: &DataStatistics, features: usize, deviation: f64) -> Regularisation {
+    let radius = (20.0 * deviation * (features as f64).sqrt()).round() / 100.0;
+    let usual = Regularisation::new().smoothing(10.0).radius(radius).confidence(3.0);
+    match data.classes {
+        0 => Regularisation::new(),
+        _ if data.is_large_image() => usual,
+        // A table's classes are seldom its clusters, and a few labels then say more than all the other rows.
+        _ => usual.anchor(4.0),
+    }
+}
+
+/// About how much a feature varies, as networks see it.
+fn deviation(data: &DataStatistics) -> f64 {
+    match data.support {
+        Support::Real => 1.0,
+        Support::Levels(3..) => 0.7,
+        _ => 0.4,
+    }
+}
+
 fn m2(data: &DataStatistics) -> SemiSupervisedConfig {
     let config = SemiSupervisedConfig::new(data.width, data.support, data.classes);
     config
         .latents(latents(data).min(32))
         .hidden(vec![data.units(4, 64, 256); 2])
         .sample_means(has_shades(data))
+        .regularisation(regularisation(data, data.width, deviation(data)))
+        .guidance(if data.is_large_image() { 1.0 } else { 0.02 })
+}
+
+/// On MNIST these shallow networks classify far better than deeper ones.
+fn m1_m2(data: &DataStatistics) -> SemiSupervisedConfig {
+    m2(data)
+        .hidden(vec![data.units(2, 128, 400)])
+        .activation(Activation::Softplus)
+        .features(latents(data))
+        .pretrain((2_000_000 / data.rows).clamp(1, 300) as u64)
+        .regularisation(regularisation(data, latents(data), 0.5))
+}
+
+fn infinite_vae(data: &DataStatistics) -> InfiniteVaeConfig {
+    let config = InfiniteVaeConfig::new(data.width, data.support, data.classes);
+    let components = (data.rows / 250).clamp(2, 20);
+    config
+        .components(components)
+        .latents(data.width.min(8))
+        .shared(vec![data.units(4, 64, 256), data.units(2, 64, 128)])
+        .sample_means(has_shades(data))
+        .regularisation(regularisation(data, data.width, deviation(data)))
+}
+
+fn autoencoder(data: &DataStatistics) -> AutoencoderConfig {
+    let config = AutoencoderConfig::new().latents(latents(data).min(32));
+    match data.is_large_image() {
+        true => config.channels(vec![16, 32]),
+        false => config.hidden(vec![data.units(4, 64, 256); 2]),
+    }
+}
+
+fn vq_vae_2(data: &DataStatistics) -> Wired<VqVae2Config> {
+    let config = VqVae2Config::new(data.shape, data.support).prior(CodePrior::Pixelcnn);
+    Wired(if data.is_large_image() { config } else { config.channels(vec![32]) })
 }
 
 fn vq_vae(data: &DataStatistics) -> Wired<VqVaeConfig> {
@@ -129,11 +272,15 @@ fn aae(data: &DataStatistics) -> AaeConfig {
     } else {
         2.0
     };
+    // With few columns, a deterministic style keeps the class, and samples then ignore their label.
+    let is_noisy = data.classes > 0 && !data.is_large_image();
     config
+        .posterior(if is_noisy { AaePosterior::Gaussian } else { AaePosterior::Deterministic })
         .latents(data.width.clamp(2, 10))
         .hidden(vec![data.units(4, 64, 512), data.units(2, 64, 256)])
         .adversarial(weight)
         .categorical(weight)
+        .regularisation(regularisation(data, data.width, deviation(data)))
         .critic_rate(if data.support == Support::Unit { 1.0 } else { 5.0 })
 }
 
@@ -150,6 +297,30 @@ impl Variational for Vae {
 impl Variational for SemiSupervised {
     fn draw_with(&self, noise: bool, context: &mut Context) -> Var {
         SemiSupervised::draw_with(self, noise, context)
+    }
+}
+
+impl Variational for InfiniteVae {
+    fn draw_with(&self, noise: bool, context: &mut Context) -> Var {
+        InfiniteVae::draw_with(self, noise, context)
+    }
+}
+
+impl<C: Sync> Variational for Drawing<f32, C> {
+    fn draw_with(&self, noise: bool, context: &mut Context) -> Var {
+        Drawing::draw_with(self, noise, context)
+    }
+}
+
+impl NormalCodes for VaeGan {}
+
+impl NormalCodes for MultiStageVae {}
+
+impl NormalCodes for DcIgn {}
+
+impl OwnMetrics for VqVae2 {
+    fn figures(&self, rows: &dyn Dataset<f32>, _: Effort) -> Result<OwnFigures> {
+        Ok(OwnFigures { codebook_use: Some(self.codebook_use(rows)?), ..OwnFigures::default() })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::codec::{AnyModel, Capabilities};
 /// second function may adapt the model's own training settings to them.
 ///
 /// It finds the traits that the model implements, so they need no declaring: `Density` or `EstimatedDensity`, `Impute`,
-/// `Encode`, `Decode`, `Classify`, `SampleClass`, `MarkovChain`, `LanguageModel`, and those of the [`catalogue`](crate::catalogue).
+/// `Encode`, `Decode`, `Classify`, `Regress`, `SampleClass`, `MarkovChain`, `LanguageModel`, and those of the [`catalogue`](crate::catalogue).
 ///
 /// ```
 /// use dgm::catalogue::{DataKind, Family, Preprocessing, Profile};
@@ -39,7 +39,7 @@ macro_rules! recipe {
         let (defaults, probe) = $crate::catalogue::Defaults::with_probe($config, $training);
         let probe = probe.density().estimator().imputer().encoder().decoder().classifier();
         let probe = probe.class_sampler().markov_chain().normal_codes().own_metrics();
-        let probe = probe.language_model();
+        let probe = probe.language_model().regressor();
         defaults.recipe(probe.sequence_sampler().sequence_density().table().variational())
     }};
 }

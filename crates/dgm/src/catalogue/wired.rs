@@ -24,7 +24,7 @@ use dgm_core::{
     Support,
 };
 use dgm_flow::{Autoregressive, Chain, Gated, Permutation, Planar};
-use dgm_latent::{Posterior, Vae, VaeConfig, VqVae, VqVaeConfig};
+use dgm_latent::{Posterior, Vae, VaeConfig, VqVae, VqVae2, VqVae2Config, VqVaeConfig};
 use serde::{Deserialize, Serialize};
 
 /// A composite model's config: `C`, able to build the parts that it needs from other families. Its files are those of `C`.
@@ -67,17 +67,38 @@ impl Config for Wired<VqVaeConfig> {
     const NAME: &str = VqVaeConfig::NAME;
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<VqVae<T>> {
+        let prior =
+            |grid: ImageShape, codes: usize, init: &mut Init| -> Result<Box<dyn Distribution<T>>> {
+                let config = code_prior(grid, codes).channels((2 * codes).min(48));
+                Ok(Box::new(config.dilations(vec![1, 2, 1]).build_with(init)?))
+            };
+        self.0.assemble_with(&prior, init)
+    }
+}
+
+impl Config for Wired<VqVae2Config> {
+    type Model<T: Real> = VqVae2<T>;
+    const NAME: &str = VqVae2Config::NAME;
+
+    fn assemble<T: Real>(&self, init: &mut Init) -> Result<VqVae2<T>> {
         let prior = |grid: ImageShape,
                      codes: usize,
+                     given: usize,
                      init: &mut Init|
          -> Result<Box<dyn Distribution<T>>> {
-            let config = PixelCnnConfig::new(grid, Support::Levels(codes))
-                .output(OutputKind::Categorical)
-                .embedding(8);
+            let config = code_prior(grid, codes).guided_by(given).channels((2 * codes).min(64));
             Ok(Box::new(
-                config.channels((2 * codes).min(48)).dilations(vec![1, 2, 1]).build_with(init)?,
+                config
+                    .dilations(vec![1, 2, 1])
+                    .head(vec![(2 * codes).min(128)])
+                    .build_with(init)?,
             ))
         };
         self.0.assemble_with(&prior, init)
     }
+}
+
+/// A PixelCNN over a `grid` of codes, which have no order.
+fn code_prior(grid: ImageShape, codes: usize) -> PixelCnnConfig {
+    PixelCnnConfig::new(grid, Support::Levels(codes)).output(OutputKind::Categorical).embedding(8)
 }

@@ -7,6 +7,7 @@ use dgm_core::{Context, Dataset, Effort, Kind, Likelihood, Rng, Var, log_add_exp
 use dgm_data::{Data, Text, Values};
 use dgm_table::Groups;
 
+use super::targets::{keep_targets, targets};
 use super::{Codec, Pipeline};
 use crate::{Remedy, Result};
 
@@ -55,6 +56,8 @@ pub(crate) struct Encoded<'a> {
     pub given: Array2<f64>,
     /// Each row's class, if the model has classes.
     classes: Vec<Option<usize>>,
+    /// Each row's label as a number, if the model predicts those.
+    targets: Vec<Option<f64>>,
     /// How many steps come before each row in its sequence, if the model looks back.
     steps: Vec<usize>,
     groups: Groups,
@@ -77,6 +80,7 @@ impl<'a> Encoded<'a> {
             given: given.unwrap_or_else(|| Array2::zeros((codec.rows_in(&data), 0))),
             codec,
             classes: pipeline.classes.of_rows(&data)?,
+            targets: if pipeline.regresses { targets(&data)? } else { Vec::new() },
             steps: lengths.flat_map(|length| 0..length).collect(),
             data,
             groups: Groups::default(),
@@ -104,9 +108,13 @@ impl<'a> Encoded<'a> {
         }
     }
 
-    /// Keeps only `count` labels, balanced over the classes.
+    /// Keeps only `count` labels, balanced over any classes.
     pub fn keep_labels(&mut self, count: usize, seed: u64) -> Result<()> {
-        self.pipeline.classes.keep(&mut self.classes, count, &mut Rng::seeded(seed).stream(0))
+        let rng = &mut Rng::seeded(seed).stream(0);
+        match self.pipeline.regresses {
+            true => keep_targets(&mut self.targets, count, rng),
+            false => self.pipeline.classes.keep(&mut self.classes, count, rng),
+        }
     }
 
     /// The class that each of these rows is conditioned on.
@@ -119,6 +127,9 @@ impl<'a> Encoded<'a> {
     pub fn set_condition(&self, indices: &[usize], context: &mut Context) {
         if self.pipeline.classifies && !self.classes.is_empty() {
             context.set_labels(|row| self.classes[indices[row]]);
+        }
+        if self.pipeline.regresses {
+            context.set_targets(|row| self.targets[indices[row]]);
         }
         if let Some(order @ 1..) = self.pipeline.sequences.map(|sequences| sequences.order) {
             let earlier = Vec::from_iter(
@@ -205,6 +216,10 @@ impl<'a> Encoded<'a> {
         let hash = text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = self.given.iter().fold(hash, |hash, value| mix(hash, value.to_bits()));
         let hash = self.steps.iter().fold(hash, |hash, &step| mix(hash, step as u64));
+        let hash = self
+            .targets
+            .iter()
+            .fold(hash, |hash, target| mix(hash, target.map_or(1, f64::to_bits)));
         self.classes
             .iter()
             .fold(hash, |hash, class| mix(hash, class.map_or(0, |class| class as u64 + 1)))
@@ -255,7 +270,8 @@ impl Dataset<f32> for Encoded<'_> {
     }
 
     fn label(&self, row: usize) -> Option<usize> {
-        self.classes.get(row).copied().flatten().filter(|_| self.pipeline.classifies)
+        let class = self.classes.get(row).copied().flatten().filter(|_| self.pipeline.classifies);
+        class.or(self.targets.get(row).copied().flatten().map(|_| 0))
     }
 
     fn group(&self, row: usize) -> Option<usize> {

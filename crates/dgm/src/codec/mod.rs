@@ -23,6 +23,7 @@ mod requirements;
 mod sampling;
 mod speech;
 mod table;
+mod targets;
 mod text;
 mod verbatim;
 

@@ -12,7 +12,7 @@ use dgm_core::language::LanguageModel;
 use dgm_core::ndarray::Array2;
 use dgm_core::{
     Classify, Context, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
-    Likelihood, MarkovChain, Result, Rng, Sample, SampleClass, Trainable, Var,
+    Likelihood, MarkovChain, Regress, Result, Rng, Sample, SampleClass, Trainable, Var,
 };
 use dgm_table::Reference;
 
@@ -125,6 +125,7 @@ capabilities! {
     encoder: Encode<f32>,
     decoder: Decode<f32>,
     classifier: Classify<f32>,
+    regressor: Regress<f32>,
     class_sampler: SampleClass<f32>,
     markov_chain: MarkovChain<f32>,
     normal_codes: NormalCodes,

@@ -54,6 +54,9 @@ pub(crate) struct Pipeline {
     /// Whether the model predicts the classes, and is not conditioned on them.
     #[serde(default)]
     pub classifies: bool,
+    /// Whether the labels are numbers that the model predicts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub regresses: bool,
     #[serde(default, rename = "givens", skip_serializing_if = "Option::is_none")]
     pub conditions: Option<Conditions>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -106,6 +109,7 @@ impl Pipeline {
                 Classes::default()
             },
             classifies,
+            regresses: model.labels == LabelUse::Regress,
             conditions,
             sequences,
             audio: Audio::learn(data).filter(|_| model.preprocessing != Preprocessing::LogMel),

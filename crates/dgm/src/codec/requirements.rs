@@ -43,12 +43,14 @@ pub enum LabelUse {
     Condition,
     /// It learns to predict them.
     Classify,
+    /// They are numbers, and it learns to predict them.
+    Regress,
 }
 
 impl LabelUse {
     /// Whether the model learns from labels.
     pub fn takes_labels(self) -> bool {
-        matches!(self, Self::Condition | Self::Classify)
+        matches!(self, Self::Condition | Self::Classify | Self::Regress)
     }
 }
 
@@ -141,7 +143,7 @@ impl Roles {
     }
 
     pub(super) fn has_classes(&self, labels: LabelUse) -> bool {
-        labels.takes_labels() && !self.sequences
+        matches!(labels, LabelUse::Condition | LabelUse::Classify) && !self.sequences
     }
 
     /// All of `data` that may reach a model that makes this use of `labels`.

@@ -6,6 +6,7 @@ use dgm_core::{Dataset, Kind, Measure, Subset};
 use dgm_data::{Data, Text};
 use serde::Serialize;
 
+use super::predict::NORMAL_REACH;
 use crate::catalogue::OwnFigures;
 use crate::{Fitted, Result, SampleMetrics};
 
@@ -38,6 +39,12 @@ pub struct Evaluation {
     /// label is not the commonest in their cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_rate: Option<f64>,
+    /// For a model whose labels are numbers, the root mean squared error of its predictions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
+    /// For such a model, the share of the labels that lie within its 90% intervals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
     /// For an autoencoder with no likelihood, the squared error of a reconstructed row, in the
     /// model's units: from 0 to 1 for grey levels.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +66,24 @@ impl Fitted {
         let own =
             self.model.own_metrics().map(|model| model.figures(&encoded, self.effort(samples)));
         let OwnFigures { perplexity, codebook_use } = own.transpose()?.unwrap_or_default();
-        let shared = Evaluation { error_rate, perplexity, codebook_use, ..Evaluation::default() };
+        let residuals =
+            self.model.regressor().map(|model| model.residuals(&encoded)).transpose()?;
+        let mean = |term: fn(&[f64; 2]) -> f64| {
+            residuals
+                .as_ref()
+                .filter(|all| !all.is_empty())
+                .map(|all| all.iter().map(term).sum::<f64>() / all.len() as f64)
+        };
+        let rmse = mean(|[error, _]| error * error).map(f64::sqrt);
+        let coverage = mean(|[error, deviation]| (error.abs() <= NORMAL_REACH * deviation).into());
+        let shared = Evaluation {
+            error_rate,
+            rmse,
+            coverage,
+            perplexity,
+            codebook_use,
+            ..Evaluation::default()
+        };
         if !self.model.has_likelihood() && data.clips().is_some() {
             let method = "the most probable label of each clip".into();
             return Ok(Evaluation { rows: data.examples(), method, ..shared });

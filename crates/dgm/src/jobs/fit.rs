@@ -284,7 +284,9 @@ impl<'a> Fit<'a> {
             )));
         }
         let mut pipeline = Pipeline::learn(self.data, &self.requirements()?, &self.roles)?;
-        if self.labelled.is_some() && (!pipeline.classifies || pipeline.classes.is_empty()) {
+        let predicts_labels =
+            pipeline.regresses || pipeline.classifies && !pipeline.classes.is_empty();
+        if self.labelled.is_some() && !predicts_labels {
             let able = catalogue::names(|entry| entry.labels == LabelUse::Classify);
             return Err(Error::Request(format!(
                 "keeping only some labels needs labels, and a model that classifies: {able}"

@@ -1,5 +1,6 @@
 //! Predicting one column from the others.
 
+use dgm_core::Regress;
 use dgm_core::ndarray::Array2;
 use dgm_data::{Column, Data, Decimals, Notation, Schema};
 use dgm_table::Prediction;
@@ -8,11 +9,44 @@ use crate::{Error, Fitted, Result};
 
 /// The ends of a number's interval.
 const LEVELS: [f64; 2] = [0.05, 0.95];
+/// That interval of a normal distribution, in deviations from its mean.
+pub(super) const NORMAL_REACH: f64 = 1.645;
 
 impl Fitted {
     /// The model's columns with `target` passed over, so that rows that are read like them may lack it.
     pub fn schema_without(&self, target: &str) -> Result<Schema> {
-        Ok(self.without_target(target)?.1)
+        match self.model.regressor() {
+            Some(_) => self.check_is_label(target).map(|()| self.schema().clone()),
+            None => Ok(self.without_target(target)?.1),
+        }
+    }
+
+    fn check_is_label(&self, target: &str) -> Result<()> {
+        let name = self.schema().label_column.as_ref().map_or("label", |column| &column.name);
+        match [name, "label"].contains(&target) {
+            true => Ok(()),
+            false => Err(Error::Request(format!(
+                "this model predicts only `{name}`; `table` predicts any column"
+            ))),
+        }
+    }
+
+    /// The prediction of a model whose labels are numbers.
+    fn predict_label(&self, model: &dyn Regress<f32>, rows: &Data) -> Result<Data> {
+        let moments = model.regress(&self.for_scoring(&rows.clone().without_labels())?)?;
+        let reach = [0.0, -NORMAL_REACH, NORMAL_REACH].map(|deviations| deviations as f32);
+        let values = Array2::from_shape_fn((rows.rows(), 3), |(row, end)| {
+            // As text, so that no digits appear that the model's precision does not have.
+            (moments[[row, 0]] + reach[end] * moments[[row, 1]])
+                .to_string()
+                .parse()
+                .unwrap_or(f64::NAN)
+        });
+        Ok(Data::new(
+            "predictions",
+            Schema::plain(3, Decimals::Any).named(&["mean", "low", "high"]),
+            values,
+        )?)
     }
 
     fn without_target(&self, target: &str) -> Result<(usize, Schema)> {
@@ -47,8 +81,12 @@ impl Fitted {
     /// What the other cells of each row say of its `target`, which the rows may lack and which is never looked at.
     ///
     /// A category, or a column of 0 and 1, has the columns `label`, `probability`, and then `p_VALUE` for each value.
-    /// A number or a date has `mean`, `low` and `high`, of which the last two bound a 90% interval.
+    /// A number or a date has `mean`, `low` and `high`, of which the last two bound a 90% interval. A model whose labels are numbers
+    /// predicts only those, as `label` or by the name of their column.
     pub fn predict(&self, rows: &Data, target: &str) -> Result<Data> {
+        if let Some(model) = self.model.regressor() {
+            return self.check_is_label(target).and_then(|()| self.predict_label(model, rows));
+        }
         let (place, blind) = self.without_target(target)?;
         let rows = Data::pooled_like(rows.matching(&blind)?, &blind);
         let all = self.manifest.pipeline.codec().predict(&self.model, &rows, place, &LEVELS);

@@ -3,6 +3,7 @@
 mod budgets;
 mod damage;
 mod images;
+mod labels;
 mod linked;
 mod models;
 mod people;

@@ -1,7 +1,7 @@
 //! Likelihoods and samples in the data's own units.
 
 use approx::assert_abs_diff_eq;
-use dgm::catalogue::{self, DataKind, Entry};
+use dgm::catalogue::{self, DataKind, Entry, LabelUse};
 use dgm::core::ndarray::{Array2, Axis, array, concatenate};
 use dgm::core::{Context, Kind, Measure, Rng, laws};
 use dgm::data::builtin::{self, Modes};
@@ -22,6 +22,16 @@ fn normal(rows: usize, columns: usize, seed: u64) -> Array2<f64> {
 fn levels(rows: usize, columns: usize, levels: f64, seed: u64) -> Array2<f64> {
     (Context::<f64>::new(rows, &mut Rng::seeded(seed)).uniform(columns).to_matrix() * levels)
         .floor()
+}
+
+/// `rows`, with numbers as their labels if the model needs those.
+fn suited(rows: &Data, entry: &Entry) -> Data {
+    match entry.labels {
+        LabelUse::Regress => {
+            rows.clone().with_labels((0..rows.rows()).map(|row| row.to_string()).collect()).unwrap()
+        }
+        _ => rows.clone(),
+    }
 }
 
 fn fit(data: &Data, model: &str, epochs: u64) -> Fitted {
@@ -148,7 +158,7 @@ fn every_model_of_images_takes_odd_shapes_and_colour() {
         let settings = narrow(entry);
         for shape in ["7x9x1", colour].map(|shape| shape.parse::<ImageShape>().unwrap()) {
             let images = data(levels(6, shape.cells(), 256.0, 0)).with_shape(shape).unwrap();
-            let fitted = Fit::new(&images)
+            let fitted = Fit::new(&suited(&images, entry))
                 .model(entry.name)
                 .settings(settings.clone())
                 .binarize(entry.name == "conv-nade")
@@ -359,7 +369,7 @@ fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
     let rows = data(levels(300, 9, 1.4, 0));
     let takes_rows = |entry: &&Entry| !matches!(entry.data, [DataKind::Audio | DataKind::Text]);
     for entry in catalogue::all().iter().filter(takes_rows) {
-        match Fit::new(&rows)
+        match Fit::new(&suited(&rows, entry))
             .model(entry.name)
             .settings(narrow(entry).set("learning_rate", "10"))
             .epochs(30)

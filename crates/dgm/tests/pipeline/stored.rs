@@ -55,6 +55,15 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("dbn", "up-down", Rows::Mixed, "fine_tune=up-down"),
     ("dbm", "greys", Rows::Greys, ""),
     ("conditional-rbm", "sequences", Rows::Sequences, ""),
+    ("rbm", "cast", Rows::Bits, "train=cast"),
+    ("dbm", "tempered", Rows::Bits, "train=tempered-transitions"),
+    ("conv-dbn", "greys", Rows::Greys, ""),
+    ("draw", "plain", Rows::Greys, "window=0"),
+    ("conv-draw", "greys", Rows::Greys, ""),
+    ("multiscale-pixelcnn", "colours", Rows::Colours, ""),
+    ("vae-gan", "conv", Rows::Greys, "channels=2"),
+    ("adgm", "regularised", Rows::Bits, "normalise=true"),
+    ("aae", "regularised", Rows::Bits, ""),
     ("nade", "untied", Rows::Bits, "weights=untied"),
     ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
     ("table", "mixed", Rows::Mixed, ""),
@@ -294,6 +303,7 @@ impl Case {
             ("encode", fitted.encode(&few)),
             ("decode", fitted.encode(&few).and_then(|codes| fitted.decode(&codes))),
             ("classify", fitted.classify(&few)),
+            ("predict", fitted.predict(&few, "label")),
         ];
         let text = |(name, rows): (&str, dgm::Result<Data>)| {
             let mut text = Vec::new();

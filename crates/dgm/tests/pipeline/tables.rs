@@ -256,7 +256,7 @@ fn every_model_of_tables_takes_one_and_its_masses_do_not_pass_one() {
     for entry in catalogue::all().iter().filter(|entry| entry.data.contains(&DataKind::Table)) {
         let labelled =
             rows.clone().with_labels((0..60).map(|row| (row % 2).to_string()).collect()).unwrap();
-        let data = if ["acgan", "m2", "m1-m2", "adgm", "sdgm"].contains(&entry.name) {
+        let data = if ["acgan", "dbn-gp", "m2", "m1-m2", "adgm", "sdgm"].contains(&entry.name) {
             &labelled
         } else {
             &rows
