@@ -121,6 +121,11 @@ impl<T: Real> Regulariser<T> {
     }
 }
 
+/// A classifier's `output`, through which only the share `guidance` of a gradient passes.
+pub(crate) fn guided<T: Real>(output: &Var<T>, guidance: f64) -> Var<T> {
+    output.detach() + (output - output.detach()) * guidance
+}
+
 /// KL(q(y | x) ‖ q(y | x + r)) for each row, where r is as long as `radius` and points about where that grows fastest (Miyato,
 /// Maeda, Koyama and Ishii, "Virtual adversarial training", 2018). It moves borders to where rows are few.
 fn virtual_adversarial_loss<T: Real>(

@@ -79,6 +79,8 @@ settings! {
         alpha: f64 = 50.0 => NOT_NEGATIVE,
         /// The standard deviation of Gaussian noise on the encoder's input in training.
         noise: f64 = 0.0 => NOT_NEGATIVE,
+        /// With labels, the weight of what reconstruction teaches the classifier. Where clusters are not the classes, that misleads.
+        guidance: f64 = 1.0 => 0.0..=1.0,
         /// In the mode `embedding`, cluster heads nearer each other than this are pushed apart.
         margin: f64 = 8.0 => POSITIVE,
     } with {

@@ -9,6 +9,7 @@ use dgm_core::{
 use super::{Aae, AaeMode, Inferred};
 use crate::FEW_LABELS;
 use crate::diagnosis::with_active_units;
+use crate::regulariser::guided;
 
 /// Labelled rows that are added to each step, as a fraction of its batch.
 const LABELLED_FRACTION: f64 = 0.25;
@@ -50,8 +51,10 @@ impl<T: Real> Aae<T> {
         inferred: &Inferred<T>,
         context: &mut Context<T>,
     ) -> Var<T> {
+        let guidance = if self.config.is_clustering() { 1.0 } else { self.config.guidance };
+        let class = guided(&inferred.class, guidance);
         let outputs =
-            self.autoencoder.decoder.forward(&self.join(&inferred.style, &inferred.class), context);
+            self.autoencoder.decoder.forward(&self.join(&inferred.style, &class), context);
         if self.config.support == Support::Unit {
             -outputs.bernoulli_log_prob(x)
         } else {

@@ -6,6 +6,7 @@ use dgm_core::dist::DiagonalNormal;
 use dgm_core::{Context, Real, Var};
 
 use super::SemiSupervised;
+use crate::regulariser::guided;
 
 /// What is inferred of some rows before a class is tried. A row's classes share their noise, so that they differ
 /// only where they should.
@@ -47,7 +48,7 @@ impl<T: Real> SemiSupervised<T> {
 
     pub(super) fn objective_of(&self, shared: &Shared<T>, context: &mut Context<T>) -> Var<T> {
         let (x, log_q_y) = (&shared.x, &shared.class.log_q_y);
-        let guided = log_q_y.detach() + (log_q_y - log_q_y.detach()) * self.config.guidance;
+        let guided = guided(log_q_y, self.config.guidance);
         let labels = context.one_hot_labels(self.categories()) * f64::from(self.config.classes > 0);
         let (q, column) = (guided.exp(), |each: Var<T>| each.sum_each_row().reshape([x.rows(), 1]));
         let unlabelled = 1.0 - column(labels.clone());

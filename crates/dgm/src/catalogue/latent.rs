@@ -203,6 +203,11 @@ fn regularisation(data: &DataStatistics, features: usize, deviation: f64) -> Reg
     }
 }
 
+/// Only on images does the generative model find the classes by itself.
+fn guidance(data: &DataStatistics) -> f64 {
+    if data.is_large_image() { 1.0 } else { 0.02 }
+}
+
 /// About how much a feature varies, as networks see it.
 fn deviation(data: &DataStatistics) -> f64 {
     match data.support {
@@ -219,7 +224,7 @@ fn m2(data: &DataStatistics) -> SemiSupervisedConfig {
         .hidden(vec![data.units(4, 64, 256); 2])
         .sample_means(has_shades(data))
         .regularisation(regularisation(data, data.width, deviation(data)))
-        .guidance(if data.is_large_image() { 1.0 } else { 0.02 })
+        .guidance(guidance(data))
 }
 
 /// On MNIST these shallow networks classify far better than deeper ones.
@@ -280,6 +285,7 @@ fn aae(data: &DataStatistics) -> AaeConfig {
         .hidden(vec![data.units(4, 64, 512), data.units(2, 64, 256)])
         .adversarial(weight)
         .categorical(weight)
+        .guidance(guidance(data))
         .regularisation(regularisation(data, data.width, deviation(data)))
         .critic_rate(if data.support == Support::Unit { 1.0 } else { 5.0 })
 }
