@@ -277,6 +277,7 @@ fn aae(data: &DataStatistics) -> AaeConfig {
     } else {
         2.0
     };
+    let usual = regularisation(data, data.width, deviation(data));
     // With few columns, a deterministic style keeps the class, and samples then ignore their label.
     let is_noisy = data.classes > 0 && !data.is_large_image();
     config
@@ -286,7 +287,8 @@ fn aae(data: &DataStatistics) -> AaeConfig {
         .adversarial(weight)
         .categorical(weight)
         .guidance(guidance(data))
-        .regularisation(regularisation(data, data.width, deviation(data)))
+        // The discriminator of classes hardens early mistakes, so the anchor must pull harder.
+        .regularisation(usual.anchor(5.0 * usual.anchor))
         .critic_rate(if data.support == Support::Unit { 1.0 } else { 5.0 })
 }
 
