@@ -7,7 +7,7 @@
 //! - A [`Module`] owns named weights. [`nn`] has layers, [`dist`] distributions, and [`marginal`] the distribution of one column.
 //! - Models are made of parts ([`Network`], [`Bijection`], [`Distribution`]), and implement the
 //!   capabilities that are true of them ([`Sample`], [`Density`], [`EstimatedDensity`], [`Encode`],
-//!   [`Decode`], [`Classify`], [`Regress`], [`Impute`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
+//!   [`Decode`], [`Classify`], [`Regress`], [`Impute`], [`Translate`], [`MarkovChain`]). A [`Domain`] says which batches a model takes.
 //! - [`language`] has what models of sequences of tokens share: teacher forcing, prompts and sampling.
 //! - A batch is values of any shape, and a [`Context`] with each row's noise, condition, label, tokens and length.
 //! - A [`Config`] builds a model, the [`Trainer`] fits it to a [`Dataset`], and [`Persist`] saves it.
@@ -82,6 +82,7 @@ mod neighbours;
 pub mod nn;
 mod ops;
 mod parallel;
+mod pose;
 mod progress;
 pub mod range;
 mod real;
@@ -111,6 +112,7 @@ pub use module::{Buffer, Module, Name, Param, Role, Statistic};
 pub use neighbours::Neighbours;
 pub use ops::{Activation, ConvKernel, Heads, cholesky};
 pub use parallel::map_ranges;
+pub use pose::Pose;
 pub use progress::observe_passes;
 pub use real::Real;
 pub use rng::Rng;
@@ -120,7 +122,7 @@ pub use tape::{Adjoint, Shape, Var};
 pub use train::{Adam, Batches, TrainSettings, Trainable, Trainer};
 pub use traits::{
     Bijection, Classify, Decode, Density, Distribution, Encode, EstimatedDensity, Impute,
-    MarkovChain, Model, Network, Regress, Sample, SampleClass, Targeted,
+    MarkovChain, Model, Network, Regress, Sample, SampleClass, Targeted, Translate, Translation,
 };
 pub use weights::Weights;
 pub use work::Work;
@@ -132,6 +134,6 @@ pub mod prelude {
         Activation, Adam, Batches, Classify, Config, Decode, Density, Effort, Encode,
         EstimatedDensity, Given, ImageShape, Impute, Kind, Labelled, Layout, MarkovChain, Model,
         Module, Persist, Regress, Rng, Sample, SampleClass, Sequences, Support, Targeted,
-        TrainSettings, Trainable, Trainer, ndarray,
+        TrainSettings, Trainable, Trainer, Translate, ndarray,
     };
 }

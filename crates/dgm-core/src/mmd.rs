@@ -46,14 +46,28 @@ impl Mmd {
         self.mean_kernel(at, x) - self.mean_kernel(at, y)
     }
 
+    /// The kernel matrix k(xᵢ, yⱼ): `[n, m]`.
+    pub fn kernel<T: Real>(self, x: &Var<T>, y: &Var<T>) -> Var<T> {
+        self.sum_of_terms(x, y, |term| term) / f64::from(self.terms)
+    }
+
     /// For each row of `at`, the mean of k over `rows`.
     fn mean_kernel<T: Real>(self, at: &Var<T>, rows: &Var<T>) -> Var<T> {
-        let distances = Neighbours::new(rows).squared_distances(at);
+        self.sum_of_terms(at, rows, |term| term.sum_each_row())
+            / (f64::from(self.terms) * rows.rows() as f64)
+    }
+
+    fn sum_of_terms<T: Real>(
+        self,
+        x: &Var<T>,
+        y: &Var<T>,
+        reduce: impl Fn(Var<T>) -> Var<T>,
+    ) -> Var<T> {
+        let distances = Neighbours::new(y).squared_distances(x);
         // Past −40 a term is lost in any sum, and its products would be subnormal.
         let term = |power| {
-            (&distances * (-4_f64.powi(power) / self.spread)).clamp(-40.0, 0.0).exp().sum_each_row()
+            reduce((&distances * (-4_f64.powi(power) / self.spread)).clamp(-40.0, 0.0).exp())
         };
-        let sum = (1..self.terms).fold(term(0), |sum, power| sum + term(power));
-        sum / (f64::from(self.terms) * rows.rows() as f64)
+        (1..self.terms).fold(term(0), |sum, power| sum + term(power))
     }
 }

@@ -348,4 +348,5 @@ fn numbered<P>(parts: impl IntoIterator<Item = P>) -> impl Iterator<Item = (Opti
 container!([M: Module<T> + ?Sized] Box<M>, |it| unlabelled([&**it]), unlabelled([&mut **it]));
 container!([M: Module<T> + ?Sized] &mut M, |it| unlabelled([&**it]), unlabelled([&mut **it]));
 container!([M: Module<T>] Option<M>, |it| unlabelled(it), unlabelled(it));
+container!([M: Module<T>] [M], |it| numbered(it), numbered(it));
 container!([M: Module<T>] Vec<M>, |it| numbered(it), numbered(it));

@@ -7,6 +7,15 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 
 use crate::Work;
+use crate::kernels::Precision;
+
+/// The result of `task`, and its cost.
+///
+/// A task takes the `precision` of the thread that handed it out. That thread runs others' tasks while it waits, so it
+/// sets its own precision and count of work aside.
+fn run<R>(precision: Precision, task: impl FnOnce() -> R) -> (R, Work) {
+    Work::of(|| precision.apply(task))
+}
 
 #[inline(never)]
 fn for_each_index(count: usize, work: &(dyn Fn(usize) + Sync)) {
@@ -14,9 +23,9 @@ fn for_each_index(count: usize, work: &(dyn Fn(usize) + Sync)) {
         // Without waking the pool, for the latency of a small job.
         1 => work(0),
         _ => {
-            let each = (0..count).into_par_iter().map(|index| Work::of(|| work(index)).1);
-            // A thread that waits runs others' tasks, whose cost is not this one's.
-            Work::of(|| each.reduce(|| Work::NONE, Work::beside)).0.count();
+            let precision = Precision::current();
+            let each = (0..count).into_par_iter().map(|index| run(precision, || work(index)).1);
+            run(Precision::Full, || each.reduce(|| Work::NONE, Work::beside)).0.count();
         }
     }
 }
@@ -33,8 +42,10 @@ pub(crate) fn for_each<I: Send>(items: impl IntoIterator<Item = I>, work: &(dyn 
 /// Runs both, in parallel if a thread is free.
 #[inline(never)]
 pub(crate) fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
-    let ((first, second), _) =
-        Work::of(|| rayon::join(|| Work::of(first).1, || Work::of(second).1));
+    let precision = Precision::current();
+    let ((first, second), _) = run(Precision::Full, || {
+        rayon::join(|| run(precision, first).1, || run(precision, second).1)
+    });
     first.beside(second).count();
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::AutoregressiveMask;
 use super::operand::{Indexed, Operand};
+use super::{AutoregressiveMask, Precision};
 use crate::{Activation, Real, Var, parallel, work};
 
 /// A product is split until its parts have at most this many multiply-adds.
@@ -26,6 +26,8 @@ const MAX_COPIED: usize = 1 << 20;
 const CLEARED: usize = 1 << 16;
 /// A product is examined for zeros if it is at least this large along each of m, k and n.
 const MIN_SPARSE: [usize; 3] = [16, 48, 48];
+/// Rounding the factors to bfloat16 pays if each of m, k and n is at least this.
+const MIN_ROUNDED: usize = 48;
 
 /// Which matrix of a product C = A·B is masked. Masked entries are never read, and come out zero.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +58,8 @@ pub struct Gemm<'a, T> {
     /// An estimate of the share of A that is not zero. It affects the speed, never the result.
     pub(super) density: f32,
     is_dense: bool,
+    /// Whether the factors may be rounded to bfloat16.
+    pub(super) is_rounded: bool,
     pub(super) activation: Activation,
     mask: Option<Masked<'a>>,
     /// Where this part's first row and column lie in the whole product.
@@ -83,6 +87,7 @@ impl<'a, T: Real> Gemm<'a, T> {
             accumulate: false,
             density: 1.0,
             is_dense: false,
+            is_rounded: false,
             activation,
             mask: None,
             origin: [0, 0],
@@ -99,7 +104,7 @@ impl<'a, T: Real> Gemm<'a, T> {
         Self { activation, ..self }
     }
 
-    /// Spends no time on looking for zeros in A.
+    /// Spends no time on looking for zeros in A, and never rounds the factors.
     pub(crate) fn dense(self) -> Self {
         Self { is_dense: true, ..self }
     }
@@ -121,7 +126,9 @@ impl<'a, T: Real> Gemm<'a, T> {
         });
         assert!(mask_fits, "matmul: the mask does not fit [{m}, {k}] by [{k}, {n}]");
         if !c.is_empty() && !self.write_single_row(c.view_mut()) {
-            Self { density: self.estimate_density(), ..self }.divide(c.view_mut());
+            let is_rounded = self.suits_rounding();
+            let density = if is_rounded { 1.0 } else { self.estimate_density() };
+            Self { density, is_rounded, ..self }.divide(c.view_mut());
             self.clear_masked(c);
         }
     }
@@ -148,6 +155,29 @@ impl<'a, T: Real> Gemm<'a, T> {
         T::kernels().add_row_product(a, b, first_reader, out);
         T::kernels().activate(self.activation, c);
         true
+    }
+
+    fn suits_rounding(&self) -> bool {
+        let suits = |factor: ArrayView2<T>| {
+            factor.strides().contains(&1) && factor.shape().iter().all(|&size| size >= MIN_ROUNDED)
+        };
+        Precision::current() == Precision::Bf16
+            && Precision::Bf16.is_available()
+            && !self.is_dense
+            && self.mask.is_none()
+            && self.a.view().is_some_and(suits)
+            && suits(self.b)
+    }
+
+    /// The same product, of factors that stand for its own.
+    pub(super) fn with_factors<'b>(&self, a: Operand<'b, T>, b: ArrayView2<'b, T>) -> Gemm<'b, T>
+    where
+        'a: 'b,
+    {
+        let Self {
+            bias, accumulate, density, is_dense, is_rounded, activation, mask, origin, ..
+        } = *self;
+        Gemm { a, b, bias, accumulate, density, is_dense, is_rounded, activation, mask, origin }
     }
 
     fn estimate_density(&self) -> f32 {
@@ -194,20 +224,7 @@ impl<'a, T: Real> Gemm<'a, T> {
             strided.filter(|_| large && n > 2 * COLUMN_UNIT && m * k <= MAX_COPIED)
         {
             let a = Var::filled_by([m, k], |out| T::kernels().compact(a, out));
-            let Self { b, bias, accumulate, density, is_dense, activation, mask, origin, .. } =
-                self;
-            Gemm {
-                a: Operand::Strided(a.matrix()),
-                b: b.reborrow(),
-                bias,
-                accumulate,
-                density,
-                is_dense,
-                activation,
-                mask,
-                origin,
-            }
-            .divide(c);
+            self.with_factors(Operand::Strided(a.matrix()), self.b.reborrow()).divide(c);
         } else if large && n > COLUMN_UNIT {
             let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;
             let ((b0, b1), (mut c0, mut c1)) =

@@ -16,6 +16,7 @@ pub(crate) mod operand;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod pair;
 mod portable;
+mod precision;
 pub(crate) mod prefix;
 pub(crate) mod random;
 pub(crate) mod rows;
@@ -34,6 +35,7 @@ pub(crate) use gemm::GRAIN;
 pub use gemm::{Gemm, Masked};
 pub use mask::AutoregressiveMask;
 pub use mixture::{IntervalComponent, IntervalMixtures};
+pub use precision::Precision;
 pub(crate) use simd::Kernels;
 
 /// The instruction set in use for `f32`: `avx512`, `avx2`, `neon` or `portable`.

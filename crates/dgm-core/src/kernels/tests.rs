@@ -11,7 +11,7 @@ use super::operand::Indexed;
 use super::random::threefry;
 use super::simd::available;
 use super::update::{Direction, Stretch, Update};
-use super::{AutoregressiveMask, Gemm, IntervalComponent, IntervalMixtures, Masked};
+use super::{AutoregressiveMask, Gemm, IntervalComponent, IntervalMixtures, Masked, Precision};
 use crate::laws::{agree, normal};
 use crate::{Activation, Real, Rng};
 
@@ -367,4 +367,35 @@ fn interval_mixtures_match_their_formula_on_every_instruction_set() {
             assert!((f64::from(slope) - expected).abs() < 1e-3, "{index}: {slope}, {expected}");
         }
     }
+}
+
+#[test]
+fn a_bf16_product_is_the_exact_product_of_the_rounded_factors() {
+    let rounded = |x: f32| {
+        let nearest_even = (x.to_bits() + 0x7fff + (x.to_bits() >> 16 & 1)) & 0xffff_0000;
+        f64::from(if Precision::Bf16.is_available() { f32::from_bits(nearest_even) } else { x })
+    };
+    let rng = &mut Rng::seeded(0);
+    for [m, k, n] in [[48, 48, 48], [53, 97, 71], [100, 833, 130], [611, 50, 49]] {
+        for transposed in [[false, false], [false, true], [true, false]] {
+            let mut factor = |rows, columns, is_transposed| match is_transposed {
+                true => random(columns, rows, rng).reversed_axes(),
+                false => random(rows, columns, rng),
+            };
+            let (a, b) = (factor(m, k, transposed[0]), factor(k, n, transposed[1]));
+            let (bias, mut c) = (vec![0.5; n], Array2::zeros((m, n)));
+            let product =
+                Gemm::new(a.view(), b.view()).bias(&bias[..]).activation(Activation::Relu);
+            Precision::Bf16.apply(|| product.write(c.view_mut()));
+            let exact = (a.mapv(rounded).dot(&b.mapv(rounded)) + 0.5).mapv(|x| x.max(0.0));
+            approx::assert_abs_diff_eq!(c.mapv(f64::from), exact, epsilon = 3e-4);
+        }
+    }
+}
+
+#[test]
+fn precision_follows_tasks_to_other_threads_and_ends_with_its_scope() {
+    let seen = Precision::Bf16.apply(|| crate::map_ranges(64, 1, |_| Precision::current()));
+    assert_eq!(seen, [Precision::Bf16; 64]);
+    assert_eq!(crate::map_ranges(64, 1, |_| Precision::current()), [Precision::Full; 64]);
 }

@@ -19,6 +19,7 @@ mod schedule;
 mod settings;
 mod split;
 mod state;
+mod statistics;
 mod step;
 mod trainer;
 mod validation;
@@ -32,6 +33,7 @@ pub use optimiser::{Adam, GradientDescent};
 pub use settings::{Optimiser, Schedule, TrainSettings};
 pub(crate) use state::Record;
 pub use state::TrainState;
+pub use statistics::renew_statistics;
 pub use step::{Loss, Phase, Step};
 pub use trainer::Trainer;
 

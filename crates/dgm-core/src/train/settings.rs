@@ -70,6 +70,8 @@ settings! {
         patience: u64 = 4 => Where(|count| *count > 0, "at least 1"),
         /// If fewer rows than this have labels and others have none, only the others are held out for validation.
         few_labels: usize = 0,
+        /// Whether training rounds the factors of dense layers' products to bfloat16, on processors with AVX-512 BF16. Weights, sums, validation and likelihoods stay in `f32`.
+        bf16: bool = false,
         /// Parts that a batch is divided into for threads; 0 chooses by the shapes.
         shards: usize = 0,
     }

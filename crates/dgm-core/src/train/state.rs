@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::has_learned;
 use super::{GradientDescent, Step, TrainSettings, Trainable, Validation};
+use crate::kernels::Precision;
 use crate::kernels::elementwise::Binary;
 use crate::module::SETTLED;
 use crate::{Dataset, Module, Real, Result, Rng, Var, Weights, Work};
@@ -178,8 +179,10 @@ impl<T: Real> TrainState<T> {
     ) -> Result<bool> {
         let rng = self.stream(Stream::Step).stream(self.record.steps);
         let rate = self.record.settings.learning_rate * schedule;
+        let precision =
+            if self.record.settings.bf16 { Precision::Bf16 } else { Precision::current() };
         let mut step = Step { state: self, data, rows: rows.into(), rng, rate, finite: true };
-        model.step(&mut step).inspect_err(|_| {
+        precision.apply(|| model.step(&mut step)).inspect_err(|_| {
             model.parameters_mut().into_iter().for_each(|var| *var = var.detach());
         })?;
         let finite = step.finite;

@@ -107,6 +107,11 @@ impl<T: Real> Step<'_, T> {
         self.rate
     }
 
+    /// Multiplies the learning rate of the rest of this step.
+    pub fn scale_rate(&mut self, factor: f64) {
+        self.rate *= factor;
+    }
+
     /// Makes the batch one of labelled rows, by replacing each other row with one of those.
     pub fn keep_to_labelled_rows(&mut self) -> Result<()> {
         for place in 0..self.rows.len() {

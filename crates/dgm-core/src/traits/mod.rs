@@ -6,6 +6,7 @@
 mod chain;
 mod classes;
 mod regression;
+mod translation;
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ use ndarray::{Array1, Array2, ArrayView2};
 pub use chain::MarkovChain;
 pub use classes::{Classify, SampleClass};
 pub use regression::{Regress, Targeted};
+pub use translation::{Translate, Translation};
 
 use crate::progress::map_pass;
 use crate::{

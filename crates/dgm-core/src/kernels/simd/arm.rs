@@ -138,6 +138,6 @@ pub fn prefetch(address: *const f32) {
 /// The kernel sets that this processor can run, widest first.
 pub fn sets() -> Vec<&'static dyn Kernels<f32>> {
     struct NeonKernels;
-    implement!(NeonKernels, "neon", f32, Neon, tiled::multiply::<Neon>, #[inline]);
+    implement!(NeonKernels, "neon", f32, Neon, tiled::multiply::<Neon, tiled::Exact>, #[inline]);
     vec![&NeonKernels]
 }

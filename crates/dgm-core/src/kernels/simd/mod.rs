@@ -162,6 +162,14 @@ mod native {
 #[cfg_attr(target_arch = "aarch64", path = "arm.rs")]
 mod native;
 
+/// Whether the processor multiplies bfloat16.
+pub fn has_bf16() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512bw");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// The kernel sets that this processor can run, widest first.
 pub fn available() -> Vec<&'static dyn Kernels<f32>> {
     [native::sets(), vec![&PortableKernels]].concat()

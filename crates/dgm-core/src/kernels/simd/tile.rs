@@ -7,7 +7,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::native::prefetch;
 use super::packing::{Ahead, LINE, Strided};
-use super::tiled::Tiled;
+use super::tiled::{Arithmetic, Tiled};
 use crate::Activation;
 use crate::kernels::gemm::TILE_ROWS;
 use crate::kernels::operand::Operand;
@@ -49,7 +49,7 @@ impl Sweep<'_, '_> {
     /// # Safety
     /// The rows must lie within A and C. The band at row 0 must come first, and alone.
     #[inline(always)]
-    pub unsafe fn run<V: Tiled>(&self, ahead: &mut Ahead) {
+    pub unsafe fn run<V: Tiled, M: Arithmetic<V>>(&self, ahead: &mut Ahead) {
         macro_rules! tiles {
             ($vectors:literal) => {
                 match self.height {
@@ -68,9 +68,9 @@ impl Sweep<'_, '_> {
                 }
             };
             ($height:tt, $vectors:literal, $packs:literal) => {
-                V::apart(
+                M::apart(
                     #[inline(always)]
-                    || unsafe { self.tiles::<V, $height, $vectors, $packs>(ahead) },
+                    || unsafe { self.tiles::<V, M, $height, $vectors, $packs>(ahead) },
                 )
             };
         }
@@ -84,7 +84,13 @@ impl Sweep<'_, '_> {
     }
 
     #[inline(always)]
-    unsafe fn tiles<V: Tiled, const H: usize, const W: usize, const PACKS: bool>(
+    unsafe fn tiles<
+        V: Tiled,
+        M: Arithmetic<V>,
+        const H: usize,
+        const W: usize,
+        const PACKS: bool,
+    >(
         &self,
         ahead: &mut Ahead,
     ) {
@@ -97,7 +103,7 @@ impl Sweep<'_, '_> {
                 };
             }
             for panel in self.panels.iter().filter(|panel| top < panel.rows) {
-                unsafe { panel.tile::<V, H, W, PACKS>(top, band, ahead) };
+                unsafe { panel.tile::<V, M, H, W, PACKS>(top, band, ahead) };
             }
         }
     }
@@ -107,7 +113,13 @@ impl Panel {
     /// # Safety
     /// The `H` rows from `top`, which begin at `a`, must lie within A and C, and the panel must be `W` vectors wide.
     #[inline(always)]
-    unsafe fn tile<V: Tiled, const H: usize, const W: usize, const PACKS: bool>(
+    unsafe fn tile<
+        V: Tiled,
+        M: Arithmetic<V>,
+        const H: usize,
+        const W: usize,
+        const PACKS: bool,
+    >(
         &self,
         top: usize,
         a: [*const f32; H],
@@ -161,7 +173,7 @@ impl Panel {
                 for i in 0..H {
                     let factor = V::splat(unsafe { *a[i].wrapping_add(offset) });
                     for j in 0..W {
-                        sums[i][j] = factor.mul_add(row[j], sums[i][j]);
+                        sums[i][j] = M::mul_add(factor, row[j], sums[i][j]);
                     }
                 }
                 for j in 0..W * usize::from(PACKS) {

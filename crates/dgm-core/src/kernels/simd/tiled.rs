@@ -33,9 +33,35 @@ pub trait Tiled: Register<f32> {
     fn apart(work: impl FnOnce());
 }
 
+/// What a tile does with a vector of A and one of B.
+pub trait Arithmetic<V> {
+    fn mul_add(a: V, b: V, sum: V) -> V;
+
+    /// Like [`Tiled::apart`], with the instructions that this needs.
+    fn apart(work: impl FnOnce());
+}
+
+/// Each lane is one `f32`.
+pub struct Exact;
+
+impl<V: Tiled> Arithmetic<V> for Exact {
+    #[inline(always)]
+    fn mul_add(a: V, b: V, sum: V) -> V {
+        a.mul_add(b, sum)
+    }
+
+    #[inline(always)]
+    fn apart(work: impl FnOnce()) {
+        V::apart(work);
+    }
+}
+
 /// Returns the activation that is yet to be applied. A rectifier is applied in the registers.
 #[inline(always)]
-pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) -> Activation {
+pub fn multiply<V: Tiled, M: Arithmetic<V>>(
+    product: &Gemm<f32>,
+    mut c: ArrayViewMut2<f32>,
+) -> Activation {
     if let Some(a) =
         product.a.view().filter(|a| product.density < V::SPARSE_BELOW && a.strides()[1] == 1)
     {
@@ -138,7 +164,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) -> Act
             };
             // SAFETY: the panels lie within the views checked above, and are as their fields say.
             unsafe {
-                run::<V>((product.a, pass_top), panels, rows, Ahead::new(upcoming, pass_depth))
+                run::<V, M>((product.a, pass_top), panels, rows, Ahead::new(upcoming, pass_depth))
             };
         }
     }
@@ -150,7 +176,7 @@ pub fn multiply<V: Tiled>(product: &Gemm<f32>, mut c: ArrayViewMut2<f32>) -> Act
 /// # Safety
 /// Those rows must lie within A and C.
 #[inline(always)]
-unsafe fn run<V: Tiled>(
+unsafe fn run<V: Tiled, M: Arithmetic<V>>(
     (a, left): (Operand<f32>, usize),
     panels: &[Panel],
     rows: usize,
@@ -169,7 +195,7 @@ unsafe fn run<V: Tiled>(
                 left => (TILE_ROWS, (left - 3) / TILE_ROWS),
             };
             let sweep = Sweep { a, left, panels, rows: top..top + height * bands, height };
-            unsafe { sweep.run::<V>(&mut ahead) };
+            unsafe { sweep.run::<V, M>(&mut ahead) };
             top = sweep.rows.end;
         }
     }

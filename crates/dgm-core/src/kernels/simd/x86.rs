@@ -3,10 +3,13 @@
 //! SAFETY, throughout: the instructions exist (see the parent module), and memory is touched only
 //! within the slices passed in, through a lane mask where they are short.
 
+#[path = "bf16.rs"]
+mod bf16;
+
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::tiled::{Tiled, multiply};
+use super::tiled::{Exact, Tiled, multiply};
 use super::*;
 use crate::kernels::math::{Single, single_precision_functions};
 use crate::kernels::pair::Pair;
@@ -313,12 +316,20 @@ pub fn prefetch(address: *const f32) {
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
 }
 
+#[inline(always)]
+fn multiply_on_avx512(product: &Gemm<f32>, c: ArrayViewMut2<f32>) -> Activation {
+    match product.a.view().filter(|_| product.is_rounded && has_bf16()) {
+        Some(a) => unsafe { bf16::multiply(a, product, c) },
+        None => multiply::<Avx512, Exact>(product, c),
+    }
+}
+
 /// The kernel sets that this processor can run, widest first.
 pub fn sets() -> Vec<&'static dyn Kernels<f32>> {
     struct Avx2Kernels;
     struct Avx512Kernels;
-    implement!(Avx2Kernels, "avx2", f32, Avx2, multiply::<Avx2>, #[target_feature(enable = "avx2,fma")]);
-    implement!(Avx512Kernels, "avx512", f32, Avx512, multiply::<Avx512>, #[target_feature(enable = "avx512f")]);
+    implement!(Avx2Kernels, "avx2", f32, Avx2, multiply::<Avx2, Exact>, #[target_feature(enable = "avx2,fma")]);
+    implement!(Avx512Kernels, "avx512", f32, Avx512, multiply_on_avx512, #[target_feature(enable = "avx512f")]);
 
     let mut sets: Vec<&'static dyn Kernels<f32>> = Vec::new();
     if is_x86_feature_detected!("avx512f") {
