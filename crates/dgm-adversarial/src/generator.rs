@@ -16,6 +16,10 @@ settings! {
         activation: Activation = Activation::LeakyRelu,
         /// Whether the generator has batch norm.
         batch_norm: bool = false,
+        /// Dimensions of one embedding of the condition, on which each block's batch norm is conditioned with a chunk of the noise, as in BigGAN; 0 for none.
+        embedding: usize = 0 => COUNT_OR_ZERO,
+        /// With `embedding`, whether blocks are bottlenecks that each see all the noise, as in BigGAN-deep.
+        deep: bool = false,
     }
 }
 
@@ -57,4 +61,20 @@ impl GeneratorConfig {
         let to_image = LinearMap::Transposed(ConvKernel::halving(), shapes[0]);
         Ok(net.linear(to_image, last)?.flatten().finish())
     }
+}
+
+/// A DCGAN's generator, from so many `inputs` to the flat images of `layout`. It ends in `last`.
+pub(crate) fn image_generator<T: Real>(
+    layout: Layout,
+    inputs: usize,
+    channels: &[usize],
+    last: Activation,
+    init: &mut Init,
+) -> Result<Sequential<T>> {
+    let config = GeneratorConfig::new()
+        .latents(inputs)
+        .hidden(Vec::new())
+        .activation(Activation::Relu)
+        .batch_norm(true);
+    config.network(layout, &ConvolutionConfig::new().channels(channels.into()), 0, last, init)
 }

@@ -5,8 +5,8 @@ use dgm_core::dist::{Output, OutputKind};
 use dgm_core::nn::Dense;
 use dgm_core::train::{Diagnosis, Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, Domain, Error, Init, MarkovChain, Model, Real, Result,
-    Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
+    Activation, Classify, Config, Context, Dataset, Domain, Error, Init, MarkovChain, Model, Real,
+    Result, Sample, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
 
 use crate::validation;
@@ -29,6 +29,10 @@ settings! {
         walkback: usize = 4 => 1..=64,
         /// Steps of the chain from noise to each sample.
         sample_steps: usize = 100 => 1..=100_000,
+        /// Classes that the top layer learns to predict, at every step of the chain (Zöhrer and Pernkopf, 2014); 0 for none.
+        classes: usize = 0 => COUNT_OR_ZERO,
+        /// α, the weight of a labelled row's classification loss.
+        alpha: f64 = 100.0 => NOT_NEGATIVE,
     }
 }
 
@@ -45,8 +49,10 @@ pub struct Gsn<T: Real = f32> {
     /// Each Wˡ.
     layers: Vec<Dense<T>>,
     reconstruction: Dense<T>,
+    /// From the top layer to the logits of the classes. A label is only ever its target.
+    classifier: Option<Dense<T>>,
 }
-module!(Gsn { layers: "layers", reconstruction: "reconstruction" });
+module!(Gsn { layers: "layers", reconstruction: "reconstruction", classifier: "classifier" });
 persist!(Gsn: GsnConfig);
 
 impl Config for GsnConfig {
@@ -66,7 +72,10 @@ impl Config for GsnConfig {
         let layers = sizes.windows(3).map(|sizes| dense(sizes[0] + sizes[2], sizes[1]));
         let layers = layers.collect::<Result<_>>()?;
         let reconstruction = dense(sizes[1], self.width.saturating_mul(output.parameters()))?;
-        Ok(Gsn { config: self.clone(), output, layers, reconstruction })
+        let classifier = (self.classes > 0)
+            .then(|| dense(sizes[self.hidden.len()], self.classes))
+            .transpose()?;
+        Ok(Gsn { config: self.clone(), output, layers, reconstruction, classifier })
     }
 }
 
@@ -95,20 +104,41 @@ impl<T: Real> Gsn<T> {
         if self.config.support == Support::Unit { context.bernoulli(shown) } else { shown.clone() }
     }
 
-    /// The parameters of p(x | h¹). It also updates `upper`, which is h², h³ and so on.
-    fn denoise(&self, x: &Var<T>, upper: &mut [Var<T>], context: &mut Context<T>) -> Var<T> {
+    /// h¹ for a corrupted row. It also updates `upper`, which is h², h³ and so on, with `noise` of this deviation.
+    fn ascend(
+        &self,
+        corrupted: &Var<T>,
+        upper: &mut [Var<T>],
+        noise: f64,
+        context: &mut Context<T>,
+    ) -> Var<T> {
         let sum = |layer: usize, below: &Var<T>, above: Option<&Var<T>>| {
             let both = above.map_or_else(|| below.clone(), |above| Var::concat(&[below, above], 1));
             self.layers[layer].apply(&both)
         };
-        let first = sum(0, &self.output.as_input(&self.corrupt(x, context)), upper.first()).relu();
+        let first = sum(0, &self.output.as_input(corrupted), upper.first()).relu();
         for index in 0..upper.len() {
             let below = if index == 0 { &first } else { &upper[index - 1] };
             let sum = sum(index + 1, below, upper.get(index + 1));
-            let mut noise = || context.normal(sum.columns()) * self.config.hidden_noise;
+            let mut noise = || context.normal(sum.columns()) * noise;
             upper[index] = (&sum + noise()).tanh() + noise();
         }
-        self.reconstruction.apply(&first)
+        first
+    }
+
+    /// The same, for a row that is corrupted first.
+    fn denoise(&self, x: &Var<T>, upper: &mut [Var<T>], context: &mut Context<T>) -> Var<T> {
+        self.ascend(&self.corrupt(x, context), upper, self.config.hidden_noise, context)
+    }
+
+    /// The upper layers at the start of a chain.
+    fn blank(&self, rows: usize) -> Vec<Var<T>> {
+        self.config.hidden[1..].iter().map(|&units| Var::zeros([rows, units])).collect()
+    }
+
+    /// ln p(class | the top layer).
+    fn log_classes(&self, first: &Var<T>, upper: &[Var<T>]) -> Option<Var<T>> {
+        Some(self.classifier.as_ref()?.apply(upper.last().unwrap_or(first)).log_softmax(1))
     }
 
     /// The upper layers of a chain's `state`.
@@ -120,14 +150,18 @@ impl<T: Real> Gsn<T> {
         }))
     }
 
-    /// −ln p(x | the chain's state), for each row of `x`, as a mean over the steps of a chain begun there.
+    /// −ln p(x | the chain's state), and α times that of any label, for each row of `x`, as a mean over the steps of a chain begun there.
     pub fn walkback_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (mut visible, mut loss) = (self.visible(x, context), Var::zeros([x.rows()]));
-        let zeros = |&units: &usize| Var::zeros([x.rows(), units]);
-        let mut upper = Vec::from_iter(self.config.hidden[1..].iter().map(zeros));
+        let (mut upper, labels) =
+            (self.blank(x.rows()), context.one_hot_labels(self.config.classes));
         for _ in 0..self.config.walkback {
-            let parameters = self.denoise(&visible, &mut upper, context);
+            let first = self.denoise(&visible, &mut upper, context);
+            let parameters = self.reconstruction.apply(&first);
             loss = loss - self.output.log_prob(&parameters, x);
+            if let Some(log_classes) = self.log_classes(&first, &upper) {
+                loss = loss - (log_classes * &labels).sum_each_row() * self.config.alpha;
+            }
             visible = self.output.draw(&parameters, context);
         }
         loss / self.config.walkback as f64
@@ -149,7 +183,7 @@ impl<T: Real> MarkovChain<T> for Gsn<T> {
 
     fn advance(&self, state: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let (visible, mut upper) = (self.visible(&self.show(state), context), self.upper(state));
-        let parameters = self.denoise(&visible, &mut upper, context);
+        let parameters = self.reconstruction.apply(&self.denoise(&visible, &mut upper, context));
         let shown = match self.config.support {
             Support::Unit => parameters.sigmoid(),
             _ => self.output.draw(&parameters, context),
@@ -169,18 +203,49 @@ impl<T: Real> Sample<T> for Gsn<T> {
     }
 }
 
+impl<T: Real> Classify<T> for Gsn<T> {
+    fn classes(&self) -> usize {
+        self.config.classes
+    }
+
+    /// From the first step of a chain, with all its noise at its mean.
+    fn log_posterior(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
+        let (mut upper, corruption) = (self.blank(x.rows()), self.config.corruption);
+        let mean = match self.output.support() {
+            Support::Levels(levels) => {
+                x.affine(1.0 - corruption, corruption * (levels - 1) as f64 / 2.0)
+            }
+            _ => x.clone(),
+        };
+        let first = self.ascend(&mean, &mut upper, 0.0, context);
+        self.log_classes(&first, &upper).unwrap_or(Var::zeros([x.rows(), 0]))
+    }
+}
+
 impl<T: Real> Trainable<T> for Gsn<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        if self.config.classes > 0 {
+            step.add_labelled_rows(0.25)?;
+        }
         let phase = Phase::new("walkback").independent_rows(self.config.walkback);
         step.minimise(phase, self, |all| all, |gsn, x, own| Loss::mean(&gsn.walkback_loss(x, own)))
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        Ok(validation::loss(self, data, 0, seed))
+        match self.config.classes {
+            0 => Ok(validation::loss(self, data, 0, seed)),
+            _ => self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
+                self.walkback_loss(x, context)
+            }),
+        }
     }
 
     fn validation_name(&self) -> &'static str {
-        validation::NAME
+        if self.config.classes == 0 { validation::NAME } else { "loss" }
+    }
+
+    fn prepare(&mut self, data: &dyn Dataset<T>, _: u64) -> Result<()> {
+        data.check_labels(self.config.classes)
     }
 
     fn train_settings(&self) -> TrainSettings {

@@ -36,6 +36,9 @@ pub enum GanLoss {
     /// Li and others, "MMD GAN" (2017). D gives features, in which it maximises MMD² and the generator
     /// minimises it.
     Mmd,
+    /// Jolicoeur-Martineau (2019), the relativistic average: σ(D(real) − E D(fake)) and σ(E D(real) − D(fake)) should both be 1,
+    /// and for the generator both 0.
+    Relativistic,
 }
 
 /// Features of an [`Mmd`](GanLoss::Mmd) discriminator, and the kernel on them.
@@ -63,12 +66,15 @@ impl GanLoss {
             Self::ReverseKl => (tame_exp(&-real), fake - 1.0),
             Self::Pearson => (-real, fake.square() * 0.25 + fake),
             Self::Hellinger => (tame_exp(&-real) - 1.0, tame_exp(fake) - 1.0),
+            Self::Relativistic => {
+                ((fake.mean() - real).softplus(), (fake - real.mean()).softplus())
+            }
             Self::Mmd => return -feature_kernel().squared(real, fake),
         };
         on_real.mean() + on_fake.mean()
     }
 
-    /// The generator's loss, a scalar. Only [`Mmd`](Self::Mmd) asks for the outputs on real rows.
+    /// The generator's loss, a scalar. Only [`Mmd`](Self::Mmd) and [`Relativistic`](Self::Relativistic) ask for the outputs on real rows.
     pub fn of_generator<T: Real>(self, real: impl FnOnce() -> Var<T>, fake: &Var<T>) -> Var<T> {
         match self {
             Self::Minimax => -fake.softplus(),
@@ -77,6 +83,7 @@ impl GanLoss {
             Self::Hinge | Self::Wasserstein | Self::Kl | Self::Pearson => -fake,
             Self::ReverseKl | Self::Hellinger => tame_exp(&-fake),
             Self::Mmd => feature_kernel().squared(&real(), fake),
+            Self::Relativistic => self.of_critic(fake, &real()),
         }
         .mean()
     }

@@ -1,7 +1,7 @@
 //! Song, Zhao and Ermon, "Generative adversarial learning of Markov chains" (2017).
 
 use dgm_core::nn::{Decoder, Encoder, Tower};
-use dgm_core::train::{Diagnosis, Loss, Step};
+use dgm_core::train::{Diagnosis, Loss, Step, renew_statistics};
 use dgm_core::{
     Activation, Config, Context, Dataset, Domain, Error, Init, Initialised, Layout, MarkovChain,
     Model, Network, Real, Result, Sample, Support, TrainSettings, Trainable, Var, module, persist,
@@ -10,9 +10,11 @@ use dgm_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::discriminator::{self, Discriminator};
+use crate::game::{Game, Players};
 use crate::scale::{REAL_OR_UNIT, Scale, start_at_means};
 use crate::{
-    Constraint, ConvolutionConfig, DiscriminatorConfig, GanLoss, ObjectiveConfig, validation,
+    Constraint, ConvolutionConfig, DiscriminatorConfig, GanLoss, GeneratorConfig, ObjectiveConfig,
+    validation,
 };
 
 /// The decoder of a [`MarkovGan`]'s transition operator. Its encoder is the mirror image.
@@ -41,6 +43,10 @@ settings! {
         latents: usize = 64 => COUNT,
         /// Units between two dense layers of the operator.
         hidden: usize = 256,
+        /// How many such hidden layers the `mlp` operator's encoder has, and its decoder.
+        layers: usize = 1 => 1..=16,
+        /// Whether the decoder is a GAN's generator with batch norm, without which images stay ragged.
+        batch_norm: bool = false,
         /// Channels of a convolutional operator at half the image's size; at a quarter there are twice as many.
         channels: usize = 16 => COUNT,
         /// The standard deviation of the noise that is added to the code, whose own numbers lie between −1 and 1.
@@ -63,7 +69,7 @@ settings! {
         /// The loss, and the constraint on the discriminator.
         objective: ObjectiveConfig { loss: GanLoss, constraint: Constraint, penalty: f64 },
         /// The discriminator's dense layers, and what it sees of the batch.
-        discriminator: DiscriminatorConfig { critic_hidden: Vec<usize> },
+        discriminator: DiscriminatorConfig { critic_hidden: Vec<usize>, critic_batch_norm: bool },
     }
 }
 
@@ -82,7 +88,7 @@ persist!(MarkovGan: MarkovGanConfig);
 
 struct Transition<T: Real> {
     encoder: Encoder<T>,
-    decoder: Decoder<T>,
+    decoder: Box<dyn Network<T>>,
     initialised: Initialised,
 }
 module!(Transition { encoder: "encoder", decoder: "decoder", initialised: "initialised" });
@@ -95,9 +101,10 @@ impl Config for MarkovGanConfig {
         let suits = self.operator == Operator::Mlp || self.layout.image.is_some();
         Error::require(suits, "operator", "convolutional", "`mlp` for rows that are not images")?;
 
-        let (channels, hidden) = ([self.channels, 2 * self.channels], [self.hidden]);
+        let (channels, hidden) =
+            ([self.channels, 2 * self.channels], vec![self.hidden; self.layers]);
         let (channels, hidden) = match self.operator {
-            Operator::Dcgan => (&channels[..], &hidden[..]),
+            Operator::Dcgan => (&channels[..], &hidden[..1]),
             Operator::Conv => (&channels[..1], &hidden[..0]),
             Operator::Mlp => (&channels[..0], &hidden[..]),
         };
@@ -105,7 +112,22 @@ impl Config for MarkovGanConfig {
             Tower { layout: self.layout, channels, hidden, activation: Activation::LeakyRelu };
         let convolutions = ConvolutionConfig::new().channels(self.critic_channels.clone());
         let encoder = Encoder::new(tower, self.latents, init)?;
-        let decoder = Decoder::new(tower, self.latents, 1, init)?;
+        let decoder: Box<dyn Network<T>> = if self.batch_norm {
+            let generator = GeneratorConfig::new()
+                .latents(self.latents)
+                .hidden(hidden.into())
+                .activation(Activation::Relu)
+                .batch_norm(true);
+            Box::new(generator.network(
+                self.layout,
+                &ConvolutionConfig::new().channels(channels.into()),
+                0,
+                Activation::Identity,
+                init,
+            )?)
+        } else {
+            Box::new(Decoder::new(tower, self.latents, 1, init)?)
+        };
         let transition = Transition { encoder, decoder, initialised: Initialised::default() };
         let critic =
             self.discriminator.build(self.layout, &convolutions, &self.objective, 0, init)?;
@@ -141,14 +163,34 @@ impl<T: Real> MarkovGan<T> {
 
     /// The discriminator's loss on the rows `x` and as many fakes.
     pub fn critic_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
-        let real = self.scale.inward(x);
-        self.critic.loss(&real, &self.fakes(&real, context), |_| Var::scalar(0.0), context)
+        self.of_critics(&self.round(x, 0, context), context)
     }
 
     /// The operator's loss on a fake for each of the rows `x`.
     pub fn operator_loss(&self, x: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        self.of_generator(&self.round(x, 0, context), context)
+    }
+}
+
+impl<T: Real> Game<T> for MarkovGan<T> {
+    /// The real rows, and the fakes.
+    type Round = [Var<T>; 2];
+
+    fn players(&mut self, _: usize) -> Players<'_, T> {
+        (&mut self.transition, std::slice::from_mut(&mut self.critic))
+    }
+
+    fn round(&self, x: &Var<T>, _: usize, context: &mut Context<T>) -> Self::Round {
         let real = self.scale.inward(x);
-        Loss::mean(&self.critic.generator_loss(&real, &self.fakes(&real, context), context).0)
+        [real.clone(), self.fakes(&real, context)]
+    }
+
+    fn of_critics(&self, [real, fake]: &Self::Round, context: &mut Context<T>) -> Loss<T> {
+        self.critic.plain_loss(real, fake, context)
+    }
+
+    fn of_generator(&self, [real, fake]: &Self::Round, context: &mut Context<T>) -> Loss<T> {
+        Loss::mean(&self.critic.generator_loss(real, fake, context).0)
     }
 }
 
@@ -184,11 +226,16 @@ impl<T: Real> Sample<T> for MarkovGan<T> {
 
 impl<T: Real> Trainable<T> for MarkovGan<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
+        let both_move = (step.number() + 1).is_multiple_of(self.config.critic_steps as u64);
+        if both_move && self.config.batch_norm {
+            let round = self.deal(step);
+            return self.play(round, 1.0, step);
+        }
         let [of_critic, of_operator] =
             ["critic", "operator"].map(|name| self.critic.phase(name, false));
         step.minimise(of_critic, self, |gan| &mut gan.critic, Self::critic_loss)?;
         self.critic.clip();
-        if (step.number() + 1).is_multiple_of(self.config.critic_steps as u64) {
+        if both_move {
             step.minimise(of_operator, self, |gan| &mut gan.transition, Self::operator_loss)?;
         }
         Ok(())
@@ -212,6 +259,10 @@ impl<T: Real> Trainable<T> for MarkovGan<T> {
         }
         let domain = self.domain();
         start_at_means(&mut self.transition.decoder, 0.5, domain, data)
+    }
+
+    fn recalibrate(&mut self, data: &dyn Dataset<T>, seed: u64) {
+        renew_statistics(self, data, seed, |gan, x, context| drop(gan.round(x, 0, context)));
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {

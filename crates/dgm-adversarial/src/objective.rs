@@ -22,7 +22,7 @@ pub enum Constraint {
 settings! {
     /// A GAN's loss, and the constraint on its discriminator. The defaults are those of WGAN-GP.
     pub struct ObjectiveConfig() {
-        /// The adversarial loss: `non-saturating`, `minimax`, `least-squares`, `hinge`, `wasserstein`, `kl`, `reverse-kl`, `pearson`, `hellinger`, `jensen-shannon` or `mmd`.
+        /// The adversarial loss: `non-saturating`, `minimax`, `least-squares`, `hinge`, `wasserstein`, `relativistic`, `kl`, `reverse-kl`, `pearson`, `hellinger`, `jensen-shannon` or `mmd`.
         loss: GanLoss = GanLoss::Wasserstein,
         /// The Lipschitz constraint on the discriminator: `none`, `clipping`, `gradient-penalty` or `spectral-norm`.
         constraint: Constraint = Constraint::GradientPenalty,

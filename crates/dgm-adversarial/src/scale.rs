@@ -12,6 +12,8 @@ pub(crate) struct Scale {
 }
 
 impl Scale {
+    pub const UNIT: Self = Self { is_unit: true };
+
     pub fn of(support: Support) -> Self {
         Self { is_unit: support == Support::Unit }
     }

@@ -21,6 +21,15 @@ settings! {
 }
 
 impl AutoencoderConfig {
+    pub(crate) fn tower(&self, layout: Layout) -> Tower<'_> {
+        Tower {
+            layout,
+            channels: &self.channels,
+            hidden: &self.hidden,
+            activation: self.activation,
+        }
+    }
+
     /// For codes that have `more` dimensions than `latents`.
     pub(crate) fn build<T: Real>(
         &self,
@@ -29,27 +38,16 @@ impl AutoencoderConfig {
         more: usize,
         init: &mut Init,
     ) -> Result<Autoencoder<T>> {
-        let tower = Tower {
-            layout,
-            channels: &self.channels,
-            hidden: &self.hidden,
-            activation: self.activation,
-        };
-        let latents = self.latents + more;
+        let (tower, latents) = (self.tower(layout), self.latents + more);
         let (encoder, decoder) =
             (Encoder::new(tower, 2 * latents, init)?, Decoder::new(tower, latents, 1, init)?);
-        Ok(Autoencoder { encoder, decoder, layout, support, latents })
-    }
-
-    /// What the trainer should count as a row's passes through the weights.
-    pub(crate) fn passes(&self) -> usize {
-        if self.channels.is_empty() { 1 } else { 4 }
+        Ok(Autoencoder { encoder, decoder: Box::new(decoder), layout, support, latents })
     }
 }
 
 pub(crate) struct Autoencoder<T: Real> {
     pub encoder: Encoder<T>,
-    pub decoder: Decoder<T>,
+    pub decoder: Box<dyn Network<T>>,
     pub layout: Layout,
     pub support: Support,
     pub latents: usize,

@@ -47,7 +47,7 @@ settings! {
         sample_means: bool = false,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
     }
 }
 

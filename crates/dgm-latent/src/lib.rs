@@ -31,7 +31,7 @@ pub use autoencoder::AutoencoderConfig;
 pub use dgm_core::{self as core, prelude};
 pub use draw::{ConvDraw, ConvDrawConfig, Draw, DrawConfig, Drawing};
 pub use infinite::{InfiniteVae, InfiniteVaeConfig};
-pub use inverse_graphics::{DcIgn, DcIgnConfig, Pose};
+pub use inverse_graphics::{DcIgn, DcIgnConfig};
 pub use multi_stage::{MultiStageVae, MultiStageVaeConfig};
 pub use regulariser::Regularisation;
 pub use semi::{SemiSupervised, SemiSupervisedConfig};

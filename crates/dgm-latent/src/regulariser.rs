@@ -1,8 +1,8 @@
 //! What rows with no labels can teach a classifier, besides what a generative model makes of them.
 
 use dgm_core::{
-    Adam, Buffer, Context, Dataset, Domain, Init, Param, Real, Result, Rng, Subset, Var, module,
-    settings,
+    Adam, Buffer, Context, Dataset, Domain, Error, ImageShape, Init, Param, Pose, Real, Result,
+    Rng, Subset, Var, module, settings,
 };
 
 /// The worst direction is sought from this fraction of the radius away, as the divergence has no slope at the row itself.
@@ -16,15 +16,28 @@ const LEAST_VARIANCE: f64 = 0.02;
 settings! {
     /// Losses of a classifier that need no labels. None is in the papers of the models that take them.
     #[derive(Copy)]
-    pub struct Regularisation() {
+    pub struct Regularisation(;
+        /// The shape of a row as the classifier sees it, if that is an image.
+        image: Option<ImageShape>,
+    ) {
         /// The weight of the virtual adversarial loss, which keeps a row's class or cluster the same nearby; 0 for none.
         smoothing: f64 = 0.0 => NOT_NEGATIVE,
         /// The Euclidean length of the virtual adversarial perturbation of a row.
         radius: f64 = 1.0 => NOT_NEGATIVE,
+        /// For images, the weight of keeping the class the same when one is slightly turned, shifted and scaled; 0 for none.
+        consistency: f64 = 0.0 => NOT_NEGATIVE,
         /// The weight of making each row's class sure, and the classes of a batch as common as they are among the labels; 0 for none.
         confidence: f64 = 0.0 => NOT_NEGATIVE,
         /// The weight of staying near a logistic regression on the labelled rows; 0 for none.
         anchor: f64 = 0.0 => NOT_NEGATIVE,
+    }
+}
+
+impl Regularisation {
+    /// The same losses, for rows that are images of `shape`.
+    #[must_use]
+    pub fn on_images(self, shape: ImageShape) -> Self {
+        Self { image: Some(shape), ..self }
     }
 }
 
@@ -46,6 +59,9 @@ impl<T: Real> Regulariser<T> {
         classes: usize,
         init: &mut Init,
     ) -> Result<Self> {
+        let Regularisation { consistency, image, .. } = settings;
+        let suits = consistency == 0.0 || image.is_some_and(|shape| shape.cells() == width);
+        Error::require(suits, "consistency", consistency, "0, unless the classifier sees images")?;
         let anchor =
             (settings.anchor > 0.0 && classes > 0).then(|| init.state([width + 1, classes], 0.0));
         let log_shares =
@@ -99,12 +115,16 @@ impl<T: Real> Regulariser<T> {
         log_class: impl Fn(&Var<T>) -> Var<T>,
         context: &mut Context<T>,
     ) -> Var<T> {
-        let Regularisation { smoothing, radius, confidence, anchor } = self.settings;
-        let mut loss = Var::zeros([x.rows()]);
+        let Regularisation { image, smoothing, radius, consistency, confidence, anchor } =
+            self.settings;
+        let (mut loss, here) = (Var::zeros([x.rows()]), log_q.detach());
+        let divergence = |there: &Var<T>| (here.exp() * (&here - log_class(there))).sum_each_row();
         if smoothing > 0.0 {
+            loss = loss + virtual_adversarial_loss(seen, divergence, radius, context) * smoothing;
+        }
+        if let Some(shape) = image.filter(|_| consistency > 0.0) {
             loss = loss
-                + virtual_adversarial_loss(seen, &log_q.detach(), log_class, radius, context)
-                    * smoothing;
+                + divergence(&Pose::JITTER.apply_at_random(seen, shape, context)) * consistency;
         }
         if confidence > 0.0 {
             let log_mean = log_q.log_sum_exp(0) - (x.rows() as f64).ln();
@@ -130,12 +150,10 @@ pub(crate) fn guided<T: Real>(output: &Var<T>, guidance: f64) -> Var<T> {
 /// Maeda, Koyama and Ishii, "Virtual adversarial training", 2018). It moves borders to where rows are few.
 fn virtual_adversarial_loss<T: Real>(
     x: &Var<T>,
-    here: &Var<T>,
-    log_class: impl Fn(&Var<T>) -> Var<T>,
+    divergence: impl Fn(&Var<T>) -> Var<T>,
     radius: f64,
     context: &mut Context<T>,
 ) -> Var<T> {
-    let divergence = |there: &Var<T>| (here.exp() * (here - log_class(there))).sum_each_row();
     let probe = (x + of_length(&context.normal(x.columns()), PROBE * radius)).traced();
     let steepest = divergence(&probe).gradients(&[&probe]).remove(0);
     divergence(&(x + of_length(&steepest, radius)))

@@ -78,14 +78,16 @@ impl DiscriminatorConfig {
         let (features, logits) = (net.shape().channels, objective.loss.outputs());
         let outputs = LinearMap::Dense(logits + layout.conditions + auxiliary);
         let (body, head) = (net.finish(), net.layer(outputs, Activation::Identity)?);
-        let spread =
-            self.minibatch.then(|| Dense::new(features, logits, Activation::Identity, init));
-        Ok(Discriminator {
+        let passes_per_row = if shapes.len() == 1 { 1 } else { 8 };
+        let mut critic = Discriminator {
             head: Some(head),
-            spread: spread.transpose()?,
-            passes_per_row: if shapes.len() == 1 { 1 } else { 8 },
+            passes_per_row,
             ..self.around(body, objective, auxiliary)
-        })
+        };
+        if self.minibatch {
+            critic.see_minibatch(features, init)?;
+        }
+        Ok(critic)
     }
 
     /// The discriminator that is a user's own `network`.
@@ -112,7 +114,16 @@ impl DiscriminatorConfig {
     ) -> Discriminator<T> {
         let (config, objective, body) = (self.clone(), objective.clone(), Box::new(body));
         let (head, spread) = (None, None);
-        Discriminator { config, objective, auxiliary, passes_per_row: 1, body, head, spread }
+        Discriminator {
+            config,
+            objective,
+            auxiliary,
+            patches: 1,
+            passes_per_row: 1,
+            body,
+            head,
+            spread,
+        }
     }
 
     /// `per_row` is the number of conditions, classes and codes that belong to each row.
@@ -133,5 +144,27 @@ impl DiscriminatorConfig {
             _ => return Ok(()),
         };
         Err(Error::Unsupported(unsound))
+    }
+}
+
+impl<T: Real> Discriminator<T> {
+    /// A `body` from flat rows to flat features, and a `head` from those to the logits of so many `patches`.
+    pub fn of_parts(
+        objective: &ObjectiveConfig,
+        body: impl Network<T> + 'static,
+        head: impl Network<T> + 'static,
+        patches: usize,
+    ) -> Result<Self> {
+        let config = DiscriminatorConfig::new();
+        config.check_against(objective, 0)?;
+        Ok(Self { head: Some(Box::new(head)), patches, ..config.around(body, objective, 0) })
+    }
+
+    /// Lets the logits see how much each of its `features` varies over the batch.
+    pub fn see_minibatch(&mut self, features: usize, init: &mut Init) -> Result<()> {
+        self.config.minibatch = true;
+        self.spread =
+            Some(Dense::new(features, self.objective.loss.outputs(), Activation::Identity, init)?);
+        Ok(())
     }
 }

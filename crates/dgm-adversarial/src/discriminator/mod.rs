@@ -17,6 +17,8 @@ pub(crate) struct Discriminator<T: Real> {
     objective: ObjectiveConfig,
     /// How many [auxiliary outputs](Outputs::auxiliary) it has.
     auxiliary: usize,
+    /// How many places of an image have logits of their own.
+    patches: usize,
     passes_per_row: usize,
     body: Box<dyn Network<T>>,
     /// From the body's features to the outputs. A user's own discriminator is all body.
@@ -42,7 +44,7 @@ impl<T: Real> Discriminator<T> {
             || self.config.pack > 1
             || self.config.coupling().is_some()
             || self.objective.feature_matching
-            || self.objective.loss == GanLoss::Mmd;
+            || matches!(self.objective.loss, GanLoss::Mmd | GanLoss::Relativistic);
         let phase = Phase::new(name);
         if couples_rows { phase } else { phase.independent_rows(self.passes_per_row) }
     }
@@ -50,7 +52,8 @@ impl<T: Real> Discriminator<T> {
     pub fn forward(&self, x: &Var<T>, context: &mut Context<T>) -> Outputs<T> {
         let features = self.body.forward(x, context);
         let outputs = self.head.iter().fold(features.clone(), |h, head| head.forward(&h, context));
-        let (mut logits, rest) = outputs.split_columns(self.objective.loss.outputs());
+        let (mut logits, rest) =
+            outputs.split_columns(self.patches * self.objective.loss.outputs());
         let (projected, auxiliary) = rest.split_columns(rest.columns() - self.auxiliary);
         if let Some(condition) = context.required_condition(projected.columns()) {
             // The projection of Miyato and Koyama (2018).
@@ -83,7 +86,7 @@ impl<T: Real> Discriminator<T> {
         work(&mut context.repeated(1).select(&firsts))
     }
 
-    /// The logits and auxiliary outputs of real and of fake rows.
+    /// The outputs for real and for fake rows.
     fn on_both(&self, real: &Var<T>, fake: &Var<T>, context: &mut Context<T>) -> [Outputs<T>; 2] {
         if self.config.coupling().is_some() {
             let on_real = self.forward(real, context);
@@ -97,17 +100,20 @@ impl<T: Real> Discriminator<T> {
                 all.reshape([real.rows(), 2 * all.columns()])
                     .slice(1, side * all.columns()..(side + 1) * all.columns())
             };
-            let features = Var::zeros([real.rows(), 0]);
-            Outputs { features, logits: half(&both.logits), auxiliary: half(&both.auxiliary) }
+            Outputs {
+                features: half(&both.features),
+                logits: half(&both.logits),
+                auxiliary: half(&both.auxiliary),
+            }
         })
     }
 
-    /// The discriminator's loss. `auxiliary_loss` adds to it, from the auxiliary outputs of real and of fake rows.
+    /// The discriminator's loss. `auxiliary_loss` adds to it, from the outputs for real and for fake rows.
     pub fn loss(
         &self,
         real: &Var<T>,
         fake: &Var<T>,
-        auxiliary_loss: impl FnOnce([&Var<T>; 2]) -> Var<T>,
+        auxiliary_loss: impl FnOnce([&Outputs<T>; 2]) -> Var<T>,
         context: &mut Context<T>,
     ) -> Loss<T> {
         let objective = &self.objective;
@@ -115,7 +121,7 @@ impl<T: Real> Discriminator<T> {
         self.in_packs(context, |context| {
             let [on_real, on_fake] = self.on_both(&real, &fake, context);
             let loss = objective.loss.of_critic(&on_real.logits, &on_fake.logits)
-                + auxiliary_loss([&on_real.auxiliary, &on_fake.auxiliary]);
+                + auxiliary_loss([&on_real, &on_fake]);
             if objective.constraint != Constraint::GradientPenalty {
                 return Loss::mean(&loss);
             }
@@ -126,7 +132,7 @@ impl<T: Real> Discriminator<T> {
                     GanLoss::Mmd => {
                         feature_kernel().witness(&logits, &on_real.logits, &on_fake.logits)
                     }
-                    _ => logits,
+                    _ => logits / self.patches as f64,
                 }
             };
             let penalty = gradient_penalty(critic, &real, &fake, context).mean();
@@ -134,13 +140,18 @@ impl<T: Real> Discriminator<T> {
         })
     }
 
-    /// The generator's loss, a scalar, and the auxiliary outputs of the fake rows.
+    /// That loss with nothing added.
+    pub fn plain_loss(&self, real: &Var<T>, fake: &Var<T>, context: &mut Context<T>) -> Loss<T> {
+        self.loss(real, fake, |_| Var::scalar(0.0), context)
+    }
+
+    /// The generator's loss, a scalar, and the outputs for the fake rows.
     pub fn generator_loss(
         &self,
         real: &Var<T>,
         fake: &Var<T>,
         context: &mut Context<T>,
-    ) -> (Var<T>, Var<T>) {
+    ) -> (Var<T>, Outputs<T>) {
         self.in_packs(&mut context.repeated(1).without_updates(), |context| {
             let on_fake = self.forward(&self.packed(fake), context);
             let mut on_real = || self.forward(&self.packed(real), context);
@@ -150,7 +161,7 @@ impl<T: Real> Discriminator<T> {
             } else {
                 self.objective.loss.of_generator(|| on_real().logits, &on_fake.logits)
             };
-            (loss, on_fake.auxiliary)
+            (loss, on_fake)
         })
     }
 

@@ -3,6 +3,7 @@
 use dgm_core::{Activation, Config, Init, Layout, Real, Result, Support, settings};
 
 use super::Gan;
+use crate::modulated::Modulated;
 use crate::scale::{REAL_OR_UNIT, Scale};
 use crate::{
     Architecture, Constraint, ConvolutionConfig, DiscriminatorConfig, GanLoss, GeneratorConfig,
@@ -29,6 +30,8 @@ settings! {
         codes: usize = 0 => COUNT_OR_ZERO,
         /// The weight of the auxiliary loss, which is that of predicting classes and codes.
         guessing: f64 = 1.0 => NOT_NEGATIVE,
+        /// The truncation trick: in sampling, noise beyond ± this is drawn again, which trades variety for quality; 0 for no limit.
+        truncation: f64 = 0.0 => Where(|limit: &f64| *limit == 0.0 || (0.02..=100.0).contains(limit), "0, or from 0.02 to 100"),
     } with {
         /// The loss, and the constraint on the discriminator.
         objective: ObjectiveConfig {
@@ -38,6 +41,7 @@ settings! {
         /// The generator's noise and dense layers.
         generator: GeneratorConfig {
             latents: usize, hidden: Vec<usize>, activation: Activation, batch_norm: bool,
+            embedding: usize, deep: bool,
         },
         /// The discriminator's dense layers, and what it sees of the batch.
         discriminator: DiscriminatorConfig {
@@ -66,6 +70,11 @@ impl Config for GanConfig {
         let Self { layout, convolutions, objective, .. } = self;
         let (auxiliary, last) = (self.auxiliary(), Scale::of(self.support).last_activation());
         let critic = self.discriminator.build(*layout, convolutions, objective, auxiliary, init)?;
+        if self.generator.embedding > 0 {
+            let generator =
+                Modulated::new(&self.generator, *layout, convolutions, auxiliary, last, init)?;
+            return Gan::new(self, generator, critic, init);
+        }
         let generator = self.generator.network(*layout, convolutions, auxiliary, last, init)?;
         Gan::new(self, generator, critic, init)
     }

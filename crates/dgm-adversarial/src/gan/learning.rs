@@ -1,14 +1,13 @@
 //! The two players' steps.
 
-use dgm_core::train::{Diagnosis, Loss, Step};
-use dgm_core::{Context, Dataset, Model, Module, Real, Result, Rng, TrainSettings, Trainable, Var};
+use dgm_core::train::{Diagnosis, Loss, Step, renew_statistics};
+use dgm_core::{Context, Dataset, Model, Real, Result, TrainSettings, Trainable, Var};
 
-use super::{Gan, GanConfig};
+use super::Gan;
+use crate::discriminator::Outputs;
+use crate::game::{Game, Players};
 use crate::scale::start_at_means;
 use crate::validation;
-
-/// Batches that bring the averaged generator's batch norm up to date; the old statistics keep 1.5% of the weight.
-const RECALIBRATION_BATCHES: usize = 40;
 
 /// Codes, and the rows that the generator makes of them.
 type Fakes<T> = (Var<T>, Var<T>);
@@ -26,7 +25,8 @@ impl<T: Real> Gan<T> {
         context: &mut Context<T>,
     ) -> Loss<T> {
         let labels = context.one_hot_labels(self.config.classes);
-        let auxiliary = |[on_real, on_fake]: [&Var<T>; 2]| {
+        let auxiliary = |outputs: [&Outputs<T>; 2]| {
+            let [on_real, on_fake] = outputs.map(|outputs| &outputs.auxiliary);
             // Were labels learned from fakes too, the generator could teach the discriminator a code of its own.
             let (predicted, class) = if self.config.supervised {
                 (on_real, &labels)
@@ -49,7 +49,8 @@ impl<T: Real> Gan<T> {
         (codes, fake): &Fakes<T>,
         context: &mut Context<T>,
     ) -> Loss<T> {
-        let (loss, predicted) = self.critic.generator_loss(&self.scale.inward(x), fake, context);
+        let (loss, Outputs { auxiliary: predicted, .. }) =
+            self.critic.generator_loss(&self.scale.inward(x), fake, context);
         let auxiliary =
             self.class_loss(&predicted, &self.class_of(codes)) + self.code_loss(&predicted, codes);
         let loss = Loss::mean(&(loss + &auxiliary));
@@ -60,7 +61,7 @@ impl<T: Real> Gan<T> {
     fn fakes(&self, context: &mut Context<T>) -> Fakes<T> {
         let unlabelled = &mut context.repeated(1);
         unlabelled.set_labels(|_| None);
-        let codes = self.draw_codes(unlabelled);
+        let codes = self.draw_codes(0.0, unlabelled);
         let fake = self.generator.forward(&codes, context);
         (codes, fake)
     }
@@ -92,6 +93,26 @@ impl<T: Real> Gan<T> {
     }
 }
 
+impl<T: Real> Game<T> for Gan<T> {
+    type Round = (Var<T>, Fakes<T>);
+
+    fn players(&mut self, _: usize) -> Players<'_, T> {
+        (&mut self.generator, std::slice::from_mut(&mut self.critic))
+    }
+
+    fn round(&self, x: &Var<T>, _: usize, context: &mut Context<T>) -> Self::Round {
+        (x.clone(), self.fakes(context))
+    }
+
+    fn of_critics(&self, (x, fakes): &Self::Round, context: &mut Context<T>) -> Loss<T> {
+        self.critic_loss_on(x, fakes, context)
+    }
+
+    fn of_generator(&self, (x, fakes): &Self::Round, context: &mut Context<T>) -> Loss<T> {
+        self.generator_loss_on(x, fakes, context)
+    }
+}
+
 impl<T: Real> Trainable<T> for Gan<T> {
     fn step(&mut self, step: &mut Step<T>) -> Result<()> {
         self.initialised.set();
@@ -104,16 +125,8 @@ impl<T: Real> Trainable<T> for Gan<T> {
         let both_move = (step.number() + 1).is_multiple_of(self.config.critic_steps as u64);
         if both_move && batch_norm {
             // Batch norm rules out shards, so one pass of the generator can serve both players.
-            let weights = self.generator.parameters_mut();
-            weights.into_iter().for_each(|weight| *weight = weight.traced());
-            let (_, mut context) = step.batch();
-            let fakes = self.fakes(&mut context);
-            self.apply_updates();
-            let loss = |gan: &Self, x: &Var<T>, own: &mut _| gan.critic_loss_on(x, &fakes, own);
-            step.minimise(of_critic, self, |gan| &mut gan.critic, loss)?;
-            self.critic.clip();
-            let loss = |gan: &Self, x: &Var<T>, own: &mut _| gan.generator_loss_on(x, &fakes, own);
-            return step.minimise(of_generator, self, |gan| &mut gan.generator, loss);
+            let round = self.deal(step);
+            return self.play(round, self.config.critic_rate, step);
         }
         step.minimise(of_critic, self, |gan| &mut gan.critic, Self::critic_loss)?;
         self.critic.clip();
@@ -153,19 +166,12 @@ impl<T: Real> Trainable<T> for Gan<T> {
     }
 
     fn recalibrate(&mut self, data: &dyn Dataset<T>, seed: u64) {
-        let rng = &mut Rng::seeded(seed);
-        let GanConfig { generator, discriminator, .. } = &self.config;
-        let (in_generator, in_critic) = (generator.batch_norm, discriminator.critic_batch_norm);
-        for _ in 0..RECALIBRATION_BATCHES * usize::from(in_generator || in_critic) {
-            let rows = Vec::from_iter((0..64).map(|_| rng.seed() as usize % data.rows()));
-            let context = &mut Context::new(rows.len(), rng).for_training();
-            let x = data.batch(&rows, context);
-            self.fakes(context);
-            if in_critic && self.config.classes > 0 {
-                self.critic_score(&x, context);
+        renew_statistics(self, data, seed, |gan, x, context| {
+            gan.fakes(context);
+            if gan.config.discriminator.critic_batch_norm && gan.config.classes > 0 {
+                gan.critic_score(x, context);
             }
-            self.apply_updates();
-        }
+        });
     }
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {

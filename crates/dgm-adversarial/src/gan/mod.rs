@@ -13,6 +13,7 @@ use dgm_core::{
 pub use config::GanConfig;
 
 use crate::discriminator::Discriminator;
+use crate::modulated::truncated_normal;
 use crate::scale::Scale;
 
 /// A generator G of rows from noise, which learns against a discriminator D, or critic.
@@ -83,9 +84,14 @@ impl<T: Real> Gan<T> {
         self.critic.forward(&self.scale.inward(x), context).logits
     }
 
-    /// A code for each row, whose class is the row's label if it has one.
-    fn draw_codes(&self, context: &mut Context<T>) -> Var<T> {
-        let noise = context.normal(self.config.generator.latents);
+    /// A code for each row, whose class is the row's label if it has one. Its noise is within any `truncation`.
+    fn draw_codes(&self, truncation: f64, context: &mut Context<T>) -> Var<T> {
+        let latents = self.config.generator.latents;
+        let noise = if truncation > 0.0 {
+            truncated_normal(latents, truncation, context)
+        } else {
+            context.normal(latents)
+        };
         if self.config.auxiliary() == 0 {
             return noise;
         }
@@ -116,7 +122,7 @@ impl<T: Real> Decode<T> for Gan<T> {
 
 impl<T: Real> Sample<T> for Gan<T> {
     fn draw(&self, context: &mut Context<T>) -> Var<T> {
-        self.decode_batch(&self.draw_codes(context), context)
+        self.decode_batch(&self.draw_codes(self.config.truncation, context), context)
     }
 }
 

@@ -316,7 +316,7 @@ fn grouped_settings_are_listed_and_saved_under_flat_names() {
     let config = GanConfig::new(3, Support::Real).latents(7).loss(GanLoss::Hinge);
     let mut file = random(&config).to_file().unwrap();
     let help = <GanConfig as dgm_core::Settings>::HELP;
-    assert!(help.len() == 25 && help.iter().all(|(name, _)| !file.settings[name].is_null()));
+    assert!(help.len() == 28 && help.iter().all(|(name, _)| !file.settings[name].is_null()));
     assert!(file.settings["latents"] == 7 && file.settings["loss"] == "hinge");
     file.settings.as_object_mut().unwrap().remove("penalty").unwrap();
     assert_eq!(file.build::<GanConfig>().unwrap().config(), Some(&config));

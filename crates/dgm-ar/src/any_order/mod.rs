@@ -32,6 +32,16 @@ trait Predictor<T: Real>: Module<T> {
         context: &mut Context<T>,
     ) -> Var<T>;
 
+    /// The logit of feature `columns[r]` of each row r, `[n, 1]`.
+    fn logits_of(
+        &self,
+        columns: &[usize],
+        [signs, known, bias]: [&Var<T>; 3],
+        context: &mut Context<T>,
+    ) -> Var<T> {
+        features(&self.logits(signs, known, bias, context), columns)
+    }
+
     /// Starts revealing features one at a time.
     fn reveal<'a>(
         &'a self,
@@ -62,7 +72,7 @@ struct FullPasses<'a, T: Real, P: ?Sized> {
 
 impl<T: Real, P: Predictor<T> + ?Sized> Revealing<T> for FullPasses<'_, T, P> {
     fn logits(&self, columns: &Arc<[usize]>, context: &mut Context<T>) -> Var<T> {
-        features(&self.predictor.logits(&self.signs, &self.known, self.bias, context), columns)
+        self.predictor.logits_of(columns, [&self.signs, &self.known, self.bias], context)
     }
 
     fn show(&mut self, columns: &Arc<[usize]>, signs: &Var<T>, known: &Var<T>) {

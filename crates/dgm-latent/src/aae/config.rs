@@ -85,7 +85,7 @@ settings! {
         margin: f64 = 8.0 => POSITIVE,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
     }
 }
 

@@ -66,7 +66,7 @@ settings! {
         guidance: f64 = 1.0 => 0.0..=1.0,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
     }
 }
 
@@ -113,6 +113,13 @@ impl Config for SemiSupervisedConfig {
         let Self { latents: z, auxiliary: a, skip, features, .. } = *self;
         let (x, y) = (if features > 0 { features } else { self.width }, self.classes.max(1));
         Error::require(a > 0 || !skip, "auxiliary", a, "above 0 with `skip`")?;
+        let consistency = self.regularisation.consistency;
+        Error::require(
+            consistency == 0.0 || features == 0,
+            "consistency",
+            consistency,
+            "0 with `features`",
+        )?;
         let first = VaeConfig::new(self.width, self.support)
             .latents(vec![features])
             .hidden(self.hidden.clone())

@@ -24,8 +24,10 @@ use inference::{Categories, Drawing};
 use refiner::Refiner;
 
 const DEFAULT_SAMPLES: usize = 256;
-/// A sample costs more with a refiner, and tightens the bound by a smaller share.
-const REFINED_SAMPLES: usize = 8;
+/// The default halves for each doubling of the decoder's weights past this, as a wide row's bound gains a smaller share from each sample.
+const USUAL_DECODER: usize = 1 << 20;
+/// The fewest by default, which is what a VAE with a refiner takes.
+const LEAST_SAMPLES: usize = 8;
 /// The factor on the learning rate of a refiner, whose layers are far narrower than the decoder's.
 const REFINER_RATE: f64 = 5.0;
 /// The factor on the starting weights of the encoder's and the decoder's last layers.
@@ -270,7 +272,9 @@ impl<T: Real> Model<T> for Vae<T> {
 
 impl<T: Real> EstimatedDensity<T> for Vae<T> {
     fn estimate(&self, data: &dyn Dataset<T>, effort: Effort) -> Result<Likelihood> {
-        let usual = if self.refiner.is_some() { REFINED_SAMPLES } else { DEFAULT_SAMPLES };
+        let size = self.decoder.parameter_count().div_ceil(USUAL_DECODER).next_power_of_two();
+        let usual =
+            if self.refiner.is_some() { 0 } else { DEFAULT_SAMPLES / size }.max(LEAST_SAMPLES);
         self.domain().importance_bound(
             data,
             (effort.samples.unwrap_or(usual), effort.seed),

@@ -2,9 +2,9 @@
 
 use dgm_core::ndarray::{Array1, Array2};
 use dgm_core::nn::{Dense, Sequential};
-use dgm_core::{Context, Init, Var, laws};
+use dgm_core::{Context, Init, Pose, Var, laws};
 use dgm_latent::prelude::*;
-use dgm_latent::{DcIgnConfig, MultiStageVaeConfig, Pose, VaeGanConfig, VqVae2Config};
+use dgm_latent::{DcIgnConfig, MultiStageVaeConfig, VaeGanConfig, VqVae2Config};
 
 use crate::{distance_from_squares, random, squares, train};
 

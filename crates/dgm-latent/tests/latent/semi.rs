@@ -142,3 +142,29 @@ fn with_no_guidance_the_bound_keeps_its_value_and_teaches_the_classifier_nothing
     });
     assert!(guided == unguided && !slope.is_zero() && no_slope.is_zero());
 }
+
+#[test]
+fn consistency_carries_a_label_to_images_that_are_a_pixel_away() {
+    // Thin lines, no two of which share a pixel. Only the first two rows have labels.
+    let is_ink = |row: usize, pixel: usize| pixel % 12 == [3, 8, 2, 7, 4, 9][row % 6];
+    let images =
+        ndarray::Array2::from_shape_fn((1200, 144), |(row, pixel)| f32::from(is_ink(row, pixel)));
+    let [few, all] = [2, 1200].map(|count| {
+        Labelled::new(&images, (0..1200).map(|row| (row < count).then_some(row % 2))).unwrap()
+    });
+    let [without, with] = [0.0, 10.0].map(|weight| {
+        let losses = dgm_latent::Regularisation::new()
+            .on_images(ImageShape::square(144).unwrap())
+            .consistency(weight);
+        let config = SemiSupervisedConfig::new(144, Support::BINARY, 2)
+            .hidden(vec![32])
+            .latents(2)
+            .guidance(0.0)
+            .regularisation(losses);
+        let mut model = config.build(&mut Rng::seeded(0)).unwrap();
+        crate::train(&mut model, &few, 4e-3, 40);
+        model.error_rate(&all).unwrap()
+    });
+
+    assert!(with == 0.0 && without > 0.1, "{with} with it, and {without} without");
+}

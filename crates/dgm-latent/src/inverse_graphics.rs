@@ -1,14 +1,10 @@
 //! Kulkarni, Whitney, Kohli and Tenenbaum, "Deep convolutional inverse graphics network" (2015).
 
-mod pose;
-
 use dgm_core::train::{Loss, Phase, Step};
 use dgm_core::{
-    Activation, Config, Context, Dataset, ImageShape, Init, Layout, Model, Network, Real, Result,
-    Support, TrainSettings, Trainable, Var, module, persist, settings,
+    Activation, Config, Context, Dataset, ImageShape, Init, Layout, Model, Network, Pose, Real,
+    Result, Support, TrainSettings, Trainable, Var, module, persist, settings,
 };
-
-pub use pose::Pose;
 
 use crate::autoencoder::{Autoencoder, AutoencoderConfig, autoencoder};
 
@@ -18,8 +14,10 @@ const FACTORS: usize = 4;
 /// the decoder never learns to read a turn or a scale.
 const NAMED_KL: f64 = 0.05;
 const NAMED_SHARPNESS: f64 = 2.0;
-/// Steps over which the weight of invariance first rises, as at the start it would hold every latent at zero.
-const WARMUP: f64 = 1000.0;
+/// Steps over which the weight of invariance first rises.
+const WARMUP: f64 = 300.0;
+/// Added to each latent's variance in a batch, which may be zero.
+const LEAST_VARIANCE: f64 = 1e-4;
 
 settings! {
     /// The settings of a [`DcIgn`].
@@ -35,7 +33,7 @@ settings! {
         scale: f64 = 0.25 => 0.0..=3.0,
         /// Images in each group of a batch, within which only one factor varies.
         group: usize = 4 => 2..=1024,
-        /// The weight of keeping the other latents the same within a group.
+        /// The weight of the share of each other latent's variance that is within groups.
         invariance: f64 = 10.0 => NOT_NEGATIVE,
     } with {
         /// The encoder and the decoder.
@@ -93,9 +91,14 @@ impl<T: Real> DcIgn<T> {
             (&members / members.sum_axis(0)).outer_sum(&posterior.mean.detach()).select(0, &owners);
         let (drawn, strays) = (posterior.draw(context), (&posterior.mean - means) * (1.0 - &free));
         let codes = &drawn * &free + (&drawn - &strays).detach() * (1.0 - &free);
-        let kl = posterior.kl_to_standard_by_unit() * free * named.affine(NAMED_KL - 1.0, 1.0);
-        let invariance = self.config.invariance * (step as f64 / WARMUP).min(1.0);
-        (kl + strays.square() * invariance).sum_each_row()
+        let kl = posterior.kl_to_standard_by_unit() * (free * (1.0 - &named) + named * NAMED_KL);
+        // A batch of one factor is the rarer kind, and counts for more. Otherwise one named latent would take in the others' factors.
+        let rarity = if varied.is_some() { FACTORS as f64 } else { 1.0 };
+        let invariance = self.config.invariance * rarity * (step as f64 / WARMUP).min(1.0);
+        // As a share, so that a latent gains nothing by shrinking.
+        let centred = &posterior.mean - posterior.mean.sum_axis(0) / rows as f64;
+        let variances = centred.square().sum_axis(0) / rows as f64 + LEAST_VARIANCE;
+        (kl + strays.square() / variances * invariance).sum_each_row()
             - self.autoencoder.decoder.forward(&codes, context).bernoulli_log_prob(x)
     }
 
@@ -110,11 +113,7 @@ impl<T: Real> DcIgn<T> {
                     [if varied == Some(factor) { row } else { first(row) } * FACTORS + factor]
                     .widen()
             };
-            Pose {
-                turn: turn * draw(0),
-                shift: [shift * draw(1), shift * draw(2)],
-                log_scale: scale * draw(3),
-            }
+            Pose { turn, shift: [shift; 2], log_scale: scale }.times([0, 1, 2, 3].map(draw))
         };
         let shown =
             (0..x.rows()).map(|row| if varied.is_some() { first(row) } else { row }).collect();
@@ -140,9 +139,7 @@ impl<T: Real> Trainable<T> for DcIgn<T> {
         let loss = |model: &Self, x: &Var<T>, context: &mut _| {
             Loss::mean(&model.posed_loss(x, varied, number, context))
         };
-        // Groups are independent, and each shard makes its own.
-        let phase = Phase::new("loss").independent_rows(self.config.autoencoder.passes());
-        step.minimise(phase, self, |all| all, loss)
+        step.minimise(Phase::new("loss"), self, |all| all, loss)
     }
 
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
