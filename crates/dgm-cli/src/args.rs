@@ -129,6 +129,15 @@ pub enum Command {
         #[arg(short = 'n', value_name = "STEPS", default_value_t = 8, value_parser = value_parser!(u32).range(2..))]
         steps: u32,
     },
+    /// Take images of any size to the other domain, to a higher resolution or to another pose
+    #[command(after_help = "Example: dgm translate colours.safetensors new.npy -o translated/")]
+    Translate {
+        #[command(flatten)]
+        rows: RowArgs,
+        /// `reverse=true` for a cyclegan, or the `pose` of a dr-gan
+        #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+        set: Vec<(String, String)>,
+    },
     /// Give the most probable label of each row, and its probability
     #[command(after_help = "Example: dgm classify digits.safetensors new.npy -o labels.csv")]
     Classify(RowArgs),
@@ -161,6 +170,7 @@ impl Command {
             | Self::Decode(rows)
             | Self::Reconstruct(rows)
             | Self::Interpolate { rows, .. }
+            | Self::Translate { rows, .. }
             | Self::Classify(rows) => rows.output.is_none(),
             _ => false,
         }
@@ -275,6 +285,9 @@ pub struct FitArgs {
     /// A name from `dgm models` [default: one that suits the data]
     #[arg(short, long)]
     pub model: Option<String>,
+    /// The images to translate DATA into: paired by file name or by order for pix2pix, and any number for cyclegan
+    #[arg(long, value_name = "DATA", conflicts_with = "valid")]
+    pub to: Option<PathBuf>,
     /// Rows for early stopping [default: a random part of DATA]
     #[arg(long, value_name = "DATA", conflicts_with = "child")]
     pub valid: Option<PathBuf>,
@@ -412,7 +425,10 @@ pub struct SampleArgs {
     /// Add the pixel noise to a VAE's grey or colour images, which otherwise are the decoder's means; =false leaves it out
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub noise: Option<bool>,
-    /// A setting of a diffusion's sampler: solver, sample_steps, guidance or autoguidance; repeatable
+    /// The size of each image, for a model that can draw any, as singan can
+    #[arg(long, value_name = "N|HxW", conflicts_with_all = ["steps", "shape"])]
+    pub size: Option<Size>,
+    /// A setting of the sampler: a diffusion's solver, sample_steps, guidance or autoguidance, or biggan's truncation; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub set: Vec<(String, String)>,
     /// Show each of N Markov chains after these numbers of steps; 0 is its start

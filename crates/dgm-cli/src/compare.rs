@@ -20,7 +20,8 @@ pub fn run(console: Console, args: &CompareArgs, seed: Option<u64>) -> Result<()
         args.rows.reading.label_file.is_none(),
         "models are compared on the rows alone; leave out --labels"
     );
-    let data = args.rows.read(None, args.time, &mut Warnings::new(console))?;
+    let data =
+        args.rows.read(None, (args.time, Default::default()), &mut Warnings::new(console))?;
     let (seed, mut meter) = (console.seed(seed), Meter::new(console));
     let options = Comparing {
         models: args.models.iter().map(|name| name.trim()).collect(),

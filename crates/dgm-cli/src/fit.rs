@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use dgm::core::train::{History, Outcome};
+use dgm::data::{Columns, Size};
 use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -32,6 +33,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .into_iter()
         .chain(&args.rows.child)
         .chain(&args.valid)
+        .chain(&args.to)
         .chain(&args.config)
         .chain(&args.rows.reading.label_file)
         .chain(&args.valid_labels)
@@ -46,10 +48,26 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let resumed = args.resume.then(|| resume(console, &args.output)).transpose()?;
     let mut warnings = Warnings::new(console);
     let rows = &args.rows;
-    let data = rows.read(resumed.as_ref(), args.time, &mut warnings)?;
+    let name = resumed.as_ref().map(|fitted| fitted.info().model).or(args.model.as_deref());
+    let framing =
+        name.map(catalogue::find).transpose()?.map(|entry| entry.framing).unwrap_or_default();
+    let data = rows.read(resumed.as_ref(), (args.time, framing), &mut warnings)?;
+    let size = data.schema().image.and_then(|shape| Size::new(shape.height, shape.width));
+    let read_to = |path: &Path| {
+        let is_of_files = path.is_dir() || Data::is_media_file(path);
+        input::rows(
+            path,
+            Columns { size: size.filter(|_| is_of_files), ..Columns::default() },
+            &mut warnings,
+        )
+    };
+    let to = args.to.as_deref().map(read_to).transpose()?;
     let read_valid = |path| {
-        let valid =
-            rows.shaped(input::rows(path, rows.columns(Some(data.schema())), &mut warnings)?)?;
+        let valid = rows.shaped(input::rows(
+            path,
+            Columns { framing, ..rows.columns(Some(data.schema())) },
+            &mut warnings,
+        )?)?;
         anyhow::Ok(args.valid_labels.iter().try_fold(valid, Data::with_labels_from)?)
     };
     let valid = args.valid.as_deref().map(read_valid).transpose()?;
@@ -61,8 +79,12 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .sequences(rows.sequence.is_some())
         .order(rows.order())
         .labelled(args.labelled);
-    let fit =
-        fit.valid(valid.as_ref()).model(args.model.as_deref()).settings(overrides).resume(resumed);
+    let fit = fit
+        .valid(valid.as_ref())
+        .to(to.as_ref())
+        .model(args.model.as_deref())
+        .settings(overrides)
+        .resume(resumed);
     let fit =
         fit.keep_rare(args.keep_rare).log(args.log.as_deref()).preview(args.preview.as_deref());
     let fit = args.rule.iter().fold(fit, |fit, rule| fit.rule(rule)).find_rules(!args.no_rules);
@@ -162,7 +184,9 @@ fn report(
     json["warnings"] = warnings.to_json();
     let mut lines = summary(info);
     lines.push(["rows".into(), format!("{train_rows} to train, {valid_rows} to validate")]);
-    lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
+    if valid_rows > 0 {
+        lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
+    }
     for &(name, value) in &history.diagnosis.figures {
         json["diagnosis"][name] = value.into();
         lines.push([name.into(), format!("{}", (value * 1e4).round() / 1e4)]);

@@ -28,6 +28,7 @@ fn flag(remedy: &Remedy) -> String {
         Remedy::Reading(Reading::Text) => "--text lines or --text whole".into(),
         Remedy::Binarize => "--binarize".into(),
         Remedy::Sequence => "`dgm fit -m table --sequence COLUMN`".into(),
+        Remedy::OtherDomain => "--to DATA".into(),
         Remedy::KeepRare => "--keep-rare".into(),
         Remedy::Labels => "--labels or --label".into(),
         Remedy::ValidationLabels => "--valid-labels".into(),

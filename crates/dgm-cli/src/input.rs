@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use dgm::data::{Columns, Input, Label, Observer, Schema};
+use dgm::data::{Columns, Framing, Input, Label, Observer, Schema};
 use dgm::{Data, Fitted, Order};
 
 use crate::args::{Children, Reading, TableArgs};
@@ -151,7 +151,7 @@ impl TableArgs {
     pub fn read(
         &self,
         resumed: Option<&Fitted>,
-        budget: Option<Duration>,
+        (budget, framing): (Option<Duration>, Framing),
         warnings: &mut Warnings,
     ) -> Result<Data> {
         let (Self { types, missing, size, key, .. }, like) = (self, resumed.map(Fitted::schema));
@@ -165,7 +165,7 @@ impl TableArgs {
             missing,
             ..self.columns(like)
         };
-        let columns = Columns { size: *size, budget, ..typed(like) };
+        let columns = Columns { size: *size, budget, framing, ..typed(like) };
         let columns = Columns { text: self.text.or(columns.text), ..columns };
         let of_child = |number: usize| {
             typed(resumed.and_then(|fitted| fitted.children().get(number)).map(|child| &child.1))

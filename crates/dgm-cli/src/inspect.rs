@@ -17,7 +17,7 @@ const HOW_TO_OVERRULE: &str =
 pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identifies nobody, and --keep-rare keeps rare values";
 
 pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result<()> {
-    let data = args.read(None, time, &mut Warnings::new(console))?;
+    let data = args.read(None, (time, Default::default()), &mut Warnings::new(console))?;
     let fit = dgm::Fit::new(&data).sequences(args.sequence.is_some()).order(args.order());
     let (schema, columns, model) = (data.schema(), data.summary(), fit.entry()?.name);
     let mut facts = vec![

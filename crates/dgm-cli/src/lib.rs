@@ -83,6 +83,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Decode(args) => rows::decode(console, &args),
         Command::Reconstruct(args) => rows::reconstruct(console, &args),
         Command::Interpolate { rows, steps } => rows::interpolate(console, &rows, steps as usize),
+        Command::Translate { rows, set } => rows::translate(console, &rows, &set),
         Command::Classify(args) => rows::classify(console, &args),
         Command::Completions { shell } => completions::run(console, shell),
         Command::Sample(args) => rows::sample(console, &args, global.seed),

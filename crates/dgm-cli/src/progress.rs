@@ -87,7 +87,9 @@ impl Meter {
             .map_or(String::new(), |stage| format!("pretraining {}, ", stage + 1));
         let mut text = format!("{label}: {stage}epoch {:.1}{}", progress.epochs, clause(left));
         // The first validation is of the untrained model, which says nothing of how long work goes.
-        if let [_, .., latest] = progress.validations {
+        if let [_, .., latest] = progress.validations
+            && latest.loss != 0.0
+        {
             text += &format!(", validation {} {:.4}", progress.validation_name, latest.loss);
         }
         text.extend(progress.training().map(|(name, mean)| format!(", {name} {mean:.3}")));

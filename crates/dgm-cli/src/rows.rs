@@ -66,17 +66,14 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
         &Vec::from_iter([&args.file].into_iter().chain(&args.from).map(|path| &**path)),
     )?;
     let warnings = &mut Warnings::new(console);
-    let settings = args
-        .set
-        .iter()
-        .fold(Overrides::default(), |settings, (key, value)| settings.set(key, value));
-    let fitted = input::model(&args.file, warnings)?.with_sampler(&settings)?;
+    let fitted = input::model(&args.file, warnings)?.with_sampler(&overrides(&args.set))?;
     ensure!(
         fitted.children().is_empty() || format == Format::Folder,
         "linked tables need a file each; give -o FOLDER/, with a / at its end"
     );
     let seed = console.seed(seed);
-    let options = Sampling::default().temperature(args.temperature).noise(args.noise);
+    let options =
+        Sampling::default().temperature(args.temperature).noise(args.noise).size(args.size);
     let options = options.prompt(args.prompt.as_deref().unwrap_or_default()).length(args.length);
     let options =
         args.given.iter().fold(options, |options, (column, comparison, value)| match *comparison {
@@ -106,6 +103,29 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let rows = args.shape.into_iter().try_fold(rows, Data::with_shape)?;
     let across = Some(args.steps.len()).filter(|&steps| steps > 0);
     emit_lines(console, &rows, across, args.output.as_deref(), json!({"seed": seed}))
+}
+
+fn overrides(pairs: &[(String, String)]) -> Overrides {
+    pairs.iter().fold(Overrides::default(), |settings, (key, value)| settings.set(key, value))
+}
+
+pub fn translate(console: Console, args: &RowArgs, settings: &[(String, String)]) -> Result<()> {
+    let fitted = load(console, args)?.with_sampler(&overrides(settings))?;
+    let columns = args.reading.columns(Some(fitted.schema()));
+    let Some(output) = &args.output else {
+        let images = input::rows(&args.data, columns, &mut Warnings::new(console))?;
+        return emit(
+            console,
+            &watch(console, "translating", true, |_| fitted.translate(&images))?,
+            None,
+            json!({}),
+        );
+    };
+    let done = watch(console, "translating", false, |observer| {
+        fitted.translate_files(&args.data, columns, output, observer)
+    })?;
+    Warnings::new(console).extend(&done.notes);
+    report(console, done.images, output, json!({}))
 }
 
 pub fn forecast(console: Console, args: &ForecastArgs, seed: Option<u64>) -> Result<()> {

@@ -64,6 +64,12 @@ impl Data {
         Self::of_array(source, values).checked()
     }
 
+    /// Images of `shape`, one in each row of `bytes`.
+    pub fn from_images(source: &str, bytes: Array2<u8>, shape: ImageShape) -> Result<Self> {
+        let schema = Schema::plain(bytes.ncols(), Decimals::Exactly(0));
+        Self::unchecked(source, schema, Values::Bytes(bytes)).with_shape(shape)
+    }
+
     pub(crate) fn of_array(source: &str, values: Array2<f64>) -> Self {
         let style = |whole| {
             Column::from(Notation::from(if whole { Decimals::Exactly(0) } else { Decimals::Any }))
@@ -305,6 +311,13 @@ impl Data {
                 reals.fold([f64::MAX, f64::MIN], |[low, high], &x| [low.min(x), high.max(x)])
             }
         }
+    }
+
+    /// The byte that stands for white: 255 in images from files, and otherwise the last of the [grey levels](Self::grey_levels).
+    pub fn white(&self) -> u8 {
+        self.grey_levels()
+            .filter(|_| self.files.is_none())
+            .map_or(u8::MAX, |levels| (levels - 1) as u8)
     }
 
     /// How many grey levels the values have, if they are bytes. Values that stay below 64 are taken

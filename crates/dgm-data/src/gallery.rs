@@ -5,8 +5,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::picture::Grid;
-use crate::{Data, Error, Remedy, Result, Values, audio};
+use dgm_core::ndarray::Array3;
+
+use crate::picture::{Grid, write_png};
+use crate::write::write_file;
+use crate::{Data, Error, Format, ImageFiles, ImageShape, Remedy, Result, Values, audio};
 
 /// So many characters of a label go into a file's name.
 const LABEL_LENGTH: usize = 40;
@@ -56,6 +59,35 @@ impl Data {
                 })
             }
         }
+    }
+}
+
+impl ImageFiles {
+    /// Writes the image that `make` gives for each number, `[height, width, channels]`. In a folder each is a PNG under its file's name; all
+    /// are written or none, and nothing is replaced. If there is only one, `output` may be a PNG itself.
+    pub fn write_each<E: From<Error>>(
+        &self,
+        output: &Path,
+        mut make: impl FnMut(usize) -> Result<Array3<u8>, E>,
+    ) -> Result<(), E> {
+        let write = |image: Array3<u8>, out: &mut dyn Write| {
+            let (height, width, channels) = image.dim();
+            write_png(
+                image.as_standard_layout().as_slice().expect("the standard layout"),
+                ImageShape { height, width, channels },
+                out,
+            )
+        };
+        if self.paths.len() == 1 && Format::of(output)? == Format::Png {
+            let image = make(0)?;
+            return Ok(write_file(output, |out| write(image, out))?);
+        }
+        let mut fault = None;
+        let written = write_new(output, &after_inputs(&self.names), |index, out| {
+            let image = make(index).map_err(|cause| fault = Some(cause));
+            write(image.map_err(|()| io::ErrorKind::Other)?, out)
+        });
+        fault.map_or_else(|| Ok(written?), Err)
     }
 }
 
@@ -113,12 +145,11 @@ fn write_new(
     let mut created = 0;
     for (index, path) in paths.iter().enumerate() {
         let mut attempt = || {
-            let mut bytes = Vec::new();
-            write(index, &mut bytes)?;
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            let mut file = File::create_new(path)?;
+            let mut file = io::BufWriter::new(File::create_new(path)?);
             created += 1;
-            file.write_all(&bytes)
+            write(index, &mut file)?;
+            file.flush()
         };
         if let Err(cause) = attempt() {
             paths[..created].iter().for_each(|path| drop(fs::remove_file(path)));

@@ -19,6 +19,7 @@ mod identity;
 mod linked;
 mod matching;
 mod notation;
+mod pairs;
 mod part;
 mod picture;
 mod pooling;
@@ -43,8 +44,8 @@ pub use notation::{
 pub use part::{Filled, Part};
 
 pub use read::{
-    Columns, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, MAX_PHOTO_PIXELS, MAX_ROW_CELLS,
-    Observer, Parts,
+    Columns, Framing, ImageFiles, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES,
+    MAX_PHOTO_PIXELS, MAX_ROW_CELLS, Observer, Parts,
 };
 pub use schema::{Column, LabelColumn, Schema};
 pub use size::Size;

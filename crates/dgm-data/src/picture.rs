@@ -2,9 +2,6 @@
 
 use std::io::{self, Write};
 
-use image::codecs::png::PngEncoder;
-use image::{ExtendedColorType, ImageEncoder};
-
 use crate::{Data, ImageShape};
 use crate::{Error, Remedy, error::Problem};
 
@@ -88,13 +85,22 @@ impl Grid {
     }
 
     pub fn write_png(&self, out: impl Write) -> io::Result<()> {
-        use ExtendedColorType::{L8, La8, Rgb8, Rgba8};
-        let ImageShape { height, width, channels } = self.shape;
-        let colour = [L8, La8, Rgb8, Rgba8][channels - 1];
-        PngEncoder::new(out)
-            .write_image(&self.pixels, width as u32, height as u32, colour)
-            .map_err(io::Error::other)
+        write_png(&self.pixels, self.shape, out)
     }
+}
+
+/// It compresses as it writes, and so holds no second copy of a large image.
+pub fn write_png(pixels: &[u8], shape: ImageShape, out: impl Write) -> io::Result<()> {
+    use png::ColorType::{Grayscale, GrayscaleAlpha, Rgb, Rgba};
+    let colour = [Grayscale, GrayscaleAlpha, Rgb, Rgba].into_iter().nth(shape.channels - 1);
+    let mut encoder = png::Encoder::new(out, shape.width as u32, shape.height as u32);
+    encoder.set_color(colour.ok_or_else(|| io::Error::other("a picture has at most 4 channels"))?);
+    encoder.set_compression(png::Compression::Fast);
+    let mut writer = encoder.write_header()?;
+    let mut stream = writer.stream_writer_with_size(1 << 16)?;
+    stream.write_all(pixels)?;
+    stream.finish()?;
+    Ok(writer.finish()?)
 }
 
 fn shade(value: f64, [black, white]: [f64; 2]) -> u8 {

@@ -38,7 +38,8 @@ impl Size {
         Self::new(shape.height, shape.width)
     }
 
-    pub(crate) fn with_channels(self, channels: usize) -> ImageShape {
+    /// The shape of an image of this size.
+    pub fn with_channels(self, channels: usize) -> ImageShape {
         ImageShape { height: self.height, width: self.width, channels }
     }
 
@@ -56,6 +57,13 @@ impl Size {
         let mut sides = Vec::from_iter(sizes.iter().map(|&[height, width]| height.min(width)));
         let side = affordable.min(*sides.select_nth_unstable(sizes.len() / 2).1);
         Self::new(side, side)
+    }
+
+    /// The size of an image of this `[height, width]` once it is shrunk to have no side over `longest`.
+    pub(crate) fn within(size: [usize; 2], longest: usize) -> Option<Self> {
+        let share = (longest as f64 / size[0].max(size[1]) as f64).min(1.0);
+        let [height, width] = size.map(|length| (length as f64 * share).round().max(1.0) as usize);
+        Self::new(height, width)
     }
 
     /// The largest part of this shape in the middle of an image: its left, top, width and height.

@@ -58,6 +58,8 @@ pub enum Remedy {
     Binarize,
     /// Fit the rows as [sequences](crate::Fit::sequences).
     Sequence,
+    /// Give the images to translate [to](crate::Fit::to).
+    OtherDomain,
     /// [Keep rare values](crate::Fit::keep_rare).
     KeepRare,
     /// Give the rows [labels](crate::Data::with_labels).

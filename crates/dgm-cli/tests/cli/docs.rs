@@ -75,13 +75,18 @@ fn furnished() -> Folder {
     {
         names.iter().for_each(|name| rows.write(folder.path(&format!("{name}.npy"))).unwrap());
     }
-    ["photos", "recordings"].iter().for_each(|name| fs::create_dir(folder.path(name)).unwrap());
+    ["photos", "sketches", "recordings"]
+        .iter()
+        .for_each(|name| fs::create_dir(folder.path(name)).unwrap());
     let mut schema = Schema::plain(1, Decimals::Exactly(0));
     schema.sample_rate = Some(8000);
     for index in 0..4 {
         let shade = |x: u32, y: u32| image::Rgb([(x * 20 + index) as u8, (y * 20) as u8, 99]);
         image::RgbImage::from_fn(12, 12, shade)
             .save(folder.path(&format!("photos/{index}.png")))
+            .unwrap();
+        image::GrayImage::from_fn(24, 24, |x, y| [(x * y / 3 + index) as u8].into())
+            .save(folder.path(&format!("sketches/{index}.jpg")))
             .unwrap();
         let levels =
             Array2::from_shape_fn((200, 1), |(time, _)| (100 + time % (5 + index as usize)) as f64);
@@ -155,6 +160,7 @@ fn every_command_has_help_with_an_example_that_runs() {
     run_briefly(&folder, "dgm fit images.npy --labels labels.npy -m m2 -o digits.safetensors");
     run_briefly(&folder, "dgm fit survey.csv -o survey.safetensors");
     run_briefly(&folder, "dgm fit weather.csv --sequence origin -o weather.safetensors");
+    run_briefly(&folder, "dgm fit images.npy --to test.npy -o colours.safetensors");
     let overview = folder.run("--help");
     let listed =
         overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());

@@ -6,9 +6,10 @@ use dgm_core::memory;
 use dgm_core::ndarray::Array2;
 use walkdir::WalkDir;
 
-use super::{Columns, MAX_CELLS, counted, images};
-use crate::{Data, Decimals, Error, Result, Schema, Values, audio};
+use super::{Columns, Framing, MAX_CELLS, counted, images, whole};
+use crate::{Data, Decimals, Error, Result, Schema, Size, Values, audio};
 
+const PATCH_SIDE: usize = 48;
 const FORMATS: &str = "PNG, JPEG, BMP, GIF, TIFF, WebP or WAV";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,8 +39,8 @@ pub struct Contents {
     pub notes: Vec<String>,
 }
 
-/// Reads the files under `root`, in the order of their names, or the one file that it is.
-pub fn read(root: &Path, columns: Columns) -> Result<Data> {
+/// The files under `root` in the order of their names, or the one file that it is; what they hold; and a note of any others.
+pub fn list(root: &Path) -> Result<(Vec<PathBuf>, Medium, Vec<String>)> {
     let (files, passed_over) = walk(root)?;
     let medium = files.first().and_then(|file| Medium::of(file));
     let medium =
@@ -50,11 +51,32 @@ pub fn read(root: &Path, columns: Columns) -> Result<Data> {
             "its folder mixes images and audio; keep them apart",
         ));
     }
-    let Contents { schema, values, clips, mut notes } = match medium {
-        Medium::Image => images::read(&files, columns)?,
-        Medium::Audio => sounds(&files)?,
+    Ok((
+        files,
+        medium,
+        Vec::from_iter(note(&passed_over, &format!("passed over as hidden or not {FORMATS}"))),
+    ))
+}
+
+/// The path of `file` within `root`, or its name if it is `root`.
+pub fn name(root: &Path, file: &Path) -> PathBuf {
+    PathBuf::from_iter(file.iter().skip(root.iter().count() - usize::from(file == root)))
+}
+
+/// Reads the files that [`list`] gives.
+pub fn read(root: &Path, columns: Columns) -> Result<Data> {
+    let (files, medium, passed_over) = list(root)?;
+    let own_size = columns.size.or_else(|| Size::of(columns.like?.image?));
+    let patch = own_size
+        .or(Size::new(PATCH_SIDE, PATCH_SIDE))
+        .filter(|_| columns.framing == Framing::Patches);
+    let Contents { schema, values, clips, mut notes } = match (medium, patch) {
+        (Medium::Image, Some(size)) => whole::patches(&files, size)?,
+        (Medium::Image, None) => images::read(&files, columns)?,
+        (Medium::Audio, _) => sounds(&files)?,
     };
-    notes.extend(note(&passed_over, &format!("passed over as hidden or not {FORMATS}")));
+    notes.extend(passed_over);
+    let files = if patch.is_some() { Vec::new() } else { files };
     let label = |file: &PathBuf| {
         let subfolder =
             file.parent().and_then(|folder| folder.strip_prefix(root).ok()?.iter().next());
@@ -62,10 +84,8 @@ pub fn read(root: &Path, columns: Columns) -> Result<Data> {
     };
     let labels: Vec<String> = files.iter().map(label).collect();
     let labels = labels.iter().any(|label| !label.is_empty()).then_some(labels);
-    let name = |file: &PathBuf| {
-        PathBuf::from_iter(file.iter().skip(root.iter().count() - usize::from(file == root)))
-    };
-    let files = (medium == Medium::Image).then(|| files.iter().map(name).collect());
+    let files = (medium == Medium::Image && patch.is_none())
+        .then(|| files.iter().map(|file| name(root, file)).collect());
     let data = Data::unchecked(&root.to_string_lossy(), schema, values);
     labels.into_iter().try_fold(Data { clips, files, notes, ..data }, Data::with_labels)
 }

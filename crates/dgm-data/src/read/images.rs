@@ -8,11 +8,13 @@ use dgm_core::{map_ranges, memory};
 
 use super::folder::{Contents, check_cells, note};
 use super::photo::{self, Treatment, too_large};
-use super::{Columns, MAX_ROW_CELLS, Problem};
+use super::{Columns, Framing, MAX_ROW_CELLS, Problem};
 use crate::{Decimals, Error, ImageShape, Result, Schema, Size, Values};
 
 /// The brightest values of 8, 10, 12, 14 and 16 bits, all of which are stored in 16.
 const WHITES: [u16; 5] = [255, 1023, 4095, 16_383, u16::MAX];
+/// The longest side of an image that is read whole.
+const WHOLE_SIDE: usize = 128;
 /// The most files that are decoded at once, so that memory does not grow with the number of cores.
 const LANES: usize = 8;
 /// The files that a lane reads before their results are gathered.
@@ -23,7 +25,10 @@ pub fn read(files: &[PathBuf], columns: Columns) -> Result<Contents> {
     let (like, mut size) = (columns.like, columns.asked_size());
     if size.is_none() && like.is_none() {
         let sizes = in_parallel(files, &photo::size).collect::<Result<Vec<_>>>()?;
-        size = Size::suiting(&sizes, columns.budget);
+        size = match columns.framing {
+            Framing::Whole => Size::within(sizes[0], WHOLE_SIDE),
+            _ => Size::suiting(&sizes, columns.budget),
+        };
     }
     let mut white = like.and_then(|like| like.white).unwrap_or(u16::MAX);
     let scaled = |white| {

@@ -19,6 +19,7 @@ mod table;
 mod tally;
 mod text;
 mod times;
+mod whole;
 
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
@@ -32,6 +33,7 @@ use source::{Source, Stream, decode_text};
 pub use stream::{Input, Parts};
 use survey::Survey;
 use table::Table;
+pub use whole::ImageFiles;
 
 use crate::{ColumnType, Data, Error, Result, Schema, Size, TextMode, builtin};
 
@@ -73,6 +75,18 @@ impl fmt::Debug for Observer<'_> {
     }
 }
 
+/// How files of images become rows of one size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Framing {
+    /// Each is resized and centre-cropped.
+    #[default]
+    Cropped,
+    /// Likewise, but by default to the proportions of the first, whose longer side becomes 128 pixels at most.
+    Whole,
+    /// Each is cut into patches at its own scale, by default of 48×48 pixels. They have no labels.
+    Patches,
+}
+
 /// What is known about a table's columns, or wanted of images. The rest is inferred from the data.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Columns<'a> {
@@ -95,6 +109,8 @@ pub struct Columns<'a> {
     /// The time that training will have. Files of images become 32×32 with under 10 minutes or no budget, 48×48 with up to 30, and
     /// 64×64 beyond, but no larger than most of them are. Those of one size, of up to 64×64 pixels, stay as they are.
     pub budget: Option<Duration>,
+    /// How files of images are brought to that size.
+    pub framing: Framing,
     /// Whether a pixel that is over half transparent is missing, to be imputed. Otherwise transparency shows white.
     pub transparent_is_missing: bool,
     /// Takes the file as text, by characters, and not as a table. It is UTF-8, or UTF-16 with a byte-order mark, gzipped or

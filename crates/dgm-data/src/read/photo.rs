@@ -88,11 +88,35 @@ pub fn too_large([height, width]: [usize; 2]) -> String {
     )
 }
 
+/// A [`Photo`] as the decoder gives it. Its alpha is the weight of its colours.
+pub struct Decoded {
+    pub image: DynamicImage,
+    own_size: [usize; 2],
+    peak: Option<u16>,
+    has_more_frames: bool,
+}
+
 /// The first frame of `file`.
 pub fn read(file: &Path, treatment: Treatment) -> Result<Photo, Problem> {
+    let Decoded { image, own_size, peak, has_more_frames } =
+        decode(file, treatment, MAX_ROW_CELLS)?;
+    let unweighted = |&Rgba([red, green, blue, weight]): &Rgba<u8>| {
+        let level = |value: u8| (f32::from(value) * 255.0 / f32::from(weight)).round() as u8;
+        (weight >= 128).then(|| [red, green, blue].map(level))
+    };
+    Ok(Photo {
+        pixels: image.into_rgba8().pixels().map(unweighted).collect(),
+        own_size,
+        peak,
+        has_more_frames,
+    })
+}
+
+/// One that is not to be resized may have `most` pixels.
+pub fn decode(file: &Path, treatment: Treatment, most: usize) -> Result<Decoded, Problem> {
     let bytes = memory::read_to_end(File::open(file)?)?;
     let Opened { decoder, format, orientation, is_turned, size: own_size } = open(&bytes)?;
-    if treatment.size.is_none() && own_size[0] * own_size[1] > MAX_ROW_CELLS {
+    if treatment.size.is_none() && own_size[0] * own_size[1] > most {
         return Err(too_large(own_size).into());
     }
     memory::claim((decoder.total_bytes() as usize).saturating_add(4 * own_size[0] * own_size[1]))?;
@@ -116,13 +140,8 @@ pub fn read(file: &Path, treatment: Treatment) -> Result<Photo, Problem> {
         image = if is_turned { size.turned() } else { size }.fill(image);
     }
     image.apply_orientation(orientation);
-    let unweighted = |&Rgba([red, green, blue, weight]): &Rgba<u8>| {
-        let level = |value: u8| (f32::from(value) * 255.0 / f32::from(weight)).round() as u8;
-        (weight >= 128).then(|| [red, green, blue].map(level))
-    };
-    let pixels = image.into_rgba8().pixels().map(unweighted).collect();
-    Ok(Photo {
-        pixels,
+    Ok(Decoded {
+        image,
         own_size,
         peak,
         has_more_frames: has_more_frames(&bytes, format).map_err(damaged)?,

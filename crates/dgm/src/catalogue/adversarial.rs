@@ -1,7 +1,8 @@
 //! The adversarial and other implicit models of the catalogue.
 
 use dgm_adversarial::{
-    Architecture, Constraint, GanConfig, GanLoss, GmmnConfig, GsnConfig, MarkovGanConfig, Operator,
+    Architecture, CgmmnConfig, Constraint, GanConfig, GanLoss, GmmnConfig, GsnConfig,
+    MarkovGanConfig, Operator,
 };
 use dgm_core::{Activation, TrainSettings};
 
@@ -46,6 +47,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "Convolutional GAN with self-attention",
             recipe!(|data| spectral(dcgan(data)).attention(true)),
         ),
+        images.labels(LabelUse::Condition).sampler_settings(&["truncation"]).entry(
+            "biggan",
+            "Conditional GAN whose batch norms read the label and the noise",
+            recipe!(biggan, |_, settings| settings.batch(32).beta2(0.99)),
+        ),
         rows.labels(LabelUse::Condition).entry(
             "cgan",
             "GAN that is conditioned on labels or columns",
@@ -64,7 +70,7 @@ pub(super) fn entries() -> Vec<Entry> {
         rows.entry(
             "markov-gan",
             "GAN whose generator is one step of a Markov chain",
-            recipe!(markov_gan),
+            recipe!(markov_gan, for_markov_gan),
         ),
         rows.entry(
             "gmmn",
@@ -76,6 +82,11 @@ pub(super) fn entries() -> Vec<Entry> {
             "Generator that matches moments in the codes of an autoencoder, which is trained first",
             recipe!(gmmn_ae),
         ),
+        rows.labels(LabelUse::Classify).entry(
+            "cgmmn",
+            "Matches conditional moments: of rows given their labels, and of labels given rows",
+            recipe!(cgmmn),
+        ),
         rows.entry(
             "mmd-gan",
             "GAN that matches moments in the features that its critic learns",
@@ -84,7 +95,16 @@ pub(super) fn entries() -> Vec<Entry> {
         model(&[Binary, Real, Image, Table], Preprocessing::Soft).entry(
             "gsn",
             "Denoising autoencoder that runs as a Markov chain, trained by walkback",
-            recipe!(gsn),
+            recipe!(gsn, |data, settings| if is_narrow(data) {
+                settings.learning_rate(6e-3)
+            } else {
+                settings
+            }),
+        ),
+        model(&[Binary, Real, Image, Table], Preprocessing::Soft).labels(LabelUse::Classify).entry(
+            "supervised-gsn",
+            "GSN whose top layer predicts the label at every step of its chain",
+            recipe!(supervised_gsn, |_, settings| settings.weight_decay(0.05)),
         ),
     ]
 }
@@ -114,7 +134,7 @@ fn spectral(config: GanConfig) -> GanConfig {
 }
 
 /// Halvings down to at most 8×8, and at least one.
-fn channels(data: &DataStatistics) -> Vec<usize> {
+pub(super) fn channels(data: &DataStatistics) -> Vec<usize> {
     let halvings = data
         .shape
         .height
@@ -150,14 +170,20 @@ fn mmd_gan(data: &DataStatistics) -> GanConfig {
     match data.is_colour_image() {
         true => config.critic_hidden(vec![64]).critic_rate(0.5),
         // A critic that moves slowly leaves the generator time to spread over every mode.
+        false if is_narrow(data) => config.hidden(vec![64; 3]).critic_rate(0.01),
         false => config.critic_rate(0.05),
     }
 }
 
 fn for_mmd_gan(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
-    match data.is_colour_image() {
-        true => settings.learning_rate(2e-3).beta2(0.99),
-        false => settings.batch(200).learning_rate(5e-3).momentum(0.9).beta2(0.99),
+    if data.is_colour_image() {
+        return settings.learning_rate(2e-3).beta2(0.99);
+    }
+    let settings = settings.batch(200).momentum(0.9).beta2(0.99);
+    if is_narrow(data) {
+        settings.learning_rate(1e-2).warmup(500)
+    } else {
+        settings.learning_rate(5e-3)
     }
 }
 
@@ -193,13 +219,43 @@ fn markov_gan(data: &DataStatistics) -> MarkovGanConfig {
     let config = MarkovGanConfig::new(data.layout(), data.support)
         .latents(dense.generator.latents.clamp(4, 32))
         .penalty(dense.objective.penalty);
-    let config =
-        config.hidden(dense.generator.hidden[0]).critic_hidden(dense.discriminator.critic_hidden);
-    // On colour images, convolutions take minutes to get past grey.
-    if data.is_large_image() && !data.is_colour_image() {
-        config.operator(Operator::Dcgan)
+    if data.is_large_image() {
+        // Only a convolutional discriminator sees ragged strokes, and only its normalised dense layer sees a collapse.
+        let config = config
+            .operator(Operator::Dcgan)
+            .hidden(128)
+            .batch_norm(true)
+            .noise_steps(2)
+            .data_steps(2);
+        let config =
+            config.loss(GanLoss::NonSaturating).constraint(Constraint::None).critic_steps(1);
+        return config
+            .critic_channels(channels(data))
+            .critic_hidden(vec![128])
+            .critic_batch_norm(true);
+    }
+    let config = config.critic_hidden(dense.discriminator.critic_hidden);
+    match is_narrow(data) {
+        // Narrow modes need sharp borders, which take depth.
+        true => config
+            .hidden(64)
+            .layers(3)
+            .latents(data.width.max(2))
+            .noise(2.0)
+            .noise_steps(2)
+            .data_steps(1)
+            .critic_steps(3),
+        false => config.hidden(dense.generator.hidden[0]),
+    }
+}
+
+fn for_markov_gan(data: &DataStatistics, settings: TrainSettings) -> TrainSettings {
+    if data.is_large_image() {
+        settings.batch(32).beta2(0.99)
+    } else if is_narrow(data) {
+        settings.learning_rate(2e-3)
     } else {
-        config
+        settings
     }
 }
 
@@ -224,7 +280,29 @@ fn gsn(data: &DataStatistics) -> GsnConfig {
     let config = GsnConfig::new(data.width, data.support).hidden(vec![data.units(4, 128, 512)]);
     if data.support.is_discrete() && data.width < 64 {
         config.corruption(0.1).walkback(2).sample_steps(300)
+    } else if is_narrow(data) {
+        config.corruption(0.15).walkback(2).hidden(vec![512])
     } else {
         config
     }
+}
+
+fn supervised_gsn(data: &DataStatistics) -> GsnConfig {
+    let config = gsn(data)
+        .classes(data.classes)
+        .hidden(vec![data.units(4, 128, 512), data.units(2, 64, 256)]);
+    match data.width < 64 {
+        true => config.corruption(0.1).walkback(2).hidden_noise(0.3),
+        false => config.corruption(0.3).walkback(2).hidden_noise(0.5).alpha(300.0),
+    }
+}
+
+fn cgmmn(data: &DataStatistics) -> CgmmnConfig {
+    let config = CgmmnConfig::new(data.layout(), data.support, data.classes)
+        .hidden(vec![64, data.units(2, 128, 256)]);
+    if data.is_large_image() { config.channels(channels(data)) } else { config }
+}
+
+fn biggan(data: &DataStatistics) -> GanConfig {
+    dcgan(data).embedding(16).latents(96)
 }

@@ -2,9 +2,12 @@
 
 use dgm_core::marginal::Marginal;
 use dgm_core::{ImageShape, Kind, Rng, Support};
+use dgm_data::Framing;
 use serde::{Serialize, Serializer};
 
-use super::{DataKind, DataStatistics, LabelUse, Overrides, Preprocessing, Recipe, Setting};
+use super::{
+    DataKind, DataStatistics, LabelUse, Overrides, Pairing, Preprocessing, Recipe, Setting,
+};
 use crate::Result;
 use crate::codec::{Augmentation, Requirements};
 
@@ -38,6 +41,8 @@ pub struct Profile {
     approximation: Kind,
     samples_slowly: bool,
     sampler_settings: &'static [&'static str],
+    pairing: Option<Pairing>,
+    framing: Framing,
 }
 
 impl Profile {
@@ -52,6 +57,8 @@ impl Profile {
             approximation: Kind::Bound,
             samples_slowly: false,
             sampler_settings: &[],
+            pairing: None,
+            framing: Framing::Cropped,
         }
     }
 
@@ -75,6 +82,16 @@ impl Profile {
         Self { sampler_settings, ..self }
     }
 
+    /// Says that it learns to translate into [another domain](crate::Fit::to), whose images are its rows.
+    pub fn translates_to(self, pairing: Pairing) -> Self {
+        Self { pairing: Some(pairing), ..self }
+    }
+
+    /// Sets how files of images had best be read for it.
+    pub fn framing(self, framing: Framing) -> Self {
+        Self { framing, ..self }
+    }
+
     /// The entry of such a model. What it can do follows from the traits that `recipe` has found.
     pub fn entry(self, name: &'static str, about: &'static str, recipe: Recipe) -> Entry {
         let Self { family, data, preprocessing, labels, approximation, .. } = self;
@@ -89,6 +106,9 @@ impl Profile {
             LabelUse::Classify | LabelUse::Cluster => has.classifier.is_some(),
         };
         let jobs = [
+            ("eval", has.sampler.is_some() || likelihood.is_some()),
+            ("sample", has.sampler.is_some()),
+            ("translate", has.translator.is_some()),
             ("score", likelihood.is_some()),
             // A file of audio has no way to mark a missing value.
             ("impute", (has.imputer.is_some() || has.table.is_some()) && data != [DataKind::Audio]),
@@ -101,7 +121,7 @@ impl Profile {
             ("classify", classifies),
         ];
         let jobs = jobs.into_iter().filter_map(|(job, is_able)| is_able.then_some(job));
-        let can = ["fit", "info", "eval", "sample"].into_iter().chain(jobs).collect();
+        let can = ["fit", "info"].into_iter().chain(jobs).collect();
         Entry {
             name,
             family,
@@ -110,6 +130,8 @@ impl Profile {
             can,
             about,
             labels,
+            pairing: self.pairing,
+            framing: self.framing,
             preprocessing,
             samples_slowly: self.samples_slowly,
             sampler_settings: self.sampler_settings,
@@ -136,6 +158,12 @@ pub struct Entry {
     pub about: &'static str,
     /// What it does with labels.
     pub labels: LabelUse,
+    /// How its images go with those of another domain, if it needs one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Pairing>,
+    /// How files of images had best be [read](dgm_data::Columns::framing) for it.
+    #[serde(skip)]
+    pub framing: Framing,
     #[serde(skip)]
     preprocessing: Preprocessing,
     #[serde(skip)]
@@ -186,6 +214,7 @@ impl Entry {
             width: shape.cells(),
             support,
             shape,
+            counterpart: None,
             conditions: 0,
             classes: 0,
             rows: 50_000,

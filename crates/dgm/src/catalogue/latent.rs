@@ -1,5 +1,6 @@
 //! The latent-variable models of the catalogue.
 
+use dgm_core::train::Optimiser;
 use dgm_core::{Activation, Context, Dataset, Effort, Result, Support, TrainSettings, Var};
 use dgm_latent::{
     AaeConfig, AaeMode, AaePosterior, AutoencoderConfig, CodePrior, ConvDrawConfig, DcIgn,
@@ -92,7 +93,10 @@ pub(super) fn entries() -> Vec<Entry> {
         levels.entry(
             "conv-draw",
             "Recurrent convolutional VAE, which refines an image step by step",
-            recipe!(|data| ConvDrawConfig::new(data.shape, data.support).sample_means(has_shades(data))),
+            recipe!(
+                |data| ConvDrawConfig::new(data.shape, data.support).sample_means(has_shades(data)),
+                |_, settings| settings.optimiser(Optimiser::Muon).learning_rate(4e-3).batch(8)
+            ),
         ),
         stretched.entry(
             "vq-vae",
@@ -107,7 +111,7 @@ pub(super) fn entries() -> Vec<Entry> {
         stretched.entry(
             "vae-gan",
             "VAE whose reconstructions are judged in a GAN's discriminator",
-            recipe!(|data| VaeGanConfig::new(data.layout(), data.support).autoencoder(autoencoder(data))),
+            recipe!(vae_gan),
         ),
         shades.entry(
             "multi-stage-vae",
@@ -194,9 +198,14 @@ fn lvae(data: &DataStatistics) -> Wired<VaeConfig> {
 /// What unlabelled rows teach a classifier that sees `features` numbers of about this `deviation`.
 fn regularisation(data: &DataStatistics, features: usize, deviation: f64) -> Regularisation {
     let radius = (20.0 * deviation * (features as f64).sqrt()).round() / 100.0;
-    let usual = Regularisation::new().smoothing(10.0).radius(radius).confidence(3.0);
+    let none = Regularisation::new();
+    let none = if features == data.shape.cells() { none.on_images(data.shape) } else { none };
+    let usual = none.smoothing(10.0).radius(radius).confidence(3.0);
     match data.classes {
-        0 => Regularisation::new(),
+        0 => none,
+        _ if data.is_large_image() && none.image.is_some() => {
+            usual.consistency(20.0).confidence(10.0)
+        }
         _ if data.is_large_image() => usual,
         // A table's classes are seldom its clusters, and a few labels then say more than all the other rows.
         _ => usual.anchor(4.0),
@@ -254,6 +263,11 @@ fn autoencoder(data: &DataStatistics) -> AutoencoderConfig {
         true => config.channels(vec![16, 32]),
         false => config.hidden(vec![data.units(4, 64, 256); 2]),
     }
+}
+
+fn vae_gan(data: &DataStatistics) -> VaeGanConfig {
+    let config = VaeGanConfig::new(data.layout(), data.support).autoencoder(autoencoder(data));
+    if data.is_large_image() { config.hidden(Vec::new()) } else { config.similarity(200.0) }
 }
 
 fn vq_vae_2(data: &DataStatistics) -> Wired<VqVae2Config> {

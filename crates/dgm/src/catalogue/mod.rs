@@ -9,6 +9,7 @@ mod diffusion;
 mod energy;
 mod entry;
 mod flows;
+mod images;
 mod latent;
 mod recipe;
 mod sequences;
@@ -31,8 +32,8 @@ pub use statistics::DataStatistics;
 use statistics::{decayed, regularised};
 
 pub use crate::codec::{
-    DataKind, Generative, LabelUse, NormalCodes, OwnFigures, OwnMetrics, Preprocessing,
-    SampleSequences, SequenceDensity, Variational,
+    DataKind, Generative, LabelUse, NormalCodes, OwnFigures, OwnMetrics, Pairing, Preprocessing,
+    SampleSequences, SampleSized, SequenceDensity, Variational,
 };
 #[doc(hidden)]
 pub use crate::codec::{Lacks, Probe};
@@ -47,6 +48,7 @@ fn registry() -> MutexGuard<'static, &'static [Entry]> {
             flows::entries,
             latent::entries,
             adversarial::entries,
+            images::entries,
             diffusion::entries,
             sequences::entries,
         ];

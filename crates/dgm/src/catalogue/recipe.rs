@@ -12,7 +12,7 @@ use crate::codec::{AnyModel, Capabilities};
 /// Makes the [`Recipe`] of a model from a function that gives its default config for some [`DataStatistics`]. A
 /// second function may adapt the model's own training settings to them.
 ///
-/// It finds the traits that the model implements, so they need no declaring: `Density` or `EstimatedDensity`, `Impute`,
+/// It finds the traits that the model implements, so they need no declaring: `Sample`, `Translate`, `Density` or `EstimatedDensity`, `Impute`,
 /// `Encode`, `Decode`, `Classify`, `Regress`, `SampleClass`, `MarkovChain`, `LanguageModel`, and those of the [`catalogue`](crate::catalogue).
 ///
 /// ```
@@ -39,7 +39,7 @@ macro_rules! recipe {
         let (defaults, probe) = $crate::catalogue::Defaults::with_probe($config, $training);
         let probe = probe.density().estimator().imputer().encoder().decoder().classifier();
         let probe = probe.class_sampler().markov_chain().normal_codes().own_metrics();
-        let probe = probe.language_model().regressor();
+        let probe = probe.language_model().regressor().sampler().sized_sampler().translator();
         defaults.recipe(probe.sequence_sampler().sequence_density().table().variational())
     }};
 }

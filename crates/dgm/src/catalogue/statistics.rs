@@ -32,6 +32,8 @@ pub struct DataStatistics {
     pub support: Support,
     /// The shape of a row as an image; all zeros unless rows are images.
     pub shape: ImageShape,
+    /// The shape of the images that rows are translated into, if there is another domain.
+    pub counterpart: Option<ImageShape>,
     /// Numbers in a row's condition.
     pub conditions: usize,
     /// How many classes there are to predict.
@@ -66,8 +68,9 @@ impl DataStatistics {
             shape: pipeline
                 .schema
                 .image
-                .filter(|image| image.cells() == domain.width)
+                .filter(|image| image.cells() == codec.form().width)
                 .unwrap_or_default(),
+            counterpart: pipeline.counterpart.map(|other| other.shape),
             conditions: domain.conditions,
             classes: pipeline.classes.len() - pipeline.given_classes(),
             rows: codec.rows_in(data),

@@ -21,6 +21,9 @@ impl Augmentation {
 
     /// Fails unless it can be applied to the rows of `pipeline`.
     pub(crate) fn check_suits(&self, pipeline: &Pipeline) -> Result<()> {
+        if self.flip && pipeline.counterpart.is_some() {
+            return Err(Error::Request("setting `flip` is not for a model of two domains".into()));
+        }
         if self.is_none() || pipeline.schema.image.is_some() {
             return Ok(());
         }

@@ -61,6 +61,8 @@ pub(crate) struct Encoded<'a> {
     /// How many steps come before each row in its sequence, if the model looks back.
     steps: Vec<usize>,
     groups: Groups,
+    /// The images of any other domain.
+    pub to: Option<Data>,
     /// The class of the rows that have no label; at first, that of the unlabelled training rows.
     pub assumed_class: usize,
     pub purpose: Purpose,
@@ -84,6 +86,7 @@ impl<'a> Encoded<'a> {
             steps: lengths.flat_map(|length| 0..length).collect(),
             data,
             groups: Groups::default(),
+            to: None,
             assumed_class: pipeline.classes.find("").unwrap_or(0),
             purpose,
         })
@@ -207,11 +210,8 @@ impl<'a> Encoded<'a> {
             keys.flat_map(|key| key.bytes().chain([0]))
                 .fold(hash, |hash, byte| mix(hash, byte.into()))
         };
-        let hash = self
-            .data
-            .children()
-            .iter()
-            .fold(mix_cells(1, &self.data), |hash, child| mix_cells(hash, child));
+        let others = self.data.children().iter().map(|child| &**child).chain(&self.to);
+        let hash = others.fold(mix_cells(1, &self.data), mix_cells);
         let text = self.data.text().map_or("", Text::as_str);
         let hash = text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = self.given.iter().fold(hash, |hash, value| mix(hash, value.to_bits()));
@@ -228,19 +228,23 @@ impl<'a> Encoded<'a> {
 
     /// The data's own values in the rows at `indices`.
     pub(super) fn values(&self, indices: &[usize]) -> Var {
-        let mut batch = Var::scratch([indices.len(), self.data.width()]);
-        for (mut out, &index) in batch.matrix_mut().outer_iter_mut().zip(indices) {
-            match self.data.values() {
-                Values::Bytes(bytes) => {
-                    out.zip_mut_with(&bytes.row(index), |out, &byte| *out = byte.into())
-                }
-                Values::Reals(reals) => {
-                    out.zip_mut_with(&reals.row(index), |out, &value| *out = value as f32)
-                }
+        values(&self.data, indices)
+    }
+}
+
+pub(super) fn values(data: &Data, indices: &[usize]) -> Var {
+    let mut batch = Var::scratch([indices.len(), data.width()]);
+    for (mut out, &index) in batch.matrix_mut().outer_iter_mut().zip(indices) {
+        match data.values() {
+            Values::Bytes(bytes) => {
+                out.zip_mut_with(&bytes.row(index), |out, &byte| *out = byte.into())
+            }
+            Values::Reals(reals) => {
+                out.zip_mut_with(&reals.row(index), |out, &value| *out = value as f32)
             }
         }
-        batch
     }
+    batch
 }
 
 /// The first likelihood, with each other's probability of a row added to its own.
@@ -260,6 +264,9 @@ impl Dataset<f32> for Encoded<'_> {
     }
 
     fn batch(&self, indices: &[usize], context: &mut Context) -> Var {
+        if let Some((counterpart, to)) = self.pipeline.counterpart.zip(self.to.as_ref()) {
+            return counterpart.batch(&self.data, to, indices, context);
+        }
         self.set_condition(indices, context);
         let Some(changed) = self.pipeline.augmentation.apply(&self.data, indices, context) else {
             return self.codec.encode(self, indices, context);

@@ -9,6 +9,7 @@ mod checks;
 mod choice;
 mod classes;
 mod conditions;
+mod counterpart;
 mod encoded;
 mod given;
 mod hierarchy;
@@ -37,12 +38,14 @@ use dgm_table::{Blueprint, Filling, Layout, Prediction};
 
 pub(crate) use augmentation::Augmentation;
 pub(crate) use checks::check_count;
+pub(crate) use counterpart::Counterpart;
+pub use counterpart::Pairing;
 pub(crate) use encoded::{DEQUANTISATIONS, Encoded, Purpose, sum_probabilities};
 pub use given::Comparison;
 pub(crate) use model::AnyModel;
 pub(crate) use model::Capabilities;
 pub use model::{
-    Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences,
+    Generative, Lacks, NormalCodes, OwnFigures, OwnMetrics, Probe, SampleSequences, SampleSized,
     SequenceDensity, Variational,
 };
 pub(crate) use pace::{Budget, in_parts};

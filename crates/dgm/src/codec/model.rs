@@ -12,14 +12,14 @@ use dgm_core::language::LanguageModel;
 use dgm_core::ndarray::Array2;
 use dgm_core::{
     Classify, Context, Dataset, Decode, Density, Effort, Encode, EstimatedDensity, Impute,
-    Likelihood, MarkovChain, Regress, Result, Rng, Sample, SampleClass, Trainable, Var,
+    Likelihood, MarkovChain, Regress, Result, Rng, Sample, SampleClass, Trainable, Translate, Var,
 };
 use dgm_table::Reference;
 
-/// What every model of the catalogue can do: be trained, and be sampled.
-pub trait Generative: Trainable<f32> + Sample<f32> + Any {}
+/// Any model of the catalogue.
+pub trait Generative: Trainable<f32> + Any {}
 
-impl<M: Trainable<f32> + Sample<f32> + Any> Generative for M {}
+impl<M: Trainable<f32> + Any> Generative for M {}
 
 /// A model whose samples are decoded from standard normal codes, which a temperature can scale.
 pub trait NormalCodes: Decode<f32> {}
@@ -46,6 +46,12 @@ pub trait SampleSequences {
         rng: &mut Rng,
         observer: &(dyn Fn(f64) + Sync),
     ) -> Result<Array2<f32>>;
+}
+
+/// A model that draws images of any size.
+pub trait SampleSized: Sync {
+    /// A new image of this `[height, width]` for each of the context's rows: `[n, height, width, channels]`.
+    fn draw_sized(&self, size: [usize; 2], context: &mut Context) -> Var;
 }
 
 /// A model with an exact likelihood for a sequence of any length.
@@ -119,6 +125,9 @@ macro_rules! capabilities {
 }
 
 capabilities! {
+    sampler: Sample<f32>,
+    sized_sampler: SampleSized,
+    translator: Translate<f32>,
     density: Density<f32>,
     estimator: EstimatedDensity<f32>,
     imputer: Impute<f32>,
@@ -138,6 +147,12 @@ capabilities! {
 }
 
 impl AnyModel {
+    /// The model, unless it draws nothing from nothing.
+    pub fn required_sampler(&self) -> crate::Result<&dyn Sample<f32>> {
+        let problem = "this model draws no images of its own, so it has no samples to give or to judge; it translates the images that it is given";
+        self.sampler().ok_or_else(|| crate::Error::Request(problem.into()))
+    }
+
     pub fn has_likelihood(&self) -> bool {
         self.density().is_some()
             || self.table().is_some()

@@ -13,8 +13,8 @@ use super::choice::{Stored, suited_schema};
 use super::classes::Classes;
 use super::conditions::Conditions;
 use super::{
-    AnyModel, Augmentation, Codec, DataKind, Encoded, Form, LabelUse, Preprocessing, Purpose,
-    Requirements, Roles,
+    AnyModel, Augmentation, Codec, Counterpart, DataKind, Encoded, Form, LabelUse, Preprocessing,
+    Purpose, Requirements, Roles,
 };
 use crate::{Error, Result};
 
@@ -68,6 +68,8 @@ pub(crate) struct Pipeline {
     pub protects: Option<bool>,
     #[serde(default, skip_serializing_if = "Augmentation::is_none")]
     pub augmentation: Augmentation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counterpart: Option<Counterpart>,
 }
 
 pub(super) fn median(mut lengths: Vec<usize>) -> usize {
@@ -114,6 +116,7 @@ impl Pipeline {
             sequences,
             audio: Audio::learn(data).filter(|_| model.preprocessing != Preprocessing::LogMel),
             augmentation: Augmentation::new(),
+            counterpart: None,
         })
     }
 
@@ -171,6 +174,9 @@ impl Pipeline {
     /// The rows that the model must take.
     pub fn domain(&self) -> Domain {
         let Form { width, support, .. } = self.codec().form();
+        if let Some(counterpart) = self.counterpart {
+            return Domain::new(counterpart.shape.cells(), support).given([width]);
+        }
         let conditions = self.conditions.as_ref().map_or(0, Conditions::width);
         let history = self.sequences.map_or(0, |sequences| sequences.order.saturating_mul(width));
         Domain::new(width, support)
@@ -197,6 +203,7 @@ impl Pipeline {
                 .conditions
                 .as_ref()
                 .is_none_or(|conditions| conditions.is_consistent(&self.schema))
+            && self.counterpart.is_none_or(|other| !other.whites.contains(&0))
             && self.sequences.is_none_or(|sequences| sequences.length > 0)
     }
 
@@ -238,6 +245,11 @@ impl Pipeline {
     /// Like [`decode`](Self::decode), for a decoder's means.
     pub fn decode_means(&self, rows: &Array2<f32>) -> Result<Data> {
         self.codec().means_as_data(rows, &self.schema)
+    }
+
+    /// The byte that stands for 1, if cells are levels.
+    pub fn white(&self) -> u8 {
+        if let Stored::Levels(levels @ 2..=256) = self.cells { (levels - 1) as u8 } else { u8::MAX }
     }
 
     /// Whether the model's bits stand for grey levels.

@@ -130,6 +130,7 @@ impl Draw<'_> {
             let steps = model.sequences(count.div_ceil(length), length, rng, self.observer)?;
             return Ok(steps.slice_axis_move(Axis(0), (..count).into()));
         }
+        let model = model.required_sampler()?;
         match self.conditions.ncols() {
             0 => Ok(model.sample(count, rng)?),
             _ => Ok(model.sample_given(self.conditions.view(), rng)?),

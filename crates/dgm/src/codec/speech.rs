@@ -103,7 +103,7 @@ impl Codec for Speech {
 
     fn sample(&self, _: &Pipeline, model: &AnyModel, draw: &Draw, rng: &mut Rng) -> Result<Data> {
         draw.refuse_cells()?;
-        let drawn = model.sample_sequences(draw.count(), None, rng)?;
+        let drawn = model.required_sampler()?.sample_sequences(draw.count(), None, rng)?;
         check_count(
             "frames",
             drawn.values().iter().map(Array2::nrows).sum(),

@@ -5,7 +5,7 @@ use std::path::{Path, absolute};
 use std::time::{Duration, Instant};
 
 use dgm_core::train::{History, Outcome, Progress, TrainState};
-use dgm_core::{Rng, Trainer};
+use dgm_core::{ImageShape, Rng, Trainer};
 use dgm_data::{Data, Format};
 
 use dgm_table::{Order, RuleOptions};
@@ -15,7 +15,7 @@ use super::fitted::Manifest;
 use super::log::Log;
 use super::preview::Preview;
 use crate::catalogue::{self, DataStatistics, Entry, LabelUse};
-use crate::codec::{Pipeline, Purpose, Requirements, Roles, Train};
+use crate::codec::{Counterpart, Pipeline, Purpose, Requirements, Roles, Train};
 use crate::{Error, Fitted, Overrides, Remedy, Result};
 
 /// A cautious guess at the time to save a parameter, with its optimiser state.
@@ -33,6 +33,7 @@ type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 pub struct Fit<'a> {
     data: &'a Data,
     valid: Option<&'a Data>,
+    to: Option<&'a Data>,
     model: Option<&'a str>,
     overrides: Overrides,
     roles: Roles,
@@ -54,6 +55,7 @@ impl<'a> Fit<'a> {
         Self {
             data,
             valid: None,
+            to: None,
             model: None,
             overrides: Overrides::default(),
             roles: Roles::default(),
@@ -78,6 +80,12 @@ impl<'a> Fit<'a> {
     /// Validates on these rows, and not on a random part of the data.
     pub fn valid(self, valid: impl Into<Option<&'a Data>>) -> Self {
         Self { valid: valid.into(), ..self }
+    }
+
+    /// Learns to translate the images into these, which are resized to match. `pix2pix` [pairs](Data::paired_with) them, and is the default
+    /// model; `cyclegan` takes any number.
+    pub fn to(self, to: impl Into<Option<&'a Data>>) -> Self {
+        Self { to: to.into(), ..self }
     }
 
     /// Changes settings of the model and of the trainer.
@@ -187,11 +195,12 @@ impl<'a> Fit<'a> {
         let started = Instant::now();
         let output = self.output.map(ModelOutput::claim).transpose()?;
         self.check_watched()?;
+        let (counterpart, to) = self.other_domain()?.unzip();
         let mut fitted = match self.resumed.take() {
             Some(fitted) => self.check_resumable(fitted)?,
-            None => self.untrained()?,
+            None => self.untrained(counterpart)?,
         };
-        let history = self.train(&mut fitted, started, output.as_ref())?;
+        let history = self.train(&mut fitted, to, started, output.as_ref())?;
         match output {
             Some(output) if fitted.is_finished() => output.replace(&fitted.to_file())?,
             Some(output) => output.save_unfinished(|beside| {
@@ -228,6 +237,7 @@ impl<'a> Fit<'a> {
         match (&self.resumed, self.model) {
             (Some(fitted), _) => Ok(fitted.entry),
             (_, Some(name)) => catalogue::find(name),
+            _ if self.to.is_some() => catalogue::find("pix2pix"),
             _ if !conditions.is_empty() && !*sequences => catalogue::find("nsf"),
             _ if !rules.stated.is_empty() || *order != Order::default() => catalogue::find("table"),
             _ if *sequences => Ok(catalogue::default_for_sequences(self.data, *binarize)),
@@ -270,7 +280,33 @@ impl<'a> Fit<'a> {
         Ok(requirements)
     }
 
-    fn untrained(&self) -> Result<Fitted> {
+    /// The images that the model is to translate into, if it is one that does.
+    fn other_domain(&self) -> Result<Option<(Counterpart, Data)>> {
+        let (entry, schema) = (self.entry()?, self.data.schema());
+        let (name, able) = (entry.name, catalogue::names(|entry| entry.pairing.is_some()));
+        let problem =
+            match (entry.pairing, self.to, schema.image.or(ImageShape::square(schema.width()))) {
+                (None, None, _) => return Ok(None),
+                (None, Some(_), _) => {
+                    format!("`{name}` takes no other domain; these models do: {able}")
+                }
+                (Some(_), None, _) => {
+                    return Err(Remedy::OtherDomain.for_fault(Error::Request(format!(
+                        "`{name}` needs images to translate into"
+                    ))));
+                }
+                (.., None) => format!("`{name}` takes images, and these rows are not"),
+                _ if self.valid.is_some() => {
+                    format!("`{name}` takes no validation rows, as they would have no other domain")
+                }
+                (Some(pairing), Some(to), Some(shape)) => {
+                    return Counterpart::learn(self.data, shape, to, pairing).map(Some);
+                }
+            };
+        Err(Error::Request(problem))
+    }
+
+    fn untrained(&self, counterpart: Option<Counterpart>) -> Result<Fitted> {
         let entry = self.entry()?;
         self.overrides.check_names(entry.setting_names())?;
         if self.data.rows() == 0 {
@@ -284,6 +320,7 @@ impl<'a> Fit<'a> {
             )));
         }
         let mut pipeline = Pipeline::learn(self.data, &self.requirements()?, &self.roles)?;
+        pipeline.counterpart = counterpart;
         let predicts_labels =
             pipeline.regresses || pipeline.classifies && !pipeline.classes.is_empty();
         if self.labelled.is_some() && !predicts_labels {
@@ -346,6 +383,7 @@ impl<'a> Fit<'a> {
     fn train(
         self,
         fitted: &mut Fitted,
+        to: Option<Data>,
         started: Instant,
         output: Option<&ModelOutput>,
     ) -> Result<History> {
@@ -361,6 +399,7 @@ impl<'a> Fit<'a> {
         let state = training.as_mut().expect("a new or resumable model has a state");
         let pipeline = manifest.pipeline.clone();
         let mut train = pipeline.encode(self.data, Purpose::Training)?;
+        train.to = to;
         if let Some(count) = self.labelled.or(manifest.labelled) {
             train.keep_labels(count, manifest.seed)?;
         }

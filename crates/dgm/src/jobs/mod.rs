@@ -25,6 +25,7 @@ mod sample;
 mod score;
 mod stream;
 mod text;
+mod translate;
 
 pub use anomalies::{Anomalies, Scoring};
 pub use checkpoint::resume_point;
@@ -39,3 +40,4 @@ pub use outline::Outline;
 pub use output::check_output;
 pub use sample::Sampling;
 pub use stream::{Destination, Imputed, Predicted, Scored};
+pub use translate::Translated;

@@ -34,6 +34,7 @@ impl<'a> Preview<'a> {
             let fault = Error::file(path, "a preview is of images, and these rows are not");
             return Err(Remedy::Reading(dgm_data::Remedy::Shape).for_fault(fault));
         }
+        fitted.model.required_sampler()?;
         let seed = fitted.manifest.seed;
         // Only its time matters: an untrained model's sample may not be finite.
         drop(fitted.sample(1, seed));

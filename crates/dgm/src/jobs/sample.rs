@@ -1,9 +1,9 @@
 //! New rows from a fitted model.
 
-use dgm_core::Rng;
 use dgm_core::ndarray::{Array1, Array2, ArrayView2};
 use dgm_core::range::{COUNT, Each, Range};
-use dgm_data::Data;
+use dgm_core::{Context, Rng, map_ranges};
+use dgm_data::{Data, Size};
 
 use crate::catalogue::{self, LabelUse};
 use crate::codec::{Comparison, Draw, check_count};
@@ -19,6 +19,7 @@ pub struct Sampling {
     noise: Option<bool>,
     prompt: String,
     length: Option<usize>,
+    size: Option<Size>,
 }
 
 impl Sampling {
@@ -44,6 +45,11 @@ impl Sampling {
     /// audio has this many samples, and a sequence this many rows.
     pub fn length(self, length: impl Into<Option<usize>>) -> Self {
         Self { length: length.into(), ..self }
+    }
+
+    /// Gives each image this size, if the model can draw any.
+    pub fn size(self, size: impl Into<Option<Size>>) -> Self {
+        Self { size: size.into(), ..self }
     }
 
     /// Scales the noise of a flow or a diffusion, or divides the logits of a model of text. Below 1 it trades variety for typicality.
@@ -135,6 +141,10 @@ impl Fitted {
             observer: &observer,
             ..Draw::default()
         };
+        if let Some(size) = options.size {
+            draw.refuse_cells()?;
+            return self.sample_sized(count, size, rng.seed());
+        }
         if let Some(class) = class.filter(|_| pipeline.given_classes() == 0) {
             draw.refuse_cells()?;
             let rows = pipeline.decode(&draw.of_class(&self.model, class, count, rng)?)?;
@@ -157,6 +167,28 @@ impl Fitted {
             }
             None => Ok(rows),
         }
+    }
+
+    fn sample_sized(&self, count: usize, size: Size, seed: u64) -> Result<Data> {
+        let Some((model, own)) = self.model.sized_sampler().zip(self.schema().image) else {
+            let (name, able) = (
+                self.entry.name,
+                catalogue::names(|entry| entry.recipe.capabilities.sized_sampler.is_some()),
+            );
+            return Err(Error::Request(format!(
+                "`{name}` draws only the size that it was fitted on; these models draw any: {able}"
+            )));
+        };
+        let (shape, white) =
+            (size.with_channels(own.channels), f32::from(self.manifest.pipeline.white()));
+        check_count("images", count, shape.cells())?;
+        let images = map_ranges(count, 1, |rows| {
+            let image = model.draw_sized([shape.height, shape.width], &mut Context::at(seed, rows));
+            Vec::from_iter(image.values().iter().map(|value| (value * white).round() as u8))
+        });
+        let bytes =
+            Array2::from_shape_vec((count, shape.cells()), images.concat()).expect("whole images");
+        Ok(Data::from_images("samples", bytes, shape)?)
     }
 
     fn names_the_label(&self, name: &str) -> bool {

@@ -30,9 +30,12 @@ pub use verdict::{Check, Verdict};
 /// The most images that are scored, and the most cells of a table: scoring can take a pass for each column.
 const SCORED_IMAGES: usize = 1000;
 const SCORED_CELLS: usize = 50_000;
-/// Images that are slow to score get about this many nominal seconds, going by the first few.
-const SCORING_SECONDS: f64 = 8.0;
-const PROBED: usize = 16;
+/// Scoring images gets so many nominal seconds for each that the data has, going by the first few. It gets up to the
+/// most in all if it needs that for enough rows.
+const SECONDS_AN_IMAGE: f64 = 5e-4;
+const MOST_SECONDS: f64 = 8.0;
+const ENOUGH_SCORED: f64 = 100.0;
+const PROBED: usize = 8;
 /// The fewest samples of images or of a wide table.
 const LEAST_SAMPLES: usize = 500;
 const PICTURED: usize = 64;
@@ -162,7 +165,7 @@ impl Fitted {
             } else if data.text().is_some() {
                 SCORED_IMAGES
             } else {
-                self.affordable_rows(&first(data, PROBED))?
+                self.affordable_rows(data)?
             };
             let mut rows = order[..data.rows().min(most)].to_vec();
             rows.sort_unstable();
@@ -223,12 +226,14 @@ impl Fitted {
         Ok(Report { page: page.into_string(), verdict })
     }
 
-    /// How many rows like `some` there is time to score.
-    fn affordable_rows(&self, some: &Data) -> Result<usize> {
-        let (scored, work) = Work::of(|| self.score(some, None));
+    /// How many rows of `data` there is time to score.
+    fn affordable_rows(&self, data: &Data) -> Result<usize> {
+        let some = first(data, PROBED);
+        let (scored, work) = Work::of(|| self.score(&some, None));
         scored?;
-        let affordable = SCORING_SECONDS / work.seconds(2) * some.rows() as f64;
-        Ok((affordable as usize).clamp(PROBED, SCORED_IMAGES))
+        let each = work.seconds(2) / some.rows() as f64;
+        let seconds = (SECONDS_AN_IMAGE * data.rows() as f64).max(ENOUGH_SCORED * each);
+        Ok(((seconds.min(MOST_SECONDS) / each) as usize).clamp(PROBED, SCORED_IMAGES))
     }
 
     /// The `checks` of its samples, and those of the model itself.

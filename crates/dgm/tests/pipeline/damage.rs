@@ -195,7 +195,7 @@ proptest! {
         let try_everything = || {
             let Ok(fitted) = Fitted::from_bytes(&file) else { return };
             let _ = (fitted.info(), case.outputs(&fitted));
-            let _ = Fit::new(&case.rows.data()).resume(fitted).epochs(3).run();
+            let _ = Fit::new(&case.rows.data()).to(case.rows.other_domain().as_ref()).resume(fitted).epochs(3).run();
         };
         prop_assert!(std::panic::catch_unwind(try_everything).is_ok(), "{change}");
     }

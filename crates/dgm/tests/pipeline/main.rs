@@ -14,6 +14,7 @@ mod speech;
 mod stored;
 mod tables;
 mod text;
+mod translation;
 mod uses;
 
 use dgm::Overrides;
@@ -34,4 +35,9 @@ fn quick(entry: &Entry) -> Overrides {
     let known =
         short.into_iter().filter(|(name, _)| own.iter().any(|setting| setting.name == *name));
     known.fold(Overrides::default(), |all, (name, value)| all.set(name, value))
+}
+
+/// Whether it learns from any number of rows, and draws new ones. `translation.rs` tests the others.
+fn is_of_rows(entry: &&Entry) -> bool {
+    entry.can.contains(&"sample") && entry.name != "singan"
 }

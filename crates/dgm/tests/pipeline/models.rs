@@ -9,7 +9,7 @@ use dgm::data::{Decimals, ImageShape, Schema};
 use dgm::{Data, Fit, Fitted, Overrides, Sampling};
 use serde_json::Value;
 
-use crate::quick;
+use crate::{is_of_rows, quick};
 
 fn data(values: Array2<f64>) -> Data {
     Data::from_array("rows", values).unwrap()
@@ -78,7 +78,7 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
     let digits = bits(&builtin::digits().select_rows(&Vec::from_iter(0..120)));
     // Models of text and of speech have such tests in `text.rs` and `speech.rs`.
     let is_here = |entry: &&Entry| entry.data != [DataKind::Text] && entry.name != "dbn-hmm";
-    for entry in catalogue::all().iter().filter(is_here) {
+    for entry in catalogue::all().iter().filter(is_of_rows).filter(is_here) {
         let (rows, few, last) = match entry.data {
             [DataKind::Audio] => {
                 (sound(4), sound(2), sound(2).select_rows(&Vec::from_iter(300..600)))
@@ -151,7 +151,11 @@ fn every_model_fits_saves_resumes_and_does_what_it_lists() {
 
 #[test]
 fn every_model_of_images_takes_odd_shapes_and_colour() {
-    for entry in catalogue::all().iter().filter(|entry| entry.data.contains(&DataKind::Image)) {
+    for entry in catalogue::all()
+        .iter()
+        .filter(is_of_rows)
+        .filter(|entry| entry.data.contains(&DataKind::Image))
+    {
         // These cost the square of the number of values. The others' convolutions halve twice.
         let is_quadratic = ["fvsbn", "rnade", "made", "conv-nade"].contains(&entry.name);
         let colour = if is_quadratic { "10x6x3" } else { "20x12x3" };
@@ -368,7 +372,7 @@ fn binarized_grey_levels_are_probabilities_and_bits_stay_bits() {
 fn a_learning_rate_of_ten_gives_a_sound_model_or_a_clear_error() {
     let rows = data(levels(300, 9, 1.4, 0));
     let takes_rows = |entry: &&Entry| !matches!(entry.data, [DataKind::Audio | DataKind::Text]);
-    for entry in catalogue::all().iter().filter(takes_rows) {
+    for entry in catalogue::all().iter().filter(is_of_rows).filter(takes_rows) {
         match Fit::new(&suited(&rows, entry))
             .model(entry.name)
             .settings(narrow(entry).set("learning_rate", "10"))

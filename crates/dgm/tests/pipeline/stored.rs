@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use dgm::catalogue::{self, DataKind, Family};
 use dgm::core::ndarray::Array2;
-use dgm::data::{Decimals, Schema, TextMode};
+use dgm::data::{Decimals, Framing, Schema, TextMode};
 use dgm::{Data, Fit, Fitted, Forecasting, Overrides, Sampling, Scoring};
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,10 @@ pub enum Rows {
     Greys,
     BinarizedGreys,
     Colours,
+    /// One of those.
+    Photo,
+    /// Those, and another domain for them.
+    Translated,
     Reals,
     /// The last column is a condition.
     Conditioned,
@@ -63,6 +67,7 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("multiscale-pixelcnn", "colours", Rows::Colours, ""),
     ("vae-gan", "conv", Rows::Greys, "channels=2"),
     ("adgm", "regularised", Rows::Bits, "normalise=true"),
+    ("m2", "consistent", Rows::Bits, "consistency=1"),
     ("aae", "regularised", Rows::Bits, ""),
     ("nade", "untied", Rows::Bits, "weights=untied"),
     ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
@@ -83,6 +88,8 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("vq-vae", "pixelcnn", Rows::Greys, "prior=pixelcnn channels=2"),
     ("aae", "embedding", Rows::Greys, "mode=embedding posterior=universal"),
     ("dcgan", "greys", Rows::Greys, "critic_batch_norm=true minibatch=true constraint=none"),
+    ("biggan", "deep", Rows::Colours, "deep=true latents=6 truncation=1"),
+    ("markov-gan", "normed", Rows::Greys, "operator=conv batch_norm=true"),
     ("markov-gan", "conv", Rows::Greys, "operator=conv"),
     ("flow-matching", "unet", Rows::Colours, "channels=2,3 autoguidance=0.2"),
     ("flow-matching", "reflow", Rows::Reals, "reflow=3 pretrain=1"),
@@ -98,6 +105,9 @@ pub fn cases() -> Vec<Case> {
             [DataKind::Audio] if entry.labels.takes_labels() => Rows::Speech,
             [DataKind::Audio] => Rows::Sound,
             [DataKind::Text] => Rows::Text(TextMode::Lines),
+            _ if entry.pairing.is_some() => Rows::Translated,
+            _ if entry.framing == Framing::Whole => Rows::Photo,
+            _ if entry.framing == Framing::Patches => Rows::Colours,
             _ => Rows::Bits,
         };
         let settings = if matches!(rows, Rows::Text(_) | Rows::Speech) { MANY_STEPS } else { "" };
@@ -113,6 +123,10 @@ pub fn cases() -> Vec<Case> {
 }
 
 impl Rows {
+    pub fn other_domain(self) -> Option<Data> {
+        (self == Self::Translated).then(|| Self::Greys.data())
+    }
+
     /// Whole-number arithmetic, so that every machine has the very rows that a run began with.
     pub fn data(self) -> Data {
         let noise =
@@ -135,7 +149,8 @@ impl Rows {
                 let images = cells(16, &|noise| (noise % 5) as f64);
                 images.with_shape("4x4".parse().unwrap()).unwrap()
             }
-            Self::Colours => cells(243, &|noise| noise as f64 * 2.0)
+            Self::Photo => Self::Colours.data().select_rows(&[0]),
+            Self::Colours | Self::Translated => cells(243, &|noise| noise as f64 * 2.0)
                 .with_shape("9x9x3".parse().unwrap())
                 .unwrap(),
             Self::Reals | Self::Conditioned => cells(3, &|noise| noise as f64 / 8.0 - 5.0),
@@ -259,8 +274,9 @@ impl Case {
     }
 
     pub fn fit(&self, settings: Overrides) -> dgm::Result<Fitted> {
-        let data = self.rows.data();
-        let fit = Fit::new(&data).model(self.model).settings(settings).seed(1).epochs(2);
+        let (data, to) = (self.rows.data(), self.rows.other_domain());
+        let fit =
+            Fit::new(&data).to(to.as_ref()).model(self.model).settings(settings).seed(1).epochs(2);
         let fit = match self.rows {
             Rows::BinarizedGreys => fit.binarize(true),
             Rows::Sequences | Rows::Steps { .. } => fit.sequences(true),
@@ -284,7 +300,11 @@ impl Case {
     /// Whatever the model can be asked for, by name.
     pub fn outputs(&self, fitted: &Fitted) -> Map<String, Value> {
         let data = self.rows.data();
-        let few = if data.clips().is_some() { data } else { data.select_rows(&[0, 1]) };
+        let few = if data.clips().is_some() || data.rows() == 1 {
+            data
+        } else {
+            data.select_rows(&[0, 1])
+        };
         let mut gapped = few.to_array();
         gapped.column_mut(few.width() - 1).fill(f64::NAN);
         let sampling = match self.rows {
@@ -302,6 +322,7 @@ impl Case {
             ("forecast", fitted.forecast(&few, Forecasting::steps(2).draws(1), 0)),
             ("encode", fitted.encode(&few)),
             ("decode", fitted.encode(&few).and_then(|codes| fitted.decode(&codes))),
+            ("translate", fitted.translate(&few)),
             ("classify", fitted.classify(&few)),
             ("predict", fitted.predict(&few, "label")),
         ];
@@ -348,8 +369,12 @@ fn every_stored_model_gives_what_it_gave_and_goes_on_training() {
             let found = &found[command];
             assert!(is_alike(found, expected), "{name}, {command}: {found}, and not {expected}");
         }
-        let (resumed, history) =
-            Fit::new(&case.rows.data()).resume(fitted).epochs(3).run().unwrap();
+        let (resumed, history) = Fit::new(&case.rows.data())
+            .to(case.rows.other_domain().as_ref())
+            .resume(fitted)
+            .epochs(3)
+            .run()
+            .unwrap();
         assert!(resumed.info().epochs == 3 && history.recoveries == 0, "{name}");
     }
 }
