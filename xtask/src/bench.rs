@@ -4,7 +4,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use dgm::core::{Rng, kernels};
+use dgm::core::Rng;
+use dgm::core::kernels::{self, Precision};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::json;
 
@@ -26,6 +27,9 @@ pub struct Args {
     /// The same with candle and burn, which have vae, conv-vae and realnvp
     #[arg(long, conflicts_with = "peers")]
     rust_peers: bool,
+    /// Take dense products in bfloat16, and with --peers compare with PyTorch's autocast alone
+    #[arg(long, conflicts_with = "rust_peers")]
+    bf16: bool,
     /// The workloads to run [default: all]
     names: Vec<String>,
 }
@@ -55,9 +59,9 @@ struct Measured {
     peak_rss_mb: Option<u64>,
 }
 
-fn measure(build: workloads::Builder, pool: &ThreadPool) -> Result<Measured> {
+fn measure(build: workloads::Builder, pool: &ThreadPool, precision: Precision) -> Result<Measured> {
     let workloads::Workload { params, step } = build(&mut Rng::seeded(0))?;
-    let ms = 1e3 * pool.install(|| median_seconds(1.5, step));
+    let ms = 1e3 * pool.install(|| precision.apply(|| median_seconds(1.5, step)));
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kilobytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
     let peak_rss_mb = kilobytes
@@ -67,9 +71,12 @@ fn measure(build: workloads::Builder, pool: &ThreadPool) -> Result<Measured> {
 }
 
 /// In a process of its own, as each peer is, so that the peak memory is that workload's.
-fn measure_apart(name: &str, threads: usize) -> Result<Measured> {
+fn measure_apart(name: &str, threads: usize, bf16: bool) -> Result<Measured> {
     let arguments = ["bench-all", "--json", "--threads", &threads.to_string(), name];
-    let output = Command::new(std::env::current_exe()?).args(arguments).output()?;
+    let output = Command::new(std::env::current_exe()?)
+        .args(arguments)
+        .args(bf16.then_some("--bf16"))
+        .output()?;
     ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice(&output.stdout)?)
 }
@@ -88,7 +95,13 @@ pub fn run(args: &Args) -> Result<()> {
         |name: &str| args.names.is_empty() || args.names.iter().any(|wanted| wanted == name);
     let pool = ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build()?;
     let threads = pool.current_num_threads();
-    let peers = args.peers.then(Peers::python).or(args.rust_peers.then(Peers::rust)).transpose()?;
+    let precision = if args.bf16 { Precision::Bf16 } else { Precision::Full };
+    ensure!(precision.is_available(), "--bf16 needs a processor with AVX-512 BF16");
+    let peers = args
+        .peers
+        .then(|| Peers::python(args.bf16))
+        .or(args.rust_peers.then(Peers::rust))
+        .transpose()?;
     eprintln!("{} kernels, {threads} threads", kernels::instruction_set());
 
     let mut training_ratios = Vec::new();
@@ -96,9 +109,9 @@ pub fn run(args: &Args) -> Result<()> {
         let theirs =
             peers.as_ref().map(|peers| peers.time(name, threads)).transpose()?.unwrap_or_default();
         let ours = if args.names.len() == 1 {
-            measure(*build, &pool)?
+            measure(*build, &pool, precision)?
         } else {
-            measure_apart(name, threads)?
+            measure_apart(name, threads, args.bf16)?
         };
         let Measured { params, ms, peak_rss_mb } = ours;
         ensure!(

@@ -33,4 +33,5 @@ pages! {
     service: "docs/service.md",
     tables: "docs/tables.md",
     text: "docs/text.md",
+    translation: "docs/translation.md",
 }

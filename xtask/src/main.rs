@@ -48,7 +48,7 @@ fn the_tasks_in_the_docs_are_sound_and_the_quick_ones_run() {
         )
         .unwrap()
         {
-            Task::BenchAll(args) if !line.contains("--peers") => bench::run(&args).unwrap(),
+            Task::BenchAll(args) if !line.contains("-peers") => bench::run(&args).unwrap(),
             Task::Reproduce(args) => drop(args.rows(&reproduce::plan().unwrap()).unwrap()),
             Task::BenchAll(_) | Task::BenchCommands(_) => {}
         }

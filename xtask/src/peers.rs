@@ -30,7 +30,7 @@ fn run(command: &mut Command) -> Result<()> {
 
 impl Peers {
     /// PyTorch and JAX, in the interpreter that `DGM_PEERS_PYTHON` names, or else in one set up under `target`.
-    pub fn python() -> Result<Self> {
+    pub fn python(bf16: bool) -> Result<Self> {
         let sources = crate::root().join("benches/peers");
         let python = match std::env::var_os("DGM_PEERS_PYTHON") {
             Some(python) => python.into(),
@@ -45,7 +45,10 @@ impl Peers {
             }
         };
         let command = vec![python, sources.join("workloads.py")];
-        Ok(Self { command, engines: &["torch", "torch-compile", "jax"] })
+        Ok(Self {
+            command,
+            engines: if bf16 { &["torch-bf16"] } else { &["torch", "torch-compile", "jax"] },
+        })
     }
 
     /// candle and burn, built for this processor, as candle chooses its vector instructions when it is compiled.

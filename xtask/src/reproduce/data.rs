@@ -4,9 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use dgm::core::Rng;
-use dgm::data::{Columns, Label, TextMode};
+use dgm::data::{Columns, Framing, Label, TextMode};
 use dgm::{Data, Order};
 use serde::Deserialize;
+
+use super::features::Patches;
+use super::translation::Task;
+use super::{made, oracle, poses, translation};
 
 /// Paths within the data folder, or built-in sets. `{}` stands for `train`, `valid` or `test`.
 #[derive(Deserialize)]
@@ -33,6 +37,16 @@ pub struct DataSet {
     until: Option<[String; 2]>,
     /// The files of children, and the column that links them.
     child: Option<[String; 2]>,
+    /// The most degrees by which each image is turned. Its angle is then its label.
+    turn: Option<f64>,
+    /// Whether the training rows are whitened patches of the images.
+    #[serde(default)]
+    patches: bool,
+    /// A translation to learn.
+    task: Option<Task>,
+    /// Photographs whose patches are the training rows, in place of `files`.
+    #[serde(default)]
+    photos: Vec<String>,
     #[serde(default)]
     pub binarize: bool,
 }
@@ -41,6 +55,9 @@ pub struct Splits {
     pub train: Data,
     pub valid: Option<Data>,
     pub test: Data,
+    /// If the training rows are patches, the images that they are from.
+    pub patches: Option<Patches>,
+    pub task: Option<Task>,
 }
 
 /// `count` random rows, and the others; or the last `count` bytes of a stream, and those before.
@@ -83,6 +100,12 @@ impl DataSet {
                 test.with_labels_from(folder.join(of_test))?,
             );
         }
+        if !self.photos.is_empty() {
+            train = translation::patches(folder, &self.photos)?;
+        }
+        if let Some(most) = self.turn {
+            (train, test) = (poses::turned(&train, most, 0)?, poses::turned(&test, most, 1)?);
+        }
         if let Some(count) = self.hold_out {
             (test, train) = divide(&train, count);
         }
@@ -116,12 +139,18 @@ impl DataSet {
         } else if let Some((held_out, rest)) = valid_rows.map(|count| divide(&train, count)) {
             (valid, train) = (Some(held_out), rest);
         }
-        Ok(Splits { train, valid, test: at_most(test, test_rows) })
+        let patches = self.patches.then(|| Patches::of(train.clone())).transpose()?;
+        if let Some(patches) = &patches {
+            (train, valid) = (patches.sample()?, None);
+        }
+        Ok(Splits { train, valid, test: at_most(test, test_rows), patches, task: self.task })
     }
 
     fn read(&self, folder: &Path, pattern: &str, split: &str) -> Result<Data> {
-        if pattern == "@oracle" {
-            return super::oracle::lines();
+        match pattern {
+            "@oracle" => return oracle::lines(),
+            "@two-modes" => return made::two_modes(),
+            _ => {}
         }
         let name = pattern.replace("{}", split);
         let path = if name.starts_with('@') { name.into() } else { folder.join(name) };
@@ -132,6 +161,7 @@ impl DataSet {
                 .or(self.child.as_ref().map(|[_, key]| key))
                 .map_or(Label::None, |name| Label::Column(name)),
             text: self.text,
+            framing: Framing::Whole,
             ..Columns::default()
         };
         let mut data = Data::read_with(&path, columns)

@@ -8,7 +8,7 @@ use dgm::{Data, Fitted};
 use serde::Deserialize;
 
 use super::data::Splits;
-use super::{samples, sequences, text};
+use super::{features, made, poses, samples, sequences, text, translation};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -50,6 +50,26 @@ pub enum Measure {
     Summaries(Vec<String>),
     /// The gain of a forecast, by this time, of this column.
     Forecast([String; 2]),
+    /// How far the model's share of the rarer of two modes is from the data's, by enumeration.
+    ModeWeight,
+    /// The accuracy of a linear classifier of whole images, on the codes of their patches.
+    PatchFeatures,
+    /// The RMS error of predicted angles, which must be at most the floor's share of that of a Gaussian process on pixels.
+    Angles,
+    /// The least correlation of a named latent with its factor; and the most of any other, which must be under `others`.
+    Factors {
+        others: f64,
+    },
+    /// That distance, and the share of samples that are as asked, which has the floor.
+    FrechetAndAsAsked,
+    /// The measure of the data set's own task of translation.
+    Translation,
+    /// The percentage of translations that keep their digit, and take the pose that is asked for.
+    Poses,
+    /// The gain in PSNR over bicubic interpolation.
+    Enlargement,
+    /// How far samples are from each other, and from the one image.
+    Diversity,
     /// Modes found, where `near` of the samples must also lie within 3σ of one.
     Modes {
         near: f64,
@@ -75,6 +95,23 @@ impl Measure {
             Self::Summaries(ref columns) => sequences::summaries(fitted, splits, columns, floor),
             Self::Forecast(ref columns) => sequences::forecast(fitted, splits, columns, floor),
             Self::Modes { near } => samples::modes(fitted, splits, floor, near),
+            Self::ModeWeight => made::mode_weight(fitted, floor),
+            Self::PatchFeatures => features::accuracy(fitted, splits, floor),
+            Self::Angles => poses::angles(fitted, splits, floor),
+            Self::Factors { others } => poses::factors(fitted, &splits.test, floor, others),
+            Self::Translation => {
+                splits.task.context("the data set has no task")?.measure(fitted, splits, floor)
+            }
+            Self::Poses => translation::poses(fitted, splits, floor),
+            Self::Enlargement => translation::enlargement(fitted, &splits.test, floor),
+            Self::Diversity => translation::diversity(fitted, &splits.train, floor),
+            Self::FrechetAndAsAsked => {
+                let (distance, asked) = (
+                    samples::frechet(fitted, splits, samples, floor, false)?,
+                    samples::as_asked(fitted, splits, samples, floor)?,
+                );
+                Ok(Figure { text: format!("{}; {}", distance.text, asked.text), ..asked })
+            }
             Self::Parzen => samples::parzen(fitted, splits, floor),
             Self::Frechet { even } => samples::frechet(fitted, splits, samples, floor, even),
             Self::BitsAndFrechet => {
@@ -174,7 +211,12 @@ impl Measure {
             Self::Modes { near: share } | Self::PixelError { codes: share } => {
                 format!("{value}, {:.0}%", 100.0 * share)
             }
+            Self::Factors { others } => format!("{value}, {others}"),
             Self::ErrorRate
+            | Self::PatchFeatures
+            | Self::FrechetAndAsAsked
+            | Self::Translation
+            | Self::Poses
             | Self::ErrorRateBesideGaussians
             | Self::AsAsked
             | Self::Forecast(_)

@@ -1,18 +1,22 @@
 //! `cargo xtask reproduce`: the rows of `results.toml`, into `docs/results.md`.
 
 mod data;
+mod features;
+mod made;
 mod measure;
 mod oracle;
+mod poses;
 mod samples;
 mod sequences;
 mod text;
+mod translation;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use dgm::core::write_atomically;
 use dgm::{Fit, Overrides};
 use serde::Deserialize;
@@ -32,7 +36,7 @@ pub struct Args {
     /// Keep each row's model in this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// To tune: measure on the validation rows, or else the training rows, with these settings, or `epochs`, and record nothing
+    /// To tune: measure on the validation rows, or else the training rows, with these settings, `epochs` or `seconds`, and record nothing
     #[arg(long = "try", value_name = "KEY=VALUE", num_args = 0..)]
     trial: Option<Vec<String>>,
     /// Rows by name, or by a prefix that ends in `*` [default: those with no result yet]
@@ -60,19 +64,23 @@ pub struct Row {
     floor: Option<f64>,
     /// The most seconds of training on two cores.
     budget: f64,
-    /// With several, the median result is reported.
+    /// With several, the median result is reported; or the mean, where each draws its own labels.
     seeds: Vec<u64>,
     /// `None` to stop when validation does.
     epochs: Option<u64>,
     /// Whether it trains for its whole budget, by the clock.
     #[serde(default)]
     timed: bool,
+    /// For a row that trains by the clock for less than that, how long.
+    seconds: Option<f64>,
     /// Whether the labels are only for measuring.
     #[serde(default)]
     unlabelled: bool,
     samples: Option<usize>,
     /// How many labels to keep.
     labelled: Option<usize>,
+    /// Train on only this many rows, the first.
+    train_rows: Option<usize>,
     /// Use only this many of the validation or the test rows, chosen at random.
     valid_rows: Option<usize>,
     test_rows: Option<usize>,
@@ -104,7 +112,7 @@ pub fn run(args: &Args) -> Result<()> {
         let mut figures =
             row.seeds.iter().map(|&seed| row.run(data, seed, args)).collect::<Result<Vec<_>>>()?;
         figures.sort_by(|a, b| a.0.rank.total_cmp(&b.0.rank));
-        let line = row.line(figures.get(figures.len() / 2).context("a row needs a seed")?);
+        let line = row.line(&row.summary(figures)?);
         println!("{line}");
         if args.trial.is_some() {
             continue;
@@ -159,11 +167,14 @@ impl Row {
     fn run(&self, set: &DataSet, seed: u64, args: &Args) -> Result<(Figure, f64)> {
         let mut splits = set.splits(&args.data, self.valid_rows, self.test_rows)?;
         let (mut settings, mut epochs) = (Overrides::from(self.settings.clone()), self.epochs);
+        let mut seconds = self.seconds.or(self.timed.then_some(self.budget));
         if let Some(trial) = &args.trial {
-            splits.test = splits.valid.clone().unwrap_or_else(|| splits.train.clone());
+            let images = splits.patches.as_ref().map(|patches| &patches.images);
+            splits.test = splits.valid.as_ref().or(images).unwrap_or(&splits.train).clone();
             for pair in trial {
                 match pair.split_once('=').context("write a setting as KEY=VALUE")? {
                     ("epochs", count) => epochs = Some(count.parse()?),
+                    ("seconds", count) => seconds = Some(count.parse()?),
                     (key, value) => settings = settings.set(key, value),
                 }
             }
@@ -175,12 +186,22 @@ impl Row {
             .map(|valid| if self.labelled.is_some() { valid.without_labels() } else { valid });
         let without_labels = self.unlabelled.then(|| splits.train.clone().without_labels());
         let valid = valid.map(|valid| if self.unlabelled { valid.without_labels() } else { valid });
-        let fit = Fit::new(without_labels.as_ref().unwrap_or(&splits.train))
-            .time(self.timed.then(|| Duration::from_secs_f64(self.budget)))
-            .labelled(self.labelled)
-            .valid(valid.as_ref())
-            .binarize(set.binarize)
-            .sequences(set.sequence.is_some() && !self.unlabelled);
+        let few = self.train_rows.map(|count| splits.train.select_rows(&Vec::from_iter(0..count)));
+        let (sources, to) = splits
+            .task
+            .map(|task| task.domains(&splits.train))
+            .transpose()?
+            .map(<(_, _)>::from)
+            .unzip();
+        let fit = Fit::new(
+            sources.as_ref().or(few.as_ref()).or(without_labels.as_ref()).unwrap_or(&splits.train),
+        )
+        .to(to.as_ref())
+        .time(seconds.map(Duration::from_secs_f64))
+        .labelled(self.labelled)
+        .valid(valid.as_ref().filter(|_| to.is_none()))
+        .binarize(set.binarize)
+        .sequences(set.sequence.is_some() && !self.unlabelled);
         let fit = fit.model(self.model.as_deref()).settings(settings.clone());
         let mut shown = Instant::now();
         let fit = fit.epochs(epochs).seed(seed).observe(|progress| {
@@ -212,6 +233,22 @@ impl Row {
             figure.text += &format!("; KL {:.1}", kl.context("the model has no KL term")?.1);
         }
         Ok((figure, history.seconds))
+    }
+
+    /// The figure that stands for those of every seed, which are in order.
+    fn summary(&self, mut figures: Vec<(Figure, f64)>) -> Result<(Figure, f64)> {
+        ensure!(!figures.is_empty(), "a row needs a seed");
+        let rates = Vec::from_iter(figures.iter().map(|(figure, _)| figure.rank));
+        let (median, seconds) = figures.swap_remove(figures.len() / 2);
+        let (&[least, .., most], Some(_)) = (&rates[..], self.labelled) else {
+            return Ok((median, seconds));
+        };
+        let rank = rates.iter().sum::<f64>() / rates.len() as f64;
+        let text = format!("{rank:.2}% wrong, from {least:.2} to {most:.2}");
+        Ok((
+            Figure { rank, text, meets_floor: self.floor.is_some_and(|floor| rank <= floor) },
+            seconds,
+        ))
     }
 
     fn line(&self, (figure, seconds): &(Figure, f64)) -> String {

@@ -15,18 +15,21 @@ const IMAGE_SAMPLES: usize = 10_000;
 const DIGITS: usize = 10;
 
 /// Images on a scale of 0 to 1.
-fn shades(images: &Data) -> Array2<f64> {
+pub fn shades(images: &Data) -> Array2<f64> {
     images.to_array() / images.grey_levels().map_or(1.0, |levels| (levels - 1) as f64)
 }
 
+pub fn classes(images: &Data) -> Result<Vec<usize>> {
+    let labels = images.labels().context("the images need labels")?;
+    Ok(labels.iter().map(|label| label.parse()).collect::<Result<_, _>>()?)
+}
+
 /// A classifier of the training images, which is the same for every row of the results.
-fn judge(train: &Data) -> Result<Features> {
-    let labels = train.labels().context("the judge needs labels")?;
-    let digits = labels.iter().map(|label| label.parse()).collect::<Result<Vec<_>, _>>()?;
+pub fn judge(train: &Data) -> Result<Features> {
     Ok(Features::of_classifier(
         shades(train).view(),
         Layout::images(train.schema().image.context("not images")?),
-        &digits,
+        &classes(train)?,
     )?)
 }
 
