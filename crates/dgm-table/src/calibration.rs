@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// Scores are kept to this, and are tied within it.
 const PRECISION: f64 = 1e-4;
+/// Large ones are also tied within this share of their size, as they are sums in `f32`, which differ between processors.
+const ROUNDING: f64 = 1e-6;
 
 /// The anomaly scores of some held-out rows, by one measure or by several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +35,8 @@ impl Sorted {
     /// inverse of the distance, so that such rows can still be ranked.
     fn tail(&self, figure: f64) -> f64 {
         let rows = self.0.len();
-        let as_odd = rows - self.0.partition_point(|&other| other < figure - PRECISION);
+        let tied = (figure - PRECISION).min(figure * (1.0 - ROUNDING.copysign(figure)));
+        let as_odd = rows - self.0.partition_point(|&other| other < tied);
         let share = (as_odd + 1) as f64 / (rows + 1) as f64;
         match &self.0[rows.saturating_sub(rows / 10 + 2)..] {
             top @ [start, .., last] if as_odd == 0 => {
@@ -91,4 +94,6 @@ fn fresh_rows_have_uniform_p_values_however_the_measures_depend() {
     assert!(far.is_sorted_by(|a, b| a > b) && far[0] < 0.01 && far[2] > 0.0, "{far:?}");
     let tied = Calibration::new(array![[1.0], [2.0], [2.0]].view());
     assert_eq!(tied.p_value(array![2.0].view()), 0.75);
+    let large = Calibration::new(array![[1300.0], [1400.0]].view());
+    assert_eq!([1300.0005, 1300.01].map(|own| large.p_value(array![own].view())), [1.0, 2.0 / 3.0]);
 }

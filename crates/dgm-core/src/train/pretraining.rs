@@ -3,7 +3,7 @@
 use super::Trainable;
 use super::run::Run;
 use super::state::Stream;
-use crate::{Real, Result};
+use crate::{Error, Real, Result};
 
 /// Pretraining takes no more than this share of a time budget, real or nominal.
 const TIME_SHARE: f64 = 0.5;
@@ -12,6 +12,11 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
     /// Runs what is left of the stages, with no validation. Returns false if it is interrupted.
     pub(super) fn pretrain(&mut self) -> Result<bool> {
         let stages = self.model.pretraining();
+        if self.state.record.stage > stages.len() {
+            return Err(Error::ModelFile(
+                "its training state is past the model's last stage".into(),
+            ));
+        }
         while let Some(&epochs) = stages.get(self.state.record.stage) {
             let stage = self.state.record.stage;
             let share = |budget: f64| TIME_SHARE * budget / stages.len() as f64;

@@ -140,7 +140,7 @@ fn photographs_are_cut_into_patches_or_kept_whole() {
         .unwrap()
     };
     let (patches, whole) = (read("srgan"), read("singan"));
-    assert_eq!((patches.rows(), patches.cell(10, 0)), (2 * 9, photo.cell(0, (24 * 256 + 24) * 3)));
+    assert_eq!((patches.rows(), patches.cell(18, 0)), (2 * 17, photo.cell(0, (13 * 256 + 13) * 3)));
     assert_eq!(whole.schema().image, "36x128x3".parse().ok());
     let small =
         Columns { framing: Framing::Patches, size: "80".parse().ok(), ..Columns::default() };
