@@ -303,6 +303,7 @@ fn cgmmn(data: &DataStatistics) -> CgmmnConfig {
     if data.is_large_image() { config.channels(channels(data)) } else { config }
 }
 
+/// Without a normalised dense layer, the discriminator lets each class shrink to a few looks.
 fn biggan(data: &DataStatistics) -> GanConfig {
-    dcgan(data).embedding(16).latents(96)
+    dcgan(data).embedding(16).latents(96).critic_hidden(vec![128])
 }

@@ -113,8 +113,11 @@ fn pix2pix(data: &DataStatistics) -> Pix2PixConfig {
     Pix2PixConfig::new(data.counterpart.unwrap_or(data.shape), data.shape.channels)
 }
 
+/// A negative of the other domain can match it as well as the true map does, and the identity loss rules that out.
 fn cyclegan(data: &DataStatistics) -> CycleGanConfig {
-    CycleGanConfig::new(data.counterpart.unwrap_or(data.shape), data.shape.channels)
+    let other = data.counterpart.unwrap_or(data.shape);
+    let identity = if other.channels == data.shape.channels { 5.0 } else { 0.0 };
+    CycleGanConfig::new(other, data.shape.channels).identity(identity)
 }
 
 fn srgan(data: &DataStatistics) -> SrGanConfig {

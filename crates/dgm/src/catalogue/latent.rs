@@ -299,7 +299,8 @@ fn aae(data: &DataStatistics) -> AaeConfig {
         .latents(data.width.clamp(2, 10))
         .hidden(vec![data.units(4, 64, 512), data.units(2, 64, 256)])
         .adversarial(weight)
-        .categorical(weight)
+        // On images the regularisers keep the classes apart, and their discriminator only merges some.
+        .categorical(if data.classes > 0 && data.is_large_image() { 0.02 } else { weight })
         .guidance(guidance(data))
         // The discriminator of classes hardens early mistakes, so the anchor must pull harder.
         .regularisation(usual.anchor(5.0 * usual.anchor))
