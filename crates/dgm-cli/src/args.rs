@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use dgm::Comparison;
+use dgm::Sampling;
 use dgm::data::{ColumnType, ImageShape, Size, TextMode};
 
-const DATA_HELP: &str = "DATA is a CSV, TSV, .npy, .npz or IDX file, gzipped or not; a folder of \
-    images or WAV files, whose subfolders are labels; text, with --text; `-` for standard input; \
+const DATA_HELP: &str = "DATA is a CSV, TSV, Parquet, .xlsx, .npy, .npz or IDX file, gzipped or not; a folder of \
+    Parquet files; one of images or WAV files, whose subfolders are labels; text, with --text; `-` for standard input; \
     or a built-in set: @digits, @moons, @ring, @grid, @spiral.";
 
 /// Deep generative models: fit, evaluate, score and sample.
@@ -83,7 +83,7 @@ pub enum Command {
         /// Add the column that is most to blame for each row
         #[arg(long)]
         explain: bool,
-        /// A .csv, .tsv or .npy file [default: CSV on standard output]
+        /// A .csv, .tsv, .parquet, .xlsx or .npy file [default: CSV on standard output]
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
     },
@@ -194,7 +194,7 @@ pub struct TableArgs {
     #[arg(long, value_name = "N|HxW", conflicts_with = "shape")]
     pub size: Option<Size>,
     /// DATA is text: an example on each line, or one long stream
-    #[arg(long, value_name = "lines|whole", conflicts_with_all = ["types", "missing", "shape", "size", "array"])]
+    #[arg(long, value_name = "lines|whole", conflicts_with_all = ["types", "missing", "shape", "size", "array", "sheet"])]
     pub text: Option<TextMode>,
     /// Rows with one value in this column are the steps of one sequence; with no COLUMN, all the rows are
     #[arg(long, value_name = "COLUMN", num_args = 0..=1, conflicts_with_all = ["label-source", "text"])]
@@ -209,7 +209,7 @@ pub struct TableArgs {
     #[arg(long, value_name = "COLUMN")]
     pub order_by: Option<String>,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: ReadingArgs,
 }
 
 #[derive(Args)]
@@ -245,7 +245,7 @@ pub struct ReportArgs {
     #[command(flatten)]
     pub children: Children,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: ReadingArgs,
 }
 
 #[derive(Args)]
@@ -264,13 +264,16 @@ pub struct ForecastArgs {
     pub file: PathBuf,
     /// The sequences so far
     pub data: PathBuf,
+    /// The sheet of a workbook that holds them [default: the first]
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
     /// How many rows to add to each
     #[arg(long, value_name = "N")]
     pub steps: NonZeroUsize,
     /// Draw this many continuations, numbered in a first column, in place of the median
     #[arg(long, value_name = "M")]
     pub draws: Option<NonZeroUsize>,
-    /// A .csv or .tsv file, or a .png of the bands [default: CSV on standard output]
+    /// A .csv, .tsv, .parquet or .xlsx file, or a .png of the bands [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
 }
@@ -336,10 +339,13 @@ pub struct FitArgs {
 }
 
 #[derive(Args, Clone)]
-pub struct Reading {
+pub struct ReadingArgs {
     /// The array of an .npz file that holds the rows
     #[arg(long, value_name = "NAME")]
     pub array: Option<String>,
+    /// The sheet of a workbook that holds the rows [default: the first]
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
     /// A label for each row: .npy, IDX, or text with one a line; an empty one means unlabelled
     #[arg(long = "labels", value_name = "FILE", group = "label-source")]
     pub label_file: Option<PathBuf>,
@@ -354,11 +360,11 @@ pub struct RowArgs {
     pub file: PathBuf,
     /// The rows; their columns are matched by name
     pub data: PathBuf,
-    /// A .csv, .tsv, .npy or .png file, or a FOLDER/ for a file of each image [default: CSV on standard output]
+    /// A .csv, .tsv, .parquet, .xlsx, .npy or .png file, or a FOLDER/ for a file of each image [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: ReadingArgs,
 }
 
 #[derive(Args)]
@@ -385,7 +391,7 @@ pub struct ScoreArgs {
     #[command(flatten)]
     pub children: Children,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: ReadingArgs,
 }
 
 #[derive(Args)]
@@ -407,12 +413,12 @@ pub struct SampleArgs {
     /// How many rows, images, clips, whole sequences or parents
     #[arg(short = 'n', value_name = "N", default_value_t = 100)]
     pub count: usize,
-    /// A .csv, .tsv, .txt, .npy, .png or .wav file, or a FOLDER/ for a file of each image, clip or linked table [default: CSV, or text, on standard output]
+    /// A .csv, .tsv, .parquet, .xlsx, .txt, .npy, .png or .wav file, or a FOLDER/ for a file of each image, clip or linked table [default: CSV, or text, on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Any cell of a `table`, or a range such as 'tenure>60'; a column that another model is conditioned on; or label=K; repeatable
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = given)]
-    pub given: Vec<(String, Option<Comparison>, String)>,
+    pub given: Vec<String>,
     /// The start of each sample of text
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "steps")]
     pub prompt: Option<String>,
@@ -440,6 +446,9 @@ pub struct SampleArgs {
     /// The array of an .npz file that holds those rows
     #[arg(long, value_name = "NAME", requires = "from")]
     pub array: Option<String>,
+    /// The sheet of a workbook that holds them
+    #[arg(long, value_name = "NAME", requires = "from")]
+    pub sheet: Option<String>,
     /// Take the rows as images of this shape; a square needs no flag
     #[arg(long, value_name = "HxWxC")]
     pub shape: Option<ImageShape>,
@@ -457,18 +466,8 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
     Ok((key.into(), value.into()))
 }
 
-/// The column's name ends at the first operator.
-fn given(text: &str) -> Result<(String, Option<Comparison>, String), String> {
-    let at =
-        text.find(['=', '<', '>']).ok_or("write it as COLUMN=VALUE, or with >, >=, < or <=")?;
-    let (comparison, length) = match text.as_bytes()[at..] {
-        [b'>', b'=', ..] => (Some(Comparison::AtLeast), 2),
-        [b'<', b'=', ..] => (Some(Comparison::AtMost), 2),
-        [b'>', ..] => (Some(Comparison::Above), 1),
-        [b'<', ..] => (Some(Comparison::Below), 1),
-        _ => (None, 1),
-    };
-    Ok((text[..at].into(), comparison, text[at + length..].into()))
+fn given(text: &str) -> dgm::Result<String> {
+    Sampling::default().condition(text).map(|_| text.into())
 }
 
 fn name_and_type(text: &str) -> Result<(String, ColumnType), String> {

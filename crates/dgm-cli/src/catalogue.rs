@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use dgm::{Setting, catalogue};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::console::{Console, plain, table};
 
@@ -16,13 +16,6 @@ pub fn list(console: Console) -> Result<()> {
 pub fn describe(console: Console, name: &str) -> Result<()> {
     let entry = catalogue::find(name)?;
     let ([own, trainer], images) = (entry.settings()?, entry.image_settings());
-    let mut json = json!(entry);
-    let defaults = own
-        .iter()
-        .chain(&trainer)
-        .chain(&images)
-        .map(|setting| (setting.name.into(), setting.value.clone()));
-    json["settings"] = defaults.collect::<Map<String, Value>>().into();
     let rows = |settings: &[Setting]| {
         table(settings.iter().map(|s| [format!("  {}", s.name), plain(&s.value), s.help.into()]))
     };
@@ -34,5 +27,5 @@ pub fn describe(console: Console, name: &str) -> Result<()> {
         rows(&own),
         rows(&trainer),
     );
-    console.result(&json, &text)
+    console.result(&entry.describe()?, &text)
 }

@@ -14,9 +14,10 @@ type Line = (&'static str, Option<String>);
 pub fn run(console: Console, EvalArgs { rows: args, metrics, train }: &EvalArgs) -> Result<()> {
     let warnings = &mut Warnings::new(console);
     let fitted = input::model(&args.file, warnings)?;
-    let data = args.reading.read_linked(&args.data, &args.children, &fitted, warnings)?;
+    let reading = args.reading.with(&args.children);
+    let data = input::rows_for(&fitted, &args.data, &reading, warnings)?;
     let read = |path| {
-        input::rows(path, args.reading.columns_beside(&args.data, path, fitted.schema()), warnings)
+        input::rows_for(&fitted, path, &input::beside(&reading, &args.data, path, &[]), warnings)
     };
     let train = train.as_deref().map(read).transpose()?;
     let (evaluation, copying) = watch(console, "evaluating", false, |_| {

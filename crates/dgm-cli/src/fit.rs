@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use dgm::core::train::{History, Outcome};
-use dgm::data::{Columns, Size};
-use dgm::{Data, Fit, Fitted, Info, Overrides, catalogue};
+use dgm::data::Source;
+use dgm::{Fit, Fitted, Overrides, Reading, catalogue};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -52,25 +52,19 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     let framing =
         name.map(catalogue::find).transpose()?.map(|entry| entry.framing).unwrap_or_default();
     let data = rows.read(resumed.as_ref(), (args.time, framing), &mut warnings)?;
-    let size = data.schema().image.and_then(|shape| Size::new(shape.height, shape.width));
-    let read_to = |path: &Path| {
-        let is_of_files = path.is_dir() || Data::is_media_file(path);
-        input::rows(
-            path,
-            Columns { size: size.filter(|_| is_of_files), ..Columns::default() },
-            &mut warnings,
-        )
+    let read_to = |path| {
+        input::rows(&mut warnings, |observer| {
+            Reading::other_domain(&Source::at(path), &data, observer)
+        })
     };
-    let to = args.to.as_deref().map(read_to).transpose()?;
+    let to = args.to.as_ref().map(read_to).transpose()?;
+    let of_valid = Reading { labels: args.valid_labels.as_ref().map(Source::at), ..rows.options() };
     let read_valid = |path| {
-        let valid = rows.shaped(input::rows(
-            path,
-            Columns { framing, ..rows.columns(Some(data.schema())) },
-            &mut warnings,
-        )?)?;
-        anyhow::Ok(args.valid_labels.iter().try_fold(valid, Data::with_labels_from)?)
+        input::rows(&mut warnings, |observer| {
+            of_valid.like(&Source::at(path), data.schema(), framing, observer)
+        })
     };
-    let valid = args.valid.as_deref().map(read_valid).transpose()?;
+    let valid = args.valid.as_ref().map(read_valid).transpose()?;
 
     let (mut meter, mut validation_name) = (Meter::new(console), "loss");
     let fit = args.condition.iter().fold(Fit::new(&data), |fit, column| fit.condition(column));
@@ -89,16 +83,7 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         fit.keep_rare(args.keep_rare).log(args.log.as_deref()).preview(args.preview.as_deref());
     let fit = args.rule.iter().fold(fit, |fit, rule| fit.rule(rule)).find_rules(!args.no_rules);
     let entry = fit.entry()?;
-    if args.rows.reading.has_labels() && !entry.labels.takes_labels() {
-        let able = catalogue::names(|entry| entry.labels.takes_labels());
-        bail!(
-            "`{}` makes no use of labels; leave them out, or choose one of {able} with -m",
-            entry.name
-        );
-    }
-
-    // Labels that are asked for are used, even by the default model.
-    let fit = if args.rows.reading.has_labels() { fit.model(entry.name) } else { fit };
+    let fit = if args.rows.reading.has_labels() { fit.using_labels()? } else { fit };
     let held_back = if args.resume { Vec::new() } else { fit.held_back()? };
     warnings.extend(&held_back);
     if !held_back.is_empty() {
@@ -125,10 +110,10 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         console.note("training ended at its limit of `nominal_seconds`; to go on, add --resume --time SECONDS");
     }
     if fitted.is_finished() {
-        return report(console, &fitted.info(), &history, validation_name, warnings);
+        return report(console, &fitted, &history, validation_name, warnings);
     }
     if console.json {
-        report(console, &fitted.info(), &history, validation_name, warnings)?;
+        report(console, &fitted, &history, validation_name, warnings)?;
     }
     bail!(
         "interrupted after {} epochs; {} is saved, and --resume goes on from it",
@@ -158,33 +143,20 @@ fn watch_for_interruption() -> Result<Arc<AtomicBool>> {
 
 fn report(
     console: Console,
-    info: &Info,
+    fitted: &Fitted,
     history: &History,
     validation_name: &str,
     mut warnings: Warnings,
 ) -> Result<()> {
-    let History { best, train_rows, valid_rows, recoveries, outcome, .. } = *history;
-    if recoveries > 0 {
-        warnings.add(format_args!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
-    }
-    // A model that is not validated has a loss of 0 throughout.
-    if info.finished
-        && best != 0.0
-        && history.validations.first().is_some_and(|untrained| untrained.loss <= best)
-    {
-        warnings.add("training did not improve on the starting weights; try longer, or another `learning_rate`");
-    }
-    warnings.extend(&info.warnings);
-    warnings.extend(
-        history.diagnosis.warnings.iter().filter(|&warning| !info.warnings.contains(warning)),
-    );
+    let (History { best, train_rows, valid_rows, outcome, .. }, info) = (history, &fitted.info());
+    warnings.extend(fitted.warnings_after(history));
     let mut json = json!(info);
     let more = json!({"outcome": outcome, "train_rows": train_rows, "valid_rows": valid_rows, "validation_loss": best});
     json.as_object_mut().expect("an object").extend(more.as_object().cloned().expect("an object"));
     json["warnings"] = warnings.to_json();
     let mut lines = summary(info);
     lines.push(["rows".into(), format!("{train_rows} to train, {valid_rows} to validate")]);
-    if valid_rows > 0 {
+    if *valid_rows > 0 {
         lines.push(["validation".into(), format!("{validation_name} {best:.4}")]);
     }
     for &(name, value) in &history.diagnosis.figures {

@@ -20,6 +20,7 @@ pub fn of(error: &anyhow::Error) -> String {
 fn flag(remedy: &Remedy) -> String {
     match remedy {
         Remedy::Reading(Reading::Array) => "--array NAME".into(),
+        Remedy::Reading(Reading::Sheet) => "--sheet NAME".into(),
         Remedy::Reading(Reading::ColumnType { column, kind }) => {
             format!("--column '{column}={kind}'")
         }

@@ -19,7 +19,7 @@ pub const HOW_TO_KEEP: &str = "--column NAME=category keeps a column that identi
 pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result<()> {
     let data = args.read(None, (time, Default::default()), &mut Warnings::new(console))?;
     let fit = dgm::Fit::new(&data).sequences(args.sequence.is_some()).order(args.order());
-    let (schema, columns, model) = (data.schema(), data.summary(), fit.entry()?.name);
+    let (schema, found) = (data.schema(), fit.inspect()?);
     let mut facts = vec![
         ["rows".into(), data.rows().to_string()],
         ["columns".into(), data.width().to_string()],
@@ -27,9 +27,9 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
     facts.extend(schema.image.map(|shape| ["images".into(), shape.to_string()]));
     facts.extend(schema.sample_rate.map(|rate| ["audio".into(), format!("{rate} Hz")]));
     facts.extend(schema.decimal_comma.then(|| ["decimal mark".into(), "comma".into()]));
-    facts.push(["default model".into(), model.into()]);
+    facts.push(["default model".into(), found.model.into()]);
     let listed =
-        columns.iter().take(if schema.image.is_some() { LISTED_PIXELS } else { usize::MAX });
+        found.columns.iter().take(if schema.image.is_some() { LISTED_PIXELS } else { usize::MAX });
     let lines = listed.map(|column| {
         [
             column.name.replace(char::is_control, " "),
@@ -39,14 +39,11 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
         ]
     });
     let lines = [["name", "type", "missing", "values"].map(String::from)].into_iter().chain(lines);
-    let (mut text, held_back) = (format!("{}\n{}", table(facts), table(lines)), fit.held_back()?);
-    // Rows that no model can take are still worth showing.
-    let (rules, structure) =
-        if model == "table" { fit.findings().unwrap_or_default() } else { Default::default() };
+    let mut text = format!("{}\n{}", table(facts), table(lines));
     for (title, lines, advice) in [
-        ("structure", &structure, HOW_TO_ORDER),
-        ("rules", &rules, HOW_TO_OVERRULE),
-        ("held back", &held_back, HOW_TO_KEEP),
+        ("structure", &found.structure, HOW_TO_ORDER),
+        ("rules", &found.rules, HOW_TO_OVERRULE),
+        ("held back", &found.held_back, HOW_TO_KEEP),
     ] {
         if !lines.is_empty() {
             let lines =
@@ -54,15 +51,5 @@ pub fn run(console: Console, args: &TableArgs, time: Option<Duration>) -> Result
             text += &format!("\n{title}\n{}{advice}\n", String::from_iter(lines));
         }
     }
-    let json = json!({
-        "rules": rules,
-        "structure": structure,
-        "rows": data.rows(),
-        "columns": columns,
-        "shape": schema.image,
-        "model": model,
-        "notes": data.notes(),
-        "held_back": held_back,
-    });
-    console.result(&json, &text)
+    console.result(&json!(found), &text)
 }

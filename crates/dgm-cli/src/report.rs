@@ -23,10 +23,15 @@ pub fn run(console: Console, args: &ReportArgs) -> Result<()> {
     dgm::check_output(&args.output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     let warnings = &mut Warnings::new(console);
     let fitted = input::model_by(|path| Fitted::load(path), &args.file, warnings)?;
-    let data = args.reading.read_linked(&args.data, &args.children, &fitted, warnings)?;
+    let reading = args.reading.with(&args.children);
+    let data = input::rows_for(&fitted, &args.data, &reading, warnings)?;
     let read = |path| {
-        let columns = args.reading.columns_beside(&args.data, path, fitted.schema());
-        args.children.read((path, &args.train_child), columns, &fitted, warnings)
+        input::rows_for(
+            &fitted,
+            path,
+            &input::beside(&reading, &args.data, path, &args.train_child),
+            warnings,
+        )
     };
     let train = args.train.as_deref().map(read).transpose()?;
     let options = Reporting { train: train.as_ref(), show_rows: args.show_rows };

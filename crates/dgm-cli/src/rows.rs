@@ -5,8 +5,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::core::{Likelihood, write_atomically};
-use dgm::data::{Columns, Format, Schema, describe_gap_marks};
-use dgm::{Data, Destination, Fitted, Forecasting, Imputing, Overrides, Sampling, Scoring};
+use dgm::data::{Format, Framing, Schema, Source, describe_gap_marks};
+use dgm::{
+    Data, Destination, Fitted, Forecasting, Imputing, Overrides, Reading, Sampling, Scoring,
+};
 use serde_json::{Value, json};
 
 use crate::args::{ForecastArgs, ImputeArgs, RowArgs, SampleArgs, ScoreArgs};
@@ -27,26 +29,25 @@ pub fn score(
     let format = check(output, &Vec::from_iter(inputs.map(|path| &**path)))?;
     ensure!(
         !matches!(format, Format::Png | Format::Wav | Format::Folder),
-        "scores are not images or audio; write them to .csv, .tsv or .npy"
+        "scores are not images or audio; write them to .csv, .tsv, .parquet, .xlsx or .npy"
     );
-    ensure!(!explain || format != Format::Npy, "--explain gives text; write it to .csv or .tsv");
+    ensure!(
+        !explain || format != Format::Npy,
+        "--explain gives text; write it to .csv, .tsv, .parquet or .xlsx"
+    );
     let (fitted, options) = (
         input::model(&args.file, &mut Warnings::new(console))?,
         Scoring { samples: args.samples.map(usize::from), explain },
     );
-    if !args.children.child.is_empty() {
-        let parents = args.reading.read_linked(
-            &args.data,
-            &args.children,
-            &fitted,
-            &mut Warnings::new(console),
-        )?;
+    let reading = args.reading.with(&args.children);
+    if !reading.children.is_empty() {
+        let parents = input::rows_for(&fitted, &args.data, &reading, &mut Warnings::new(console))?;
         let anomalies = watch(console, "scoring", false, |_| fitted.anomalies(&parents, options))?;
         let Likelihood { kind, measure, method, .. } = &anomalies.likelihood;
         let summary = json!({"kind": kind, "measure": measure, "method": method, "finished": fitted.is_finished()});
         return emit(console, &anomalies.to_data()?, output, summary);
     }
-    let input = args.reading.input(&args.data, fitted.schema());
+    let input = reading.input(Source::at(&args.data), fitted.schema());
     let scored = watch(console, "scoring", output.is_none(), |_| {
         fitted.score_file(
             input,
@@ -75,11 +76,7 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
     let options =
         Sampling::default().temperature(args.temperature).noise(args.noise).size(args.size);
     let options = options.prompt(args.prompt.as_deref().unwrap_or_default()).length(args.length);
-    let options =
-        args.given.iter().fold(options, |options, (column, comparison, value)| match *comparison {
-            Some(comparison) => options.given_range(column, comparison, value),
-            None => options.given(column, value),
-        });
+    let options = args.given.iter().try_fold(options, |options, text| options.condition(text))?;
     let rows = match &args.from {
         _ if args.steps.is_empty() => watch(console, "sampling", false, |observer| {
             fitted.sample_observed(args.count, &options, seed, observer)
@@ -88,9 +85,12 @@ pub fn sample(console: Console, args: &SampleArgs, seed: Option<u64>) -> Result<
             watch(console, "sampling", false, |_| fitted.chains(args.count, &args.steps, seed))?
         }
         Some(path) => {
-            let columns =
-                Columns { array: args.array.as_deref(), ..Columns::like(fitted.schema()) };
-            let starts = input::rows(path, columns, warnings)?;
+            let reading = Reading {
+                array: args.array.clone(),
+                sheet: args.sheet.clone(),
+                ..Reading::default()
+            };
+            let starts = input::rows_for(&fitted, path, &reading, warnings)?;
             watch(console, "sampling", false, |_| {
                 fitted.chains_from(
                     &starts.select_rows(&Vec::from_iter(0..starts.rows().min(args.count))),
@@ -111,9 +111,9 @@ fn overrides(pairs: &[(String, String)]) -> Overrides {
 
 pub fn translate(console: Console, args: &RowArgs, settings: &[(String, String)]) -> Result<()> {
     let fitted = load(console, args)?.with_sampler(&overrides(settings))?;
-    let columns = args.reading.columns(Some(fitted.schema()));
+    let reading = args.reading.options();
     let Some(output) = &args.output else {
-        let images = input::rows(&args.data, columns, &mut Warnings::new(console))?;
+        let images = input::rows_for(&fitted, &args.data, &reading, &mut Warnings::new(console))?;
         return emit(
             console,
             &watch(console, "translating", true, |_| fitted.translate(&images))?,
@@ -122,7 +122,7 @@ pub fn translate(console: Console, args: &RowArgs, settings: &[(String, String)]
         );
     };
     let done = watch(console, "translating", false, |observer| {
-        fitted.translate_files(&args.data, columns, output, observer)
+        fitted.translate_files(&args.data, reading.columns(Some(fitted.schema())), output, observer)
     })?;
     Warnings::new(console).extend(&done.notes);
     report(console, done.images, output, json!({}))
@@ -132,11 +132,12 @@ pub fn forecast(console: Console, args: &ForecastArgs, seed: Option<u64>) -> Res
     let (output, warnings) = (args.output.as_deref(), &mut Warnings::new(console));
     let format = check(output, &[&args.file, &args.data])?;
     ensure!(
-        matches!(format, Format::Csv | Format::Tsv | Format::Npy | Format::Png),
-        "a forecast is a table or a picture; write it to .csv, .tsv, .npy or .png"
+        format.is_table() || matches!(format, Format::Npy | Format::Png),
+        "a forecast is a table or a picture; write it to .csv, .tsv, .parquet, .xlsx, .npy or .png"
     );
     let fitted = input::model(&args.file, warnings)?;
-    let history = input::rows(&args.data, Columns::like(fitted.schema()), warnings)?;
+    let reading = Reading { sheet: args.sheet.clone(), ..Reading::default() };
+    let history = input::rows_for(&fitted, &args.data, &reading, warnings)?;
     let (seed, observer) = (console.seed(seed), Meter::observer(console, "forecasting"));
     let options =
         Forecasting::steps(args.steps.get()).draws(args.draws.map(usize::from)).observe(&observer);
@@ -156,7 +157,10 @@ pub fn forecast(console: Console, args: &ForecastArgs, seed: Option<u64>) -> Res
 
 pub fn encode(console: Console, args: &RowArgs) -> Result<()> {
     let format = check(args.output.as_deref(), &[])?;
-    ensure!(format != Format::Folder, "codes are not images; write them to .csv, .tsv or .npy");
+    ensure!(
+        format != Format::Folder,
+        "codes are not images; write them to .csv, .tsv, .parquet, .xlsx or .npy"
+    );
     let fitted = load(console, args)?;
     let input = read(console, args, fitted.schema())?;
     let codes = watch(console, "encoding", false, |_| fitted.encode(&input))?;
@@ -187,10 +191,7 @@ pub fn interpolate(console: Console, args: &RowArgs, steps: usize) -> Result<()>
 
 pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
     let format = check(args.output.as_deref(), &[])?;
-    ensure!(
-        matches!(format, Format::Csv | Format::Tsv),
-        "labels are text; write them to .csv or .tsv"
-    );
+    ensure!(format.is_table(), "labels are text; write them to .csv, .tsv, .parquet or .xlsx");
     let fitted = load(console, args)?;
     let input = read(console, args, fitted.schema())?;
     let labels = watch(console, "classifying", false, |_| fitted.classify(&input))?;
@@ -199,14 +200,15 @@ pub fn classify(console: Console, args: &RowArgs) -> Result<()> {
 
 pub fn predict(console: Console, args: &RowArgs, target: &str) -> Result<()> {
     let output = args.output.as_deref();
+    let format = check(output, &[])?;
     ensure!(
-        matches!(check(output, &[])?, Format::Csv | Format::Tsv | Format::Npy),
-        "predictions are a table; write them to .csv, .tsv or .npy"
+        format.is_table() || format == Format::Npy,
+        "predictions are a table; write them to .csv, .tsv, .parquet, .xlsx or .npy"
     );
     let fitted = load(console, args)?;
     let predicted = watch(console, "predicting", output.is_none(), |_| {
         fitted.predict_file(
-            args.reading.input(&args.data, &fitted.schema_without(target)?),
+            args.reading.options().input(Source::at(&args.data), &fitted.schema_without(target)?),
             target,
             output.map_or(Destination::Text(&mut io::stdout().lock()), Destination::File),
         )
@@ -221,7 +223,8 @@ pub fn impute(
     seed: Option<u64>,
 ) -> Result<()> {
     let fitted = load(console, args)?;
-    let (input, output) = (args.reading.input(&args.data, fitted.schema()), args.output.as_deref());
+    let (reading, output) = (args.reading.options(), args.output.as_deref());
+    let input = reading.input(Source::at(&args.data), fitted.schema());
     let draws = draws.map(|draws| (draws.get(), console.seed(seed)));
     let imputed = watch(console, "imputing", output.is_none(), |_| {
         fitted.impute_file_with(
@@ -251,7 +254,9 @@ fn load(console: Console, args: &RowArgs) -> Result<Fitted> {
 }
 
 fn read(console: Console, args: &RowArgs, like: &Schema) -> Result<Data> {
-    args.reading.read(&args.data, like, &mut Warnings::new(console))
+    input::rows(&mut Warnings::new(console), |observer| {
+        args.reading.options().like(&Source::at(&args.data), like, Framing::default(), observer)
+    })
 }
 
 fn check(output: Option<&Path>, inputs: &[&Path]) -> Result<Format> {

@@ -189,7 +189,15 @@ impl Data {
     /// The same rows, with their labels written as a first column of this `name`.
     #[must_use]
     pub fn with_label_column(mut self, name: &str) -> Self {
-        self.schema.label_column = Some(LabelColumn { place: 0, name: name.into() });
+        self.schema.label_column = Some(LabelColumn::new(0, name));
+        self
+    }
+
+    /// The same rows, with a word on what held them, such as a kind of data frame. A model keeps it, so that a binding can give
+    /// samples back in the same kind.
+    #[must_use]
+    pub fn with_container(mut self, container: Option<String>) -> Self {
+        self.schema.container = container;
         self
     }
 

@@ -26,6 +26,8 @@ pub struct Error {
 pub enum Remedy {
     /// Name the [array](crate::Columns::array) that holds the rows.
     Array,
+    /// Name the [sheet](crate::Columns::sheet) that holds the rows.
+    Sheet,
     /// Give a column its [type](crate::Columns::types).
     ColumnType {
         /// The column's name.

@@ -2,7 +2,7 @@
 //!
 //! # Tour
 //!
-//! [`Data::read`] turns a CSV, NumPy or IDX file, or a folder of images or audio, into rows of
+//! [`Data::read`] turns a CSV, Parquet, Excel, NumPy or IDX file, or a folder of images or audio, into rows of
 //! numbers and a [`Schema`] that remembers what they stand for and how they were written.
 //! [`Data::write`] writes rows back the same way, or as images. Photos are brought to one [`Size`]. An [`Input`] is read a
 //! [`Part`] at a time, in constant memory. A file that is read [as text](Columns::text) keeps its characters, in a [`Text`].
@@ -14,6 +14,7 @@ pub mod builtin;
 mod chart;
 mod data;
 mod error;
+mod frame;
 mod gallery;
 mod identity;
 mod linked;
@@ -32,10 +33,13 @@ mod summary;
 mod text;
 mod write;
 
+#[cfg(feature = "parquet")]
+pub use arrow_array;
 pub use chart::{FanChart, fan_charts};
 pub use data::{Data, Values, describe_gap_marks};
 pub use dgm_core::{ImageShape, ndarray};
 pub use error::{Error, Remedy, Result};
+pub use frame::{Frame, Stored};
 pub use identity::{Identifies, Identity, Keys, StandIn};
 pub use notation::{
     ColumnType, DatePattern, Decimals, DurationStyle, Field, Levels, MAX_LEVELS, Notation,
@@ -45,11 +49,11 @@ pub use part::{Filled, Part};
 
 pub use read::{
     Columns, Framing, ImageFiles, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES,
-    MAX_PHOTO_PIXELS, MAX_ROW_CELLS, Observer, Parts,
+    MAX_PHOTO_PIXELS, MAX_ROW_CELLS, Observer, Parts, Source,
 };
 pub use schema::{Column, LabelColumn, Schema};
 pub use size::Size;
 pub use spectrum::LogMel;
 pub use summary::ColumnSummary;
 pub use text::{Copies, Text, TextMode};
-pub use write::{Format, as_text};
+pub use write::{Format, Writer, as_text};

@@ -85,6 +85,7 @@ impl Data {
                 child.source, self.source
             ));
         }
+        self.notes.extend(child.notes.iter().cloned());
         let child = if rows.len() < child.rows() { child.select_rows(&rows) } else { child };
         let child = child.with_keys_of(&self, &parents);
         self.children.push(child.into());

@@ -14,7 +14,9 @@ impl Data {
                 Notation::Category(levels) if own == place => {
                     let names = kept.iter().map(|&level| levels.names[level].clone());
                     let names = names.chain(others.then(|| OTHER.into())).collect();
-                    *levels = Levels { names, pooled: others, ..*levels };
+                    let ranks =
+                        kept.iter().filter_map(|&level| levels.ranks.get(level).copied()).collect();
+                    *levels = Levels { names, ranks, pooled: others, ..*levels };
                 }
                 Notation::Date(pattern) => {
                     for (_, lists) in

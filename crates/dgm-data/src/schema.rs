@@ -4,7 +4,7 @@ use dgm_core::ImageShape;
 use serde::{Deserialize, Serialize};
 
 use crate::notation::{Gaps, number, plain_words};
-use crate::{DatePattern, Decimals, DurationStyle, Identity, Notation, StandIn, TextMode};
+use crate::{DatePattern, Decimals, DurationStyle, Identity, Notation, StandIn, Stored, TextMode};
 
 /// So many of a category's values are listed in a message.
 const LISTED: usize = 50;
@@ -21,11 +21,14 @@ pub struct Column {
     /// If it is an identifier, what is known of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// Its type, if it came with one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<Stored>,
 }
 
 impl From<Notation> for Column {
     fn from(notation: Notation) -> Self {
-        Self { notation, gap: String::new(), identity: None }
+        Self { notation, gap: String::new(), identity: None, stored: None }
     }
 }
 
@@ -60,6 +63,12 @@ pub struct Schema {
     /// The column of the file that held the labels. It is not one of the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_column: Option<LabelColumn>,
+    /// Whether the cells came with types, so that none of their text was a formula.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) typed: bool,
+    /// What held the rows, in the words of the [program that gave them](crate::Data::with_container).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 }
 
 /// Where a table has its labels.
@@ -69,9 +78,17 @@ pub struct LabelColumn {
     pub place: usize,
     /// Its header.
     pub name: String,
+    /// Its type, if it came with one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<Stored>,
 }
 
 impl LabelColumn {
+    /// The column of this `name`, after `place` others.
+    pub fn new(place: usize, name: &str) -> Self {
+        Self { place, name: name.into(), stored: None }
+    }
+
     /// Whether this is its name, ignoring case and surrounding spaces.
     pub fn is_named(&self, name: &str) -> bool {
         same_name(&self.name) == same_name(name)
@@ -98,6 +115,8 @@ impl Schema {
             sample_rate: None,
             text: None,
             label_column: None,
+            typed: false,
+            container: None,
         }
     }
 
@@ -161,12 +180,18 @@ impl Schema {
 
     /// The level, in `row`, of the category that the offsets of `pattern` go by.
     pub(crate) fn site_in(&self, pattern: &DatePattern, row: &[f64]) -> Option<usize> {
+        row.get(self.site_column(pattern)?)
+            .filter(|level| !level.is_nan())
+            .map(|&level| level as usize)
+    }
+
+    /// The place of that category.
+    pub(crate) fn site_column(&self, pattern: &DatePattern) -> Option<usize> {
         let (name, _) = pattern.offsets.sites.as_ref()?;
-        let place = match &self.names {
-            Some(names) => names.iter().position(|own| own == name)?,
-            None => self.find(name).ok()?,
-        };
-        row.get(place).filter(|level| !level.is_nan()).map(|&level| level as usize)
+        match &self.names {
+            Some(names) => names.iter().position(|own| own == name),
+            None => self.find(name).ok(),
+        }
     }
 
     /// The value that `text` stands for in the column at `index`, or else the reason why there is none.

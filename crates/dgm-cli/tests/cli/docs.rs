@@ -145,6 +145,9 @@ fn every_command_in_the_docs_runs() {
                 ["cargo", task, ..] => {
                     assert!(checks.contains(&format!("cargo {task} ")), "{line}")
                 }
+                [tool @ ("pip" | "pytest"), ..] => {
+                    assert!(checks.contains(&format!("{tool}\" ")), "{line}")
+                }
                 ["dgm", "demo", ..] => assert!(checks.contains("dgm\" demo")),
                 ["dgm", ..] => run_briefly(&folder, line),
                 _ => panic!("{page:?}: nothing runs `{line}`"),

@@ -7,6 +7,7 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
 use super::Offsets;
+use crate::frame::{self, Cell};
 
 const DAYS: [&str; 24] = [
     "%Y-%m-%d",
@@ -55,10 +56,10 @@ const OTHERS: [&str; 15] = [
     "%Y%m%d_%H%M%S",
 ];
 
-const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
-pub(super) const DAY: f64 = 86_400.0;
+pub(crate) const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+pub(crate) const DAY: f64 = 86_400.0;
 /// The mean Gregorian month. Dates with no day are whole multiples of it, so that they are evenly spaced.
-pub(super) const MONTH: f64 = 2_629_746.0;
+pub(crate) const MONTH: f64 = 2_629_746.0;
 /// Seconds since 1970 hold microseconds, and no more, in an `f64`.
 const MAX_PLACES: usize = 6;
 
@@ -161,6 +162,26 @@ impl DatePattern {
 
     pub(crate) fn has_any(&self, letters: &str) -> bool {
         self.fields().any(|(letter, _)| letters.contains(letter))
+    }
+
+    pub(crate) fn is_time_of_day(&self) -> bool {
+        !self.has_any("YyGFDsmbBhdej")
+    }
+
+    pub(crate) fn has_zone(&self) -> bool {
+        self.has_any("z") || ["Z", " UTC", " GMT"].iter().any(|zone| self.pattern.ends_with(zone))
+    }
+
+    /// The typed cell for `seconds`, in the offset that [`spell_at`](Self::spell_at) would write.
+    pub(crate) fn cell(&self, seconds: f64, site: Option<usize>) -> Cell<'static> {
+        let time = self.civil(seconds);
+        match time.duration_since(EPOCH).as_nanos() {
+            since if self.resolution() >= DAY => Cell::Date(since - since.rem_euclid(frame::DAY)),
+            since if self.is_time_of_day() => Cell::Time(since.rem_euclid(frame::DAY)),
+            since => {
+                Cell::Timestamp(since, self.has_zone().then(|| self.offsets.at(site, time.month())))
+            }
+        }
     }
 
     /// The seconds between one value that it can write and the next.

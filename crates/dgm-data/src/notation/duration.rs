@@ -37,6 +37,11 @@ pub struct DurationStyle {
 }
 
 impl DurationStyle {
+    /// As in `1 days 07:46:09`, with so many decimal `places` in a second.
+    pub(crate) fn with_days(places: u8) -> Self {
+        Self { layout: Layout::Pandas, padded: true, places }
+    }
+
     /// The style that covers both.
     pub(crate) fn merge(self, other: Self) -> Self {
         Self {

@@ -29,14 +29,20 @@ impl Gaps {
         *self == Self::default()
     }
 
+    /// Whether the user has said that `value` marks a gap.
+    pub fn names(&self, value: f64) -> bool {
+        self.named.iter().any(|mark| mark.parse() == Ok(value))
+    }
+
     /// Whether a trimmed cell is a gap, in a column of numbers or dates.
     pub fn among_numbers(&self, cell: &str) -> bool {
         if self.named.is_empty() {
             return !cell.starts_with(|c: char| c.is_ascii_digit())
                 && (cell.is_empty() || is_one_of(cell, &AMONG_NUMBERS));
         }
-        let is_same_number = |value: f64| self.named.iter().any(|mark| mark.parse() == Ok(value));
-        cell.is_empty() || is_one_of(cell, &self.named) || cell.parse().is_ok_and(is_same_number)
+        cell.is_empty()
+            || is_one_of(cell, &self.named)
+            || cell.parse().is_ok_and(|value| self.names(value))
     }
 
     /// The same in a column of text, in which `NA` is a value if it has `codes` such as those of countries.

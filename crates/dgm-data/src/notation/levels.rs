@@ -34,6 +34,9 @@ pub struct Levels {
     /// Whether the last is [`OTHER`], which stands for every value that is not listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pooled: bool,
+    /// If they came as a categorical column, where each of the first stood among its categories.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ranks: Vec<usize>,
 }
 
 /// What is left of a cell once spacing is set aside, and the `.0` that some programs give whole numbers in a column
@@ -47,6 +50,13 @@ impl Levels {
     /// These values.
     pub fn new(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// The names, in the order of the categories that they came as.
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = &str> {
+        let mut levels = Vec::from_iter(0..self.names.len());
+        levels.sort_by_key(|&level| self.ranks.get(level).copied().unwrap_or(usize::MAX));
+        levels.into_iter().map(|level| &*self.names[level])
     }
 
     /// The place of the level that `text` spells, in its own case if there is one.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Beyond this, decimal places are the noise of floating point and not a column's style.
-const MAX_PLACES: usize = 9;
+pub(crate) const MAX_PLACES: usize = 9;
 const UNITS: [char; 9] = ['$', '€', '£', '¥', '₹', '₩', '₽', '¢', '%'];
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 

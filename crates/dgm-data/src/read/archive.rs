@@ -2,6 +2,7 @@
 
 use std::io::{self, Cursor, Read};
 
+use bytes::Bytes;
 use dgm_core::memory;
 use zip::ZipArchive;
 
@@ -18,22 +19,32 @@ const SPLITS: [&str; 3] = ["", "train", "training"];
 /// So many arrays are named in a message.
 const LISTED: usize = 20;
 
+/// A zip archive, in memory.
+pub type Zip = ZipArchive<Cursor<Bytes>>;
+
+pub fn unzip(reader: impl Read) -> Result<Zip, Problem> {
+    let zip = ZipArchive::new(Cursor::new(Bytes::from(memory::read_to_end(reader)?)));
+    Ok(zip.map_err(|cause| {
+        format!(
+            "it is a zip archive, such as .npz or .xlsx, that is damaged or cut short ({cause})"
+        )
+    })?)
+}
+
 pub struct Archive {
     source: String,
-    zip: ZipArchive<Cursor<Vec<u8>>>,
+    zip: Zip,
     names: Vec<String>,
 }
 
 impl Archive {
-    pub fn open(source: &str, reader: impl Read) -> Result<Self, Problem> {
-        let mut zip = ZipArchive::new(Cursor::new(memory::read_to_end(reader)?))
-            .map_err(|cause| format!("it is a damaged zip archive ({cause})"))?;
+    pub fn open(source: &str, mut zip: Zip) -> Result<Self, Problem> {
         let mut names = Vec::new();
         for index in 0..zip.len() {
             names.extend(zip.by_index_raw(index)?.name()?.strip_suffix(".npy").map(String::from));
         }
         if names.is_empty() {
-            return Err("it is a zip archive, such as .xlsx; save the rows as CSV".into());
+            return Err("it is a zip archive, but not an .npz or .xlsx file; unpack it, or save the rows as CSV".into());
         }
         Ok(Self { source: source.into(), zip, names })
     }
@@ -113,7 +124,7 @@ fn letters(name: &str) -> String {
     name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }
 
-fn list(names: &[impl AsRef<str>]) -> String {
+pub fn list(names: &[impl AsRef<str>]) -> String {
     let listed = Vec::from_iter(names.iter().take(LISTED).map(|name| shown(name.as_ref())));
     listed.join(", ") + if names.len() > LISTED { " and more" } else { "" }
 }

@@ -1,8 +1,9 @@
-//! Finding a table in text: its separator, its header and its rows.
+//! Finding a table in text or in a sheet: its separator, its header and its rows.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::ops::Range;
+use std::sync::Arc;
 
 use csv::{ErrorKind, StringRecord};
 use dgm_core::memory;
@@ -10,7 +11,8 @@ use dgm_core::memory;
 use super::dialect::{Dialect, SAMPLE_LINES, is_comment};
 use super::header::is_header;
 use super::source::Stream;
-use super::{MAX_COLUMNS, MAX_LINE_BYTES, Problem};
+use super::survey::Head;
+use super::{MAX_COLUMNS, MAX_LINE_BYTES, Problem, Sheet};
 use crate::Schema;
 
 /// A quoted cell of so many lines that are each like a row has swallowed those rows.
@@ -59,10 +61,16 @@ impl Read for Recorder {
     }
 }
 
+enum Feed {
+    /// With the byte that ends a line.
+    Text(Box<csv::Reader<Recorder>>, u8),
+    /// With how many of its rows have been read.
+    Sheet(Arc<Sheet>, u64),
+}
+
 /// The rows of a table, one at a time.
 pub(crate) struct Lines {
-    reader: csv::Reader<Recorder>,
-    line_end: u8,
+    feed: Feed,
     /// Whether each line keeps its text, and a row of empty cells counts as a row.
     verbatim: bool,
     waiting: VecDeque<Line>,
@@ -91,15 +99,44 @@ impl Lines {
         // With a line end after the text, only a quotation mark that is never closed leaves a record open.
         let stream = Box::new(Cursor::new(sample).chain(text).chain(Cursor::new([line_end])));
         let reader = dialect.records(Recorder { stream, bytes: VecDeque::new() });
-        let mut lines = Self {
-            reader,
-            line_end,
-            verbatim,
-            waiting: VecDeque::new(),
-            separator,
-            header: None,
-            width: 0,
-        };
+        Self::begin(Feed::Text(reader.into(), line_end), separator, like, verbatim)
+    }
+
+    /// Likewise for a `sheet`.
+    pub fn of_sheet(
+        sheet: Arc<Sheet>,
+        like: Option<&Schema>,
+        verbatim: bool,
+    ) -> Result<Self, Problem> {
+        Self::begin(Feed::Sheet(sheet, 0), b',', like, verbatim)
+    }
+
+    pub fn sheet(&self) -> Option<&Arc<Sheet>> {
+        if let Feed::Sheet(sheet, _) = &self.feed { Some(sheet) } else { None }
+    }
+
+    pub fn head(&self) -> Head {
+        let below = self.header.as_ref().map_or(0, |header| header.number);
+        let mut stored = self.sheet().map_or(Vec::new(), |sheet| sheet.types_below(below));
+        stored.resize(self.width, None);
+        Head {
+            names: self.header.as_ref().map(|header| header.cells().map(String::from).collect()),
+            stored,
+            separator: self.separator.into(),
+            is_typed: self.sheet().is_some(),
+            has_nulls: false,
+            notes: self.sheet().map_or(Vec::new(), |sheet| sheet.notes.clone()),
+        }
+    }
+
+    fn begin(
+        feed: Feed,
+        separator: u8,
+        like: Option<&Schema>,
+        verbatim: bool,
+    ) -> Result<Self, Problem> {
+        let mut lines =
+            Self { feed, verbatim, waiting: VecDeque::new(), separator, header: None, width: 0 };
         lines.find_start(like)?;
         if lines.width > MAX_COLUMNS {
             return Err(
@@ -207,15 +244,21 @@ impl Lines {
     }
 
     fn read_record(&mut self, line: &mut Line) -> Result<bool, Problem> {
-        let before = self.reader.position().byte();
-        if !self.reader.read_record(&mut line.record).map_err(explain)? {
+        let (reader, line_end) = match &mut self.feed {
+            Feed::Text(reader, line_end) => (reader, *line_end),
+            Feed::Sheet(sheet, read) => {
+                *read += 1;
+                return Ok(sheet.line(*read, self.verbatim, line));
+            }
+        };
+        let before = reader.position().byte();
+        if !reader.read_record(&mut line.record).map_err(explain)? {
             return Ok(false);
         }
-        let (start, end) =
-            (line.record.position().expect("a position"), self.reader.position().clone());
-        let breaks = line.record.as_slice().bytes().filter(|&byte| byte == self.line_end).count();
-        let is_open = self.reader.is_done();
-        line.number = if self.line_end == b'\n' {
+        let (start, end) = (line.record.position().expect("a position"), reader.position().clone());
+        let breaks = line.record.as_slice().bytes().filter(|&byte| byte == line_end).count();
+        let is_open = reader.is_done();
+        line.number = if line_end == b'\n' {
             start.line().max(end.line() - breaks as u64 - u64::from(!is_open))
         } else {
             end.record()
@@ -227,7 +270,7 @@ impl Lines {
             - line.record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
         // Whoever reads the line may keep it, or its cells, a few times over.
         memory::claim(4 * (end.byte() - before) as usize + 16 * line.record.len() + 256)?;
-        let bytes = self.reader.get_mut().bytes.drain(..(end.byte() - before) as usize);
+        let bytes = reader.get_mut().bytes.drain(..(end.byte() - before) as usize);
         if self.verbatim || breaks > 0 {
             let text = String::from_utf8(bytes.collect())?;
             if is_open || breaks > 0 && has_stray_quote(line, &text, self.separator.into()) {

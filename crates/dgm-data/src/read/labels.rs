@@ -3,12 +3,12 @@
 use dgm_core::memory;
 
 use super::source::Source;
-use super::{Columns, Content, Problem, open};
+use super::{Columns, Content, Problem, open_file};
 use crate::Data;
 
 /// One label for each line, element or one-hot row. An empty line is an unlabelled row.
 pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
-    let mut labels: Vec<String> = match open(source)? {
+    let mut labels: Vec<String> = match open_file(source, Columns::default())? {
         Content::Array(array) => of_array(&array.read(Columns::default())?)?,
         Content::Text(whole) => {
             let text = String::from_utf8(memory::read_to_end(whole)?)
@@ -16,6 +16,12 @@ pub fn read(source: &Source, rows: usize) -> Result<Vec<String>, Problem> {
             memory::claim(64 * text.split(['\n', '\r']).count() + text.len())?;
             let end = if text.contains('\n') { '\n' } else { '\r' };
             text.split_terminator(end).map(|line| line.trim().trim_matches('"').into()).collect()
+        }
+        _ => {
+            return Err(
+                "labels come from .npy, IDX or text, or from a column of the rows' own table"
+                    .into(),
+            );
         }
     };
     while labels.len() > rows && labels.last().is_some_and(String::is_empty) {

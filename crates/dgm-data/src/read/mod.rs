@@ -2,6 +2,8 @@
 
 mod archive;
 mod array;
+#[cfg(feature = "parquet")]
+mod batches;
 pub(crate) mod csv;
 mod decimals;
 mod dialect;
@@ -11,7 +13,10 @@ mod images;
 mod labels;
 mod marks;
 pub(crate) mod npy;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod photo;
+mod sheet;
 mod source;
 mod stream;
 mod survey;
@@ -24,12 +29,15 @@ mod whole;
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::csv::{Line, Lines};
 use archive::Archive;
 pub(crate) use dialect::Splitter;
-use source::{Source, Stream, decode_text};
+pub(crate) use sheet::Sheet;
+pub use source::Source;
+use source::{Stream, decode_text};
 pub use stream::{Input, Parts};
 use survey::Survey;
 use table::Table;
@@ -103,6 +111,8 @@ pub struct Columns<'a> {
     pub missing: &'a [String],
     /// Which array of an `.npz` holds the rows, in place of `X` or `x_train`. Other files ignore it.
     pub array: Option<&'a str>,
+    /// Which sheet of a workbook holds the rows, in place of the first that is visible and not empty. Other files ignore it.
+    pub sheet: Option<&'a str>,
     /// The size that images, in files or in an array, are resized and centre-cropped to. Otherwise they are treated as
     /// those of [`like`](Self::like) were, or else as suits the [`budget`](Self::budget).
     pub size: Option<Size>,
@@ -151,14 +161,16 @@ impl<'a> Columns<'a> {
     fn apply_to(self, binary: Binary) -> Result<Data> {
         let data = marks::make_gaps(binary.read(self)?, self)?;
         if !self.types.is_empty() {
-            return Err(data.error("columns have types only in text tables; save the rows as CSV"));
+            return Err(data.error(
+                "columns have types only in tables, and not in arrays; save the rows as CSV",
+            ));
         }
         self.finish(data.checked()?)
     }
 }
 
 impl Data {
-    /// Reads a CSV, TSV, `.npy`, `.npz` or IDX file, gzipped or not; a PNG, JPEG, BMP, GIF, TIFF,
+    /// Reads a CSV, TSV, `.xlsx`, `.npy`, `.npz` or IDX file, gzipped or not; with the feature `parquet`, a Parquet file or a folder of them; a PNG, JPEG, BMP, GIF, TIFF,
     /// WebP or WAV file, or a folder of them; `-` for standard input; or a built-in set such as `@digits`.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Self::read_with(path, Columns::default())
@@ -166,18 +178,24 @@ impl Data {
 
     /// Like [`read`](Self::read), with what is known about a table's columns.
     pub fn read_with(path: impl AsRef<Path>, columns: Columns) -> Result<Self> {
-        if columns.text.is_some() {
-            return read_whole(&Source::at(path.as_ref()), columns);
-        }
-        match read_special(path.as_ref())? {
-            Some(data) => columns.apply_to(data),
-            None => read_whole(&Source::at(path.as_ref()).repeatable()?, columns),
-        }
+        Self::read_from(&Source::at(path), columns)
+    }
+
+    /// Like [`read_with`](Self::read_with), from any `source`.
+    pub fn read_from(source: &Source, columns: Columns) -> Result<Self> {
+        let source =
+            if columns.text.is_some() { source.clone() } else { source.clone().repeatable()? };
+        read_whole(&source, columns).map_err(|problem| source.blame(problem))
     }
 
     /// Whether `path` is a file that is read as an image or a clip, alone or with its folder.
     pub fn is_media_file(path: &Path) -> bool {
         path.is_file() && folder::Medium::of(path).is_some()
+    }
+
+    /// Whether `path` is a file that is read with its folder: an image, a clip or a part of a Parquet table.
+    pub fn is_read_with_folder(path: &Path) -> bool {
+        Self::is_media_file(path) || is_named_parquet(path)
     }
 
     /// Reads the content of a table or an array. `source` is what messages call it.
@@ -187,29 +205,25 @@ impl Data {
 
     /// Like [`from_reader`](Self::from_reader), with what is known about a table's columns.
     pub fn from_reader_with(source: &str, reader: impl Read, columns: Columns) -> Result<Self> {
-        read_whole(&Source::of(source, reader)?, columns)
+        Self::read_from(&Source::of(source, reader)?, columns)
     }
 
     /// The same rows with the labels in a file: `.npy`, IDX, or text with one label a line.
     /// One-hot rows are classes numbered from 0.
     pub fn with_labels_from(self, path: impl AsRef<Path>) -> Result<Self> {
-        let source = Source::at(path.as_ref());
+        self.with_labels_in(&Source::at(path))
+    }
+
+    /// Like [`with_labels_from`](Self::with_labels_from), from any `source`.
+    pub fn with_labels_in(self, source: &Source) -> Result<Self> {
         let labels =
-            labels::read(&source, self.examples()).map_err(|problem| source.blame(problem))?;
+            labels::read(source, self.examples()).map_err(|problem| source.blame(problem))?;
         self.with_labels(labels).map_err(|error| Error::new(&source.name, format!("for {error}")))
     }
 }
 
-/// A built-in set, or images or audio, if that is what `path` names.
-fn read_special(path: &Path) -> Result<Option<Binary>> {
-    let name = path.to_string_lossy();
-    if name.starts_with('@') && !path.exists() {
-        Ok(Some(Binary::Rows(builtin::named(&name)?.into())))
-    } else if path.is_dir() || Data::is_media_file(path) {
-        Ok(Some(Binary::Media(path.into())))
-    } else {
-        Ok(None)
-    }
+fn is_named_parquet(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"))
 }
 
 /// Anything but text. What some of it holds depends on the [`Columns`] that are asked for.
@@ -232,46 +246,103 @@ impl Binary {
 enum Content {
     Array(Box<Binary>),
     Text(Stream),
+    Sheet(Arc<Sheet>),
+    #[cfg(feature = "parquet")]
+    Batches(batches::Stock),
 }
 
-fn open(source: &Source) -> Result<Content, Problem> {
+fn open(source: &Source, columns: Columns) -> Result<Content, Problem> {
+    #[cfg(feature = "parquet")]
+    if let source::Origin::Batches(batches) = &source.origin {
+        return Ok(Content::Batches(batches::Stock::Memory(batches.clone())));
+    } else if let Some(folder) = source.path().filter(|path| path.is_dir())
+        && let Some(pieces) = parquet::Pieces::in_folder(folder)?
+    {
+        return Ok(Content::Batches(batches::Stock::Parquet(pieces)));
+    }
+    let array = match source.path() {
+        Some(path) if source.name.starts_with('@') && !path.exists() => {
+            Binary::Rows(builtin::named(&source.name)?.into())
+        }
+        Some(path) if path.is_dir() || Data::is_media_file(path) => Binary::Media(path.into()),
+        _ => return open_file(source, columns),
+    };
+    Ok(Content::Array(Box::new(array)))
+}
+
+fn open_file(source: &Source, columns: Columns) -> Result<Content, Problem> {
     let (magic, whole) = source.open()?;
     let array = match magic[..] {
         [] => return Err("it is empty".into()),
-        [b'P', b'K', 3, 4] => Binary::Archive(Archive::open(&source.name, whole)?),
-        [0x93, b'N', b'U', b'M'] => Binary::Rows(array::npy(&source.name, whole)?.into()),
+        [b'P', b'K', 3, 4, ..] => match archive::unzip(whole)? {
+            zip if zip.index_for_name(sheet::INDEX).is_some() => {
+                return Ok(Content::Sheet(Sheet::read(zip, columns.sheet)?.into()));
+            }
+            zip => Binary::Archive(Archive::open(&source.name, zip)?),
+        },
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            return Err(
+                "it is an old .xls workbook, or has a password; save it as .xlsx with none".into(),
+            );
+        }
+        // Text can begin with PAR1 too, but no control character follows.
+        [b'P', b'A', b'R', b'1' | b'E', 0..=8 | 14..=31] => return open_parquet(source, whole),
+        [0x93, b'N', b'U', b'M', ..] => Binary::Rows(array::npy(&source.name, whole)?.into()),
         [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole)?.into()),
         _ => return Ok(Content::Text(decode_text(whole))),
     };
     Ok(Content::Array(Box::new(array)))
 }
 
-/// A text table is read twice: to see what its columns are, and then for their values.
-fn read_whole(source: &Source, columns: Columns) -> Result<Data> {
-    let read = || {
-        if let Some(mode) = columns.text {
-            return Ok(columns.finish(text::read(source, mode)?)?);
-        }
-        let mut lines = match open(source)? {
-            Content::Array(data) => return Ok(columns.apply_to(*data)?),
-            Content::Text(text) => Lines::open(text, columns.like, false)?,
-        };
-        let (mut survey, mut line) = (Survey::new(&lines, columns)?, Line::default());
-        while lines.read(&mut line)? {
-            survey.push(&line)?;
-            if survey.rows() == LONG_TABLE / survey.width().max(1) {
-                check_length(decode_text(source.open()?.1), MAX_CELLS / survey.width().max(1))?;
-            }
-        }
-        let (rows, plan) = (survey.rows(), survey.finish()?);
-        let mut table = Table::new(&plan, rows)?;
-        lines = Lines::open(decode_text(source.open()?.1), columns.like, false)?;
-        while lines.read(&mut line)? {
-            table.push(&line)?;
-        }
-        Ok(columns.finish(table.finish(&source.name)?)?)
+/// Its index is at its end, so `content` is kept in memory unless it is that of a plain file.
+#[cfg(feature = "parquet")]
+fn open_parquet(source: &Source, content: Stream) -> Result<Content, Problem> {
+    let is_plain = |path: &&Path| {
+        path.is_file()
+            && std::fs::File::open(path)
+                .is_ok_and(|file| matches!(BufReader::new(file).fill_buf(), Ok([b'P', ..])))
     };
-    read().map_err(|problem| source.blame(problem))
+    let piece = match source.path().filter(is_plain) {
+        Some(path) => parquet::Piece::File(path.into()),
+        None => parquet::Piece::Memory(dgm_core::memory::read_to_end(content)?.into()),
+    };
+    Ok(Content::Batches(batches::Stock::Parquet(parquet::Pieces::one(piece))))
+}
+
+#[cfg(not(feature = "parquet"))]
+fn open_parquet(_: &Source, _: Stream) -> Result<Content, Problem> {
+    Err(crate::write::NO_PARQUET.into())
+}
+
+/// A table is read twice: to see what its columns are, and then for their values.
+fn read_whole(source: &Source, columns: Columns) -> Result<Data, Problem> {
+    if let Some(mode) = columns.text {
+        return Ok(columns.finish(text::read(source, mode)?)?);
+    }
+    let mut lines = match open(source, columns)? {
+        Content::Array(data) => return Ok(columns.apply_to(*data)?),
+        Content::Text(text) => Lines::open(text, columns.like, false)?,
+        Content::Sheet(sheet) => Lines::of_sheet(sheet, columns.like, false)?,
+        #[cfg(feature = "parquet")]
+        Content::Batches(stock) => return Ok(columns.finish(stock.read(&source.name, columns)?)?),
+    };
+    let (mut survey, mut line) = (Survey::new(lines.head(), columns)?, Line::default());
+    while lines.read(&mut line)? {
+        survey.push(&line)?;
+        if survey.rows() == LONG_TABLE / survey.width().max(1) && lines.sheet().is_none() {
+            check_length(decode_text(source.open()?.1), MAX_CELLS / survey.width().max(1))?;
+        }
+    }
+    let (rows, plan) = (survey.rows(), survey.finish()?);
+    let mut table = Table::new(&plan, rows)?;
+    lines = match lines.sheet() {
+        Some(sheet) => Lines::of_sheet(sheet.clone(), columns.like, false)?,
+        None => Lines::open(decode_text(source.open()?.1), columns.like, false)?,
+    };
+    while lines.read(&mut line)? {
+        table.push(&line)?;
+    }
+    Ok(columns.finish(table.finish(&source.name)?)?)
 }
 
 /// Refuses a table with too many lines, in a small part of the time that parsing them would take.

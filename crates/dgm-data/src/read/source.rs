@@ -1,10 +1,10 @@
-//! Bytes that come from a file or a pipe, perhaps gzipped.
+//! Where rows come from: a file or a pipe, perhaps gzipped, or memory.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use bytes::Bytes;
 use dgm_core::memory;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -14,22 +14,27 @@ use crate::{Error, Result};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
+/// Where rows are to be read from. It is cheap to clone.
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub struct Source {
     /// What messages call it.
-    pub name: String,
-    origin: Origin,
+    pub(crate) name: String,
+    pub(super) origin: Origin,
 }
 
 #[derive(Clone, Debug)]
-enum Origin {
+pub(super) enum Origin {
     File(PathBuf),
     StandardInput,
-    Memory(Arc<[u8]>),
+    Memory(Bytes),
+    #[cfg(feature = "parquet")]
+    Batches(std::sync::Arc<[arrow_array::RecordBatch]>),
 }
 
 impl Source {
-    pub fn at(path: &Path) -> Self {
+    /// Whatever [`Data::read`](crate::Data::read) takes.
+    pub fn at(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
         match path == Path::new("-") {
             true => Self { name: "standard input".into(), origin: Origin::StandardInput },
             false => {
@@ -38,17 +43,37 @@ impl Source {
         }
     }
 
-    pub fn of(name: &str, reader: impl Read) -> Result<Self> {
-        let bytes = memory::read_to_end(reader).map_err(|cause| Error::new(name, cause))?;
-        Ok(Self { name: name.into(), origin: Origin::Memory(bytes.into()) })
+    /// The content of a file. `name` is what messages call it.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.into(), origin: Origin::Memory(bytes.into()) }
+    }
+
+    /// Arrow's record batches, all of one schema. They are read as a Parquet file is.
+    #[cfg(feature = "parquet")]
+    pub fn from_batches(name: &str, batches: Vec<arrow_array::RecordBatch>) -> Self {
+        Self { name: name.into(), origin: Origin::Batches(batches.into()) }
+    }
+
+    /// Its path, if it is a file, a folder or a built-in set.
+    pub fn path(&self) -> Option<&Path> {
+        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+    }
+
+    pub(crate) fn of(name: &str, reader: impl Read) -> Result<Self> {
+        Ok(Self::from_bytes(
+            name,
+            memory::read_to_end(reader).map_err(|cause| Error::new(name, cause))?,
+        ))
     }
 
     /// The same bytes, kept in memory if they could be read only once.
-    pub fn repeatable(self) -> Result<Self> {
-        match &self.origin {
-            Origin::Memory(_) => Ok(self),
-            Origin::File(path) if path.is_file() => Ok(self),
-            _ => Self::of(&self.name, self.raw().map_err(|cause| Error::new(&self.name, cause))?),
+    pub(crate) fn repeatable(self) -> Result<Self> {
+        let is_pipe = |path: &Path| path.exists() && !path.is_file() && !path.is_dir();
+        match matches!(self.origin, Origin::StandardInput) || self.path().is_some_and(is_pipe) {
+            true => {
+                Self::of(&self.name, self.raw().map_err(|cause| Error::new(&self.name, cause))?)
+            }
+            false => Ok(self),
         }
     }
 
@@ -57,11 +82,15 @@ impl Source {
             Origin::File(path) => Box::new(File::open(path)?),
             Origin::StandardInput => Box::new(io::stdin()),
             Origin::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
+            #[cfg(feature = "parquet")]
+            Origin::Batches(_) => {
+                return Err(io::Error::other("it is a table of columns, and not a file"));
+            }
         })
     }
 
     /// The first bytes of the content, and all of it.
-    pub fn open(&self) -> Result<(Vec<u8>, Stream), Problem> {
+    pub(crate) fn open(&self) -> Result<(Vec<u8>, Stream), Problem> {
         let (magic, whole) = peek(self.raw()?)?;
         match magic.starts_with(&[0x1f, 0x8b]) {
             true => {
@@ -72,7 +101,7 @@ impl Source {
         }
     }
 
-    pub fn blame(&self, problem: Problem) -> Error {
+    pub(crate) fn blame(&self, problem: Problem) -> Error {
         Error::of(&self.name, problem)
     }
 }
@@ -109,7 +138,7 @@ impl Read for Unzipped {
 
 fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
     let mut magic = Vec::new();
-    stream.by_ref().take(4).read_to_end(&mut magic)?;
+    stream.by_ref().take(5).read_to_end(&mut magic)?;
     Ok((magic.clone(), Box::new(Cursor::new(magic).chain(stream))))
 }
 

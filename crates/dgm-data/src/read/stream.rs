@@ -6,33 +6,41 @@ use super::csv::{Line, Lines};
 use super::source::Source;
 use super::survey::{Plan, Survey};
 use super::table::Table;
-use super::{Columns, Content, MAX_LINE_BYTES, Problem, open, read_special, read_whole};
-use crate::part::Text;
+use super::{Columns, Content, MAX_LINE_BYTES, Problem, open};
+use crate::part::{Original, Text};
 use crate::{Data, Part, Result};
 
 /// About how many cells a part has.
 const PART_CELLS: usize = 1 << 17;
 
+pub(super) fn rows_in_a_part(width: usize) -> usize {
+    (PART_CELLS / width.max(1)).max(256)
+}
+
 /// Rows that are yet to be read.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Input<'a> {
-    path: &'a Path,
     source: Source,
     columns: Columns<'a>,
-    labels: Option<&'a Path>,
+    labels: Option<Source>,
     whole: bool,
 }
 
 impl<'a> Input<'a> {
     /// Whatever [`Data::read_with`] takes. Unless `columns` is [`like`](Columns::like) a schema, the
     /// first part alone decides their types.
-    pub fn new(path: &'a Path, columns: Columns<'a>) -> Self {
-        Self { path, source: Source::at(path), columns, labels: None, whole: false }
+    pub fn new(path: &Path, columns: Columns<'a>) -> Self {
+        Self::of(Source::at(path), columns)
+    }
+
+    /// Likewise, from any `source`.
+    pub fn of(source: Source, columns: Columns<'a>) -> Self {
+        Self { source, columns, labels: None, whole: false }
     }
 
     /// Takes each row's label from this file. The rows then come as one part.
-    pub fn labels(self, labels: Option<&'a Path>) -> Self {
+    pub fn labels(self, labels: Option<Source>) -> Self {
         Self { labels, ..self }
     }
 
@@ -48,56 +56,46 @@ impl<'a> Input<'a> {
 
     /// Lets [`parts`](Self::parts) be called again, by keeping a pipe's bytes in memory.
     pub fn repeatable(self) -> Result<Self> {
-        let is_special = self.path.is_dir() || !self.path.exists() && self.path != Path::new("-");
-        Ok(Self {
-            source: if is_special { self.source } else { self.source.repeatable()? },
-            ..self
-        })
+        Ok(Self { source: self.source.repeatable()?, ..self })
     }
 
     /// The rows, in order. A row of empty cells counts, so that results line up with the file.
-    /// Only a text table comes in more than one part.
+    /// Only a text table, Parquet and record batches come in more than one part.
     pub fn parts(&self) -> Result<Parts> {
         if self.columns.text.is_some() {
-            return Ok(Parts::of(read_whole(&self.source, self.columns)?));
+            return Ok(Parts::of(Data::read_from(&self.source, self.columns)?));
         }
-        let mut parts = match read_special(self.path)? {
-            Some(data) => Parts::of(self.columns.apply_to(data)?),
-            None => self.open().map_err(|problem| self.source.blame(problem))?,
-        };
-        if let Some((path, mut first)) =
-            self.labels.and_then(|path| Some((path, parts.first.take()?)))
+        let mut parts = self.open().map_err(|problem| self.source.blame(problem))?;
+        if let Some((labels, mut first)) =
+            self.labels.as_ref().and_then(|labels| Some((labels, parts.first.take()?)))
         {
-            first.data = first.data.with_labels_from(path)?;
+            first.data = first.data.with_labels_in(labels)?;
             parts.first = Some(first);
         }
         Ok(parts)
     }
 
     fn open(&self) -> Result<Parts, Problem> {
-        let mut lines = match open(&self.source)? {
-            Content::Array(data) => return Ok(Parts::of(self.columns.apply_to(*data)?)),
-            Content::Text(text) => Lines::open(text, self.columns.like, true)?,
-        };
-        let rows_each = if self.whole || self.labels.is_some() {
-            usize::MAX
-        } else {
-            (PART_CELLS / lines.width.max(1)).max(256)
-        };
-        let (mut survey, first) =
-            (Survey::new(&lines, self.columns)?, take(&mut lines, rows_each)?);
-        first.iter().try_for_each(|line| survey.push(line))?;
-        let mut rest = Rest {
-            source: self.source.clone(),
-            plan: survey.finish()?,
-            lines,
-            rows_each,
-            rows_before: 0,
+        let (columns, whole) = (self.columns, self.whole || self.labels.is_some());
+        let (mut plan, rows): (_, Box<dyn Rows>) = match open(&self.source, columns)? {
+            Content::Array(data) => return Ok(Parts::of(columns.apply_to(*data)?)),
+            Content::Text(text) => {
+                LineStream::open(Lines::open(text, columns.like, true)?, columns, whole)?
+            }
+            // A sheet is in memory already.
+            Content::Sheet(sheet) => {
+                LineStream::open(Lines::of_sheet(sheet, columns.like, true)?, columns, true)?
+            }
+            #[cfg(feature = "parquet")]
+            Content::Batches(stock) => {
+                stock.stream(columns, whole).map(|(plan, rows)| (plan, Box::new(rows) as _))?
+            }
         };
         // A column that one part showed to be an identifier would be a category in the next.
-        rest.plan.is_first = false;
-        let mut first = rest.part(first)?;
-        first.data = self.columns.finish(first.data)?;
+        plan.is_first = false;
+        let mut rest = Rest { source: self.source.clone(), plan, rows, rows_before: 0 };
+        let mut first = rest.part()?.expect("a survey needs rows");
+        first.data = columns.finish(first.data)?;
         Ok(Parts { first: Some(first), rest: Some(rest) })
     }
 }
@@ -110,7 +108,10 @@ pub struct Parts {
 
 impl Parts {
     fn of(data: Data) -> Self {
-        Self { first: Some(Part { data, text: None }), rest: None }
+        Self {
+            first: Some(Part { data, original: Original::Array, places: Vec::new() }),
+            rest: None,
+        }
     }
 }
 
@@ -122,46 +123,91 @@ impl Iterator for Parts {
             return Some(Ok(first));
         }
         let mut rest = self.rest.take()?;
-        let part = match take(&mut rest.lines, rest.rows_each) {
-            Ok(lines) if lines.is_empty() => return None,
-            lines => lines
-                .and_then(|lines| rest.part(lines))
-                .map_err(|problem| rest.source.blame(problem)),
-        };
+        let part = rest.part().map_err(|problem| rest.source.blame(problem)).transpose()?;
         self.rest = part.is_ok().then_some(rest);
         Some(part)
     }
 }
 
+/// The rows of a table that has been surveyed.
+pub(super) trait Rows: Send {
+    /// The next part of them, which has so many rows `before` it.
+    fn next(
+        &mut self,
+        source: &str,
+        plan: &Plan,
+        before: usize,
+    ) -> Result<Option<(Data, Original)>, Problem>;
+}
+
 struct Rest {
     source: Source,
     plan: Plan,
-    lines: Lines,
-    rows_each: usize,
+    rows: Box<dyn Rows>,
     rows_before: usize,
 }
 
 impl Rest {
-    fn part(&mut self, lines: Vec<Line>) -> Result<Part, Problem> {
-        let mut table = Table::new(&self.plan, lines.len())?;
-        lines.iter().try_for_each(|line| table.push(line))?;
-        let data = Data { rows_before: self.rows_before, ..table.finish(&self.source.name)? };
-        self.rows_before += lines.len();
-        let text = Text {
-            header: self.lines.header.as_ref().map(|header| header.text.clone()),
-            rows: lines.into_iter().map(|line| line.text).collect(),
-            places: self.plan.places.clone(),
-        };
-        Ok(Part { data, text: Some(text) })
+    fn part(&mut self) -> Result<Option<Part>, Problem> {
+        let rows_before = self.rows_before;
+        Ok(self.rows.next(&self.source.name, &self.plan, rows_before)?.map(|(data, original)| {
+            self.rows_before += data.rows();
+            Part { data: Data { rows_before, ..data }, original, places: self.plan.places.clone() }
+        }))
     }
 }
 
-fn take(lines: &mut Lines, count: usize) -> Result<Vec<Line>, Problem> {
-    let (mut taken, mut line, mut bytes) = (Vec::new(), Line::default(), 0);
-    let is_whole = count == usize::MAX;
-    while taken.len() < count && (is_whole || bytes < MAX_LINE_BYTES) && lines.read(&mut line)? {
-        bytes += line.text.len();
-        taken.push(line.clone());
+struct LineStream {
+    lines: Lines,
+    /// Those that were surveyed.
+    first: Option<Vec<Line>>,
+    rows_each: usize,
+}
+
+impl LineStream {
+    fn open(lines: Lines, columns: Columns, whole: bool) -> Result<(Plan, Box<dyn Rows>), Problem> {
+        let rows_each = if whole { usize::MAX } else { rows_in_a_part(lines.width) };
+        let (mut survey, mut stream) =
+            (Survey::new(lines.head(), columns)?, Self { lines, first: None, rows_each });
+        let first = stream.take()?;
+        first.iter().try_for_each(|line| survey.push(line))?;
+        Ok((survey.finish()?, Box::new(Self { first: Some(first), ..stream })))
     }
-    Ok(taken)
+
+    fn take(&mut self) -> Result<Vec<Line>, Problem> {
+        let (mut taken, mut line, mut bytes) = (Vec::new(), Line::default(), 0);
+        let is_whole = self.rows_each == usize::MAX;
+        while taken.len() < self.rows_each
+            && (is_whole || bytes < MAX_LINE_BYTES)
+            && self.lines.read(&mut line)?
+        {
+            bytes += line.text.len();
+            taken.push(line.clone());
+        }
+        Ok(taken)
+    }
+}
+
+impl Rows for LineStream {
+    fn next(
+        &mut self,
+        source: &str,
+        plan: &Plan,
+        _: usize,
+    ) -> Result<Option<(Data, Original)>, Problem> {
+        let rows = self.first.take().map_or_else(|| self.take(), Ok)?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let mut table = Table::new(plan, rows.len())?;
+        rows.iter().try_for_each(|line| table.push(line))?;
+        let Lines { header, width, .. } = &self.lines;
+        let text = Text {
+            header: header.clone(),
+            rows,
+            width: *width,
+            sheet: self.lines.sheet().cloned(),
+        };
+        Ok(Some((table.finish(source)?, Original::Lines(text))))
+    }
 }

@@ -2,15 +2,31 @@
 
 use std::collections::HashMap;
 
-use super::csv::{Line, Lines};
+use super::csv::Line;
 use super::decimals::has_decimal_commas;
 use super::tally::{Tally, Verdict};
 use super::{Columns, Label, MAX_CELLS, Problem};
+use crate::frame::Kind;
 use crate::identity::{Header, Identifies};
 use crate::schema::same_name;
-use crate::{Column, ColumnType, Decimals, LabelColumn, Levels, Notation, NumberStyle, Schema};
+use crate::{
+    Column, ColumnType, Decimals, Error, LabelColumn, Levels, Notation, NumberStyle, Remedy,
+    Schema, Stored,
+};
 
 const TOTALS: [&str; 5] = ["total", "total:", "totals", "grand total", "sum"];
+
+/// What is known of a table before any row is read.
+pub struct Head {
+    pub names: Option<Vec<String>>,
+    /// For each column, its type if it has one.
+    pub stored: Vec<Option<Stored>>,
+    pub separator: char,
+    pub is_typed: bool,
+    /// Whether a gap is a null, so that no text marks one.
+    pub has_nulls: bool,
+    pub notes: Vec<String>,
+}
 
 /// What a column's cells must be, if that has been said.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,12 +50,14 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// Whether the columns are being learned from this table, and are not those of an earlier one.
     pub is_first: bool,
+    pub has_nulls: bool,
 }
 
 pub struct Survey<'a> {
     plan: Plan,
     like: Option<&'a Schema>,
     tallies: Vec<Tally>,
+    stored: Vec<Option<Stored>>,
     of_labels: Tally,
     rows: usize,
     /// The place and the line of each of the first two rows that begin with a word such as `Total`.
@@ -47,8 +65,9 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(lines: &Lines, columns: Columns<'a>) -> Result<Self, Problem> {
-        let names = lines.header.as_ref().map(|header| Vec::from_iter(header.cells()));
+    pub fn new(head: Head, columns: Columns<'a>) -> Result<Self, Problem> {
+        let names =
+            head.names.as_ref().map(|names| Vec::from_iter(names.iter().map(String::as_str)));
         let keys = Vec::from_iter(names.iter().flatten().map(|name| same_name(name)));
         let label_place = match columns.label {
             Label::Column(label) | Label::IfPresent(label) => {
@@ -57,8 +76,13 @@ impl<'a> Survey<'a> {
             Label::None => None,
         };
         let mut wanted = Vec::from_iter(
-            (0..lines.width).map(|place| (Some(place) != label_place).then_some(Wanted::Any)),
+            (0..head.stored.len()).map(|place| (Some(place) != label_place).then_some(Wanted::Any)),
         );
+        // pandas stores an index that has no name so.
+        let is_index = |name: &&&str| head.has_nulls && name.starts_with("__index_level_");
+        (wanted.iter_mut().zip(names.iter().flatten()))
+            .filter(|(_, name)| is_index(name))
+            .for_each(|(wanted, _)| *wanted = None);
         columns.like.into_iter().for_each(|like| follow(like, &keys, &mut wanted));
         let (places, mut wanted): (Vec<_>, Vec<_>) = wanted
             .into_iter()
@@ -67,12 +91,13 @@ impl<'a> Survey<'a> {
             .unzip();
 
         let mut schema = Schema::plain(places.len(), Decimals::Any);
-        schema.separator = lines.separator.into();
+        (schema.separator, schema.typed) = (head.separator, head.is_typed);
         schema.names =
             names.as_ref().map(|names| places.iter().map(|&place| names[place].into()).collect());
         schema.label_column = label_place.zip(names).map(|(label, names)| LabelColumn {
             place: places.partition_point(|&place| place < label),
             name: names[label].into(),
+            stored: head.stored[label].clone(),
         });
         schema.gaps = columns.like.map(|like| like.gaps.clone()).unwrap_or_default();
         schema.gaps.named.extend(columns.missing.iter().map(|mark| mark.trim().into()));
@@ -81,6 +106,28 @@ impl<'a> Survey<'a> {
         {
             wanted[schema.find(name)?] = Wanted::Type(kind.clone());
         }
+        let is_read = |wanted: &Wanted| match wanted {
+            Wanted::Like(column) => column.notation != Notation::Ignored,
+            other => *other != Wanted::Type(ColumnType::Ignore),
+        };
+        let mut read = places
+            .iter()
+            .zip(&wanted)
+            .filter(|(_, wanted)| is_read(wanted))
+            .map(|(&place, _)| place)
+            .chain(label_place);
+        if let Some(place) = read.find(|&place| {
+            head.stored[place].as_ref().is_some_and(|own| own.kind() == Kind::Nested)
+        }) {
+            let name = &head.names.as_ref().expect("a type comes with a name")[place];
+            let problem = format!(
+                "column `{name}` is nested, or of another type that is not one plain value; flatten it, or leave it out"
+            );
+            return Err(Error::unplaced(problem)
+                .mended_by([Remedy::column_type(name, "ignore")])
+                .into());
+        }
+        let stored = places.iter().map(|&place| head.stored[place].clone()).collect();
         let tally = |wanted: &Wanted| match wanted {
             Wanted::Like(Column { notation: Notation::Date(pattern), .. })
             | Wanted::Type(ColumnType::Date(Some(pattern))) => Tally::new(Some(pattern)),
@@ -94,12 +141,14 @@ impl<'a> Survey<'a> {
                 places,
                 label_place,
                 labels_identify,
-                notes: Vec::new(),
+                notes: head.notes,
                 is_first: columns.like.is_none(),
+                has_nulls: head.has_nulls,
             },
             of_labels: Tally::default(),
             like: columns.like,
             tallies,
+            stored,
             rows: 0,
             totals: Vec::new(),
         })
@@ -135,6 +184,19 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
+    #[cfg(feature = "parquet")]
+    pub fn push_frame(&mut self, frame: &crate::Frame) {
+        let labels = self.plan.label_place.map(|place| (&mut self.of_labels, place));
+        for (tally, place) in
+            self.tallies.iter_mut().zip(self.plan.places.iter().copied()).chain(labels)
+        {
+            let (cell, gaps) = (&frame.series[place].cell, &self.plan.schema.gaps);
+            (0..frame.rows)
+                .for_each(|row| tally.push_typed(&cell(row), (self.rows + row + 1) as u64, gaps));
+        }
+        self.rows += frame.rows;
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -162,16 +224,23 @@ impl<'a> Survey<'a> {
             || self.tallies.iter().filter(|tally| tally.are_numbers() || tally.times.dates > 0);
         let nas = numeric().map(|tally| tally.nas).max().unwrap_or(0);
         let has_text = !self.tallies.iter().all(Tally::are_numbers);
-        let columns = (0..self.tallies.len()).map(|index| self.column(index, nas, has_text));
-        self.plan.schema.columns = columns.collect::<Result<_, _>>()?;
+        let columns = self.stored.iter().enumerate().map(|(index, stored)| {
+            let column = self.column(index, nas, has_text)?;
+            let is_new = !matches!(self.plan.wanted[index], Wanted::Like(_));
+            Ok(Column {
+                stored: if is_new { stored.clone() } else { column.stored.clone() },
+                ..column
+            })
+        });
+        self.plan.schema.columns = columns.collect::<Result<_, Problem>>()?;
         self.plan.schema.decimal_comma = has_decimal_commas(&self.plan, &self.tallies, self.like)?;
-        let Plan { schema, wanted, notes, labels_identify, .. } = &mut self.plan;
+        let Plan { schema, wanted, notes, labels_identify, has_nulls, .. } = &mut self.plan;
         if let Some(LabelColumn { name, .. }) = &schema.label_column
             && let Verdict::Identifiers(identity) = self.of_labels.verdict(Some(name), false, true)
         {
             *labels_identify = identity.identifies;
         }
-        for place in (0..wanted.len()).filter(|&place| self.tallies[place].nas > 0) {
+        for place in (0..wanted.len()).filter(|&place| self.tallies[place].nas > 0 && !*has_nulls) {
             if let Notation::Category(Levels { codes: true, .. }) = schema.columns[place].notation
                 && !matches!(wanted[place], Wanted::Like(_))
             {
@@ -205,6 +274,10 @@ impl<'a> Survey<'a> {
         };
         let identifier = |identity| Column { identity: Some(identity), ..Notation::Id.into() };
         let verdict = || tally.verdict(header, index == 0, has_text);
+        let stored = self.stored[index].as_ref();
+        let is_categorical =
+            stored.is_some_and(|own| own.codes.is_some() && own.kind() != Kind::Time);
+        let is_text = is_categorical || stored.is_some_and(|own| own.kind() == Kind::Text);
         let notation = match &self.plan.wanted[index] {
             Wanted::Like(column @ Column { notation: Notation::Date(_), .. }) => {
                 return Ok(Column { notation: dates()?, ..column.clone() });
@@ -234,6 +307,15 @@ impl<'a> Survey<'a> {
             Wanted::Type(ColumnType::Ignore) => Notation::Ignored,
             Wanted::Type(ColumnType::Binary | ColumnType::Constant | ColumnType::Text)
             | Wanted::Any => match verdict() {
+                Verdict::Numbers if is_text && tally.are_too_many_codes() => {
+                    return Ok(identifier(
+                        tally.identity(Identifies::Records, "it has too many codes for a category"),
+                    ));
+                }
+                Verdict::Numbers if is_text && !tally.are_measures() => category(is_categorical),
+                Verdict::Dates | Verdict::Durations | Verdict::Text if is_categorical => {
+                    category(true)
+                }
                 Verdict::Numbers => Decimals::Any.into(),
                 Verdict::Dates => dates()?,
                 Verdict::Durations => Notation::Duration(tally.times.style),

@@ -1,4 +1,4 @@
-//! Turning the cells of a text table into numbers and labels, once its columns are known.
+//! Turning the cells of a table into numbers and labels, once its columns are known.
 
 use std::collections::BTreeMap;
 
@@ -100,24 +100,86 @@ impl<'a> Table<'a> {
                     (digit - b'0').into()
                 }
                 _ => self.read(column, line.cell(place), &line.record[place]).map_err(|error| {
-                    let (column, cell) =
-                        (self.plan.schema.describe_column(column), shown(line.cell(place)));
-                    let problem =
-                        format!("line {}, {column} is `{cell}`, {}", line.number, error.problem);
-                    Error { problem, ..error }
+                    self.blame(error, &format!("line {}", line.number), column, line.cell(place))
                 })?,
             };
-            if self.reals.is_empty() && is_byte(value) {
-                self.bytes.push(value as u8);
-                continue;
-            }
-            if self.reals.is_empty() {
-                self.reals = memory::vec_with_capacity(self.cells)?;
-                self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
-            }
-            self.reals.push(value);
+            self.store(value)?;
         }
         Ok(())
+    }
+
+    /// Takes typed cells, of which the first row is number `first` in its file.
+    #[cfg(feature = "parquet")]
+    pub fn push_frame(&mut self, frame: &crate::Frame, first: usize) -> Result<(), Problem> {
+        let plan = self.plan;
+        for row in 0..frame.rows {
+            self.labels.extend(
+                plan.label_place.map(|place| (frame.series[place].cell)(row).text().trim().into()),
+            );
+            for (column, &place) in plan.places.iter().enumerate() {
+                let cell = (frame.series[place].cell)(row);
+                let value = self.read_typed(column, &cell);
+                self.store(value.map_err(|error| {
+                    self.blame(error, &format!("row {}", first + row), column, &cell.text())
+                })?)?;
+            }
+        }
+        self.rows += frame.rows;
+        Ok(())
+    }
+
+    fn blame(&self, error: Error, row: &str, column: usize, cell: &str) -> Error {
+        let (column, cell) = (self.plan.schema.describe_column(column), shown(cell));
+        Error { problem: format!("{row}, {column} is `{cell}`, {}", error.problem), ..error }
+    }
+
+    #[inline]
+    fn store(&mut self, value: f64) -> Result<(), Problem> {
+        if self.reals.is_empty() && is_byte(value) {
+            self.bytes.push(value as u8);
+            return Ok(());
+        }
+        if self.reals.is_empty() {
+            self.reals = memory::vec_with_capacity(self.cells)?;
+            self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
+        }
+        self.reals.push(value);
+        Ok(())
+    }
+
+    /// A cell that is not of its column's type goes by its text.
+    #[cfg(feature = "parquet")]
+    fn read_typed(&mut self, column: usize, cell: &crate::frame::Cell) -> Result<f64, Error> {
+        use crate::frame::{Cell, seconds};
+        let is_whole = matches!(self.plan.wanted[column], Wanted::Type(ColumnType::Integer));
+        match (&mut self.readers[column], cell) {
+            (Reader::Number(..), &Cell::Boolean(truth)) => {
+                return self.read_typed(column, &Cell::Integer(truth.into()));
+            }
+            (Reader::Number(_, so_far), _) => {
+                let is_plain = |&(value, _): &(f64, _)| {
+                    !self.plan.schema.gaps.names(value) && (!is_whole || value.fract() == 0.0)
+                };
+                if let Some((value, decimals)) = cell.number().filter(is_plain) {
+                    *so_far = Some(so_far.map_or(decimals, |so_far| so_far.merge(decimals)));
+                    return Ok(value);
+                }
+            }
+            (
+                Reader::Date(..),
+                &(Cell::Date(since) | Cell::Time(since) | Cell::Timestamp(since, None)),
+            )
+            | (Reader::Duration, &(Cell::Duration(since) | Cell::Time(since))) => {
+                return Ok(seconds(since));
+            }
+            (Reader::Date(_, offsets), &Cell::Timestamp(since, Some(offset))) => {
+                offsets.extend((offsets.len() < OFFSET_ROWS).then_some(offset));
+                return Ok(seconds(since));
+            }
+            _ => {}
+        }
+        let text = cell.text();
+        self.read(column, text.trim(), &text)
     }
 
     fn read(&mut self, column: usize, cell: &str, raw: &str) -> Result<f64, Error> {
@@ -125,7 +187,10 @@ impl<'a> Table<'a> {
         let is_gap = match &self.readers[column] {
             Reader::Category(index) => {
                 let is_own_mark = cell == schema.columns[column].gap;
-                (is_own_mark || schema.gaps.among_text(cell, index.has_codes()))
+                let has_marks = !self.plan.has_nulls || !schema.gaps.named.is_empty();
+                (is_own_mark
+                    || cell.is_empty()
+                    || has_marks && schema.gaps.among_text(cell, index.has_codes()))
                     && !index.knows(cell)
             }
             _ => schema.gaps.among_numbers(cell),
@@ -170,7 +235,9 @@ impl<'a> Table<'a> {
                     format!("which is past the {MAX_LEVELS} values that a category may have");
                 Err(Error::unplaced(problem).mended_by([as_type("id")]))
             }
-            Reader::Category(index) => Ok(index.level(cell, raw) as f64),
+            Reader::Category(index) => {
+                Ok(index.level(if self.plan.has_nulls { raw } else { cell }, raw) as f64)
+            }
             Reader::Date(pattern, offsets) => {
                 let (seconds, offset) = pattern.parse_with_offset(cell).ok_or_else(|| {
                     is_not(&format!("a date in the pattern {}", pattern.as_str()))

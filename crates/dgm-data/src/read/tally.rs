@@ -1,5 +1,6 @@
 //! What one column's cells show about its type.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rustc_hash::FxHashSet;
@@ -93,8 +94,24 @@ impl Tally {
         let is_code = number::is_code(cell);
         self.has_digit_codes |= is_code;
         match self.read_number(cell, line).filter(|_| !is_code) {
-            Some(value) => self.push_number(cell, value),
+            Some(value) => self.push_number(|| cell.into(), value),
             None => self.push_text(cell),
+        }
+    }
+
+    /// Takes a cell that has a type, and concludes what [`push`](Self::push) would from its text.
+    #[cfg(feature = "parquet")]
+    pub fn push_typed(&mut self, cell: &crate::frame::Cell, line: u64, gaps: &Gaps) {
+        match cell.number() {
+            Some((value, _)) if gaps.names(value) => {}
+            Some((value, decimals)) => {
+                self.is_quantity |= !matches!(decimals, Decimals::Exactly(0 | 1));
+                self.push_number(|| cell.text(), value);
+            }
+            // It is no text, and reading it will name it.
+            None if matches!(cell, crate::frame::Cell::Real(_)) => {}
+            None if self.times.push_typed(cell) => self.texts += 1,
+            None => self.push(cell.text().trim(), line, gaps),
         }
     }
 
@@ -131,7 +148,7 @@ impl Tally {
         Some(number.value)
     }
 
-    fn push_number(&mut self, cell: &str, value: f64) {
+    fn push_number<'a>(&mut self, text: impl Fn() -> Cow<'a, str>, value: f64) {
         self.numbers += 1;
         self.first_and_last.get_or_insert([value; 2])[1] = value;
         self.largest = self.largest.max(value);
@@ -141,11 +158,12 @@ impl Tally {
             let is_new = self.different_numbers.insert(value.to_bits());
             self.repeats |= !is_new;
             if is_new && !self.is_quantity && self.different_numbers.len() <= 5 * FEW {
-                self.forms.push(cell.strip_suffix(".0").unwrap_or(cell));
+                let cell = text();
+                self.forms.push(cell.strip_suffix(".0").unwrap_or(&cell));
             }
         }
         if self.times.dates + 1 == self.numbers + self.texts {
-            self.times.push(cell, true);
+            self.times.push(&text(), true);
         }
     }
 
@@ -213,6 +231,15 @@ impl Tally {
             None if are_numbers => Verdict::Numbers,
             None => Verdict::Text,
         }
+    }
+
+    /// Whether the numbers are many, and have fractions, signs or units. Such text is a measurement that was stored wrongly.
+    pub fn are_measures(&self) -> bool {
+        self.is_quantity && self.different_numbers.len() > FEW
+    }
+
+    pub fn are_too_many_codes(&self) -> bool {
+        !self.is_quantity && self.different_numbers.len() > MAX_LEVELS
     }
 
     pub fn are_numbers(&self) -> bool {

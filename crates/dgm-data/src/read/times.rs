@@ -33,6 +33,8 @@ pub struct Times {
     /// Whether any of those can be nothing else.
     pub are_durations: bool,
     pub style: DurationStyle,
+    /// For cells that are stored as dates or times, the pattern that writes them all.
+    typed: Option<&'static str>,
 }
 
 impl Times {
@@ -54,6 +56,28 @@ impl Times {
             self.are_durations |= DurationStyle::is_certain(cell);
         }
         is_date || duration.is_some()
+    }
+
+    /// Says whether `cell` is stored as a date, a time or a length of time.
+    #[cfg(feature = "parquet")]
+    pub fn push_typed(&mut self, cell: &crate::frame::Cell) -> bool {
+        use crate::frame::{Cell, DAY, places};
+        let (since, pattern) = match *cell {
+            Cell::Duration(length) => {
+                self.style = self.style.merge(DurationStyle::with_days(places(length)));
+                (self.durations, self.are_durations) = (self.durations + 1, true);
+                return true;
+            }
+            Cell::Date(since) => (since, "%Y-%m-%d"),
+            Cell::Timestamp(since, None) if since % DAY == 0 => (since, "%Y-%m-%d"),
+            Cell::Timestamp(since, None) => (since, "%Y-%m-%d %H:%M:%S%.f"),
+            Cell::Timestamp(since, Some(_)) => (since, "%Y-%m-%d %H:%M:%S%.f%:z"),
+            Cell::Time(since) => (since, "%H:%M:%S%.f"),
+            _ => return false,
+        };
+        self.typed = self.typed.filter(|so_far| so_far.len() > pattern.len()).or(Some(pattern));
+        (self.dates, self.places) = (self.dates + 1, self.places.max(places(since).into()));
+        true
     }
 
     fn are_times_of_day(&self) -> bool {
@@ -102,6 +126,14 @@ impl Times {
     /// The pattern of the dates in `column`, whose header is `name`. Nobody `is_birth` in the future.
     pub fn pattern(&self, column: &str, name: &str, is_birth: bool) -> Result<DatePattern, Error> {
         let remedy = |pattern: &str| Remedy::column_type(name, format_args!("date:{pattern}"));
+        if let Some(typed) = self.typed {
+            let own = DatePattern::of(typed).styled_like(&[], self.places);
+            // A pattern that is too coarse for the cells would lose some of each.
+            let suits = |known: &DatePattern| {
+                known.resolution() <= own.resolution() && known.has_zone() == own.has_zone()
+            };
+            return Ok(self.known.clone().filter(suits).unwrap_or(own));
+        }
         let first = self.candidates.first().filter(|_| self.dates > 0);
         if let Some(known) =
             self.known.as_ref().filter(|&known| first.is_none_or(|first| first.pattern == *known))

@@ -41,6 +41,15 @@ pub enum Order {
 }
 
 impl Order {
+    /// The order that a user names: a column, or `none` for the file's own. With no name it is by time.
+    pub fn named(name: Option<&str>) -> Self {
+        match name {
+            None => Self::ByTime,
+            Some("none") => Self::AsGiven,
+            Some(name) => Self::ByColumn(name.into()),
+        }
+    }
+
     /// The rows of each of the [sequences](Data::sequence_numbers) of `data`, in this order.
     pub fn sequences(&self, data: &Data) -> Result<Vec<Vec<usize>>> {
         let mut grouping = Grouping::of_sequences(data)?;

@@ -179,6 +179,16 @@ fn kind_or_none<S: Serializer>(kind: &Option<Kind>, serializer: S) -> Result<S::
 }
 
 impl Entry {
+    /// The entry as JSON, with the default of each of its `settings`.
+    pub fn describe(&self) -> Result<serde_json::Value> {
+        let (mut json, [own, trainer]) = (super::to_json(self), self.settings()?);
+        let all = own.into_iter().chain(trainer).chain(self.image_settings());
+        json["settings"] =
+            serde_json::Map::from_iter(all.map(|setting| (setting.name.into(), setting.value)))
+                .into();
+        Ok(json)
+    }
+
     pub(crate) fn requirements(&self) -> Requirements {
         let Self { name, data, labels, preprocessing, .. } = *self;
         Requirements { name, data, labels, preprocessing }

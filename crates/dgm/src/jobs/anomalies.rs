@@ -2,7 +2,7 @@
 
 use dgm_core::Likelihood;
 use dgm_core::ndarray::{Array1, Axis, stack};
-use dgm_data::{Data, Decimals, LabelColumn, Notation, Schema, as_text};
+use dgm_data::{Data, Decimals, LabelColumn, Notation, Schema, Stored, as_text};
 
 use crate::codec::Scores;
 use crate::{Error, Fitted, Result};
@@ -33,8 +33,10 @@ impl Anomalies {
     pub fn to_data(&self) -> Result<Data> {
         let mut schema = Schema::plain(2, Decimals::Exactly(6)).named(&["log_prob", "p_value"]);
         schema.columns[1] = Notation::from(Decimals::Any).into();
-        schema.label_column =
-            self.blamed.as_ref().map(|_| LabelColumn { place: 2, name: "blame".into() });
+        schema.label_column = self
+            .blamed
+            .as_ref()
+            .map(|_| LabelColumn { stored: Some(Stored::of("u")), ..LabelColumn::new(2, "blame") });
         let short = self.p_values.mapv(|p| format!("{p:.5e}").parse().unwrap_or(p));
         let data = Data::new("scores", schema, stack![Axis(1), self.likelihood.log_prob, short])?;
         let names =

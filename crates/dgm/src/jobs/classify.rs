@@ -18,7 +18,8 @@ impl Fitted {
             (class, share / named.map(|(_, share)| share).sum::<f64>().max(f64::MIN_POSITIVE))
         });
         let mut schema = Schema::plain(1, Decimals::Exactly(6)).named(&["probability"]);
-        schema.label_column = Some(LabelColumn { place: 0, name: "label".into() });
+        let stored = self.schema().label_column.as_ref().and_then(|own| own.stored.clone());
+        schema.label_column = Some(LabelColumn { stored, ..LabelColumn::new(0, "label") });
         let shares =
             Data::new(data.source(), schema, best.mapv(|(_, share)| share).insert_axis(Axis(1)))?;
         Ok(shares.with_labels(best.iter().map(|&(class, _)| names[class].clone()).collect())?)

@@ -97,10 +97,10 @@ impl Fitted {
         {
             column.clone_from(&self.schema().columns[place]);
         }
-        schema.label_column = (pipeline.given_classes() > 0).then(|| LabelColumn {
-            place: names.len(),
-            name: self.schema().label_column.as_ref().map_or("label", |column| &column.name).into(),
-        });
+        let label =
+            self.schema().label_column.clone().unwrap_or_else(|| LabelColumn::new(0, "label"));
+        schema.label_column =
+            (pipeline.given_classes() > 0).then_some(LabelColumn { place: names.len(), ..label });
         schema.names = Some(names);
         schema
     }

@@ -31,7 +31,7 @@ type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + Send + 'a>;
 /// Fits a model to data: a builder of options, and then [`run`](Self::run).
 #[must_use]
 pub struct Fit<'a> {
-    data: &'a Data,
+    pub(super) data: &'a Data,
     valid: Option<&'a Data>,
     to: Option<&'a Data>,
     model: Option<&'a str>,
@@ -183,6 +183,18 @@ impl<'a> Fit<'a> {
     /// Calls `observer` after each step. It can interrupt the run.
     pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
         Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Has even the default model learn from the rows' labels, and fails if the model cannot. Call it once the model is chosen.
+    pub fn using_labels(self) -> Result<Self> {
+        let Entry { name, labels, .. } = self.entry()?;
+        if !labels.takes_labels() {
+            let able = catalogue::names(|entry| entry.labels.takes_labels());
+            return Err(Error::Request(format!(
+                "`{name}` makes no use of labels; leave them out, or choose one of {able}"
+            )));
+        }
+        Ok(self.model(*name))
     }
 
     /// Takes the rows in these `roles`, and spends no time on p-values.

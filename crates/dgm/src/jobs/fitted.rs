@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::path::Path;
 
-use dgm_core::train::TrainState;
+use dgm_core::train::{History, TrainState};
 use dgm_core::{Classify, ImageShape, ModelFile, Weights};
 use dgm_data::{Columns, Data, Schema};
 use dgm_table::{Calibration, Hierarchy};
@@ -207,6 +207,20 @@ impl Fitted {
             .cloned()
             .chain(self.sharing_risk().map(String::from))
             .collect()
+    }
+
+    /// Its [warnings](Self::warnings), with those of the run that has just made it.
+    pub fn warnings_after(&self, history: &History) -> Vec<String> {
+        let (History { best, recoveries, .. }, own) = (history, self.warnings());
+        let diverged = (*recoveries > 0)
+            .then(|| format!("training diverged, and went on from its best weights with smaller steps (retries: {recoveries})"));
+        // A model that is not validated has a loss of 0 throughout.
+        let is_no_better = *best != 0.0
+            && history.validations.first().is_some_and(|untrained| untrained.loss <= *best);
+        let stuck = (self.is_finished() && is_no_better)
+            .then(|| "training did not improve on the starting weights; try longer, or another `learning_rate`".into());
+        let others = history.diagnosis.warnings.iter().filter(|&warning| !own.contains(warning));
+        diverged.into_iter().chain(stuck).chain(own.iter().chain(others).cloned()).collect()
     }
 
     /// Why the model and its samples should not be shared, if they may hold what few people have.

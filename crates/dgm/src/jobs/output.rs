@@ -36,7 +36,7 @@ fn is_same(output: &Path, input: &Path) -> std::io::Result<bool> {
         true => output.is_file() && Handle::from_path(output)? == Handle::stdin()?,
         false => {
             let (place, input) = (output.canonicalize()?, input.canonicalize()?);
-            place == input || place.starts_with(input) && Data::is_media_file(&place)
+            place == input || place.starts_with(input) && Data::is_read_with_folder(&place)
         }
     })
 }

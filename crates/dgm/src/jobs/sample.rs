@@ -36,6 +36,20 @@ impl Sampling {
         self
     }
 
+    /// Takes a condition as people write it: `sex=female`, or `tenure>60`, or with `>=`, `<` or `<=`. The column's name ends at the first operator.
+    pub fn condition(self, text: &str) -> Result<Self> {
+        let problem =
+            || Error::Request(format!("write `{text}` as COLUMN=VALUE, or with >, >=, < or <="));
+        let (column, rest) = text.split_at(text.find(['=', '<', '>']).ok_or_else(problem)?);
+        Ok(match rest.as_bytes() {
+            [b'>', b'=', ..] => self.given_range(column, Comparison::AtLeast, &rest[2..]),
+            [b'<', b'=', ..] => self.given_range(column, Comparison::AtMost, &rest[2..]),
+            [b'>', ..] => self.given_range(column, Comparison::Above, &rest[1..]),
+            [b'<', ..] => self.given_range(column, Comparison::Below, &rest[1..]),
+            _ => self.given(column, &rest[1..]),
+        })
+    }
+
     /// Starts each sample of text with this.
     pub fn prompt(self, prompt: &str) -> Self {
         Self { prompt: prompt.into(), ..self }

@@ -1,23 +1,14 @@
 //! Scoring and imputing a file a part at a time, so that memory does not grow with it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::path::Path;
 
-use dgm_core::{Kind, Measure, Rng, write_atomically};
+use dgm_core::{Kind, Measure, Rng};
 use dgm_data::{Data, Format, Input, Parts};
 use dgm_table::Filling;
 use serde::Serialize;
 
-use crate::{Error, Fitted, Imputing, Result, Scoring};
-
-/// Where rows go.
-pub enum Destination<'a> {
-    /// A file or a folder, written whole or not at all, in the [format](Format::of) that its name asks for. Only text is streamed.
-    File(&'a Path),
-    /// CSV.
-    Text(&'a mut dyn Write),
-}
+use super::destination::Sink;
+use crate::{Destination, Fitted, Imputing, Result, Scoring};
 
 /// What [`Fitted::score_file`] wrote.
 #[derive(Clone, Debug, Serialize)]
@@ -59,53 +50,6 @@ pub struct Predicted {
     pub rows: usize,
     /// What reading changed or passed over.
     pub notes: Vec<String>,
-}
-
-enum Sink<'a> {
-    Text { out: &'a mut dyn Write, separator: Option<char> },
-    Array(&'a mut Vec<Data>),
-}
-
-impl Sink<'_> {
-    fn add(&mut self, rows: &Data, is_first: bool) -> Result<()> {
-        match self {
-            Self::Text { out, separator } => rows.write_text(out, is_first, *separator)?,
-            Self::Array(parts) => parts.push(rows.clone()),
-        }
-        Ok(())
-    }
-}
-
-impl Destination<'_> {
-    fn fill<R>(self, work: impl FnOnce(Sink) -> Result<R>) -> Result<R> {
-        let path = match self {
-            Self::Text(out) => return work(Sink::Text { out, separator: None }),
-            Self::File(path) => path,
-        };
-        let separator = match Format::of(path)? {
-            Format::Csv => None,
-            Format::Tsv => Some('\t'),
-            _ => {
-                let mut parts = Vec::new();
-                let result = work(Sink::Array(&mut parts))?;
-                Data::concatenate(&parts).ok_or(dgm_core::Error::NoRows)?.write(path)?;
-                return Ok(result);
-            }
-        };
-        let mut result = None;
-        let written = write_atomically(path, |out| match work(Sink::Text { out, separator }) {
-            Err(Error::Write(cause)) => Err(cause),
-            other => {
-                result.insert(other).as_ref().map(drop).map_err(|_| io::ErrorKind::Other.into())
-            }
-        });
-        match result {
-            Some(Err(error)) => Err(error),
-            result => {
-                written.map_err(Error::from).and_then(|()| result.expect("the work was done"))
-            }
-        }
-    }
 }
 
 impl Fitted {
@@ -164,8 +108,8 @@ impl Fitted {
         })
     }
 
-    /// Writes the rows of `input` with their gaps [filled](Self::impute). In text, every cell that was there keeps
-    /// its bytes. With `draws` and a seed, it writes that many [random completions](Self::impute_at_random), one
+    /// Writes the rows of `input` with their gaps [filled](Self::impute). In a table, every cell that was there stays
+    /// as it was, in text to the byte. With `draws` and a seed, it writes that many [random completions](Self::impute_at_random), one
     /// after another, numbered in a first column `draw`. The transparent pixels of an image are gaps.
     pub fn impute_file(
         &self,
@@ -186,7 +130,10 @@ impl Fitted {
         let (count, mut rng) =
             (draws.map_or(1, |(count, _)| count), draws.map(|(_, seed)| Rng::seeded(seed)));
         let input = if count > 1 { input.repeatable()? } else { input }.transparent_is_missing();
-        let is_picture = matches!(output, Destination::File(path) if matches!(Format::of(path), Ok(Format::Png | Format::Folder)));
+        let is_unnumbered = match output {
+            Destination::File(path) => matches!(Format::of(path), Ok(Format::Png | Format::Folder)),
+            _ => matches!(output, Destination::Rows(_)),
+        };
         output.fill(|mut sink| {
             let mut summary = Imputed::default();
             for draw in (1..=count).map(|draw| draws.map(|_| draw)) {
@@ -198,7 +145,10 @@ impl Fitted {
                         (Sink::Text { out, separator }, _) => part
                             .filled_from(&filled, draw)?
                             .write_text(out, summary.rows == 0, *separator)?,
-                        (Sink::Array(parts), Some(draw)) if !is_picture => {
+                        (Sink::Frames(add), _) => {
+                            part.filled_from(&filled, draw)?.frames()?.iter().try_for_each(add)?
+                        }
+                        (Sink::Array(parts), Some(draw)) if !is_unnumbered => {
                             parts.push(filled.numbered("draw", draw))
                         }
                         (Sink::Array(parts), _) => parts.push(filled.clone()),

@@ -1,14 +1,22 @@
 //! Writing rows.
 
+#[cfg(feature = "parquet")]
+mod parquet;
+mod workbook;
+
 use std::io::{self, Write};
 use std::path::Path;
 
 use dgm_core::write_atomically;
 
+use crate::frame::inert;
 use crate::notation::is_formula;
 use crate::picture::Grid;
 use crate::read::npy::Header;
-use crate::{Data, Error, Result, Values, audio};
+use crate::{Data, Error, Frame, Result, Values, audio};
+
+pub(crate) const NO_PARQUET: &str =
+    "Parquet needs the cargo feature `parquet`, which this program was built without";
 
 /// A format that rows can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +30,10 @@ pub enum Format {
     Txt,
     /// A NumPy array: `uint8` for images of bytes, and `float64` otherwise.
     Npy,
+    /// Parquet, with Snappy. It needs the feature `parquet`.
+    Parquet,
+    /// An Excel workbook of one sheet.
+    Xlsx,
     /// A grid of images.
     Png,
     /// Clips of audio, one after another.
@@ -45,13 +57,51 @@ impl Format {
             Some("tsv") => Ok(Self::Tsv),
             Some("txt") => Ok(Self::Txt),
             Some("npy") => Ok(Self::Npy),
+            Some("parquet") if cfg!(feature = "parquet") => Ok(Self::Parquet),
+            Some("parquet") => Err(Error::new(path.display(), NO_PARQUET)),
+            Some("xlsx") => Ok(Self::Xlsx),
             Some("png") => Ok(Self::Png),
             Some("wav") => Ok(Self::Wav),
             _ => Err(Error::new(
                 path.display(),
-                "the name of an output must end in .csv, .tsv, .txt, .npy, .png or .wav, or in / for a folder",
+                "the name of an output must end in .csv, .tsv, .parquet, .xlsx, .txt, .npy, .png or .wav, or in / for a folder",
             )),
         }
+    }
+
+    /// Whether it holds columns of any type.
+    pub fn is_table(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv | Self::Parquet | Self::Xlsx)
+    }
+}
+
+/// Writes [`Frame`]s of the same columns, one after another, as a Parquet file or a workbook.
+pub struct Writer(Box<dyn Encoder>);
+
+trait Encoder {
+    fn add(&mut self, frame: &Frame, out: &mut dyn Write) -> io::Result<()>;
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+impl Writer {
+    /// `None` unless the `format` is one of those.
+    pub fn new(format: Format) -> Option<Self> {
+        match format {
+            #[cfg(feature = "parquet")]
+            Format::Parquet => Some(Self(Box::new(parquet::Parquet::default()))),
+            Format::Xlsx => Some(Self(Box::new(workbook::Workbook::default()))),
+            _ => None,
+        }
+    }
+
+    /// Takes more rows. Parquet goes to `out` a group of rows at a time, and a workbook only at the end.
+    pub fn add(&mut self, frame: &Frame, out: &mut dyn Write) -> io::Result<()> {
+        self.0.add(frame, out)
+    }
+
+    /// Writes what is left to the same `out`.
+    pub fn finish(mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.0.finish(out)
     }
 }
 
@@ -67,6 +117,11 @@ impl Data {
             )),
             Format::Csv => write_file(path, |out| self.write_csv(out)),
             Format::Tsv => write_file(path, |out| self.write_text(out, true, Some('\t'))),
+            format @ (Format::Parquet | Format::Xlsx) => write_file(path, |out| {
+                let mut writer = Writer::new(format).expect("a format of frames");
+                writer.add(&self.frame(), out)?;
+                writer.finish(out)
+            }),
             Format::Txt => match self.text() {
                 Some(text) => write_file(path, |out| text.write(out)),
                 None => Err(unfit("these rows are not plain text; write .csv or .tsv".into())),
@@ -123,17 +178,16 @@ impl Data {
         header: bool,
         separator: Option<char>,
     ) -> io::Result<()> {
-        let separator = u8::try_from(separator.unwrap_or(self.schema.separator)).unwrap_or(b',');
-        let unwrapped = |error: csv::Error| match error.into_kind() {
-            csv::ErrorKind::Io(cause) => cause,
-            other => io::Error::other(format!("{other:?}")),
-        };
-        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
+        let mut writer = csv_writer(out, separator.unwrap_or(self.schema.separator));
         let mut write = |mut cells: Vec<String>, label: &str| {
             if let Some(column) = &self.schema.label_column {
                 cells.insert(column.place.min(cells.len()), label.into());
             }
-            writer.write_record(cells).map_err(unwrapped)
+            writer.record(
+                cells
+                    .into_iter()
+                    .map(|cell| if self.schema.typed { inert(cell).into() } else { cell }),
+            )
         };
         if let Some(names) = self.schema.names.as_ref().filter(|_| header) {
             write(
@@ -150,10 +204,11 @@ impl Data {
             });
             write(cells.collect(), self.labels.as_ref().map_or("", |labels| &labels[index]))?;
         }
-        writer.flush()
+        writer.finish()
     }
 
-    fn write_npy(&self, out: impl Write) -> io::Result<()> {
+    /// Writes the values as a NumPy array: `uint8` for images of bytes, and `float64` otherwise.
+    pub fn write_npy(&self, out: impl Write) -> io::Result<()> {
         let shape = match self.schema.image {
             Some(image) if image.channels == 1 => vec![self.rows(), image.height, image.width],
             Some(image) => vec![self.rows(), image.height, image.width, image.channels],
@@ -169,6 +224,30 @@ impl Data {
             self.as_array().iter().try_for_each(|value| out.write_all(&value.to_le_bytes()))?;
         }
         out.flush()
+    }
+}
+
+/// Writes records, with the errors of what it writes to.
+pub(crate) struct CsvWriter<W: Write>(csv::Writer<W>);
+
+pub(crate) fn csv_writer<W: Write>(out: W, separator: char) -> CsvWriter<W> {
+    CsvWriter(
+        csv::WriterBuilder::new()
+            .delimiter(u8::try_from(separator).unwrap_or(b','))
+            .from_writer(out),
+    )
+}
+
+impl<W: Write> CsvWriter<W> {
+    pub fn record(&mut self, cells: impl Iterator<Item = String>) -> io::Result<()> {
+        self.0.write_record(cells).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(cause) => cause,
+            other => io::Error::other(format!("{other:?}")),
+        })
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
