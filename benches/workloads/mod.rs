@@ -25,18 +25,30 @@ pub struct Workload {
     pub step: Box<dyn FnMut() + Send>,
 }
 
-/// Makes a workload.
-pub type Builder = fn(&mut Rng) -> Result<Workload>;
+/// Makes a workload, perhaps with another number of rows in a training batch.
+pub type Builder = fn(&mut Rng, Option<usize>) -> Result<Workload>;
 
 /// The workloads that are training steps.
 pub const TRAINING: &[(&str, Builder)] = &[
-    ("rbm-pcd", |rng| {
+    ("rbm-pcd", |rng, batch| {
         let sgd = TrainSettings::new().optimiser(Optimiser::Sgd).momentum(0.0).learning_rate(0.01);
-        Ok(training(RbmConfig::new(784).centering(false).build(rng)?, sgd, bits(100, 784, rng)))
+        Ok(training(
+            RbmConfig::new(784).centering(false).build(rng)?,
+            sgd,
+            bits(batch.unwrap_or(100), 784, rng),
+        ))
     }),
-    ("vae", |rng| Ok(training(vae().build(rng)?, adam(), bits(100, 784, rng)))),
-    ("iwae", |rng| Ok(training(vae().k(50).dreg(false).build(rng)?, adam(), bits(20, 784, rng)))),
-    ("conv-vae", |rng| {
+    ("vae", |rng, batch| {
+        Ok(training(vae().build(rng)?, adam(), bits(batch.unwrap_or(100), 784, rng)))
+    }),
+    ("iwae", |rng, batch| {
+        Ok(training(
+            vae().k(50).dreg(false).build(rng)?,
+            adam(),
+            bits(batch.unwrap_or(20), 784, rng),
+        ))
+    }),
+    ("conv-vae", |rng, batch| {
         let config =
             VaeConfig::new(ImageShape { height: 28, width: 28, channels: 1 }, Support::BINARY);
         let config = config
@@ -44,14 +56,14 @@ pub const TRAINING: &[(&str, Builder)] = &[
             .hidden(Vec::new())
             .latents(vec![32])
             .activation(Activation::Relu);
-        Ok(training(config.build(rng)?, adam(), bits(64, 784, rng)))
+        Ok(training(config.build(rng)?, adam(), bits(batch.unwrap_or(64), 784, rng)))
     }),
-    ("wgan-gp", |rng| {
+    ("wgan-gp", |rng, batch| {
         let config =
             GanConfig::new(784, Support::Unit).hidden(vec![256, 256]).latents(64).critic_steps(1);
-        Ok(training(config.build(rng)?, adam(), uniform(64, 784, rng)))
+        Ok(training(config.build(rng)?, adam(), uniform(batch.unwrap_or(64), 784, rng)))
     }),
-    ("dcgan", |rng| {
+    ("dcgan", |rng, batch| {
         let config =
             GanConfig::new(ImageShape { height: 32, width: 32, channels: 3 }, Support::Unit);
         let config = config
@@ -67,55 +79,66 @@ pub const TRAINING: &[(&str, Builder)] = &[
         Ok(training(
             config.batch_norm(true).critic_batch_norm(true).build(rng)?,
             adam(),
-            uniform(64, 3072, rng),
+            uniform(batch.unwrap_or(64), 3072, rng),
         ))
     }),
-    ("realnvp", |rng| {
+    ("realnvp", |rng, batch| {
         let config = RealNvpConfig::new(16).layers(8).hidden(vec![64, 64]);
-        Ok(training(disturbed(config.build(rng)?, rng), adam(), uniform(256, 16, rng) * 2.0 - 1.0))
+        Ok(training(
+            disturbed(config.build(rng)?, rng),
+            adam(),
+            uniform(batch.unwrap_or(256), 16, rng) * 2.0 - 1.0,
+        ))
     }),
-    ("maf", |rng| Ok(training(maf(rng)?, adam(), uniform(128, 43, rng) * 2.0 - 1.0))),
-    ("glow", |rng| {
+    ("maf", |rng, batch| {
+        Ok(training(maf(rng)?, adam(), uniform(batch.unwrap_or(128), 43, rng) * 2.0 - 1.0))
+    }),
+    ("glow", |rng, batch| {
         let config = GlowConfig::new(ImageShape { height: 32, width: 32, channels: 3 });
         let glow = disturbed(config.levels(2).layers(4).hidden(vec![64, 64]).build(rng)?, rng);
-        Ok(training(glow, adam(), Dequantised(uniform(32, 3072, rng) * 2.0 - 1.0)))
+        Ok(training(glow, adam(), Dequantised(uniform(batch.unwrap_or(32), 3072, rng) * 2.0 - 1.0)))
     }),
-    ("nade", |rng| {
+    ("nade", |rng, batch| {
         Ok(training(
             NadeConfig::new(784, Support::BINARY).hidden(500).build(rng)?,
             adam(),
-            bits(100, 784, rng),
+            bits(batch.unwrap_or(100), 784, rng),
         ))
     }),
-    ("pixelcnn", |rng| Ok(training(pixelcnn().build(rng)?, adam(), bits(32, 784, rng)))),
-    ("made", |rng| Ok(training(made().build(rng)?, adam(), bits(100, 784, rng)))),
-    ("unet", |rng| {
+    ("pixelcnn", |rng, batch| {
+        Ok(training(pixelcnn().build(rng)?, adam(), bits(batch.unwrap_or(32), 784, rng)))
+    }),
+    ("made", |rng, batch| {
+        Ok(training(made().build(rng)?, adam(), bits(batch.unwrap_or(100), 784, rng)))
+    }),
+    ("unet", |rng, batch| {
         let (shape, init) =
             (ImageShape { height: 32, width: 32, channels: 3 }, &mut Init::new(rng));
         let config = FlowMatchingConfig::new(shape, Support::Unit);
         let model = FlowMatching::from_parts(config, unet::UNet::new(init)?, init)?;
-        Ok(training(model, adam(), uniform(64, 3072, rng)))
+        Ok(training(model, adam(), uniform(batch.unwrap_or(64), 3072, rng)))
     }),
-    ("transformer", |rng| {
-        let symbols = (uniform(16, gpt::LENGTH + 1, rng) * gpt::SYMBOLS as f32).floor();
+    ("transformer", |rng, batch| {
+        let symbols =
+            (uniform(batch.unwrap_or(16), gpt::LENGTH + 1, rng) * gpt::SYMBOLS as f32).floor();
         Ok(training(gpt::Gpt::new(&mut Init::new(rng))?, adam(), symbols))
     }),
 ];
 
 /// The workloads that evaluate or sample.
 pub const INFERENCE: &[(&str, Builder)] = &[
-    ("rbm-ais", |rng| {
+    ("rbm-ais", |rng, _| {
         Ok(inference(RbmConfig::new(784).build(rng)?, |rbm, rng| {
             rbm.annealed_log_z(100, 100, rng.seed())
         }))
     }),
-    ("iwae-eval", |rng| {
+    ("iwae-eval", |rng, _| {
         let row = bits(1, 784, rng).select(Axis(0), &[0]);
         Ok(inference(vae().build(rng)?, move |vae, rng| {
             vae.estimate(&row, Effort { samples: Some(5000), seed: rng.seed() })
         }))
     }),
-    ("maf-score-1", |rng| {
+    ("maf-score-1", |rng, _| {
         let rows = uniform(1, 43, rng) * 2.0 - 1.0;
         let (maf, mut indices) = (maf(rng)?, (0..BATCHES).cycle());
         Ok(inference(maf, move |maf, _| {
@@ -123,11 +146,11 @@ pub const INFERENCE: &[(&str, Builder)] = &[
             maf.log_prob_of(row.as_slice().expect("a contiguous row"))
         }))
     }),
-    ("maf-sample", |rng| Ok(inference(maf(rng)?, |maf, rng| maf.sample(1000, rng)))),
-    ("pixelcnn-sample", |rng| {
+    ("maf-sample", |rng, _| Ok(inference(maf(rng)?, |maf, rng| maf.sample(1000, rng)))),
+    ("pixelcnn-sample", |rng, _| {
         Ok(inference(pixelcnn().build(rng)?, |cnn, rng| cnn.sample(16, rng)))
     }),
-    ("made-sample", |rng| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
+    ("made-sample", |rng, _| Ok(inference(made().build(rng)?, |made, rng| made.sample(100, rng)))),
 ];
 
 fn vae() -> VaeConfig {

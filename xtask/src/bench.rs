@@ -60,7 +60,7 @@ struct Measured {
 }
 
 fn measure(build: workloads::Builder, pool: &ThreadPool, precision: Precision) -> Result<Measured> {
-    let workloads::Workload { params, step } = build(&mut Rng::seeded(0))?;
+    let workloads::Workload { params, step } = build(&mut Rng::seeded(0), None)?;
     let ms = 1e3 * pool.install(|| precision.apply(|| median_seconds(1.5, step)));
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kilobytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);

@@ -1,4 +1,4 @@
-//! Tasks for developers: `cargo xtask bench-all`, `bench-commands` and `reproduce`.
+//! Tasks for developers: `cargo xtask bench-all`, `bench-commands`, `bench-span` and `reproduce`.
 
 mod bench;
 mod commands;
@@ -6,6 +6,7 @@ mod commands;
 mod gemm;
 mod peers;
 mod reproduce;
+mod span;
 #[path = "../../benches/workloads/mod.rs"]
 mod workloads;
 
@@ -18,6 +19,7 @@ use clap::Parser;
 enum Task {
     BenchAll(bench::Args),
     BenchCommands(commands::Args),
+    BenchSpan(span::Args),
     Reproduce(reproduce::Args),
 }
 
@@ -30,6 +32,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::BenchAll(args) => bench::run(&args),
         Task::BenchCommands(args) => commands::run(&args),
+        Task::BenchSpan(args) => span::run(&args),
         Task::Reproduce(args) => reproduce::run(&args),
     }
 }
@@ -50,6 +53,7 @@ fn the_tasks_in_the_docs_are_sound_and_the_quick_ones_run() {
         {
             Task::BenchAll(args) if !line.contains("-peers") => bench::run(&args).unwrap(),
             Task::Reproduce(args) => drop(args.rows(&reproduce::plan().unwrap()).unwrap()),
+            Task::BenchSpan(args) => span::run(&args).unwrap(),
             Task::BenchAll(_) | Task::BenchCommands(_) => {}
         }
     }

@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use dgm::core::Ranks;
 use dgm::core::train::{History, Outcome};
 use dgm::data::Source;
 use dgm::{Fit, Fitted, Overrides, Reading, catalogue};
@@ -19,7 +20,10 @@ use crate::info::summary;
 use crate::input;
 use crate::progress::Meter;
 
-pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
+/// A shorter run would gain little from more cores.
+const ADVICE_AFTER: Duration = Duration::from_secs(10);
+
+pub fn run(console: Console, args: &FitArgs, seed: Option<u64>, ranks: Ranks) -> Result<()> {
     let started = Instant::now();
     // What can be checked before the data is read is checked first.
     if let Some(entry) = args.model.as_deref().map(catalogue::find).transpose()?
@@ -39,7 +43,11 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         .chain(&args.valid_labels)
         .map(|path| &**path)
         .collect();
-    for output in [&args.output].into_iter().chain(&args.log).chain(&args.preview) {
+    if ranks.size() > 1 && inputs.contains(&Path::new("-")) {
+        bail!("standard input reaches only one rank; give a file that all can read");
+    }
+    let outputs = [&args.output].into_iter().chain(&args.log).chain(&args.preview);
+    for output in outputs.filter(|_| ranks.rank() == 0) {
         dgm::check_output(output, &inputs)?;
     }
     let from_file = args.config.as_ref().map(Overrides::read).transpose()?.unwrap_or_default();
@@ -90,14 +98,22 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         console.note(crate::inspect::HOW_TO_KEEP);
     }
 
-    let interrupted = watch_for_interruption()?;
+    let (interrupted, mut has_advised) = (watch_for_interruption()?, false);
     let fit = fit
+        .ranks(ranks)
         .seed(seed)
         .epochs(args.epochs)
         .time(args.time.map(|time| time.saturating_sub(started.elapsed())));
     let fit = fit.output(&args.output).observe(|progress| {
         validation_name = progress.validation_name;
         meter.show(entry.name, progress);
+        if started.elapsed() > ADVICE_AFTER
+            && !has_advised
+            && let Some(advice) = idle_cores(progress.speed_up, progress.cores)
+        {
+            meter.note(&advice);
+            has_advised = true;
+        }
         if interrupted.load(Ordering::Relaxed) {
             ControlFlow::Break(())
         } else {
@@ -106,6 +122,9 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
     });
     let (fitted, history) = fit.run()?;
     drop(meter);
+    if ranks.rank() > 0 {
+        return Ok(());
+    }
     if history.outcome == Outcome::Time && args.time.is_none() && !args.resume {
         console.note("training ended at its limit of `nominal_seconds`; to go on, add --resume --time SECONDS");
     }
@@ -120,6 +139,13 @@ pub fn run(console: Console, args: &FitArgs, seed: Option<u64>) -> Result<()> {
         history.epochs,
         dgm::resume_point(&args.output)?.display()
     )
+}
+
+/// A note, if a step with this `speed_up` leaves most of the `cores` idle.
+fn idle_cores(speed_up: f64, cores: usize) -> Option<String> {
+    (cores >= 4 && speed_up < cores as f64 / 2.0).then(|| {
+        format!("a step keeps about {speed_up:.0} of the {cores} cores busy; a larger --set batch=ROWS can use more")
+    })
 }
 
 fn resume(console: Console, output: &Path) -> Result<Fitted> {
@@ -164,4 +190,14 @@ fn report(
         lines.push([name.into(), format!("{}", (value * 1e4).round() / 1e4)]);
     }
     console.result(&json, &table(lines))
+}
+
+#[test]
+fn only_many_idle_cores_get_advice() {
+    let advice = idle_cores(5.2, 64).unwrap();
+    assert!(advice.contains("about 5 of the 64 cores") && advice.contains("batch"));
+    assert_eq!(
+        [idle_cores(9.0, 16), idle_cores(1.0, 2), idle_cores(f64::NAN, 8)],
+        [None, None, None]
+    );
 }

@@ -15,6 +15,7 @@ mod hints;
 mod info;
 mod input;
 mod inspect;
+mod launcher;
 mod memory;
 mod progress;
 mod report;
@@ -22,10 +23,13 @@ mod rows;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use dgm::core::Ranks;
 
 use args::{Cli, Command};
 use console::Console;
@@ -39,15 +43,23 @@ pub fn main() -> ExitCode {
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }
     memory::watch();
-    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
-    let _ = match fault_of_printing(&error) {
+    launcher::run(|ranks| run(cli, ranks).inspect_err(|error| complain(error, ranks)).is_ok())
+}
+
+fn complain(error: &anyhow::Error, ranks: Ranks) {
+    let mut place = String::new();
+    if ranks.rank() > 0 {
+        // Most errors are met by every rank. Rank 0 then ends the others first, so the user reads it once.
+        thread::sleep(Duration::from_secs(2));
+        place = format!("on rank {}, ", ranks.rank());
+    }
+    let _ = match fault_of_printing(error) {
         Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
             writeln!(io::stderr(), "error: standard output was closed before all was written")
         }
         Some(cause) => writeln!(io::stderr(), "error: standard output: {cause}"),
-        None => writeln!(io::stderr(), "error: {error:#}{}", hints::of(&error)),
+        None => writeln!(io::stderr(), "error: {place}{error:#}{}", hints::of(error)),
     };
-    ExitCode::FAILURE
 }
 
 /// A fault in any other file comes with that file's name, and so is not a bare `io::Error`.
@@ -58,16 +70,17 @@ fn fault_of_printing(error: &anyhow::Error) -> Option<&io::Error> {
     }
 }
 
-fn run(Cli { command, global }: Cli) -> Result<()> {
+fn run(Cli { command, global }: Cli, ranks: Ranks) -> Result<()> {
     rayon::ThreadPoolBuilder::new()
         .num_threads(global.threads.map_or(0, usize::from))
         .build_global()?;
-    let console = Console { json: global.json, quiet: global.quiet };
+    let console = Console { json: global.json, quiet: global.quiet || ranks.rank() > 0 };
     match command {
+        Command::Fit(args) => fit::run(console, &args, global.seed, ranks),
+        _ if ranks.rank() > 0 => Ok(()),
         Command::Demo { output } => demo::run(console, &output, global.seed),
         Command::Models { name: None } => catalogue::list(console),
         Command::Models { name: Some(name) } => catalogue::describe(console, &name),
-        Command::Fit(args) => fit::run(console, &args, global.seed),
         Command::Info { file } => info::run(console, &file),
         Command::Eval(args) => eval::run(console, &args),
         Command::Score { rows, explain, output } => {

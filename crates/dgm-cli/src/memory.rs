@@ -68,12 +68,20 @@ fn read(system: &mut System, limit: u64) -> Option<Reading> {
     let memory = memory.without_tasks().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, memory);
     system.refresh_memory();
-    let used = system.process(own).filter(|_| system.total_memory() > 0)?.memory();
+    let resident = system.process(own).filter(|_| system.total_memory() > 0)?.memory();
+    let used = resident.saturating_sub(mapped_bytes().unwrap_or(0));
     // A container's own count of what is free leaves out the file cache, which the system can reclaim.
     let container = system.cgroup_limits().filter(|all| all.total_memory < system.total_memory());
     let in_container = container.map_or(u64::MAX, |all| all.total_memory.saturating_sub(all.rss));
     let in_machine = system.available_memory() + system.free_swap();
     Some(Reading { used, free: in_machine.min(in_container).min(limit.saturating_sub(used)) })
+}
+
+/// The pages of mapped files count as resident, although the system can drop them. Only Linux says how many there are.
+fn mapped_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes = status.split_whitespace().skip_while(|word| *word != "RssFile:").nth(1)?;
+    Some(kilobytes.parse::<u64>().ok()? << 10)
 }
 
 #[derive(Default)]

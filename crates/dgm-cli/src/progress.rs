@@ -96,6 +96,14 @@ impl Meter {
         self.draw(text, progress.fraction);
     }
 
+    /// Shows a note above any bar.
+    pub fn note(&self, text: &str) {
+        match &self.bar {
+            Some(bar) => bar.println(text),
+            None => self.console.note(text),
+        }
+    }
+
     fn draw(&self, text: String, fraction: Option<f64>) {
         let Some(bar) = &self.bar else { return self.console.note(text) };
         let template = if fraction.is_some() {

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use crate::progress::map_pass;
-use crate::{Context, Dataset, Error, Real, Result, Shape, Var};
+use crate::{Context, Dataset, Error, Ranks, Real, Result, Shape, Var};
 
 /// The values that a feature may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +96,8 @@ pub struct Domain {
     pub condition_shape: Option<Shape>,
 }
 
+type PerBatch<'a, T> = dyn Fn(&Var<T>, &mut Context<T>) -> Vec<f64> + Sync + 'a;
+
 impl Domain {
     /// Flat, unconditional rows: batches are `[n, width]`.
     pub fn new(width: usize, support: Support) -> Self {
@@ -142,13 +144,43 @@ impl Domain {
         seed: u64,
         work: impl Fn(&Var<T>, &mut Context<T>) -> R + Sync,
     ) -> Result<Vec<R>> {
-        let of_batch = |rows: std::ops::Range<usize>| {
-            let mut context = Context::at(seed, rows.clone());
-            let x = data.batch(&rows.clone().collect::<Vec<_>>(), &mut context);
-            let x = self.admit(x, &mut context, rows.start)?;
-            Ok(work(&x, &mut context))
-        };
+        let of_batch = |rows| self.of_batch(data, rows, seed, &work);
         map_pass(data.rows(), batch, of_batch).into_iter().collect()
+    }
+
+    /// The numbers that `work` gives for each batch of [`map_batches`](Self::map_batches), one after another. [`Ranks`] share the batches.
+    pub fn values_over<T: Real>(
+        self,
+        data: &dyn Dataset<T>,
+        batch: usize,
+        seed: u64,
+        work: &PerBatch<T>,
+    ) -> Result<Vec<f64>> {
+        let ranks = Ranks::for_parts(data.rows().div_ceil(batch.max(1)));
+        if ranks.size() > 1 {
+            let of_batch = |rows| self.of_batch(data, rows, seed, &work).ok();
+            let own = ranks.map_own_ranges(data.rows(), batch, of_batch).into_iter();
+            let bits = |values: Vec<f64>| Vec::from_iter(values.into_iter().map(f64::to_bits));
+            let all = ranks.gather(own.collect::<Option<Vec<_>>>().map(|own| bits(own.concat())));
+            // If a batch is refused, each rank goes on to find the error for itself.
+            if let Some(all) = all.into_iter().collect::<Option<Vec<_>>>() {
+                return Ok(all.into_iter().flatten().map(f64::from_bits).collect());
+            }
+        }
+        Ok(self.map_batches(data, batch, seed, work)?.concat())
+    }
+
+    fn of_batch<T: Real, R>(
+        self,
+        data: &dyn Dataset<T>,
+        rows: std::ops::Range<usize>,
+        seed: u64,
+        work: &impl Fn(&Var<T>, &mut Context<T>) -> R,
+    ) -> Result<R> {
+        let mut context = Context::at(seed, rows.clone());
+        let x = data.batch(&rows.clone().collect::<Vec<_>>(), &mut context);
+        let x = self.admit(x, &mut context, rows.start)?;
+        Ok(work(&x, &mut context))
     }
 
     /// The mean over all rows of `per_row`, which gives `[n]` for each batch of
@@ -160,8 +192,8 @@ impl Domain {
         seed: u64,
         per_row: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
     ) -> Result<f64> {
-        let sums =
-            self.map_batches(data, batch, seed, |x, context| per_row(x, context).sum().item())?;
+        let sums = self
+            .values_over(data, batch, seed, &|x, context| vec![per_row(x, context).sum().item()])?;
         Ok(sums.iter().sum::<f64>() / data.rows() as f64)
     }
 

@@ -32,8 +32,8 @@ impl Domain {
             let sums = |row: usize| parts.iter().map(move |part| part.values()[row].widen());
             Vec::from_iter((0..x.rows()).map(|row| sums(row).fold(f64::NEG_INFINITY, log_add_exp)))
         };
-        let bounds = self.map_batches(data, SAMPLES_AT_ONCE.div_ceil(samples), seed, of_batch)?;
-        let log_prob = bounds.into_iter().flatten().map(|total| total - (samples as f64).ln());
+        let bounds = self.values_over(data, SAMPLES_AT_ONCE.div_ceil(samples), seed, &of_batch)?;
+        let log_prob = bounds.into_iter().map(|total| total - (samples as f64).ln());
         let method = format!("importance sampling, {samples} samples");
         Ok(Likelihood::new(log_prob.collect(), Kind::Bound, self.support.into(), method))
     }

@@ -104,14 +104,13 @@ impl Tokens {
         let indices =
             Vec::from_iter((0..data.rows()).step_by(data.rows().div_ceil(MEAN_ROWS).max(1)));
         let rows = Subset { of: data, indices: &indices };
-        let batches = self.domain().map_batches(&rows, batch, seed, |_, context| {
+        let pairs = self.domain().values_over(&rows, batch, seed, &|_, context| {
             let lengths = sequences_of(context).1.iter();
             let count: usize = lengths.map(|&length| self.predictions(length)).sum();
-            (nll(context).sum().item(), count)
+            vec![nll(context).sum().item(), count as f64]
         })?;
-        let (nats, count) =
-            batches.iter().fold((0.0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
-        Ok(nats / (count.max(1) as f64 * std::f64::consts::LN_2))
+        let [nats, count] = [0, 1].map(|place| pairs.iter().skip(place).step_by(2).sum::<f64>());
+        Ok(nats / (count.max(1.0) * std::f64::consts::LN_2))
     }
 
     /// Up to `most` more tokens for each row. `read` is given `first`, `[n, t]`, and then each token that is drawn.

@@ -56,8 +56,8 @@ pub fn on_exhaustion(handler: fn(Error) -> !) {
     HANDLER.get_or_init(|| handler);
 }
 
-/// [`vec_with_capacity`], for a caller that cannot fail.
-pub(crate) fn vec_for_op<E>(len: usize) -> Vec<E> {
+/// [`vec_with_capacity`], for a caller that cannot fail. It ends as [`on_exhaustion`] says.
+pub fn vec_for_op<E>(len: usize) -> Vec<E> {
     vec_with_capacity(len).unwrap_or_else(|error| match HANDLER.get() {
         Some(handler) => handler(error),
         None => panic!("{error}"),

@@ -6,15 +6,15 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use crate::Work;
 use crate::kernels::Precision;
+use crate::{Ranks, Work};
 
 /// The result of `task`, and its cost.
 ///
 /// A task takes the `precision` of the thread that handed it out. That thread runs others' tasks while it waits, so it
-/// sets its own precision and count of work aside.
+/// sets its own precision, ranks and count of work aside.
 fn run<R>(precision: Precision, task: impl FnOnce() -> R) -> (R, Work) {
-    Work::of(|| precision.apply(task))
+    Work::of(|| Ranks::ALONE.share(|| precision.apply(task)))
 }
 
 #[inline(never)]
@@ -63,8 +63,18 @@ pub fn map_ranges<R: Send>(
     work: impl Fn(Range<usize>) -> R + Sync,
 ) -> Vec<R> {
     let parts = count.div_ceil(size.max(1));
-    let mut results: Vec<Option<R>> = (0..parts).map(|_| None).collect();
-    for_each(results.iter_mut().enumerate(), &|(i, result)| {
+    map_parts(count, parts, 0..parts, &work)
+}
+
+/// The same for `some` of so many `parts`.
+pub(crate) fn map_parts<R: Send>(
+    count: usize,
+    parts: usize,
+    some: Range<usize>,
+    work: &(impl Fn(Range<usize>) -> R + Sync),
+) -> Vec<R> {
+    let mut results: Vec<Option<R>> = some.clone().map(|_| None).collect();
+    for_each(some.zip(&mut results), &|(i, result)| {
         *result = Some(work(i * count / parts..(i + 1) * count / parts))
     });
     results.into_iter().flatten().collect()

@@ -22,7 +22,7 @@ pub trait Real:
 }
 
 /// What is compiled once for each number type. Being unnameable outside, it seals [`Real`].
-pub trait Backend: Sized + Send + Sync + 'static {
+pub trait Backend: bytemuck::Pod + Send + Sync {
     fn kernels() -> &'static dyn Kernels<Self>;
     fn pools() -> &'static Pools<Self>
     where

@@ -1,4 +1,4 @@
-//! Rows of numbers in memory.
+//! Rows of numbers.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,15 +8,17 @@ use dgm_core::Support;
 use dgm_core::ndarray::{Array2, CowArray, Ix2};
 
 use crate::identity::Keys;
-use crate::{Column, Decimals, Error, ImageShape, LabelColumn, Notation, Result, Schema, Text};
+use crate::{
+    Column, Decimals, Error, ImageShape, LabelColumn, Matrix, Notation, Result, Schema, Text,
+};
 
 /// A matrix of finite numbers and NaN, stored as compactly as they allow.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
     /// Whole numbers from 0 to 255.
-    Bytes(Array2<u8>),
+    Bytes(Matrix<u8>),
     /// Any others.
-    Reals(Array2<f64>),
+    Reals(Matrix<f64>),
 }
 
 impl Values {
@@ -61,16 +63,16 @@ pub struct Data {
 impl Data {
     /// Unnamed columns. `source` is what messages call them.
     pub fn from_array(source: &str, values: Array2<f64>) -> Result<Self> {
-        Self::of_array(source, values).checked()
+        Self::of_array(source, values.into()).checked()
     }
 
     /// Images of `shape`, one in each row of `bytes`.
     pub fn from_images(source: &str, bytes: Array2<u8>, shape: ImageShape) -> Result<Self> {
         let schema = Schema::plain(bytes.ncols(), Decimals::Exactly(0));
-        Self::unchecked(source, schema, Values::Bytes(bytes)).with_shape(shape)
+        Self::unchecked(source, schema, Values::Bytes(bytes.into())).with_shape(shape)
     }
 
-    pub(crate) fn of_array(source: &str, values: Array2<f64>) -> Self {
+    pub(crate) fn of_array(source: &str, values: Matrix<f64>) -> Self {
         let style = |whole| {
             Column::from(Notation::from(if whole { Decimals::Exactly(0) } else { Decimals::Any }))
         };
@@ -99,7 +101,7 @@ impl Data {
                 format!("{} columns do not fit a schema of {}", values.ncols(), schema.width()),
             ));
         }
-        Self::unchecked(source, schema, Values::Reals(values)).checked()
+        Self::unchecked(source, schema, Values::Reals(values.into())).checked()
     }
 
     pub(crate) fn unchecked(source: &str, schema: Schema, values: Values) -> Self {
@@ -139,7 +141,8 @@ impl Data {
             )));
         }
         if values.iter().all(|&value| is_byte(value)) {
-            self.values = Values::Bytes(values.mapv(|value| value as u8));
+            let bytes = Matrix::collect(values.dim(), values.iter().map(|&value| value as u8));
+            self.values = Values::Bytes(bytes.map_err(|problem| self.error(problem))?);
         }
         Ok(self)
     }
@@ -347,8 +350,8 @@ impl Data {
     /// A copy of all the values.
     pub fn to_array(&self) -> Array2<f64> {
         match &self.values {
-            Values::Bytes(bytes) => bytes.mapv(f64::from),
-            Values::Reals(reals) => reals.clone(),
+            Values::Bytes(bytes) => bytes.map_in_memory(f64::from),
+            Values::Reals(reals) => reals.map_in_memory(|value| value),
         }
     }
 

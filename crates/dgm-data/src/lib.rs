@@ -19,6 +19,7 @@ mod gallery;
 mod identity;
 mod linked;
 mod matching;
+mod matrix;
 mod notation;
 mod pairs;
 mod part;
@@ -41,6 +42,7 @@ pub use dgm_core::{ImageShape, ndarray};
 pub use error::{Error, Remedy, Result};
 pub use frame::{Frame, Stored};
 pub use identity::{Identifies, Identity, Keys, StandIn};
+pub use matrix::Matrix;
 pub use notation::{
     ColumnType, DatePattern, Decimals, DurationStyle, Field, Levels, MAX_LEVELS, Notation,
     NumberStyle, OTHER,
@@ -49,7 +51,7 @@ pub use part::{Filled, Part};
 
 pub use read::{
     Columns, Framing, ImageFiles, Input, Label, MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES,
-    MAX_PHOTO_PIXELS, MAX_ROW_CELLS, Observer, Parts, Source,
+    MAX_MAPPED_CELLS, MAX_PHOTO_PIXELS, MAX_ROW_CELLS, Observer, Parts, Source,
 };
 pub use schema::{Column, LabelColumn, Schema};
 pub use size::Size;

@@ -51,7 +51,7 @@ impl Data {
                 (None, _) => {}
             }
         }
-        let data = Self::unchecked(&self.source, schema, Values::Reals(values)).checked()?;
+        let data = Self::unchecked(&self.source, schema, Values::Reals(values.into())).checked()?;
         let (labels, keys, files) = (self.labels.clone(), self.keys.clone(), self.files.clone());
         let (children, lines) = (self.children.clone(), self.lines.clone());
         Ok(Cow::Owned(Self {

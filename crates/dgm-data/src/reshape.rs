@@ -1,6 +1,6 @@
 //! Taking rows or columns out of a table, and joining them.
 
-use dgm_core::ndarray::{Array2, Axis, concatenate};
+use dgm_core::ndarray::{Array2, ArrayRef2, Axis, concatenate};
 
 use crate::{Data, Decimals, ImageShape, Notation, Schema, Values};
 
@@ -8,10 +8,10 @@ impl Values {
     fn select(&self, axis: Axis, indices: &[usize]) -> Self {
         match self {
             Self::Bytes(bytes) => {
-                Self::Bytes(bytes.select(axis, indices).as_standard_layout().into_owned())
+                Self::Bytes(bytes.select(axis, indices).as_standard_layout().into_owned().into())
             }
             Self::Reals(reals) => {
-                Self::Reals(reals.select(axis, indices).as_standard_layout().into_owned())
+                Self::Reals(reals.select(axis, indices).as_standard_layout().into_owned().into())
             }
         }
     }
@@ -59,7 +59,7 @@ impl Data {
         Self {
             labels,
             files,
-            ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values))
+            ..Self::unchecked(&last.source, last.schema.clone(), Values::Reals(values.into()))
         }
         .checked()
         .ok()
@@ -85,7 +85,7 @@ impl Data {
     #[must_use]
     pub fn select_mirrored(&self, indices: &[usize], is_mirrored: impl Fn(usize) -> bool) -> Self {
         fn mirror<E>(
-            images: &mut Array2<E>,
+            images: &mut ArrayRef2<E>,
             shape: ImageShape,
             is_mirrored: impl Fn(usize) -> bool,
         ) {
@@ -123,7 +123,7 @@ impl Data {
             Array2::from_shape_fn((self.rows(), 1), |(row, _)| number(row) as f64),
             self.to_array()
         ];
-        let values = Values::Reals(values.as_standard_layout().into_owned());
+        let values = Values::Reals(values.as_standard_layout().into_owned().into());
         Self { schema, values, ..self.clone() }
     }
 }

@@ -10,7 +10,7 @@ use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageBuffer, LumaA};
 
 use crate::read::counted;
-use crate::{Data, ImageShape, MAX_CELLS, MAX_ROW_CELLS, Result, Schema, Values};
+use crate::{Data, ImageShape, MAX_CELLS, MAX_ROW_CELLS, Matrix, Result, Schema, Values};
 
 /// Images of one size are left as they are if they have no more pixels than this.
 const SMALL: usize = 64 * 64;
@@ -210,13 +210,13 @@ impl Data {
 }
 
 /// A matrix whose rows are made in parallel.
-fn stacked<E: Send + Clone, I: Iterator<Item = E>>(
+fn stacked<E: Send + bytemuck::Pod, I: Iterator<Item = E>>(
     (rows, width): (usize, usize),
     row: impl Fn(usize) -> I + Sync,
-) -> dgm_core::Result<Array2<E>> {
+) -> dgm_core::Result<Matrix<E>> {
     memory::claim(2 * rows * width * size_of::<E>())?;
     let parts = map_ranges(rows, 16, |part| Vec::from_iter(part.flat_map(&row)));
-    Ok(Array2::from_shape_vec((rows, width), parts.concat()).expect("whole rows"))
+    Ok(Array2::from_shape_vec((rows, width), parts.concat()).expect("whole rows").into())
 }
 
 #[test]

@@ -115,7 +115,7 @@ impl Data {
             Schema { sample_rate: Some(rate), ..Schema::plain(1, crate::Decimals::Exactly(0)) };
         let levels =
             dgm_core::ndarray::Array1::from(clips.concat()).insert_axis(dgm_core::ndarray::Axis(1));
-        Self::unchecked(source, schema, Values::Bytes(levels))
+        Self::unchecked(source, schema, Values::Bytes(levels.into()))
             .with_clips(clips.iter().map(Vec::len).collect())
     }
 

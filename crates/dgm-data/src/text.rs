@@ -161,7 +161,7 @@ impl Data {
     pub(crate) fn of_text(source: &str, mode: TextMode, all: String, ends: Vec<u32>) -> Self {
         let plain = Schema::plain(1, Decimals::Any).named(&["text"]);
         let schema = Schema { columns: vec![Notation::Ignored.into()], text: Some(mode), ..plain };
-        let values = Values::Bytes(Array2::zeros((ends.len(), 1)));
+        let values = Values::Bytes(Array2::zeros((ends.len(), 1)).into());
         Self {
             text: Some(Arc::new(Text { mode, all, ends })),
             ..Self::unchecked(source, schema, values)

@@ -76,7 +76,7 @@ fn a_first_line_of_numbers_is_data_and_years_can_be_names() {
     let data = read("0,1\n1,0\n");
     assert_eq!(
         (data.values(), &data.schema().names),
-        (&Values::Bytes(array![[0, 1], [1, 0]]), &None)
+        (&Values::Bytes(array![[0, 1], [1, 0]].into()), &None)
     );
     assert_eq!(read("site,2019,2020\n1,2,3\n").rows(), 1);
     assert_eq!(read("x\n1.5\n2\n").column(0), [1.5, 2.0]);
@@ -252,6 +252,21 @@ fn file(folder: &tempfile::TempDir, name: &str, content: impl AsRef<[u8]>) -> st
     let path = folder.path().join(name);
     std::fs::write(&path, content).unwrap();
     path
+}
+
+#[test]
+fn a_large_array_has_its_cells_and_a_cut_one_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (270000, 1000)}";
+    let path = file(&folder, "large.npy", raw_npy(header, &[]));
+    let mut out = std::fs::File::options().append(true).open(&path).unwrap();
+    let start = out.metadata().unwrap().len();
+    out.write_all(&[7]).unwrap();
+    out.set_len(start + 270_000_000 - 1).unwrap();
+    assert!(Data::read(&path).unwrap_err().to_string().contains("it has 269999999"));
+    out.write_all(&[9]).unwrap();
+    let data = Data::read(&path).unwrap();
+    assert_eq!([data.cell(0, 0), data.cell(0, 1), data.cell(269_999, 999)], [7.0, 0.0, 9.0]);
 }
 
 #[test]

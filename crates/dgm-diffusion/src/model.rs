@@ -168,7 +168,7 @@ impl<T: Real, P: Process> Diffusion<T, P> {
         of_standardised: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
     ) -> Result<Array1<f64>> {
         let log_jacobian = -self.spread.ln().sum().item();
-        let batches = self.domain().map_batches(data, self.batch_rows(), 0, |x, context| {
+        let all = self.domain().values_over(data, self.batch_rows(), 0, &|x, context| {
             context.key_by_content(seed, x);
             let log_probs = self
                 .warp
@@ -180,7 +180,7 @@ impl<T: Real, P: Process> Diffusion<T, P> {
                 log_probs.values().iter().map(|log_prob| log_prob.widen() + log_jacobian),
             )
         })?;
-        Ok(batches.concat().into())
+        Ok(all.into())
     }
 }
 

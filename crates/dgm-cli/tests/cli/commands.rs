@@ -149,7 +149,7 @@ fn each_mistake_gets_a_message_that_names_it() {
         ("eval cut bits.csv", "cut: it is cut short"),
         ("info bits.csv", "not a model file"),
         ("score m bits.csv -o bits.csv", "also an input"),
-        ("sample m -o out.doc", ".csv, .tsv, .txt, .npy, .png or .wav"),
+        ("sample m -o out.doc", ".csv, .tsv, .parquet, .xlsx, .txt, .npy, .png or .wav"),
         ("sample m -n 99999999999999", "too many"),
         ("sample m -o out.wav", "not audio"),
         ("sample m --given label=1", "not conditioned on labels"),
@@ -248,7 +248,7 @@ fn one_fit_pretrains_and_fine_tunes_a_classifier() {
         Vec::from_iter(labels.lines().map(|line| line.split(',').next().unwrap())),
         ["label", "odd", "even"]
     );
-    folder.fails("classify m new.csv -o labels.npy", 1, ".csv or .tsv");
+    folder.fails("classify m new.csv -o labels.npy", 1, ".csv, .tsv, .parquet or .xlsx");
 }
 
 #[test]

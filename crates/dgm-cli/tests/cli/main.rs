@@ -4,6 +4,8 @@ mod commands;
 #[cfg(unix)]
 mod docs;
 mod images;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod own_model;
 mod sequences;
 #[cfg(unix)]
@@ -12,7 +14,8 @@ mod text;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::time::Duration;
 
 use assert_cmd::assert::OutputAssertExt;
 use dgm::Fitted;
@@ -76,6 +79,13 @@ impl Folder {
 
     fn fails(&self, line: &str, status: i32, expected: &str) {
         check_failure(self.command(line), status, expected);
+    }
+
+    fn wait_for(&self, name: &str, child: &mut Child) {
+        while !self.path(name).exists() {
+            assert!(child.try_wait().unwrap().is_none(), "it ended without writing {name}");
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 
     fn weights(&self, name: &str) -> Vec<f32> {

@@ -15,13 +15,6 @@ impl Folder {
         self.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
-    fn wait_for(&self, name: &str, child: &mut Child) {
-        while !self.path(name).exists() {
-            assert!(child.try_wait().unwrap().is_none(), "it ended without writing {name}");
-            std::thread::sleep(Duration::from_millis(5));
-        }
-    }
-
     /// Sends `signal` to an endless run once it has written `name`, and gives what the run printed.
     fn stop(&self, flags: &str, name: &str, signal: &str) -> std::process::Output {
         let mut command = self.command(&format!("{ENDLESS} {flags}"));
@@ -241,7 +234,7 @@ fn what_is_past_a_limit_or_past_the_memory_is_refused_under_a_cap() {
     folder.write("columns.csv", "0,".repeat(300_000));
     folder.write("levels.csv", String::from_iter((0..21_000).map(|i| format!("a{},1\n", i / 2))));
     folder.write("line.gz", bomb(b"a,b\n1,\"", b'x'));
-    folder.write("cells.idx", idx_header(8, &[1 << 20, 1 << 11]));
+    folder.write("cells.idx", idx_header(8, &[1 << 26, 1 << 11]));
     folder.write("row.idx", idx_header(8, &[1, 1 << 29]));
     folder.write("bytes.gz", bomb(&idx_header(8, &[1 << 19, 600]), 0));
     folder.write("reals.gz", bomb(&idx_header(9, &[1 << 20, 1000]), 0));
@@ -255,10 +248,10 @@ fn what_is_past_a_limit_or_past_the_memory_is_refused_under_a_cap() {
         ("dgm inspect columns.csv", "the most is 262144"),
         ("dgm inspect levels.csv --column 1=category", "10000 values"),
         ("dgm inspect line.gz", "a line of over"),
-        ("dgm inspect cells.idx", "limit of 1073741824 cells"),
+        ("dgm inspect cells.idx", "limit of 68719476736 cells"),
         ("dgm inspect row.idx", "limit of 1048576 values"),
         ("dgm inspect bytes.gz", "500 times its size"),
-        ("dgm inspect reals.gz", "not enough memory"),
+        ("TMPDIR=absent dgm inspect reals.gz", "could not be written in absent"),
         ("dgm score m large.png", "shrink the images"),
         ("dgm inspect vast.bmp", "limit of 268435456 pixels"),
         ("yes 1,2 | dgm inspect -", "not enough memory"),
@@ -273,4 +266,20 @@ fn what_is_past_a_limit_or_past_the_memory_is_refused_under_a_cap() {
     }
     let modest = "ulimit -v 800000; dgm fit @digits -m vae --epochs 1 --threads 2 -o n";
     assert!(folder.shell(modest).output().unwrap().status.success());
+}
+
+/// `ulimit -d` limits what a process allocates, and not the files that it maps.
+#[cfg(target_os = "linux")]
+#[test]
+fn an_array_that_is_larger_than_the_memory_trains() {
+    let folder = Folder::new();
+    let header = idx_header(8, &[300_000, 32, 32]);
+    let mut file = fs::File::create(folder.path("large.idx")).unwrap();
+    file.write_all(&[&header[..], &[255]].concat()).unwrap();
+    file.set_len(header.len() as u64 + 300_000 * 32 * 32).unwrap();
+    let fit = "ulimit -d 200000; dgm fit large.idx -m gan --set steps=2 --threads 2 --json -o m";
+    let output = folder.shell(fit).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(summary["train_rows"], 270_000);
 }

@@ -9,7 +9,7 @@ thread_local!(static CURRENT: Cell<Precision> = const { Cell::new(Precision::Ful
 /// ```
 /// use dgm_core::{Var, kernels::Precision};
 ///
-/// let x = Var::<f32>::ones([64, 64]) * 1.001;
+/// let x = Var::<f32>::full([64, 64], 1.001);
 /// let product = Precision::Bf16.apply(|| x.matmul(&x));
 /// assert_eq!(product.values()[0] == 64.0, Precision::Bf16.is_available());
 /// ```

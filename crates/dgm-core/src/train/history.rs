@@ -107,6 +107,10 @@ pub struct Progress<'a> {
     pub pretraining: Option<usize>,
     /// The validations so far; there are none during pretraining.
     pub validations: &'a [Validation],
+    /// The threads of all the ranks.
+    pub cores: usize,
+    /// How many times as fast as on one core the latest step can be on those, by its [`Work`](crate::Work).
+    pub speed_up: f64,
     pub(super) running: &'a BTreeMap<String, (f64, u64)>,
 }
 

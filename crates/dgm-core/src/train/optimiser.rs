@@ -212,7 +212,7 @@ impl<T: Real> GradientDescent<T> {
         }
         let size: usize = terms.iter().map(|shards| shards[0].len()).sum();
         let run = |(update, stretch): (_, Stretch<T>)| {
-            work::count(stretch.weights.len() * (2 + stretch.shards.len()) * work::ELEMENT);
+            work::count(stretch.weights.len() * (2 + gradient.shard_count) * work::ELEMENT);
             T::kernels().update(update, stretch);
         };
         if size < 2 * STRETCH {

@@ -24,6 +24,8 @@ pub(super) struct Run<'a, 'r, T: Real, M: ?Sized> {
     pub savepoint: TrainState<T>,
     /// Whether the latest step has been undone by a recovery.
     has_reverted: bool,
+    /// The cost of the latest step.
+    latest: Work,
     seconds_before: f64,
     /// How long a validation takes; a time budget must leave room for the last.
     pub validation_seconds: f64,
@@ -48,6 +50,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             started,
             saved: started,
             has_reverted: false,
+            latest: Work::NONE,
             seconds_before,
             validation_seconds: 0.0,
         }
@@ -55,7 +58,8 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
 
     pub fn complete(&mut self) -> Result<History> {
         if !self.state.record.begun {
-            self.model.prepare(self.train, self.state.stream(Stream::Prepare).seed())?;
+            let seed = self.state.stream(Stream::Prepare).seed();
+            self.trainer.ranks.share(|| self.model.prepare(self.train, seed))?;
             (self.state.record.begun, self.state.best) = (true, self.model.weights());
         }
         if !self.pretrain()? {
@@ -93,7 +97,11 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         self.save_if_due()?;
         let record = &self.state.record;
         let pretraining = record.validations.is_empty().then_some(record.stage);
+        let (threads, ranks) = (rayon::current_num_threads(), self.trainer.ranks.size());
+        let sharing = if self.state.has_sharded { ranks } else { 1 };
         let progress = Progress {
+            cores: threads * ranks,
+            speed_up: self.latest.speed_up(threads * sharing),
             epochs: self.epochs(),
             steps: record.steps,
             fraction: self.fraction().filter(|_| pretraining.is_none()),
@@ -102,11 +110,10 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
             validations: &record.validations,
             running: &record.running,
         };
-        Ok(self
-            .trainer
-            .observer
-            .as_mut()
-            .map_or(ControlFlow::Continue(()), |observer| observer(&progress)))
+        let stops =
+            self.trainer.observer.as_mut().is_some_and(|observe| observe(&progress).is_break());
+        let any_stops = self.trainer.ranks.gather(stops).contains(&true);
+        Ok(if any_stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
     /// One step, with the learning rate times `decay`.
@@ -122,9 +129,10 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let warmth = ((record.steps + 1) as f64 / record.settings.warmup as f64).min(1.0);
         let schedule = decay * warmth * 0.25_f64.powi(record.recoveries as i32);
         self.has_reverted = false;
-        let (is_finite, work) =
-            Work::of(|| self.state.step(self.model, self.train, &rows, schedule));
-        self.state.record.spend(work);
+        let step = || self.state.step(self.model, self.train, &rows, schedule);
+        let is_finite;
+        (is_finite, self.latest) = Work::of(|| self.trainer.ranks.share(step));
+        self.state.record.spend(self.latest);
         if !is_finite? {
             self.recover()?;
         }
@@ -186,7 +194,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
         let mut diagnosis = Diagnosis::default();
         if outcome != Outcome::Interrupted {
             let held_out = Subset { of: self.valid, indices: &self.measured_rows(self.valid) };
-            self.model.calibrate(&held_out)?;
+            self.trainer.ranks.share(|| self.model.calibrate(&held_out))?;
             diagnosis = self.model.diagnose(&held_out)?;
             let deadline = self.trainer.time.and_then(|time| self.started.checked_add(time));
             self.model.finish(self.train, self.state.stream(Stream::Finish).seed(), deadline)?;
@@ -222,7 +230,7 @@ impl<'a, 'r, T: Real, M: Trainable<T> + ?Sized> Run<'a, 'r, T, M> {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.seconds_before + self.started.elapsed().as_secs_f64()
+        self.seconds_before + self.trainer.ranks.first(self.started.elapsed()).as_secs_f64()
     }
 }
 

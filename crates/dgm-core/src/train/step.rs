@@ -5,8 +5,7 @@ use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use super::{Gradient, GradientDescent, TrainState};
-use crate::map_ranges;
-use crate::{Context, Dataset, Density, Error, Module, Real, Result, Rng, Var};
+use crate::{Context, Dataset, Density, Error, Module, Ranks, Real, Result, Rng, Var};
 
 /// A shard packs every weight matrix for itself, which pays only over this many rows.
 const MIN_SHARD_ROWS: usize = 32;
@@ -34,7 +33,7 @@ impl Phase {
     }
 
     /// Declares the loss a mean over independent rows, so that the batch may be sharded among
-    /// threads, unless the model [keeps statistics](Module::keeps_statistics). Each row goes `passes_per_row` times through the weights: once in a dense network,
+    /// threads and ranks, unless the model [keeps statistics](Module::keeps_statistics). Each row goes `passes_per_row` times through the weights: once in a dense network,
     /// or once for each importance sample, pixel or time step.
     pub fn independent_rows(self, passes_per_row: usize) -> Self {
         Self { passes_per_row: Some(passes_per_row), ..self }
@@ -195,19 +194,23 @@ impl<T: Real> Step<'_, T> {
         };
         let traced: Vec<_> = part(model).parameters_mut().into_iter().map(trace).collect();
         let variables: Vec<_> = traced.iter().collect();
-        let size = traced.iter().map(|parameter| parameter.shape().size()).sum();
+        let shapes = Vec::from_iter(traced.iter().map(Var::shape));
+        let size = shapes.iter().map(|shape| shape.size()).sum();
         let (rows, seed) = (self.rows.len(), self.rng.seed());
-        let shards = phase.shards(rows, size, self.state.record.settings.shards);
-        let results = map_ranges(rows, rows.div_ceil(shards), |range| {
+        let rows_each = rows.div_ceil(phase.shards(rows, size, self.state.record.settings.shards));
+        let count = rows.div_ceil(rows_each.max(1));
+        let ranks = Ranks::for_parts(count);
+        let results = ranks.map_own_ranges(rows, rows_each, |range| {
             let share = range.len() as f64 / rows as f64;
             let (x, mut context) = self.shard(seed, range);
-            let Loss { mean, mut parts } = loss(model, &x, &mut context);
-            parts.insert(0, (phase.name, mean.item()));
-            parts.iter_mut().for_each(|(_, value)| *value *= share);
-            ((mean * share).gradients(&variables), parts)
+            let Loss { mean, parts } = loss(model, &x, &mut context);
+            // As bits, since a loss that is not finite must reach the other ranks too.
+            let parts = [(phase.name, mean.item())].into_iter().chain(parts);
+            let parts = parts.map(|(name, value)| (Cow::from(name), (value * share).to_bits()));
+            ((mean * share).gradients(&variables), Vec::from_iter(parts))
         });
         drop(traced);
-        self.state.has_sharded |= results.len() > 1;
+        self.state.has_sharded |= count > 1;
         part(model)
             .parameters_mut()
             .into_iter()
@@ -217,10 +220,11 @@ impl<T: Real> Step<'_, T> {
         if keeps_statistics {
             model.apply_updates();
         }
-        for (index, &(name, _)) in parts[0].iter().enumerate() {
-            self.report(name, parts.iter().map(|shard| shard[index].1).sum());
+        let parts = Vec::from_iter(ranks.gather(parts).into_iter().flatten());
+        for (index, (name, _)) in parts[0].iter().enumerate() {
+            self.report(name, parts.iter().map(|shard| f64::from_bits(shard[index].1)).sum());
         }
-        self.update(phase, part(model), &Gradient { shards })
+        self.update(phase, part(model), &Gradient::across(ranks, count, shards, &shapes))
     }
 
     /// The step of a model with an exact likelihood, whose rows are independent and each make

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use super::{History, Progress, Schedule, TrainSettings, TrainState, Trainable, Validation};
 use crate::{
-    Context, Dataset, Domain, Error, Model, Real, Result, Rng, Settings, Var, Weights, memory,
-    parallel,
+    Context, Dataset, Domain, Error, Model, Ranks, Real, Result, Rng, Settings, Var, Weights,
+    kernels, memory, parallel,
 };
 
 /// A run holds about this many arrays of each weight's size: gradients, moments, averages, their savepoint and their file.
@@ -29,6 +29,7 @@ pub struct Trainer<'a, T: Real = f32> {
     settings: Option<TrainSettings>,
     epochs: Option<u64>,
     pub(super) time: Option<Duration>,
+    pub(super) ranks: Ranks,
     pub(super) observer: Option<Observer<'a>>,
     pub(super) watcher: Option<Watcher<'a, T>>,
     pub(super) checkpoints: Option<(Duration, Saver<'a, T>)>,
@@ -58,6 +59,12 @@ impl<'a, T: Real> Trainer<'a, T> {
     /// Returns within about this long, with the schedule fitted to it.
     pub fn time(self, time: impl Into<Option<Duration>>) -> Self {
         Self { time: time.into(), ..self }
+    }
+
+    /// Divides each step's shards, and validation, among these processes. Each makes the same calls with the same model, data and seed,
+    /// and ends with the weights of one process, bit for bit. The clock is that of rank 0, and any rank's observer can interrupt them all.
+    pub fn ranks(self, ranks: Ranks) -> Self {
+        Self { ranks, ..self }
     }
 
     /// Calls `observer` after each step. It can interrupt the run.
@@ -105,7 +112,11 @@ impl<'a, T: Real> Trainer<'a, T> {
         state: &mut TrainState<T>,
     ) -> Result<History> {
         let started = Instant::now();
+        self.time = self.ranks.first(self.time);
         self.plan(state, model.finishing_share(), model.has_validation())?;
+        if self.ranks.size() > 1 {
+            self.check_ranks(state, &model.parameters(), train.rows())?;
+        }
         memory::claim(model.parameter_count() * size_of::<T>() * COPIES)?;
         state.labelled = None;
         let train = &Checked::new(train, model)?;
@@ -124,6 +135,18 @@ impl<'a, T: Real> Trainer<'a, T> {
             (Some(Run::new(self, model, [train, valid], state, started)), None);
         parallel::within_pool(&mut || history = run.take().map(Run::complete_or_roll_back));
         history.expect("the work has been run")
+    }
+
+    /// Ranks that began apart would drift apart with no other sign.
+    fn check_ranks(&self, state: &TrainState<T>, weights: &[&Var<T>], rows: usize) -> Result<()> {
+        let has_bf16 = state.settings().bf16 && kernels::Precision::Bf16.is_available();
+        let what = "their kernels; set DGM_KERNELS to a set that all have";
+        self.ranks.require_same(what, (kernels::instruction_set().to_string(), has_bf16))?;
+        let rows = (rows, self.valid.map(|valid| valid.rows()));
+        self.ranks.require_same("their number of rows", rows)?;
+        let checksum = |var: &&Var<T>| crc32fast::hash(bytemuck::cast_slice(var.values()));
+        let run = (format!("{:?}", state.record), Vec::from_iter(weights.iter().map(checksum)));
+        self.ranks.require_same("their settings, seed, weights or checkpoint", run)
     }
 
     fn plan(

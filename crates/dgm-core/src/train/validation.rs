@@ -116,11 +116,11 @@ impl<T: Real, M: Trainable<T> + ?Sized> Run<'_, '_, T, M> {
         let rows = Subset { of: data, indices: &self.measured_rows(data) };
         let seed = self.state.stream(Stream::Validate).seed();
         let loss = match self.model.has_validation() {
-            true => self.model.validation_loss(&rows, seed),
+            true => self.trainer.ranks.share(|| self.model.validation_loss(&rows, seed)),
             false => Ok(0.0),
         };
         self.model.set_weights(&current)?;
-        self.validation_seconds = started.elapsed().as_secs_f64();
+        self.validation_seconds = self.trainer.ranks.first(started.elapsed()).as_secs_f64();
         Ok((if all_finite(&weights) && all_finite(&current) { loss? } else { f64::NAN }, weights))
     }
 

@@ -164,9 +164,10 @@ pub trait Density<T: Real>: Model<T> {
 
     /// ln p(x) for each row, in nats.
     fn log_prob(&self, data: &dyn Dataset<T>) -> Result<Array1<T>> {
-        let score =
-            |x: &Var<T>, context: &mut Context<T>| self.log_density(x, context).values().to_vec();
-        Ok(self.domain().map_batches(data, self.batch_rows(), 0, score)?.concat().into())
+        let log_probs = self.domain().values_over(data, self.batch_rows(), 0, &|x, context| {
+            self.log_density(x, context).values().iter().map(|value| value.widen()).collect()
+        })?;
+        Ok(log_probs.into_iter().map(T::of).collect())
     }
 
     /// ln p(x) for one row, on this thread. Once warm, a MAF or a dense RealNVP allocates nothing here.

@@ -79,7 +79,7 @@ impl Archive {
         let member = self.zip.by_name(&format!("{name}.npy"))?;
         let unpacked = member.size();
         check_expansion(member.compressed_size(), unpacked)?;
-        array::npy(&self.source, member.take(unpacked.saturating_add(1)))
+        array::npy(&self.source, member.take(unpacked.saturating_add(1)), None)
     }
 
     fn rows(&self, wanted: Option<&str>) -> Result<&str, Problem> {

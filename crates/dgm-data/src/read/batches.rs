@@ -9,7 +9,7 @@ use super::parquet::Pieces;
 use super::stream::{Rows, rows_in_a_part};
 use super::survey::{Head, Plan, Survey, Wanted};
 use super::table::Table;
-use super::{Columns, MAX_CELLS, Problem};
+use super::{Columns, MAX_MAPPED_CELLS, Problem};
 use crate::part::Original;
 use crate::{Data, Frame, Notation, Stored};
 
@@ -38,8 +38,8 @@ impl Stock {
             Self::Parquet(pieces) => pieces.rows()?,
             Self::Memory(batches) => batches.iter().map(RecordBatch::num_rows).sum(),
         };
-        if rows.saturating_mul(width) > MAX_CELLS {
-            return Err(format!("it has {rows} rows of {width} columns, and so is past the limit of {MAX_CELLS} cells").into());
+        if rows.saturating_mul(width) > MAX_MAPPED_CELLS {
+            return Err(format!("it has {rows} rows of {width} columns, and so is past the limit of {MAX_MAPPED_CELLS} cells").into());
         }
         Ok(rows)
     }

@@ -162,7 +162,9 @@ fn sounds(files: &[PathBuf]) -> Result<Contents> {
     let rescaled = format!("rescaled to a peak of 1, from as much as {}", highest as f32);
     Ok(Contents {
         schema: Schema { sample_rate: first_rate, ..Schema::plain(1, Decimals::Exactly(0)) },
-        values: Values::Bytes(Array2::from_shape_vec((codes.len(), 1), codes).expect("one column")),
+        values: Values::Bytes(
+            Array2::from_shape_vec((codes.len(), 1), codes).expect("one column").into(),
+        ),
         clips: Some(lengths),
         notes: Vec::from_iter(note(&loud, &rescaled)),
     })

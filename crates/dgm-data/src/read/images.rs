@@ -117,12 +117,15 @@ fn read_scaled(
     let shape = (files.len(), image.cells());
     let values = if missing.contains(&true) {
         memory::claim(8 * bytes.len()).map_err(|cause| Error::new(files[0].display(), cause))?;
-        Values::Reals(Array2::from_shape_fn(shape, |(row, column)| {
-            let cell = row * image.cells() + column;
-            if missing[cell / channels] { f64::NAN } else { bytes[cell].into() }
-        }))
+        Values::Reals(
+            Array2::from_shape_fn(shape, |(row, column)| {
+                let cell = row * image.cells() + column;
+                if missing[cell / channels] { f64::NAN } else { bytes[cell].into() }
+            })
+            .into(),
+        )
     } else {
-        Values::Bytes(Array2::from_shape_vec(shape, bytes).expect("whole rows"))
+        Values::Bytes(Array2::from_shape_vec(shape, bytes).expect("whole rows").into())
     };
     let schema = Schema {
         image: Some(image),

@@ -1,9 +1,7 @@
 //! Numbers that mark gaps in an array.
 
-use dgm_core::memory;
-
 use super::{Columns, counted};
-use crate::{Data, Result, Values};
+use crate::{Data, Matrix, Result, Values};
 
 /// Makes gaps of the cells that hold the user's marks or the schema's, and remembers the marks.
 pub fn make_gaps(mut data: Data, columns: Columns) -> Result<Data> {
@@ -23,9 +21,11 @@ pub fn make_gaps(mut data: Data, columns: Columns) -> Result<Data> {
 
 /// Makes a gap of each cell that holds `mark`, and counts them.
 fn erase(data: &mut Data, mark: f64) -> Result<usize> {
-    if matches!(&data.values, Values::Bytes(bytes) if bytes.iter().any(|&x| f64::from(x) == mark)) {
-        memory::claim(8 * data.rows() * data.width()).map_err(|cause| data.error(cause))?;
-        data.values = Values::Reals(data.to_array());
+    if let Values::Bytes(bytes) = &data.values
+        && bytes.iter().any(|&x| f64::from(x) == mark)
+    {
+        let reals = Matrix::collect(bytes.dim(), bytes.iter().map(|&byte| byte.into()));
+        data.values = Values::Reals(reals.map_err(|problem| data.error(problem))?);
     }
     let Values::Reals(values) = &mut data.values else { return Ok(0) };
     // An array that is or once was of `f32` holds the mark as that type rounds it.

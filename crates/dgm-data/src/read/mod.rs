@@ -45,8 +45,10 @@ pub use whole::ImageFiles;
 
 use crate::{ColumnType, Data, Error, Result, Schema, Size, TextMode, builtin};
 
-/// The most cells that a file or folder may hold, unless it is read in [`Parts`].
+/// The most cells in a folder, a workbook or a text, which are held in memory.
 pub const MAX_CELLS: usize = 1 << 30;
+/// The most cells in an array or a table, which is [mapped](crate::Matrix) if it is large, unless it is read in [`Parts`].
+pub const MAX_MAPPED_CELLS: usize = 1 << if usize::BITS > 32 { 36 } else { 30 };
 /// The most columns that a text table may have.
 pub const MAX_COLUMNS: usize = 1 << 18;
 /// The most values in an image, or in a row of an array.
@@ -287,8 +289,10 @@ fn open_file(source: &Source, columns: Columns) -> Result<Content, Problem> {
         }
         // Text can begin with PAR1 too, but no control character follows.
         [b'P', b'A', b'R', b'1' | b'E', 0..=8 | 14..=31] => return open_parquet(source, whole),
-        [0x93, b'N', b'U', b'M', ..] => Binary::Rows(array::npy(&source.name, whole)?.into()),
-        [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole)?.into()),
+        [0x93, b'N', b'U', b'M', ..] => {
+            Binary::Rows(array::npy(&source.name, whole, source.plain_file())?.into())
+        }
+        [0, 0, ..] => Binary::Rows(array::idx(&source.name, whole, source.plain_file())?.into()),
         _ => return Ok(Content::Text(decode_text(whole))),
     };
     Ok(Content::Array(Box::new(array)))
@@ -297,12 +301,7 @@ fn open_file(source: &Source, columns: Columns) -> Result<Content, Problem> {
 /// Its index is at its end, so `content` is kept in memory unless it is that of a plain file.
 #[cfg(feature = "parquet")]
 fn open_parquet(source: &Source, content: Stream) -> Result<Content, Problem> {
-    let is_plain = |path: &&Path| {
-        path.is_file()
-            && std::fs::File::open(path)
-                .is_ok_and(|file| matches!(BufReader::new(file).fill_buf(), Ok([b'P', ..])))
-    };
-    let piece = match source.path().filter(is_plain) {
+    let piece = match source.path().filter(|_| source.plain_file().is_some()) {
         Some(path) => parquet::Piece::File(path.into()),
         None => parquet::Piece::Memory(dgm_core::memory::read_to_end(content)?.into()),
     };
@@ -330,7 +329,7 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data, Problem> {
     while lines.read(&mut line)? {
         survey.push(&line)?;
         if survey.rows() == LONG_TABLE / survey.width().max(1) && lines.sheet().is_none() {
-            check_length(decode_text(source.open()?.1), MAX_CELLS / survey.width().max(1))?;
+            check_length(decode_text(source.open()?.1), MAX_MAPPED_CELLS / survey.width().max(1))?;
         }
     }
     let (rows, plan) = (survey.rows(), survey.finish()?);
@@ -353,7 +352,7 @@ fn check_length(text: impl Read, most_rows: usize) -> Result<(), Problem> {
         // One may be a header.
         if lines > most_rows + 1 {
             let problem = format!(
-                "it has over {most_rows} lines, and so is past the limit of {MAX_CELLS} cells"
+                "it has over {most_rows} lines, and so is past the limit of {MAX_MAPPED_CELLS} cells"
             );
             return Err(problem.into());
         }
@@ -379,6 +378,6 @@ pub(crate) fn shown(cell: &str) -> String {
 #[test]
 fn an_endless_table_is_refused_and_one_at_the_limit_is_not() {
     let endless = check_length(std::io::repeat(b'\n'), 1000).unwrap_err().to_string();
-    assert_eq!(endless, "it has over 1000 lines, and so is past the limit of 1073741824 cells");
+    assert_eq!(endless, "it has over 1000 lines, and so is past the limit of 68719476736 cells");
     assert!(check_length(&b"name\n1\n2\n"[..], 2).is_ok());
 }

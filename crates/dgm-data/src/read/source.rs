@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
 /// Where rows are to be read from. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -89,10 +91,18 @@ impl Source {
         })
     }
 
+    /// Its file, if that holds the content as it is and can be read in any order.
+    pub(crate) fn plain_file(&self) -> Option<File> {
+        let file = File::open(self.path().filter(|path| path.is_file())?).ok()?;
+        let mut magic = [0; 2];
+        (&file).read_exact(&mut magic).ok()?;
+        (magic != GZIP).then_some(file)
+    }
+
     /// The first bytes of the content, and all of it.
     pub(crate) fn open(&self) -> Result<(Vec<u8>, Stream), Problem> {
         let (magic, whole) = peek(self.raw()?)?;
-        match magic.starts_with(&[0x1f, 0x8b]) {
+        match magic.starts_with(&GZIP) {
             true => {
                 let decoder = MultiGzDecoder::new(whole.take(u64::MAX));
                 Ok(peek(Box::new(Unzipped { decoder, unpacked: 0 }))?)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::csv::Line;
 use super::decimals::has_decimal_commas;
 use super::tally::{Tally, Verdict};
-use super::{Columns, Label, MAX_CELLS, Problem};
+use super::{Columns, Label, MAX_MAPPED_CELLS, Problem};
 use crate::frame::Kind;
 use crate::identity::{Header, Identifies};
 use crate::schema::same_name;
@@ -156,10 +156,12 @@ impl<'a> Survey<'a> {
 
     pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
         self.rows += 1;
-        if self.rows * self.tallies.len() > MAX_CELLS {
-            return Err(
-                format!("line {} is past the limit of {MAX_CELLS} cells", line.number).into()
-            );
+        if self.rows * self.tallies.len() > MAX_MAPPED_CELLS {
+            return Err(format!(
+                "line {} is past the limit of {MAX_MAPPED_CELLS} cells",
+                line.number
+            )
+            .into());
         }
         if self.totals.len() < 2
             && line

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use dgm_core::memory;
-use dgm_core::ndarray::Array2;
 
 use super::csv::Line;
 use super::survey::{Plan, Wanted};
@@ -11,6 +10,7 @@ use super::{Problem, shown};
 use crate::data::is_byte;
 use crate::identity::Keys;
 use crate::identity::{self, Identifies, key_of};
+use crate::matrix::MatrixBuilder;
 use crate::notation::number::{self, Number};
 use crate::notation::{LevelIndex, Offsets};
 use crate::{
@@ -46,8 +46,9 @@ pub struct Table<'a> {
     lines: Vec<(usize, u64)>,
     rows: usize,
     cells: usize,
-    bytes: Vec<u8>,
-    reals: Vec<f64>,
+    /// With their number.
+    bytes: (MatrixBuilder<u8>, usize),
+    reals: Option<MatrixBuilder<f64>>,
     labels: Vec<String>,
 }
 
@@ -64,7 +65,7 @@ impl<'a> Table<'a> {
         let (readers, width) =
             (plan.schema.columns.iter().map(reader).collect(), plan.schema.width());
         let (cells, gaps) = (rows * width, vec![None; width]);
-        let bytes = memory::vec_with_capacity(cells)?;
+        let bytes = (MatrixBuilder::new(cells)?, 0);
         let labels = memory::vec_with_capacity(plan.label_place.map_or(0, |_| rows))?;
         let (gap_marks, lines) = (BTreeMap::new(), Vec::new());
         Ok(Self {
@@ -76,7 +77,7 @@ impl<'a> Table<'a> {
             rows: 0,
             cells,
             bytes,
-            reals: Vec::new(),
+            reals: None,
             labels,
         })
     }
@@ -135,16 +136,22 @@ impl<'a> Table<'a> {
 
     #[inline]
     fn store(&mut self, value: f64) -> Result<(), Problem> {
-        if self.reals.is_empty() && is_byte(value) {
-            self.bytes.push(value as u8);
-            return Ok(());
+        match &mut self.reals {
+            Some(reals) => reals.push(value),
+            None if is_byte(value) => {
+                self.bytes.1 += 1;
+                self.bytes.0.push(value as u8)
+            }
+            None => self.widen()?.push(value),
         }
-        if self.reals.is_empty() {
-            self.reals = memory::vec_with_capacity(self.cells)?;
-            self.reals.extend(std::mem::take(&mut self.bytes).into_iter().map(f64::from));
-        }
-        self.reals.push(value);
-        Ok(())
+    }
+
+    #[cold]
+    fn widen(&mut self) -> Result<&mut MatrixBuilder<f64>, Problem> {
+        let (bytes, count) = std::mem::replace(&mut self.bytes, (MatrixBuilder::new(0)?, 0));
+        let reals = self.reals.insert(MatrixBuilder::new(self.cells)?);
+        bytes.finish((1, count))?.iter().try_for_each(|&byte| reals.push(byte.into()))?;
+        Ok(reals)
     }
 
     /// A cell that is not of its column's type goes by its text.
@@ -258,11 +265,9 @@ impl<'a> Table<'a> {
 
     pub fn finish(self, source: &str) -> Result<Data, Problem> {
         let (plan, schema) = (self.plan, self.plan.schema.clone());
-        let values = match self.reals.is_empty() {
-            true => Values::Bytes(Array2::from_shape_vec((self.rows, schema.width()), self.bytes)?),
-            false => {
-                Values::Reals(Array2::from_shape_vec((self.rows, schema.width()), self.reals)?)
-            }
+        let values = match self.reals {
+            Some(reals) => Values::Reals(reals.finish((self.rows, schema.width()))?),
+            None => Values::Bytes(self.bytes.0.finish((self.rows, schema.width()))?),
         };
         let mut data = Data {
             lines: self.lines,

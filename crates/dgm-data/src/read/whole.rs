@@ -105,7 +105,7 @@ pub fn patches(files: &[PathBuf], size: Size) -> Result<Contents> {
     Ok(Contents {
         schema: Schema { image: Some(image), ..Schema::plain(image.cells(), Decimals::Exactly(0)) },
         values: Values::Bytes(
-            Array2::from_shape_vec((rows, image.cells()), bytes).expect("whole rows"),
+            Array2::from_shape_vec((rows, image.cells()), bytes).expect("whole rows").into(),
         ),
         clips: None,
         notes: vec![format!(

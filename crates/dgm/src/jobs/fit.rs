@@ -5,7 +5,7 @@ use std::path::{Path, absolute};
 use std::time::{Duration, Instant};
 
 use dgm_core::train::{History, Outcome, Progress, TrainState};
-use dgm_core::{ImageShape, Rng, Trainer};
+use dgm_core::{ImageShape, Ranks, Rng, Trainer};
 use dgm_data::{Data, Format};
 
 use dgm_table::{Order, RuleOptions};
@@ -46,6 +46,7 @@ pub struct Fit<'a> {
     log: Option<&'a Path>,
     preview: Option<&'a Path>,
     resumed: Option<Fitted>,
+    ranks: Ranks,
     observer: Observer<'a>,
 }
 
@@ -68,6 +69,7 @@ impl<'a> Fit<'a> {
             log: None,
             preview: None,
             resumed: None,
+            ranks: Ranks::ALONE,
             observer: Box::new(|_| ControlFlow::Continue(())),
         }
     }
@@ -180,6 +182,12 @@ impl<'a> Fit<'a> {
         Self { resumed: fitted.into(), ..self }
     }
 
+    /// [Shares the run](Trainer::ranks) among these processes, which all ask for the same fit of the same rows. Rank 0 alone
+    /// writes files, and its time and seed serve all. With a time budget, only its model has p-values.
+    pub fn ranks(self, ranks: Ranks) -> Self {
+        Self { ranks, ..self }
+    }
+
     /// Calls `observer` after each step. It can interrupt the run.
     pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + Send + 'a) -> Self {
         Self { observer: Box::new(observer), ..self }
@@ -205,6 +213,10 @@ impl<'a> Fit<'a> {
     /// Trains.
     pub fn run(mut self) -> Result<(Fitted, History)> {
         let started = Instant::now();
+        self.time = self.ranks.first(self.time);
+        if self.ranks.rank() > 0 {
+            (self.output, self.log, self.preview) = (None, None, None);
+        }
         let output = self.output.map(ModelOutput::claim).transpose()?;
         self.check_watched()?;
         let (counterpart, to) = self.other_domain()?.unzip();
@@ -342,7 +354,7 @@ impl<'a> Fit<'a> {
             )));
         }
         let statistics = DataStatistics::of(&pipeline, self.data, self.time)?;
-        let seed = self.seed.unwrap_or_else(Rng::fresh_seed);
+        let seed = self.ranks.first(self.seed.unwrap_or_else(Rng::fresh_seed));
         let rng = &mut Rng::seeded(seed);
         let built = entry.recipe.config.build(&statistics, &self.overrides, rng)?;
         let model = entry.recipe.serve(built.model);
@@ -420,6 +432,7 @@ impl<'a> Fit<'a> {
         valid.iter().try_for_each(|valid| valid.require_labels(Remedy::ValidationLabels))?;
         let fingerprints: Vec<u32> =
             [&train].into_iter().chain(&valid).map(|rows| rows.fingerprint()).collect();
+        self.ranks.require_same("their rows", fingerprints.clone())?;
         if !manifest.fingerprints.is_empty() && manifest.fingerprints != fingerprints {
             return Err(Error::Request(
                 "cannot resume: the data and any validation rows must be those that the run began with".into(),
@@ -434,12 +447,15 @@ impl<'a> Fit<'a> {
         );
         let ending = saving + preview.as_ref().map_or(Duration::ZERO, Preview::cost);
         let deadline = self.time.map(|time| started + time.mul_f64(0.99).saturating_sub(ending));
-        let calibrates = self.calibrates && model.has_likelihood();
+        // How many rows a deadline leaves time to score differs between ranks, so they cannot share those.
+        let scorers = if deadline.is_none() { self.ranks } else { Ranks::ALONE };
+        let is_scorer = deadline.is_none() || self.ranks.rank() == 0;
+        let calibrates = self.calibrates && model.has_likelihood() && is_scorer;
         let share = if calibrates { 1.0 - CALIBRATION_SHARE } else { 1.0 };
         let time = deadline
             .map(|deadline| deadline.saturating_duration_since(Instant::now()).mul_f64(share));
         let mut trainer = Trainer::new().settings(self.overrides.apply(state.settings().clone())?);
-        trainer = trainer.epochs(self.epochs).time(time).observe(self.observer);
+        trainer = trainer.epochs(self.epochs).time(time).ranks(self.ranks).observe(self.observer);
         if let Some(output) = output {
             // Often enough to lose little, and seldom enough to cost a fiftieth of the time.
             let (entry, config, manifest) = (*entry, &*config, &*manifest);
@@ -481,7 +497,8 @@ impl<'a> Fit<'a> {
             if calibrates {
                 let deadline =
                     deadline.map(|deadline| deadline.max(Instant::now() + CALIBRATION_GRACE));
-                let (calibration, held_out) = fitted.calibrate(self.data, self.valid, deadline)?;
+                let (calibration, held_out) =
+                    scorers.share(|| fitted.calibrate(self.data, self.valid, deadline))?;
                 let check = |rows| fitted.check_against_baseline(self.data, self.valid, &rows);
                 history.diagnosis.warnings.extend(held_out.and_then(check));
                 fitted.manifest.calibration = Some(calibration);

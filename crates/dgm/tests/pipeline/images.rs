@@ -81,7 +81,8 @@ fn a_log_has_each_validation_once_and_a_preview_changes_no_weight() {
 fn every_model_with_codes_has_paths_between_its_reconstructions() {
     for case in cases() {
         let (fitted, name) = (Fitted::load(case.path()).unwrap(), &case.name);
-        let rows = case.rows.data().select_rows(&[0, 1, 2]);
+        let data = case.rows.data();
+        let rows = data.select_rows(&[0, 1, 2][..data.rows().min(3)]);
         let can = &catalogue::find(case.model).unwrap().can;
         if !can.contains(&"interpolate") {
             assert!(fitted.reconstruct(&rows).unwrap_err().to_string().contains("vae"), "{name}");

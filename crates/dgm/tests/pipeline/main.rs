@@ -7,6 +7,7 @@ mod labels;
 mod linked;
 mod models;
 mod people;
+mod ranks;
 mod report;
 mod sense;
 mod sequences;

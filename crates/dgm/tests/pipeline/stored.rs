@@ -7,6 +7,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use dgm::catalogue::{self, DataKind, Family};
+use dgm::core::Ranks;
 use dgm::core::ndarray::Array2;
 use dgm::data::{Decimals, Framing, Schema, TextMode};
 use dgm::{Data, Fit, Fitted, Forecasting, Overrides, Sampling, Scoring};
@@ -274,9 +275,13 @@ impl Case {
     }
 
     pub fn fit(&self, settings: Overrides) -> dgm::Result<Fitted> {
+        self.fit_on(Ranks::ALONE, settings)
+    }
+
+    pub fn fit_on(&self, ranks: Ranks, settings: Overrides) -> dgm::Result<Fitted> {
         let (data, to) = (self.rows.data(), self.rows.other_domain());
-        let fit =
-            Fit::new(&data).to(to.as_ref()).model(self.model).settings(settings).seed(1).epochs(2);
+        let fit = Fit::new(&data).to(to.as_ref()).model(self.model).settings(settings);
+        let fit = fit.ranks(ranks).seed(1).epochs(2);
         let fit = match self.rows {
             Rows::BinarizedGreys => fit.binarize(true),
             Rows::Sequences | Rows::Steps { .. } => fit.sequences(true),
