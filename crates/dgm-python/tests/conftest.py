@@ -25,10 +25,9 @@ def command():
     return run
 
 
-@pytest.fixture(scope="session")
-def orders():
+def make_orders(rows):
     """A table that CSV can hold. `total` is `count` times 2.5, and `region` decides `weight`."""
-    rng, rows = np.random.default_rng(0), 400
+    rng = np.random.default_rng(0)
     region, count = rng.choice(["north", "south", "east"], rows), rng.integers(1, 9, rows)
     frame = pd.DataFrame(
         {
@@ -45,6 +44,17 @@ def orders():
     )
     frame.loc[::17, "weight"] = np.nan
     return frame
+
+
+@pytest.fixture(scope="session")
+def orders():
+    return make_orders(400)
+
+
+@pytest.fixture(scope="session")
+def many_orders():
+    """Enough to learn a sharp law from, among columns of noise."""
+    return make_orders(1500)
 
 
 @pytest.fixture(scope="session")

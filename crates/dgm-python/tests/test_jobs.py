@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 
-def test_a_table_is_sampled_scored_and_predicted(orders):
-    model = dgm.fit(orders, epochs=200, seed=1)
+def test_a_table_is_sampled_scored_and_predicted(orders, many_orders):
+    model = dgm.fit(many_orders, epochs=80, seed=1)
     new = model.sample(300, given={"region": "north", "paid": True}, seed=1)
     assert (new["region"] == "north").all() and new["paid"].all() and (new["total"] == 2.5 * new["count"]).all()
     assert abs(new["weight"].mean() - 30) < 1.5
