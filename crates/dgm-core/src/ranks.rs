@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, Work, parallel};
+use crate::{Error, Real, Result, Shape, Var, Work, parallel};
 
 thread_local!(static CURRENT: Cell<Ranks> = const { Cell::new(Ranks::ALONE) });
 
@@ -131,6 +131,30 @@ impl Ranks {
     /// Which of so many `parts` are those of `rank`.
     pub(crate) fn parts_of(self, rank: usize, parts: usize) -> Range<usize> {
         rank * parts / self.size()..(rank + 1) * parts / self.size()
+    }
+
+    /// The array of each of these `shapes`, which one rank makes for all.
+    pub(crate) fn map_arrays<T: Real>(
+        shapes: &[Shape],
+        make: impl Fn(usize) -> Var<T> + Sync,
+    ) -> Vec<Var<T>> {
+        let ranks = Self::for_parts(shapes.len());
+        let mut arrays = ranks.map_own_ranges(shapes.len(), 1, |one| make(one.start));
+        if ranks.size() > 1 {
+            let mut own = std::mem::take(&mut arrays).into_iter();
+            for root in 0..ranks.size() {
+                for &shape in &shapes[ranks.parts_of(root, shapes.len())] {
+                    let made = (root == ranks.rank()).then(|| own.next()).flatten();
+                    let receive = || {
+                        let mut array = made.unwrap_or_else(|| Var::scratch(shape));
+                        ranks.broadcast(root, bytemuck::cast_slice_mut(array.values_mut()));
+                        array
+                    };
+                    arrays.push(Work::of(receive).0);
+                }
+            }
+        }
+        arrays
     }
 
     /// This rank's results of [`map_ranges`](crate::map_ranges). The work of all is counted, as that can end a run.

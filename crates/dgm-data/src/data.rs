@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use dgm_core::Support;
-use dgm_core::ndarray::{Array2, CowArray, Ix2};
+use dgm_core::ndarray::{Array2, Axis, CowArray, Ix2};
 
 use crate::identity::Keys;
 use crate::{
@@ -316,7 +316,16 @@ impl Data {
     pub fn range(&self) -> [f64; 2] {
         match &self.values {
             Values::Bytes(bytes) => {
-                bytes.fold([u8::MAX, 0], |[low, high], &x| [low.min(x), high.max(x)]).map(f64::from)
+                let (mut low, mut high) = (u8::MAX, 0);
+                // Most images span all the levels at once, so the rest of a mapped file is not read.
+                for rows in bytes.axis_chunks_iter(Axis(0), 1024) {
+                    low = rows.fold(low, |low, &x| low.min(x));
+                    high = rows.fold(high, |high, &x| high.max(x));
+                    if (low, high) == (0, u8::MAX) {
+                        break;
+                    }
+                }
+                [low, high].map(f64::from)
             }
             Values::Reals(reals) => {
                 reals.fold([f64::MAX, f64::MIN], |[low, high], &x| [low.min(x), high.max(x)])

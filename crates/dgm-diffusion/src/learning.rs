@@ -3,6 +3,7 @@
 use dgm_core::train::{Loss, Optimiser, Phase, Step};
 use dgm_core::{
     Context, Dataset, Model, Real, Result, Rng, Subset, Support, TrainSettings, Trainable, Var,
+    map_ranges,
 };
 
 use crate::config::Common;
@@ -104,14 +105,23 @@ impl<T: Real, P: Process> Trainable<T> for Diffusion<T, P> {
         let indices = Vec::from_iter(
             rng.shuffle(data.rows()).iter().take((FITTED_VALUES / domain.width).clamp(100, 20_000)),
         );
-        let rows = data.batch(&indices, &mut Context::new(indices.len(), rng)).flatten_rows();
+        let (noise, block_rows) = (rng.seed(), self.batch_rows());
+        let rows = |change: &(dyn Fn(Var<T>) -> Var<T> + Sync)| {
+            let blocks = map_ranges(indices.len(), block_rows, |block| {
+                let context = &mut Context::at(noise, block.clone());
+                change(data.batch(&indices[block], context).flatten_rows())
+            });
+            Var::concat_all(blocks, 0)
+        };
         if domain.support == Support::Real {
+            let rows = rows(&|x| x);
             if let Some(warp) = &mut self.warp {
                 warp.fit(&rows, &moments(&rows));
             }
             [self.centre.0, self.spread.0] = moments(&self.warped(&rows));
         }
-        self.field.prepare(&self.standardised(&rows));
+        let rows = rows(&|x| self.standardised(&x));
+        self.field.prepare(&rows);
         Ok(())
     }
 

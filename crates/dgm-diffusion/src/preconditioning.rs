@@ -2,12 +2,14 @@
 //! variance for each frequency.
 
 use dgm_core::nn::Dct;
-use dgm_core::{Buffer, Context, ImageShape, Init, Layout, Real, Result, Var, module};
+use dgm_core::{Buffer, Context, ImageShape, Init, Layout, Real, Result, Var, map_ranges, module};
 
 use crate::VectorField;
 
 /// The least variance that data is taken to have.
 const LEAST_VARIANCE: f64 = 1e-5;
+/// Variances are summed over so many rows at a time, which then stay in cache.
+const BLOCK_ROWS: usize = 64;
 
 /// The exact velocity of a Gaussian fit to the data, plus a network's correction. The network's input and its ideal
 /// output have unit variance at every time, and an untrained model is already that Gaussian.
@@ -99,13 +101,18 @@ impl<T: Real> VectorField<T> for Preconditioned<T> {
     }
 
     fn prepare(&mut self, rows: &Var<T>) {
-        let mean_of = |rows: &Var<T>| rows.sum_axis(0) / rows.rows() as f64;
-        self.mean.0 = mean_of(rows);
-        let centred = rows - &*self.mean;
-        self.variance.0 = centred.square().mean().reshape([1]) + LEAST_VARIANCE;
-        if let Some(spectrum) = &mut self.spectrum {
-            spectrum.variances.0 =
-                mean_of(&spectrum.dct.analyse(&centred).square()) + LEAST_VARIANCE;
+        self.mean.0 = rows.sum_axis(0) / rows.rows() as f64;
+        let variances = |basis: &(dyn Fn(Var<T>) -> Var<T> + Sync)| {
+            let sums = map_ranges(rows.rows(), BLOCK_ROWS, |block| {
+                basis(rows.slice(0, block) - &*self.mean).square().sum_axis(0)
+            });
+            let total =
+                sums.into_iter().fold(Var::zeros([rows.columns()]), |total, sum| total + sum);
+            total / rows.rows() as f64 + LEAST_VARIANCE
+        };
+        self.variance.0 = variances(&|centred| centred).mean().reshape([1]);
+        if let Some(Spectrum { dct, variances: own, .. }) = &mut self.spectrum {
+            own.0 = variances(&|centred| dct.analyse(&centred));
         }
         self.network.prepare(rows);
     }

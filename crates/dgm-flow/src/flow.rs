@@ -106,7 +106,7 @@ impl<T: Real, C: Send + Sync> Flow<T, C> {
     /// What the trainer should count as a row's passes through the weights. Each pixel makes one, but
     /// a flow's many small layers want a few images in each shard.
     pub(crate) fn passes_per_row(&self) -> usize {
-        (self.layout.width / self.layout.shape().channels / 128).max(1)
+        (self.layout.width / self.layout.shape().channels / 32).max(1)
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) const COLUMN_UNIT: usize = 64;
 pub(super) const TILE_ROWS: usize = 6;
 /// Each part packs its own copy of `b`, which is worth it only for this many rows or more.
 const MIN_ROWS: usize = 256;
+/// So many will do in a part that is still long, once its columns can be divided no further.
+const FEW_ROWS: usize = 60;
 
 /// A transposed `a` deeper than this is copied first, as its strides would defeat the cache.
 const MAX_STRIDED_DEPTH: usize = 96;
@@ -22,6 +24,8 @@ const MAX_STRIDED_DEPTH: usize = 96;
 const MAX_STRIDED_DENSITY: f32 = 0.3;
 /// A copy has at most this many values, or else is left to the parts.
 const MAX_COPIED: usize = 1 << 20;
+/// It is made in bands of so many rows.
+const COPIED_ROWS: usize = 32;
 /// Masked results are set to zero in parts of about this many.
 const CLEARED: usize = 1 << 16;
 /// A product is examined for zeros if it is at least this large along each of m, k and n.
@@ -212,7 +216,8 @@ impl<'a, T: Real> Gemm<'a, T> {
         let strided =
             transposed.filter(|_| k > MAX_STRIDED_DEPTH || self.density <= MAX_STRIDED_DENSITY);
         let tall = m >= 2 * MIN_ROWS && (m > 4 * n || strided.is_some() && m * k > MAX_COPIED);
-        if large && tall {
+        let is_long = n <= COLUMN_UNIT && m >= 2 * FEW_ROWS && m * n * k > 2 * GRAIN;
+        if large && tall || is_long {
             let at = (m / 2).next_multiple_of(TILE_ROWS);
             let ([a0, a1], (mut c0, mut c1)) = (self.a.split_rows(at), c.split_at(Axis(0), at));
             let upper = Self { a: a0, ..self };
@@ -223,7 +228,11 @@ impl<'a, T: Real> Gemm<'a, T> {
         } else if let Some(a) =
             strided.filter(|_| large && n > 2 * COLUMN_UNIT && m * k <= MAX_COPIED)
         {
-            let a = Var::filled_by([m, k], |out| T::kernels().compact(a, out));
+            let band = COPIED_ROWS * k;
+            let a = Var::filled_in_pieces([m, k], [band, band], |first, out| {
+                let rows = first * COPIED_ROWS..first * COPIED_ROWS + out.len() / k;
+                T::kernels().compact(a.slice_axis(Axis(0), rows.into()), out);
+            });
             self.with_factors(Operand::Strided(a.matrix()), self.b.reborrow()).divide(c);
         } else if large && n > COLUMN_UNIT {
             let at = ((n + COLUMN_UNIT) / (2 * COLUMN_UNIT)) * COLUMN_UNIT;

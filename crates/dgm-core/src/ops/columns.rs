@@ -89,10 +89,7 @@ impl<T: Real> Var<T> {
         let parts = map_ranges(rows, PART.div_ceil(width.max(1)).max(MIN_PART_ROWS), |rows| {
             all.slice(0, rows).sum_axis(0)
         });
-        let sums = parts
-            .into_iter()
-            .reduce(|sum, part| sum + part)
-            .unwrap_or_else(|| Self::zeros([width]));
+        let sums = Self::sum_of([width], &parts);
         sums.with_rule(&[self], move |back, _| back.gradient.broadcast_to(shape))
     }
 
@@ -109,7 +106,7 @@ impl<T: Real> Var<T> {
             let both = [self, other].map(|all| &all.values()[rows.start * width..rows.end * width]);
             Self::filled_by([width], |sums| T::kernels().column_dots(both, sums))
         });
-        let sums = parts.into_iter().fold(Self::zeros([width]), |sum, part| sum + part);
+        let sums = Self::sum_of([width], &parts);
         sums.with_rule(&[self, other], move |back, input| {
             back.input(1 - input).scale_columns(back.gradient, &Self::zeros([width]))
         })

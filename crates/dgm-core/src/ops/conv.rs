@@ -217,7 +217,7 @@ impl<T: Real> Bilinear<T> for Arc<Convolution> {
             }
             sum
         });
-        parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_else(|| Var::zeros(shape))
+        Var::sum_of(shape, &parts)
     }
 }
 

@@ -81,6 +81,9 @@ fn fused_gradients<T: Real>(
             T::kernels().prefix_backward(prefix, gradient.values(), out);
             sums
         });
-    let sums = parts.into_iter().reduce(|sums, part| [0, 1, 2].map(|i| &sums[i] + &part[i]));
-    sums.unwrap_or_else(zeros).into()
+    let sum = |index: usize| {
+        let terms = Vec::from_iter(parts.iter().map(|part| part[index].clone()));
+        Var::sum_of(inputs[index + 1].shape(), &terms)
+    };
+    (0..3).map(sum).collect()
 }

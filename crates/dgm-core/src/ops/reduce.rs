@@ -1,6 +1,6 @@
 //! Sums along axes, and their adjoint, broadcasting.
 
-use crate::{Real, Shape, Var};
+use crate::{Real, Shape, Var, work};
 
 impl<T: Real> Var<T> {
     /// The sum along `axis`, which is removed.
@@ -18,6 +18,30 @@ impl<T: Real> Var<T> {
             }
         });
         sums.with_rule(&[self], move |back, _| back.gradient.spread(axis, shape))
+    }
+
+    /// The sum of `parts` of this `shape`, in their order and in one pass. It is not traced.
+    pub(crate) fn sum_of(shape: impl Into<Shape>, parts: &[Self]) -> Self {
+        match parts {
+            [] => Self::zeros(shape),
+            [only] => only.detach(),
+            [first, others @ ..] => {
+                Self::filled_in_pieces(shape, [1, others.len()], |start, out| {
+                    let size = out.len();
+                    out.copy_from_slice(&first.values()[start..][..size]);
+                    work::count(others.len() * size * work::ELEMENT / 2);
+                    for other in others {
+                        T::kernels().add_block(
+                            &other.values()[start..],
+                            size,
+                            out,
+                            size,
+                            [1, size],
+                        );
+                    }
+                })
+            }
+        }
     }
 
     /// Copies along a new axis, to make an array of `shape`.

@@ -78,9 +78,10 @@ impl<T: Real> Gradient<T> {
 
     /// The array for parameter number `index`.
     pub(super) fn array(&self, index: usize) -> Var<T> {
-        let (first, others) = (self.shards[0][index].clone(), self.shards[1..].iter());
-        work::count((self.shard_count - 1) * (work::ARRAY + first.shape().size() * work::ELEMENT));
-        Work::of(|| others.fold(first, |sum, shard| sum + &shard[index])).0
+        let terms = Vec::from_iter(self.shards.iter().map(|shard| shard[index].clone()));
+        let shape = terms[0].shape();
+        work::count((self.shard_count - 1) * shape.size() * work::ELEMENT);
+        Work::of(|| Var::sum_of(shape, &terms)).0
     }
 
     /// For each parameter, its term from each shard.

@@ -1,6 +1,6 @@
 //! Muon: momentum, orthogonalised by Newton–Schulz iteration (Jordan and others, 2024).
 
-use crate::{Real, Shape, Var};
+use crate::{Ranks, Real, Shape, Var, parallel};
 
 /// A narrower matrix is an input or an output layer in all but name.
 pub(super) const LEAST_SIDE: usize = 16;
@@ -30,10 +30,28 @@ pub(super) struct Update {
 }
 
 impl Update {
-    pub fn apply<T: Real>(self, weights: &mut Var<T>, mean: &mut Var<T>, gradient: &Var<T>) {
-        let pull = self.nesterov(mean, gradient);
-        let size = UPDATE_SIZE * (weights.rows().max(weights.columns()) as f64).sqrt();
-        self.descend(weights.values_mut(), size, &orthogonalised(&pull), &pull);
+    /// Updates each matrix of weights, which comes with its running mean. `gradient` gives that of each, by its place.
+    pub fn apply<T: Real>(
+        self,
+        matrices: Vec<[&mut Var<T>; 2]>,
+        gradient: &(dyn Fn(usize) -> Var<T> + Sync),
+    ) {
+        let (weights, means): (Vec<_>, Vec<_>) =
+            matrices.into_iter().map(|[weights, mean]| (weights, mean)).unzip();
+        let mut pulls = vec![None; means.len()];
+        parallel::for_each(means.into_iter().zip(&mut pulls).enumerate(), &|(
+            place,
+            (mean, pull),
+        )| {
+            *pull = Some(self.nesterov(mean, &gradient(place)));
+        });
+        let pulls = Vec::from_iter(pulls.into_iter().flatten());
+        let shapes = Vec::from_iter(pulls.iter().map(Var::shape));
+        let directions = Ranks::map_arrays(&shapes, |place| orthogonalised(&pulls[place]));
+        parallel::for_each(weights.into_iter().enumerate(), &|(place, weights)| {
+            let size = UPDATE_SIZE * (weights.rows().max(weights.columns()) as f64).sqrt();
+            self.descend(weights.values_mut(), size, &directions[place], &pulls[place]);
+        });
     }
 
     /// Takes `gradient` into its running `mean`, and returns Nesterov's momentum.

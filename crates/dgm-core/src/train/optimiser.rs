@@ -225,16 +225,27 @@ impl<T: Real> GradientDescent<T> {
             keep: 1.0 - rate * weight_decay,
             momentum: self.settings.momentum,
         };
-        let (optimiser, updates) = (self.settings.optimiser, self.updates);
-        parallel::for_each(hidden, &|(index, weights, Moments { means, since, .. })| {
-            let gradient = gradient.array(index) * gradient_scale;
-            match optimiser {
-                Optimiser::Kron => {
-                    kron::apply(update, updates.saturating_sub(*since), weights, means, &gradient)
-                }
-                _ => update.apply(weights, &mut means[0], &gradient),
+        let (indices, updates) = (Vec::from_iter(hidden.iter().map(|own| own.0)), self.updates);
+        let gradient = |index: usize| gradient.array(index) * gradient_scale;
+        match self.settings.optimiser {
+            Optimiser::Kron => {
+                parallel::for_each(hidden, &|(index, weights, Moments { means, since, .. })| {
+                    kron::apply(
+                        update,
+                        updates.saturating_sub(*since),
+                        weights,
+                        means,
+                        &gradient(index),
+                    )
+                })
             }
-        });
+            Optimiser::Muon => {
+                let matrices =
+                    hidden.into_iter().map(|(_, weights, own)| [weights, &mut own.means[0]]);
+                update.apply(matrices.collect(), &|place| gradient(indices[place]))
+            }
+            _ => {}
+        }
         Ok(())
     }
 

@@ -12,10 +12,12 @@ const MIN_SHARD_ROWS: usize = 32;
 /// Beyond two, a shard needs this many multiply-adds to outweigh the cost of its own tape.
 const MIN_SHARD_WORK: usize = 3 << 20;
 /// Beyond two, a shard also needs this many rows, to outweigh writing and summing a gradient of its own.
-const AMPLE_SHARD_ROWS: usize = 200;
+const AMPLE_SHARD_ROWS: usize = 128;
 /// Each shard also writes a whole gradient. Past this many numbers in all, that costs more than
 /// dividing each product among the threads does.
 const MAX_SHARDED_NUMBERS: usize = 3 << 19;
+/// Shards with ample rows may write this many.
+const MAX_AMPLE_NUMBERS: usize = 1 << 24;
 
 /// One update within a step, with an optimiser of its own.
 #[derive(Clone, Copy, Debug)]
@@ -47,11 +49,11 @@ impl Phase {
     fn shards(self, rows: usize, parameters: usize, setting: usize) -> usize {
         let Some(passes) = self.passes_per_row else { return 1 };
         let (passes_in_all, parameters) = (rows * passes, parameters.max(1));
-        let worthwhile = (passes_in_all * parameters / MIN_SHARD_WORK)
-            .min(passes_in_all / AMPLE_SHARD_ROWS)
-            .max(2);
-        let affordable =
-            (passes_in_all / MIN_SHARD_ROWS).min(MAX_SHARDED_NUMBERS * passes / parameters);
+        let ample = passes_in_all / AMPLE_SHARD_ROWS;
+        let worthwhile = (passes_in_all * parameters / MIN_SHARD_WORK).min(ample).max(2);
+        let affordable = (passes_in_all / MIN_SHARD_ROWS)
+            .min(MAX_SHARDED_NUMBERS * passes / parameters)
+            .max(ample.min(MAX_AMPLE_NUMBERS / parameters));
         let wanted = if setting > 0 {
             setting
         } else {

@@ -119,8 +119,8 @@ impl<'a, T: Real> Trainer<'a, T> {
         }
         memory::claim(model.parameter_count() * size_of::<T>() * COPIES)?;
         state.labelled = None;
-        let train = &Checked::new(train, model)?;
-        let given = self.valid.map(|valid| Checked::new(valid, model)).transpose()?;
+        let train = &Checked::new(train, model, self.ranks)?;
+        let given = self.valid.map(|valid| Checked::new(valid, model, self.ranks)).transpose()?;
         let parts;
         let (train, valid): (&dyn Dataset<T>, &dyn Dataset<T>) = match &given {
             Some(valid) => (train, valid),
@@ -192,11 +192,17 @@ impl<'a, T: Real> Trainer<'a, T> {
 struct Checked<'a, T>(&'a dyn Dataset<T>, Domain);
 
 impl<'a, T: Real> Checked<'a, T> {
-    fn new(data: &'a dyn Dataset<T>, model: &(impl Model<T> + ?Sized)) -> Result<Self> {
+    fn new(
+        data: &'a dyn Dataset<T>,
+        model: &(impl Model<T> + ?Sized),
+        ranks: Ranks,
+    ) -> Result<Self> {
         if data.rows() == 0 {
             return Err(Error::NoRows);
         }
-        model.domain().map_batches(data, model.batch_rows(), 0, |_, _| ())?;
+        ranks.share(|| {
+            model.domain().values_over(data, model.batch_rows(), 0, &|_, _| Vec::new())
+        })?;
         Ok(Self(data, model.domain()))
     }
 }

@@ -17,9 +17,8 @@ use crate::kernels::Gemm;
 use crate::kernels::winograd::{Basis, Square};
 use crate::{Activation, Real, Var, map_ranges};
 
-/// Tiles in a block, which then stays in cache, and in one whose products sum over tiles.
+/// Tiles in a block, which then stays in cache.
 const BLOCK_TILES: usize = 64;
-const SUMMED_TILES: usize = 128;
 /// The weight's gradient is summed in at most this many parts.
 const MAX_PARTIAL_SUMS: usize = 16;
 /// For each tile and point, the multiply-adds that changing the basis of one channel is worth.
@@ -126,9 +125,9 @@ impl Winograd {
         Points { values: w.derived(use_number + 1, transposes), shape: (self.outputs, rows) }
     }
 
-    /// The images in each of some even blocks of about `tiles` tiles.
-    fn block_images(&self, tiles: usize, images: usize) -> usize {
-        images.div_ceil(images.div_ceil(tiles.div_ceil(self.tiles())).max(1)).max(1)
+    /// The images in each of some even blocks.
+    fn block_images(&self, images: usize) -> usize {
+        images.div_ceil(images.div_ceil(BLOCK_TILES.div_ceil(self.tiles())).max(1)).max(1)
     }
 
     /// For blocks of images in parallel: from `from`'s squares, through `weights`, to those of an
@@ -140,7 +139,7 @@ impl Winograd {
         (weights, bias, activation): (Points<T>, Option<&[T]>, Activation),
         shape: [usize; 4],
     ) -> Var<T> {
-        let images = self.block_images(BLOCK_TILES, from.rows());
+        let images = self.block_images(from.rows());
         let [read, written] = squares.map(|square| self.squares(square, images));
         let [image_read, image_written] =
             [from.shape(), shape.into()].map(|shape| shape.without(0).size());
@@ -185,7 +184,7 @@ impl<T: Real> Bilinear<T> for Arc<Winograd> {
     fn weight_gradient(&self, x: &Var<T>, g: &Var<T>) -> Var<T> {
         let rows = self.phases() * self.inputs;
         let shape = [rows * self.basis.side(Square::Weights).pow(2), self.outputs];
-        let images = self.block_images(SUMMED_TILES, x.rows());
+        let images = self.block_images(x.rows());
         let [of_x, of_g] = [Square::Inputs, Square::Outputs].map(|all| self.squares(all, images));
         let of_w = self.weight_squares();
         let part_images = x.rows().div_ceil(MAX_PARTIAL_SUMS).max(images);
@@ -203,6 +202,6 @@ impl<T: Real> Bilinear<T> for Arc<Winograd> {
             }
             Var::filled_by(shape, |out| of_w.write_cells(&sums, out))
         });
-        parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_else(|| Var::zeros(shape))
+        Var::sum_of(shape, &parts)
     }
 }
