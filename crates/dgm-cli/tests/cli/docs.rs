@@ -150,6 +150,8 @@ fn every_command_in_the_docs_runs() {
                 }
                 ["dgm", "demo", ..] => assert!(checks.contains("dgm\" demo")),
                 ["dgm", ..] => run_briefly(&folder, line),
+                // `mpi.rs` has the ranks.
+                ["mpirun", "-n", _, ref each @ ..] => run_briefly(&folder, &each.join(" ")),
                 _ => panic!("{page:?}: nothing runs `{line}`"),
             }
         }
