@@ -194,11 +194,12 @@ impl Fitted {
             )));
         };
         let (shape, white) =
-            (size.with_channels(own.channels), f32::from(self.manifest.pipeline.white()));
+            (size.with_channels(own.channels), f64::from(self.manifest.pipeline.white()));
         check_count("images", count, shape.cells())?;
         let images = map_ranges(count, 1, |rows| {
             let image = model.draw_sized([shape.height, shape.width], &mut Context::at(seed, rows));
-            Vec::from_iter(image.values().iter().map(|value| (value * white).round() as u8))
+            let level = |&value| (f64::from(value) * white).round() as u8;
+            Vec::from_iter(image.values().iter().map(level))
         });
         let bytes =
             Array2::from_shape_vec((count, shape.cells()), images.concat()).expect("whole images");
