@@ -1,8 +1,7 @@
 //! Rows that are copies of each other, as a join or a second export leaves them.
 
-use std::collections::HashMap;
-
 use dgm_data::{Data, Notation};
+use rustc_hash::FxHashMap;
 
 /// A row that has this many times the usual number of copies is a common case in its own right.
 const COMMON: usize = 5;
@@ -25,19 +24,20 @@ pub(crate) fn groups(data: &Data) -> Option<Vec<usize>> {
     let hash = |row: usize| digest(places.iter().map(|&place| data.cell(row, place)));
     let mut rows = Vec::from_iter((0..data.rows()).map(|row| (hash(row), row)));
     rows.sort_unstable();
-    let sets = || rows.chunk_by(|a, b| a.0 == b.0);
-    let mut sizes = Vec::from_iter(sets().map(|set| set.len() as u32));
-    let (distinct, middle) = (sizes.len(), sizes.len() / 2);
+    let mut sets = Vec::from_iter(rows.chunk_by(|a, b| a.0 == b.0));
+    let distinct = sets.len();
     if distinct == data.rows() {
         return None;
     }
-    let most = COMMON * *sizes.select_nth_unstable(middle).1 as usize;
-    let repeated = Vec::from_iter(sets().filter(|set| (2..=most).contains(&set.len())));
+    let most = COMMON * sets.select_nth_unstable_by_key(distinct / 2, |set| set.len()).1.len();
+    // A large table is read far faster in its own order.
+    sets.sort_unstable_by_key(|set| set[0].1);
+    let repeated = Vec::from_iter(sets.iter().filter(|set| (2..=most).contains(&set.len())));
     let mut details = vec![0.0; repeated.len()];
     for &place in &places {
         let key = |set: &[(u64, usize)]| digest([data.cell(set[0].1, place)].into_iter());
-        let mut counts = HashMap::<_, usize>::from_iter(repeated.iter().map(|set| (key(set), 0)));
-        sets().for_each(|set| *counts.get_mut(&key(set)).unwrap_or(&mut 0) += 1);
+        let mut counts = FxHashMap::from_iter(repeated.iter().map(|set| (key(set), 0_usize)));
+        sets.iter().for_each(|set| *counts.get_mut(&key(set)).unwrap_or(&mut 0) += 1);
         for (detail, set) in details.iter_mut().zip(&repeated) {
             *detail += match (&columns[place].notation, counts[&key(set)]) {
                 (Notation::Category(_), 1) => f64::NEG_INFINITY,
@@ -48,7 +48,7 @@ pub(crate) fn groups(data: &Data) -> Option<Vec<usize>> {
     }
     let copied =
         repeated.iter().zip(details).filter(|(_, detail)| *detail > 2.0 * (distinct as f64).ln());
-    let firsts = HashMap::<_, _>::from_iter(
+    let firsts = FxHashMap::from_iter(
         copied.flat_map(|(set, _)| set[1..].iter().map(|copy| (copy.1, set[0].1))),
     );
     let (mut groups, mut next) = (Vec::with_capacity(data.rows()), 0..);

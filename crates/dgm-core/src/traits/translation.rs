@@ -42,7 +42,8 @@ impl Translation {
 
     /// The spans of the tiles along an axis, each with the span that it reads.
     fn tiles(self, length: usize) -> Vec<[Range<usize>; 2]> {
-        let step = if self.size.is_some() { length } else { TILE };
+        // A network that enlarges has far larger activations.
+        let step = if self.size.is_some() { length } else { TILE / self.factor.min(2) };
         let tile = |start: usize| {
             let end = (start + step + OVERLAP).min(length);
             [start..end, start.saturating_sub(self.margin)..(end + self.margin).min(length)]
