@@ -360,7 +360,7 @@ pub struct RowArgs {
     pub file: PathBuf,
     /// The rows; their columns are matched by name
     pub data: PathBuf,
-    /// A .csv, .tsv, .parquet, .xlsx, .npy or .png file, or a FOLDER/ for a file of each image [default: CSV on standard output]
+    /// A .csv, .tsv, .parquet, .xlsx or .npy file; for images also a .png, or a FOLDER/ for a file of each [default: CSV on standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
