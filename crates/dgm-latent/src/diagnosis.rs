@@ -18,11 +18,15 @@ pub fn of_bound<T: Real>(
     Ok(Diagnosis::default().figure("reconstruction", reconstruction).figure("kl", kl))
 }
 
-/// Adds how many columns of `means`, which gives the posterior means for a batch, are active, and a collapse if none is.
+/// What to try against a collapse, for a model that has these settings.
+pub const LIGHTER_KL: &str = "more `kl_warmup`, some `free_bits` or a smaller `beta`";
+
+/// Adds how many columns of `means`, which gives the posterior means for a batch, are active. If none is, it warns with the `advice`.
 pub fn with_active_units<T: Real>(
     diagnosis: Diagnosis,
     model: &impl Model<T>,
     data: &dyn Dataset<T>,
+    advice: &str,
     means: impl Fn(&Var<T>, &mut Context<T>) -> Var<T> + Sync,
 ) -> Result<Diagnosis> {
     let moments = model.domain().column_means(data, 0, |x, context| {
@@ -32,8 +36,10 @@ pub fn with_active_units<T: Real>(
     let (mean, square) = moments.split_columns(moments.columns() / 2);
     let variances = square - mean.square();
     let active = variances.values().iter().filter(|variance| variance.widen() > ACTIVE).count();
-    let collapse = "the posterior has collapsed: no latent unit depends on the row, so the decoder ignores the code; \
-        unless the columns are independent, try more `kl_warmup`, some `free_bits` or a smaller `beta`";
+    let collapse = format!(
+        "the posterior has collapsed: no latent unit depends on the row, so the decoder ignores the code; \
+        unless the columns are independent, train for longer, or try {advice}"
+    );
     let diagnosis = diagnosis.figure("active units", active as f64);
     Ok(diagnosis.warn_if(active == 0 && data.rows() > 1, collapse))
 }

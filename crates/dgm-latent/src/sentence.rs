@@ -216,6 +216,8 @@ impl<T: Real> Trainable<T> for SentenceVae<T> {
 
     fn diagnose(&self, data: &dyn Dataset<T>) -> Result<Diagnosis> {
         let bound = diagnosis::of_bound(self, data, |_, context| self.bound_terms(context))?;
-        diagnosis::with_active_units(bound, self, data, |x, context| self.encode_batch(x, context))
+        diagnosis::with_active_units(bound, self, data, diagnosis::LIGHTER_KL, |x, context| {
+            self.encode_batch(x, context)
+        })
     }
 }

@@ -166,6 +166,8 @@ impl<T: Real> Trainable<T> for Aae<T> {
         let diagnosis = Diagnosis::default()
             .figure("reconstruction", self.mean_reconstruction(data, 0)?)
             .figure("MMD² from the prior", self.prior_mmd(data, 0));
-        with_active_units(diagnosis, self, data, |x, context| self.encode_batch(x, context))
+        with_active_units(diagnosis, self, data, "a smaller `adversarial`", |x, context| {
+            self.encode_batch(x, context)
+        })
     }
 }

@@ -324,6 +324,8 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         let diagnosis = of_bound(self, data, |x, context| {
             self.objective(&self.observe(x, context).0, context)
         })?;
-        with_active_units(diagnosis, self, data, |x, context| self.encode_batch(x, context))
+        with_active_units(diagnosis, self, data, "more `kl_warmup`", |x, context| {
+            self.encode_batch(x, context)
+        })
     }
 }

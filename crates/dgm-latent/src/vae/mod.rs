@@ -18,7 +18,7 @@ use dgm_core::{
 pub use config::{Posterior, VaeConfig};
 pub use objective::Objective;
 
-use crate::diagnosis::{of_bound, with_active_units};
+use crate::diagnosis::{LIGHTER_KL, of_bound, with_active_units};
 use inference::{Categories, Drawing};
 
 use refiner::Refiner;
@@ -365,7 +365,7 @@ impl<T: Real> Trainable<T> for Vae<T> {
         let diagnosis = of_bound(self, data, |x, context| {
             Var::column_stack(<[_; 2]>::from(self.reconstruction_and_kl(x, context)))
         })?;
-        with_active_units(diagnosis, self, data, |x, context| {
+        with_active_units(diagnosis, self, data, LIGHTER_KL, |x, context| {
             self.infer(&self.statistics(x, context), Drawing::Noiseless, context).all()
         })
     }

@@ -168,3 +168,10 @@ fn consistency_carries_a_label_to_images_that_are_a_pixel_away() {
 
     assert!(with == 0.0 && without > 0.1, "{with} with it, and {without} without");
 }
+
+#[test]
+fn a_collapse_is_told_with_the_settings_that_these_models_have() {
+    let model = random(variants(3, 2, 4)[0].clone(), 0.2);
+    let warnings = Trainable::diagnose(&model, &Array2::<f64>::ones((5, 3))).unwrap().warnings;
+    assert!(warnings[0].ends_with("try more `kl_warmup`"), "{warnings:?}");
+}
