@@ -112,7 +112,7 @@ pub use mmd::Mmd;
 pub use module::{Buffer, Module, Name, Param, Role, Statistic};
 pub use neighbours::Neighbours;
 pub use ops::{Activation, ConvKernel, Heads, cholesky};
-pub use parallel::map_ranges;
+pub use parallel::{join, map_each, map_ranges};
 pub use pose::Pose;
 pub use progress::observe_passes;
 pub use ranks::{Communicator, Ranks};

@@ -41,7 +41,7 @@ pub(crate) fn for_each<I: Send>(items: impl IntoIterator<Item = I>, work: &(dyn 
 
 /// Runs both, in parallel if a thread is free.
 #[inline(never)]
-pub(crate) fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
+pub fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
     let precision = Precision::current();
     let ((first, second), _) = run(Precision::Full, || {
         rayon::join(|| run(precision, first).1, || run(precision, second).1)
@@ -73,9 +73,15 @@ pub(crate) fn map_parts<R: Send>(
     some: Range<usize>,
     work: &(impl Fn(Range<usize>) -> R + Sync),
 ) -> Vec<R> {
-    let mut results: Vec<Option<R>> = some.clone().map(|_| None).collect();
-    for_each(some.zip(&mut results), &|(i, result)| {
-        *result = Some(work(i * count / parts..(i + 1) * count / parts))
-    });
+    map_each(some, |i| work(i * count / parts..(i + 1) * count / parts))
+}
+
+/// Applies `work` to each item, in parallel, and returns the results in order.
+pub fn map_each<I: Send, R: Send>(
+    items: impl ExactSizeIterator<Item = I>,
+    work: impl Fn(I) -> R + Sync,
+) -> Vec<R> {
+    let mut results = Vec::from_iter((0..items.len()).map(|_| None));
+    for_each(items.zip(&mut results), &|(item, result)| *result = Some(work(item)));
     results.into_iter().flatten().collect()
 }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What is wrong, before it is known which file to blame.
-pub(crate) type Problem = Box<dyn std::error::Error>;
+pub(crate) type Problem = Box<dyn std::error::Error + Send + Sync>;
 
 /// A fault in a data file, or in what was asked of it.
 #[derive(Debug, thiserror::Error)]

@@ -91,10 +91,13 @@ impl Modelled {
     /// Each one's distribution in `data`, which holds no number that too few `people` have.
     pub fn marginals(&self, data: &Data, people: &People) -> Result<Vec<Marginal>> {
         let marginal = |place: usize| marginal(data, place, people);
-        // Fitting a column takes several megabytes, so few are fitted at once.
+        // Fitting a column takes several megabytes, so at most eight are fitted at once.
         let of_some =
             |some: Range<usize>| Vec::from_iter(self.0[some].iter().copied().map(marginal));
-        dgm_core::map_ranges(self.0.len(), 16, of_some).into_iter().flatten().collect()
+        dgm_core::map_ranges(self.0.len(), self.0.len().div_ceil(8), of_some)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Whole rows with these values, as their columns write them. Identifiers are made up.

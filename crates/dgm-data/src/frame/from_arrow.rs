@@ -75,8 +75,8 @@ pub(super) fn tick(of: &DataType) -> i128 {
 }
 
 /// The whole numbers in which an array of integers, decimals or times is stored.
-fn integers(array: &dyn Array) -> Box<dyn Fn(usize) -> i128> {
-    fn of<T: ArrowNativeType + Into<i128>>(array: &dyn Array) -> Box<dyn Fn(usize) -> i128> {
+fn integers(array: &dyn Array) -> Box<dyn Fn(usize) -> i128 + Sync> {
+    fn of<T: ArrowNativeType + Into<i128>>(array: &dyn Array) -> Box<dyn Fn(usize) -> i128 + Sync> {
         let data = array.to_data();
         let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
         Box::new(move |row| values[row].into())
@@ -102,11 +102,15 @@ fn of_bytes(bytes: &[u8]) -> Cell<'_> {
 
 /// Every cell of a nested array is a gap.
 fn cells<'a>(array: &'a ArrayRef) -> Result<Cells<'a>, Problem> {
-    fn each<'a, A: 'a>(array: A, cell: impl Fn(&A, usize) -> Cell<'a> + 'a) -> Cells<'a> {
+    fn each<'a, A: Sync + 'a>(
+        array: A,
+        cell: impl Fn(&A, usize) -> Cell<'a> + Sync + 'a,
+    ) -> Cells<'a> {
         Box::new(move |row| cell(&array, row))
     }
-    let whole =
-        |cell: Box<dyn Fn(i128) -> Cell<'a>>| each(integers(array), move |at, row| cell(at(row)));
+    let whole = |cell: Box<dyn Fn(i128) -> Cell<'a> + Sync>| {
+        each(integers(array), move |at, row| cell(at(row)))
+    };
     let (text, tick) = (|text: &'a str| Cell::Text(text.into()), tick(array.data_type()));
     let present = match array.data_type() {
         DataType::Boolean => each(array.as_boolean(), |all, row| Cell::Boolean(all.value(row))),

@@ -30,7 +30,7 @@ pub struct Frame<'a> {
 }
 
 /// Gives the cell in a row.
-pub(crate) type Cells<'a> = Box<dyn Fn(usize) -> Cell<'a> + 'a>;
+pub(crate) type Cells<'a> = Box<dyn Fn(usize) -> Cell<'a> + Sync + 'a>;
 
 /// A column of a frame.
 pub(crate) struct Series<'a> {
@@ -50,7 +50,7 @@ impl<'a> Series<'a> {
     pub fn new(
         name: String,
         stored: Option<Stored>,
-        cell: impl Fn(usize) -> Cell<'a> + 'a,
+        cell: impl Fn(usize) -> Cell<'a> + Sync + 'a,
     ) -> Self {
         Self {
             name,
@@ -63,7 +63,7 @@ impl<'a> Series<'a> {
     }
 
     /// The same, with the cells that `fill` gives in place of its own.
-    pub fn filled(self, fill: impl Fn(usize) -> Option<Cell<'a>> + 'a) -> Self {
+    pub fn filled(self, fill: impl Fn(usize) -> Option<Cell<'a>> + Sync + 'a) -> Self {
         let Self { name, stored, cell, categories, .. } = self;
         Self {
             categories,

@@ -105,10 +105,15 @@ pub(crate) fn parse(cell: &str, decimal_comma: bool) -> Option<Number<'_>> {
     let is_plain = |byte: u8| {
         byte.is_ascii_digit() || b"-+eE".contains(&byte) || (byte == b'.' && !decimal_comma)
     };
-    if cell.bytes().all(is_plain) {
+    let mark = if decimal_comma { ',' } else { '.' };
+    // Ledgers put the minus last. Without decimals it means something else: `2-` is a grade, and `12.-` a round price.
+    let minus_last = cell.strip_suffix('-').filter(|rest| {
+        rest.contains(mark) && rest.ends_with(|c: char| c.is_ascii_digit()) && !sign(rest).0
+    });
+    if minus_last.is_none() && cell.bytes().all(is_plain) {
         return plain(cell);
     }
-    let owed = cell.strip_prefix('(').and_then(|cell| cell.strip_suffix(')'));
+    let owed = minus_last.or_else(|| cell.strip_prefix('(')?.strip_suffix(')'));
     let (negative, cell) = sign(owed.unwrap_or(cell));
     let after_unit = cell.strip_prefix(UNITS).map_or(cell, |rest| rest.trim_start_matches(SPACES));
     let signed =
@@ -116,8 +121,7 @@ pub(crate) fn parse(cell: &str, decimal_comma: bool) -> Option<Number<'_>> {
     let unit = [&cell[..cell.len() - after_unit.len()], &after_unit[signed.len()..]];
     let (negative_inside, digits) = if negative { (false, signed) } else { sign(signed) };
 
-    let (whole, fraction) =
-        digits.split_once(if decimal_comma { ',' } else { '.' }).unwrap_or((digits, ""));
+    let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
     let group = whole
         .chars()
         .find(|c| !c.is_ascii_digit())

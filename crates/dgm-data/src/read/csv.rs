@@ -12,6 +12,7 @@ use super::dialect::{Dialect, SAMPLE_LINES, is_comment};
 use super::header::is_header;
 use super::source::Stream;
 use super::survey::Head;
+use super::totals::Totals;
 use super::{MAX_COLUMNS, MAX_LINE_BYTES, Problem, Sheet};
 use crate::Schema;
 
@@ -30,9 +31,20 @@ pub(crate) struct Line {
 }
 
 impl Line {
+    /// An empty one, with room for a line that is a little longer than this.
+    fn with_room_for(&self) -> Self {
+        let (bytes, cells) = (self.record.as_slice().len(), self.record.len());
+        Self { record: StringRecord::with_capacity(bytes + 16, cells + 1), ..Self::default() }
+    }
+
     /// Trimmed, of the quotes too that a space before them has hidden from the parser.
+    #[inline]
     pub fn cell(&self, index: usize) -> &str {
-        let (raw, cell) = (&self.record[index], self.record[index].trim());
+        let raw = &self.record[index];
+        if let [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] = raw.as_bytes() {
+            return raw;
+        }
+        let cell = raw.trim();
         let quoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
         quoted.filter(|_| raw.starts_with(' ')).map_or(cell, str::trim)
     }
@@ -74,6 +86,7 @@ pub(crate) struct Lines {
     /// Whether each line keeps its text, and a row of empty cells counts as a row.
     verbatim: bool,
     waiting: VecDeque<Line>,
+    totals: Totals,
     pub separator: u8,
     pub header: Option<Line>,
     /// Cells in a row.
@@ -135,8 +148,8 @@ impl Lines {
         like: Option<&Schema>,
         verbatim: bool,
     ) -> Result<Self, Problem> {
-        let mut lines =
-            Self { feed, verbatim, waiting: VecDeque::new(), separator, header: None, width: 0 };
+        let (waiting, totals) = (VecDeque::new(), Totals::new(like));
+        let mut lines = Self { feed, verbatim, waiting, totals, separator, header: None, width: 0 };
         lines.find_start(like)?;
         if lines.width > MAX_COLUMNS {
             return Err(
@@ -207,13 +220,35 @@ impl Lines {
     fn next_with_sample(&mut self) -> Result<Option<Line>, Problem> {
         let mut line = Line::default();
         while self.waiting.len() <= SAMPLE_LINES && self.read_record(&mut line)? {
-            self.waiting.push_back(line.clone());
+            self.waiting.push_back(std::mem::take(&mut line));
         }
         Ok(self.waiting.pop_front())
     }
 
+    /// Makes `block` the next `rows` rows, or fewer if they are very long, and says whether more may follow.
+    pub fn read_block(&mut self, block: &mut Vec<Line>, rows: usize) -> Result<bool, Problem> {
+        let (mut count, mut bytes) = (0, 0);
+        let has_more = loop {
+            if count == rows || bytes >= MAX_LINE_BYTES {
+                break true;
+            }
+            if count == block.len() {
+                block.push(block.last().map_or_else(Line::default, Line::with_room_for));
+            }
+            if !self.read(&mut block[count])? {
+                self.totals.finish()?;
+                break false;
+            }
+            self.totals.push(&block[count]);
+            bytes += block[count].record.as_slice().len();
+            count += 1;
+        };
+        block.truncate(count);
+        Ok(has_more)
+    }
+
     /// Puts the next row into `line`, and says whether there was one.
-    pub fn read(&mut self, line: &mut Line) -> Result<bool, Problem> {
+    fn read(&mut self, line: &mut Line) -> Result<bool, Problem> {
         loop {
             match self.waiting.pop_front() {
                 Some(waiting) => *line = waiting,

@@ -4,6 +4,8 @@ mod archive;
 mod array;
 #[cfg(feature = "parquet")]
 mod batches;
+mod blocks;
+mod column;
 pub(crate) mod csv;
 mod decimals;
 mod dialect;
@@ -24,6 +26,7 @@ mod table;
 mod tally;
 mod text;
 mod times;
+mod totals;
 mod whole;
 
 use std::fmt;
@@ -32,8 +35,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::csv::{Line, Lines};
+use self::csv::Lines;
 use archive::Archive;
+use blocks::for_each_block;
 pub(crate) use dialect::Splitter;
 pub(crate) use sheet::Sheet;
 pub use source::Source;
@@ -325,22 +329,23 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data, Problem> {
         #[cfg(feature = "parquet")]
         Content::Batches(stock) => return Ok(columns.finish(stock.read(&source.name, columns)?)?),
     };
-    let (mut survey, mut line) = (Survey::new(lines.head(), columns)?, Line::default());
-    while lines.read(&mut line)? {
-        survey.push(&line)?;
-        if survey.rows() == LONG_TABLE / survey.width().max(1) && lines.sheet().is_none() {
-            check_length(decode_text(source.open()?.1), MAX_MAPPED_CELLS / survey.width().max(1))?;
+    let mut survey = Survey::new(lines.head(), columns)?;
+    let (width, mut is_counted) = (survey.width().max(1), lines.sheet().is_some());
+    for_each_block(&mut lines, |block| {
+        survey.push(block)?;
+        if !is_counted && survey.rows() >= LONG_TABLE / width {
+            check_length(decode_text(source.open()?.1), MAX_MAPPED_CELLS / width)?;
+            is_counted = true;
         }
-    }
+        Ok(())
+    })?;
     let (rows, plan) = (survey.rows(), survey.finish()?);
     let mut table = Table::new(&plan, rows)?;
     lines = match lines.sheet() {
         Some(sheet) => Lines::of_sheet(sheet.clone(), columns.like, false)?,
         None => Lines::open(decode_text(source.open()?.1), columns.like, false)?,
     };
-    while lines.read(&mut line)? {
-        table.push(&line)?;
-    }
+    for_each_block(&mut lines, |block| table.push(block))?;
     Ok(columns.finish(table.finish(&source.name)?)?)
 }
 

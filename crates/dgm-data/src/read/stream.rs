@@ -6,7 +6,7 @@ use super::csv::{Line, Lines};
 use super::source::Source;
 use super::survey::{Plan, Survey};
 use super::table::Table;
-use super::{Columns, Content, MAX_LINE_BYTES, Problem, open};
+use super::{Columns, Content, Problem, open};
 use crate::part::{Original, Text};
 use crate::{Data, Part, Result};
 
@@ -170,21 +170,19 @@ impl LineStream {
         let (mut survey, mut stream) =
             (Survey::new(lines.head(), columns)?, Self { lines, first: None, rows_each });
         let first = stream.take()?;
-        first.iter().try_for_each(|line| survey.push(line))?;
+        survey.push(&first)?;
         Ok((survey.finish()?, Box::new(Self { first: Some(first), ..stream })))
     }
 
     fn take(&mut self) -> Result<Vec<Line>, Problem> {
-        let (mut taken, mut line, mut bytes) = (Vec::new(), Line::default(), 0);
-        let is_whole = self.rows_each == usize::MAX;
-        while taken.len() < self.rows_each
-            && (is_whole || bytes < MAX_LINE_BYTES)
-            && self.lines.read(&mut line)?
-        {
-            bytes += line.text.len();
-            taken.push(line.clone());
+        let (mut taken, mut block) = (Vec::new(), Vec::new());
+        loop {
+            let has_more = self.lines.read_block(&mut block, self.rows_each)?;
+            taken.append(&mut block);
+            if !has_more || self.rows_each < usize::MAX {
+                return Ok(taken);
+            }
         }
-        Ok(taken)
     }
 }
 
@@ -200,7 +198,7 @@ impl Rows for LineStream {
             return Ok(None);
         }
         let mut table = Table::new(plan, rows.len())?;
-        rows.iter().try_for_each(|line| table.push(line))?;
+        table.push(&rows)?;
         let Lines { header, width, .. } = &self.lines;
         let text = Text {
             header: header.clone(),

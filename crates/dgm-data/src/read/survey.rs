@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
+use super::blocks::{map_columns, rows_in_a_block};
 use super::csv::Line;
 use super::decimals::has_decimal_commas;
 use super::tally::{Tally, Verdict};
 use super::{Columns, Label, MAX_MAPPED_CELLS, Problem};
 use crate::frame::Kind;
 use crate::identity::{Header, Identifies};
+use crate::notation::Gaps;
 use crate::schema::same_name;
 use crate::{
     Column, ColumnType, Decimals, Error, LabelColumn, Levels, Notation, NumberStyle, Remedy,
     Schema, Stored,
 };
-
-const TOTALS: [&str; 5] = ["total", "total:", "totals", "grand total", "sum"];
 
 /// What is known of a table before any row is read.
 pub struct Head {
@@ -60,8 +60,6 @@ pub struct Survey<'a> {
     stored: Vec<Option<Stored>>,
     of_labels: Tally,
     rows: usize,
-    /// The place and the line of each of the first two rows that begin with a word such as `Total`.
-    totals: Vec<(usize, u64)>,
 }
 
 impl<'a> Survey<'a> {
@@ -150,53 +148,43 @@ impl<'a> Survey<'a> {
             tallies,
             stored,
             rows: 0,
-            totals: Vec::new(),
         })
     }
 
-    pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
-        self.rows += 1;
-        if self.rows * self.tallies.len() > MAX_MAPPED_CELLS {
+    pub fn push(&mut self, lines: &[Line]) -> Result<(), Problem> {
+        if let Some(line) = lines.get(MAX_MAPPED_CELLS / self.width().max(1) - self.rows) {
             return Err(format!(
                 "line {} is past the limit of {MAX_MAPPED_CELLS} cells",
                 line.number
             )
             .into());
         }
-        if self.totals.len() < 2
-            && line
-                .cells()
-                .next()
-                .is_some_and(|cell| TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word)))
-        {
-            self.totals.push((self.rows, line.number));
-        }
-        for (tally, &place) in self.tallies.iter_mut().zip(&self.plan.places) {
-            let raw = &line.record[place];
-            let cell = if raw.len() == 1 && raw.as_bytes()[0].is_ascii_digit() {
-                raw
-            } else {
-                line.cell(place)
-            };
-            tally.push(cell, line.number, &self.plan.schema.gaps);
-        }
-        if let Some(place) = self.plan.label_place {
-            self.of_labels.push(line.cell(place), line.number, &self.plan.schema.gaps);
+        for block in lines.chunks(rows_in_a_block(self.width())) {
+            self.tally(block.len(), |tally, place, gaps| {
+                block.iter().for_each(|line| tally.push(line.cell(place), line.number, gaps))
+            });
         }
         Ok(())
     }
 
     #[cfg(feature = "parquet")]
     pub fn push_frame(&mut self, frame: &crate::Frame) {
-        let labels = self.plan.label_place.map(|place| (&mut self.of_labels, place));
-        for (tally, place) in
-            self.tallies.iter_mut().zip(self.plan.places.iter().copied()).chain(labels)
-        {
-            let (cell, gaps) = (&frame.series[place].cell, &self.plan.schema.gaps);
+        let first = self.rows + 1;
+        self.tally(frame.rows, |tally, place, gaps| {
+            let cell = &frame.series[place].cell;
             (0..frame.rows)
-                .for_each(|row| tally.push_typed(&cell(row), (self.rows + row + 1) as u64, gaps));
-        }
-        self.rows += frame.rows;
+                .for_each(|row| tally.push_typed(&cell(row), (first + row) as u64, gaps));
+        });
+    }
+
+    /// Has `push` give each tally its cells of so many `rows`, which are at the place that it is told.
+    fn tally(&mut self, rows: usize, push: impl Fn(&mut Tally, usize, &Gaps) + Sync) {
+        let Plan { places, label_place, schema, .. } = &self.plan;
+        let labels = label_place.map(|place| (&mut self.of_labels, place));
+        let columns = self.tallies.iter_mut().zip(places.iter().copied()).chain(labels);
+        map_columns(columns, rows, |(tally, place)| push(tally, *place, &schema.gaps))
+            .for_each(drop);
+        self.rows += rows;
     }
 
     pub fn rows(&self) -> usize {
@@ -210,14 +198,6 @@ impl<'a> Survey<'a> {
     pub fn finish(mut self) -> Result<Plan, Problem> {
         if self.rows == 0 {
             return Err("it has no rows of data".into());
-        }
-        if let (None, &[(row @ 3.., line)]) = (self.like, &self.totals[..])
-            && row == self.rows
-        {
-            return Err(format!(
-                "line {line} looks like a total, and not a row of data; remove it"
-            )
-            .into());
         }
         if self.tallies.is_empty() {
             return Err("it has no columns but its labels".into());

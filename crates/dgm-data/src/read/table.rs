@@ -4,45 +4,26 @@ use std::collections::BTreeMap;
 
 use dgm_core::memory;
 
+use super::blocks::{map_columns, rows_in_a_block};
+use super::column::{ColumnReader, Seen, identifies};
 use super::csv::Line;
 use super::survey::{Plan, Wanted};
 use super::{Problem, shown};
 use crate::data::is_byte;
-use crate::identity::Keys;
-use crate::identity::{self, Identifies, key_of};
+use crate::identity::{self, Identifies, Keys, key_of};
 use crate::matrix::MatrixBuilder;
-use crate::notation::number::{self, Number};
-use crate::notation::{LevelIndex, Offsets};
+use crate::notation::Offsets;
 use crate::{
-    Column, ColumnType, Data, DatePattern, Decimals, DurationStyle, MAX_LEVELS, Notation,
-    NumberStyle, Values, describe_gap_marks,
+    Data, DatePattern, Decimals, Error, Notation, NumberStyle, Values, describe_gap_marks,
 };
-use crate::{Error, Remedy};
 
-/// A column's offsets from UTC are learned from this many of its rows, and may go by a category of this many values.
-const OFFSET_ROWS: usize = 100_000;
+/// A column's offsets from UTC may go by a category of this many values.
 const MOST_SITES: usize = 500;
-
-/// What a column's cells have shown so far.
-enum Reader {
-    /// The decimals are `None` until there has been a number.
-    Number(NumberStyle, Option<Decimals>),
-    Category(LevelIndex),
-    /// With the offset of each cell that has one.
-    Date(DatePattern, Vec<i32>),
-    Duration,
-    /// Of an identifier of people.
-    Keys(Vec<f64>),
-    Unread,
-}
 
 /// The rows so far: as bytes, until a value comes that is not one.
 pub struct Table<'a> {
     plan: &'a Plan,
-    readers: Vec<Reader>,
-    /// How each column's first gap is written.
-    gaps: Vec<Option<String>>,
-    gap_marks: BTreeMap<String, usize>,
+    readers: Vec<ColumnReader<'a>>,
     lines: Vec<(usize, u64)>,
     rows: usize,
     cells: usize,
@@ -54,84 +35,79 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(plan: &'a Plan, rows: usize) -> Result<Self, Problem> {
-        let reader = |column: &Column| match &column.notation {
-            Notation::Number(style) => Reader::Number(style.clone(), None),
-            Notation::Category(levels) => Reader::Category(LevelIndex::new(levels.clone())),
-            Notation::Date(pattern) => Reader::Date(pattern.clone(), Vec::new()),
-            Notation::Duration(_) => Reader::Duration,
-            Notation::Id if identifies(column) > Identifies::Records => Reader::Keys(Vec::new()),
-            Notation::Id | Notation::Ignored => Reader::Unread,
-        };
-        let (readers, width) =
-            (plan.schema.columns.iter().map(reader).collect(), plan.schema.width());
-        let (cells, gaps) = (rows * width, vec![None; width]);
+        let width = plan.schema.width();
+        let readers = (0..width).map(|column| ColumnReader::new(plan, column)).collect();
+        let (cells, lines) = (rows * width, Vec::new());
         let bytes = (MatrixBuilder::new(cells)?, 0);
         let labels = memory::vec_with_capacity(plan.label_place.map_or(0, |_| rows))?;
-        let (gap_marks, lines) = (BTreeMap::new(), Vec::new());
-        Ok(Self {
-            plan,
-            readers,
-            gaps,
-            gap_marks,
-            lines,
-            rows: 0,
-            cells,
-            bytes,
-            reals: None,
-            labels,
-        })
+        Ok(Self { plan, readers, lines, rows: 0, cells, bytes, reals: None, labels })
     }
 
-    pub fn push(&mut self, line: &Line) -> Result<(), Problem> {
-        self.labels.extend(self.plan.label_place.map(|place| line.cell(place).into()));
-        if self
-            .lines
-            .last()
-            .is_none_or(|&(row, number)| number + (self.rows - row) as u64 != line.number)
-        {
-            self.lines.push((self.rows, line.number));
+    pub fn push(&mut self, lines: &[Line]) -> Result<(), Problem> {
+        for (row, line) in (self.rows..).zip(lines) {
+            self.labels.extend(self.plan.label_place.map(|place| line.cell(place).into()));
+            let follows = |&(first, number): &_| number + (row - first) as u64 == line.number;
+            if !self.lines.last().is_some_and(follows) {
+                self.lines.push((row, line.number));
+            }
         }
-        self.rows += 1;
-        let has_usual_gaps = self.plan.schema.gaps.named.is_empty();
-        for (column, &place) in self.plan.places.iter().enumerate() {
-            let value = match (&self.readers[column], line.record[place].as_bytes()) {
-                (Reader::Number(_, Some(Decimals::Exactly(0))), &[digit @ b'0'..=b'9'])
-                    if has_usual_gaps =>
-                {
-                    (digit - b'0').into()
-                }
-                _ => self.read(column, line.cell(place), &line.record[place]).map_err(|error| {
-                    self.blame(error, &format!("line {}", line.number), column, line.cell(place))
-                })?,
-            };
-            self.store(value)?;
-        }
-        Ok(())
+        self.read_rows(
+            lines.len(),
+            |reader, row| reader.read_line(&lines[row]),
+            |row, place| (format!("line {}", lines[row].number), shown(lines[row].cell(place))),
+        )
     }
 
     /// Takes typed cells, of which the first row is number `first` in its file.
     #[cfg(feature = "parquet")]
     pub fn push_frame(&mut self, frame: &crate::Frame, first: usize) -> Result<(), Problem> {
-        let plan = self.plan;
-        for row in 0..frame.rows {
-            self.labels.extend(
-                plan.label_place.map(|place| (frame.series[place].cell)(row).text().trim().into()),
-            );
-            for (column, &place) in plan.places.iter().enumerate() {
-                let cell = (frame.series[place].cell)(row);
-                let value = self.read_typed(column, &cell);
-                self.store(value.map_err(|error| {
-                    self.blame(error, &format!("row {}", first + row), column, &cell.text())
-                })?)?;
-            }
+        let cell = |row, place: usize| (frame.series[place].cell)(row);
+        if let Some(place) = self.plan.label_place {
+            self.labels.extend((0..frame.rows).map(|row| cell(row, place).text().trim().into()));
         }
-        self.rows += frame.rows;
-        Ok(())
+        self.read_rows(
+            frame.rows,
+            |reader, row| reader.read_typed(&cell(row, reader.place)),
+            |row, place| (format!("row {}", first + row), shown(&cell(row, place).text())),
+        )
     }
 
-    fn blame(&self, error: Error, row: &str, column: usize, cell: &str) -> Error {
-        let (column, cell) = (self.plan.schema.describe_column(column), shown(cell));
-        Error { problem: format!("{row}, {column} is `{cell}`, {}", error.problem), ..error }
+    /// Stores so many `rows`, of which `read` gives a column's value in one. For the first that fails,
+    /// `describe` names a row and shows its cell at a place.
+    fn read_rows(
+        &mut self,
+        rows: usize,
+        read: impl Fn(&mut ColumnReader, usize) -> Result<f64, Error> + Sync,
+        describe: impl Fn(usize, usize) -> (String, String),
+    ) -> Result<(), Problem> {
+        let (width, mut values) = (self.readers.len(), Vec::new());
+        let rows_each = rows_in_a_block(width);
+        for start in (0..rows).step_by(rows_each) {
+            let count = rows_each.min(rows - start);
+            values.resize(count * width, 0.0);
+            let columns = self.readers.iter_mut().zip(values.chunks_mut(count));
+            let failures = map_columns(columns, count, |(reader, values)| {
+                (start..).zip(values.iter_mut()).find_map(|(row, value)| {
+                    read(reader, row)
+                        .map(|read| *value = read)
+                        .err()
+                        .map(|error| Box::new((row, error)))
+                })
+            });
+            let failures =
+                failures.enumerate().filter_map(|(column, failure)| Some((column, *failure?)));
+            if let Some((column, (row, error))) = failures.min_by_key(|(_, (row, _))| *row) {
+                let (row, cell) = describe(row, self.plan.places[column]);
+                let column = self.plan.schema.describe_column(column);
+                let problem = format!("{row}, {column} is `{cell}`, {}", error.problem);
+                return Err(Error { problem, ..error }.into());
+            }
+            for row in 0..count {
+                values[row..].iter().step_by(count).try_for_each(|&value| self.store(value))?;
+            }
+        }
+        self.rows += rows;
+        Ok(())
     }
 
     #[inline]
@@ -152,115 +128,6 @@ impl<'a> Table<'a> {
         let reals = self.reals.insert(MatrixBuilder::new(self.cells)?);
         bytes.finish((1, count))?.iter().try_for_each(|&byte| reals.push(byte.into()))?;
         Ok(reals)
-    }
-
-    /// A cell that is not of its column's type goes by its text.
-    #[cfg(feature = "parquet")]
-    fn read_typed(&mut self, column: usize, cell: &crate::frame::Cell) -> Result<f64, Error> {
-        use crate::frame::{Cell, seconds};
-        let is_whole = matches!(self.plan.wanted[column], Wanted::Type(ColumnType::Integer));
-        match (&mut self.readers[column], cell) {
-            (Reader::Number(..), &Cell::Boolean(truth)) => {
-                return self.read_typed(column, &Cell::Integer(truth.into()));
-            }
-            (Reader::Number(_, so_far), _) => {
-                let is_plain = |&(value, _): &(f64, _)| {
-                    !self.plan.schema.gaps.names(value) && (!is_whole || value.fract() == 0.0)
-                };
-                if let Some((value, decimals)) = cell.number().filter(is_plain) {
-                    *so_far = Some(so_far.map_or(decimals, |so_far| so_far.merge(decimals)));
-                    return Ok(value);
-                }
-            }
-            (
-                Reader::Date(..),
-                &(Cell::Date(since) | Cell::Time(since) | Cell::Timestamp(since, None)),
-            )
-            | (Reader::Duration, &(Cell::Duration(since) | Cell::Time(since))) => {
-                return Ok(seconds(since));
-            }
-            (Reader::Date(_, offsets), &Cell::Timestamp(since, Some(offset))) => {
-                offsets.extend((offsets.len() < OFFSET_ROWS).then_some(offset));
-                return Ok(seconds(since));
-            }
-            _ => {}
-        }
-        let text = cell.text();
-        self.read(column, text.trim(), &text)
-    }
-
-    fn read(&mut self, column: usize, cell: &str, raw: &str) -> Result<f64, Error> {
-        let (schema, wanted) = (&self.plan.schema, &self.plan.wanted[column]);
-        let is_gap = match &self.readers[column] {
-            Reader::Category(index) => {
-                let is_own_mark = cell == schema.columns[column].gap;
-                let has_marks = !self.plan.has_nulls || !schema.gaps.named.is_empty();
-                (is_own_mark
-                    || cell.is_empty()
-                    || has_marks && schema.gaps.among_text(cell, index.has_codes()))
-                    && !index.knows(cell)
-            }
-            _ => schema.gaps.among_numbers(cell),
-        };
-        if is_gap {
-            self.gaps[column].get_or_insert_with(|| cell.into());
-            match &mut self.readers[column] {
-                Reader::Keys(keys) => keys.push(f64::NAN),
-                Reader::Unread => {}
-                _ if cell.is_empty() => {}
-                _ => *self.gap_marks.entry(cell.into()).or_default() += 1,
-            }
-            return Ok(f64::NAN);
-        }
-        let as_type = |kind| Remedy::column_type(&schema.name(column), kind);
-        let is_not = |what: &str| {
-            match wanted {
-    Wanted::Like(_) => Error::unplaced(format!("which is not {what}; correct it, or leave the cell empty")),
-    _ => Error::unplaced(format!("which is not {what}; correct it, or say that it marks a gap, or that the column is a category"))
-        .mended_by([Remedy::GapMark(shown(cell)), as_type("category")]),
-}
-        };
-        match &mut self.readers[column] {
-            Reader::Number(style, decimals) => {
-                let number =
-                    number::parse(cell, schema.decimal_comma).ok_or_else(|| is_not("a number"))?;
-                if *wanted == Wanted::Type(ColumnType::Integer) && number.value.fract() != 0.0 {
-                    return Err(Error::unplaced(
-                        "which is not a whole number, as the column's type says that it must be",
-                    ));
-                }
-                *decimals =
-                    Some(decimals.map_or(number.decimals, |so_far| so_far.merge(number.decimals)));
-                adopt(style, &number).map(|()| number.value).map_err(Error::unplaced)
-            }
-            Reader::Category(index)
-                if index.added() >= MAX_LEVELS
-                    && !index.knows(cell)
-                    && matches!(wanted, Wanted::Type(_)) =>
-            {
-                let problem =
-                    format!("which is past the {MAX_LEVELS} values that a category may have");
-                Err(Error::unplaced(problem).mended_by([as_type("id")]))
-            }
-            Reader::Category(index) => {
-                Ok(index.level(if self.plan.has_nulls { raw } else { cell }, raw) as f64)
-            }
-            Reader::Date(pattern, offsets) => {
-                let (seconds, offset) = pattern.parse_with_offset(cell).ok_or_else(|| {
-                    is_not(&format!("a date in the pattern {}", pattern.as_str()))
-                })?;
-                offsets.extend((offsets.len() < OFFSET_ROWS).then_some(offset));
-                Ok(seconds)
-            }
-            Reader::Duration => DurationStyle::parse(cell)
-                .map(|(seconds, _)| seconds)
-                .ok_or_else(|| is_not("a length of time")),
-            Reader::Keys(keys) => {
-                keys.push(key_of(cell));
-                Ok(0.0)
-            }
-            Reader::Unread => Ok(0.0),
-        }
     }
 
     pub fn finish(self, source: &str) -> Result<Data, Problem> {
@@ -286,13 +153,16 @@ impl<'a> Table<'a> {
             data.keys.extend((identifies > Identifies::Records).then(keys));
             data.labels = Some(self.labels);
         }
-        let mut zoned = Vec::new();
-        for (place, (reader, gap)) in self.readers.into_iter().zip(self.gaps).enumerate() {
+        let (mut zoned, mut gap_marks) = (Vec::new(), BTreeMap::new());
+        for (place, reader) in self.readers.into_iter().enumerate() {
+            for (mark, count) in reader.gap_marks {
+                *gap_marks.entry(mark).or_default() += count;
+            }
             let (column, is_new) =
                 (&mut data.schema.columns[place], !matches!(plan.wanted[place], Wanted::Like(_)));
-            column.gap = gap.unwrap_or(std::mem::take(&mut column.gap));
-            match reader {
-                Reader::Number(style, decimals) if is_new => {
+            column.gap = reader.gap.unwrap_or(std::mem::take(&mut column.gap));
+            match reader.seen {
+                Seen::Number(style, decimals) if is_new => {
                     let is_too_coarse =
                         |decimals: &Decimals| style.continuous && decimals.places() == Some(0);
                     let decimals = decimals
@@ -300,7 +170,7 @@ impl<'a> Table<'a> {
                         .unwrap_or(Decimals::UpTo(6));
                     column.notation = Notation::Number(NumberStyle { decimals, ..style });
                 }
-                Reader::Category(index) => {
+                Seen::Category(index) => {
                     let merged = index.merge();
                     column.notation = Notation::Category(merged.levels);
                     if merged.strays > 0 {
@@ -310,12 +180,12 @@ impl<'a> Table<'a> {
                         data.notes.push(format!("{column} has a stray use of capitals in {count} {cells}, taken for the usual spelling"));
                     }
                 }
-                Reader::Date(pattern, offsets)
+                Seen::Date(pattern, offsets)
                     if pattern.has_any("z") && pattern.offsets.are_utc() =>
                 {
                     zoned.push((place, pattern, offsets))
                 }
-                Reader::Keys(cells) => {
+                Seen::Keys(cells) => {
                     let (name, identifies) = (plan.schema.name(place), identifies(column));
                     data.keys.push(Keys { name, identifies, is_label: false, cells });
                 }
@@ -331,13 +201,9 @@ impl<'a> Table<'a> {
             pattern.offsets = learn_offsets(&data, place, &pattern, &offsets);
             data.schema.columns[place].notation = Notation::Date(pattern);
         }
-        data.notes.extend(describe_gap_marks(&self.gap_marks));
-        Ok(Data { gap_marks: self.gap_marks, ..data })
+        data.notes.extend(describe_gap_marks(&gap_marks));
+        Ok(Data { gap_marks, ..data })
     }
-}
-
-fn identifies(column: &Column) -> Identifies {
-    column.identity.as_ref().map_or(Identifies::Records, |identity| identity.identifies)
 }
 
 /// `offsets` are those of the first dates in the column at `place`.
@@ -353,17 +219,4 @@ fn learn_offsets(data: &Data, place: usize, pattern: &DatePattern, offsets: &[i3
         (data.schema.name(other), levels.collect())
     };
     Offsets::learn(&seen, (0..data.width()).filter(is_site).map(sites))
-}
-
-/// Takes on a number's grouping and unit, which must be those of the numbers before it.
-fn adopt(style: &mut NumberStyle, number: &Number) -> Result<(), String> {
-    style.group = style.group.or(number.group);
-    let Some(unit) = number.unit else { return Ok(()) };
-    let known = style.unit.get_or_insert_with(|| unit.map(String::from)).concat();
-    match known.trim() == unit.concat().trim() {
-        true => Ok(()),
-        false => {
-            Err(format!("but the column's other numbers are in `{}`; use one unit", known.trim()))
-        }
-    }
 }

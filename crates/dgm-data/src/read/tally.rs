@@ -48,7 +48,9 @@ pub enum Verdict {
     Identifiers(Identity),
 }
 
+/// It is aligned, so that two threads' tallies share no cache line.
 #[derive(Default)]
+#[repr(align(128))]
 pub struct Tally {
     numbers: usize,
     /// The bits of each different number, up to a few unless they could be codes.

@@ -1,5 +1,6 @@
 //! Tables of mixed columns, as people save them.
 
+mod blocks;
 mod identifiers;
 mod layout;
 mod times;
@@ -63,6 +64,8 @@ fn every_way_of_saving_a_mixed_table_gives_the_same_values() {
     for file in [
         "\u{feff}Sales, 2024\r\n\r\n Kind ;PRICE;day\r\nred wine;1.234,5;14.03.2024\r\n;;\r\nBeer;NA;2.1.2024\r\nbeer ;-2,25;NA\r\n",
         "kind, price, day\n \"Red  Wine\",\"$1,234.50\",3/14/2024\nBEER,?,1/2/2024\nkind, price, day\nBeer,($2.25),\n",
+        "kind,price,day\nred wine,1234.50,2024-03-14\nBeer,,2024-01-02\nBeer,2.25-,\n",
+        "kind;price;day\nred wine;1.234,50;2024-03-14\nBeer;;2024-01-02\nBeer;2,25-;\n",
         "What,,\nkind,price,day,,\nred wine,1234.5,2024/03/14\nBeer,,2024/01/02\nBeer,-2.25,\n",
         "kind|price|day\nred wine|1 234,50 €|14 March 2024\nBeer|-|2 January 2024\nBeer|−2,25 €|null\n",
         "red wine,1234.5,2024-03-14T01:00:00+01:00\nBeer,,2024-01-02T00:00:00+00:00\nBeer,-2.25,\n",
@@ -115,7 +118,6 @@ fn one_odd_cell_never_turns_numbers_into_categories() {
             complaint(&with(cell, decimals))
         );
     }
-    assert!(complaint("a,b\nx,1\ny,2\nTotal,3\n").contains("line 4 looks like a total"));
     let marks = ["unknown".into(), "499".into()];
     assert_eq!(
         types(

@@ -79,3 +79,10 @@ fn a_point_before_three_digits_is_read_for_what_it_is_or_refused() {
     let told = read_with("a;n\nx;1.250\n", Columns { types: &types, ..Columns::default() });
     assert_eq!(told.unwrap().column(1), [1250.0]);
 }
+
+#[test]
+fn a_minus_at_the_end_is_a_sign_only_after_decimals() {
+    let data = read("sum,grade,price\n\"1,200.50-\",2-,12.-\n0.25,3-,9.-\n7.75-,2-,12.-\n");
+    assert_eq!(types(&data), "real 0, category 0, category 0");
+    assert_eq!(data.column(0), [-1200.5, 0.25, -7.75]);
+}
