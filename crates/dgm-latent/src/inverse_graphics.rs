@@ -34,7 +34,7 @@ settings! {
         /// Images in each group of a batch, within which only one factor varies.
         group: usize = 4 => 2..=1024,
         /// The weight of the share of each other latent's variance that is within groups.
-        invariance: f64 = 10.0 => NOT_NEGATIVE,
+        invariance: f64 = 40.0 => NOT_NEGATIVE,
     } with {
         /// The encoder and the decoder.
         autoencoder: AutoencoderConfig { latents: usize, channels: Vec<usize>, hidden: Vec<usize>, activation: Activation },
