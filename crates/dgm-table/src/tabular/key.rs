@@ -6,6 +6,11 @@ use super::row::Row;
 use crate::copies::digest;
 use crate::rules::pooled_level;
 
+/// A row tries at most so many keys. Each row that gives up halves that, down to the second, as a rule or a damaged file
+/// can rule out trillions in a run.
+const MOST_TRIES: usize = 1 << 20;
+const FEWEST_TRIES: usize = 64;
+
 /// The values that one of the key's columns may have: `count` of them, `step` apart.
 struct Digit {
     place: usize,
@@ -22,6 +27,7 @@ pub struct Key<'a> {
     used: HashSet<u64>,
     /// From each number that is known not to be free, a later one to try.
     skips: HashMap<u128, u128>,
+    tries: usize,
 }
 
 impl<'a> Key<'a> {
@@ -49,7 +55,7 @@ impl<'a> Key<'a> {
         let mut digits = Vec::from_iter(places.iter().map(digit));
         // A row moves to a neighbouring day before it moves to another shop.
         digits.sort_by_key(|digit| tabular.numbers(digit.place).is_none());
-        Self { template, digits, used: HashSet::new(), skips: HashMap::new() }
+        Self { template, digits, used: HashSet::new(), skips: HashMap::new(), tries: MOST_TRIES }
     }
 
     /// `None` if the row lacks a value, or has the pooled one, and so has no key.
@@ -101,7 +107,11 @@ impl<'a> Key<'a> {
             let index = ((row.values[digit.place] - digit.first) / digit.step).round() as u128;
             number.wrapping_mul(digit.count).wrapping_add(index.min(digit.count - 1))
         });
-        while (self.skips.len() as u128) < total {
+        for _ in 0..self.tries {
+            if self.skips.len() as u128 >= total {
+                (self.used, self.skips) = (HashSet::from([own]), HashMap::new());
+                return row;
+            }
             number = self.first_untried(number);
             self.skips.insert(number, number.wrapping_add(1) % total);
             let other = self.numbered(number).and_then(|row| Some((self.digest_of(&row)?, row)));
@@ -109,7 +119,7 @@ impl<'a> Key<'a> {
                 return row;
             }
         }
-        (self.used, self.skips) = (HashSet::from([own]), HashMap::new());
+        self.tries = (self.tries / 2).max(FEWEST_TRIES);
         row
     }
 }
