@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use dgm::core::{Likelihood, write_atomically};
-use dgm::data::{Format, Framing, Schema, Source, describe_gap_marks};
+use dgm::data::{Format, Schema, Source, describe_gap_marks};
 use dgm::{
     Data, Destination, Fitted, Forecasting, Imputing, Overrides, Reading, Sampling, Scoring,
 };
@@ -183,7 +183,8 @@ pub fn reconstruct(console: Console, args: &RowArgs) -> Result<()> {
 
 pub fn interpolate(console: Console, args: &RowArgs, steps: usize) -> Result<()> {
     let fitted = load(console, args)?;
-    let input = read(console, args, fitted.schema())?;
+    let input =
+        input::rows_for(&fitted, &args.data, &args.reading.options(), &mut Warnings::new(console))?;
     let rows = watch(console, "interpolating", false, |_| fitted.interpolate(&input, steps))?;
     let summary = json!({"paths": rows.rows() / steps, "steps": steps});
     emit_lines(console, &rows, Some(steps), args.output.as_deref(), summary)
@@ -255,7 +256,7 @@ fn load(console: Console, args: &RowArgs) -> Result<Fitted> {
 
 fn read(console: Console, args: &RowArgs, like: &Schema) -> Result<Data> {
     input::rows(&mut Warnings::new(console), |observer| {
-        args.reading.options().like(&Source::at(&args.data), like, Framing::default(), observer)
+        args.reading.options().row_by_row(&Source::at(&args.data), like, observer)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use dgm::data::{Format, Framing, describe_gap_marks};
+use dgm::data::{Format, describe_gap_marks};
 use dgm::{Data, Destination, Fitted, Forecasting, Imputing, Reporting, Sampling, Scoring};
 use pyo3::prelude::*;
 use serde_json::json;
@@ -86,6 +86,19 @@ impl Model {
     ) -> PyResult<Rows> {
         self.with_rows(arguments, |job, fitted, rows, output| {
             output.take(&work(job, fitted, &read(job, fitted, rows)?)?)
+        })
+    }
+
+    /// Likewise, for one whose results must line up with the rows.
+    fn row_by_row(
+        &self,
+        arguments: (Meter, Input, Output),
+        work: fn(&Fitted, &Data) -> dgm::Result<Data>,
+    ) -> PyResult<Rows> {
+        self.with_rows(arguments, move |job, fitted, rows, output| {
+            let read = job
+                .read(|observer| rows.reading.row_by_row(&rows.source, fitted.schema(), observer));
+            output.take(&work(fitted, &read?)?)
         })
     }
 }
@@ -276,20 +289,20 @@ impl Model {
     }
 
     fn encode(&self, meter: Meter, rows: Input, output: Output) -> PyResult<Rows> {
-        self.with_data((meter, rows, output), |_, fitted, data| fitted.encode(data))
+        self.row_by_row((meter, rows, output), Fitted::encode)
     }
 
     fn decode(&self, meter: Meter, rows: Input, output: Output) -> PyResult<Rows> {
         self.with_rows((meter, rows, output), |job, fitted, rows, output| {
             let schema = fitted.code_schema()?;
-            output.take(&fitted.decode(&job.read(|observer| {
-                rows.reading.like(&rows.source, &schema, Framing::default(), observer)
-            })?)?)
+            output.take(&fitted.decode(
+                &job.read(|observer| rows.reading.row_by_row(&rows.source, &schema, observer))?,
+            )?)
         })
     }
 
     fn reconstruct(&self, meter: Meter, rows: Input, output: Output) -> PyResult<Rows> {
-        self.with_data((meter, rows, output), |_, fitted, data| fitted.reconstruct(data))
+        self.row_by_row((meter, rows, output), Fitted::reconstruct)
     }
 
     fn interpolate(
@@ -305,7 +318,7 @@ impl Model {
     }
 
     fn classify(&self, meter: Meter, rows: Input, output: Output) -> PyResult<Rows> {
-        self.with_data((meter, rows, output), |_, fitted, data| fitted.classify(data))
+        self.row_by_row((meter, rows, output), Fitted::classify)
     }
 
     fn translate(&self, meter: Meter, rows: Input, output: Output) -> PyResult<Rows> {

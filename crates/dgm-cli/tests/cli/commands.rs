@@ -201,6 +201,23 @@ fn gaps_in_binary_rows_are_filled_from_the_other_cells() {
 }
 
 #[test]
+fn a_row_of_empty_cells_keeps_its_place_among_the_results() {
+    let folder = Folder::new();
+    let rows = "cat,tea,a\ndog,milk,b\n,tea,a\ndog,,b\n".repeat(30);
+    folder.write("pets.csv", format!("pet,drink,kind\n{rows}"));
+    folder.run("fit pets.csv -m m2 --label kind --epochs 2 --seed 0 -o m");
+    folder.write("clean.csv", "pet,drink\ncat,tea\ndog,milk\n");
+    folder.write("padded.csv", "pet,drink\ncat,tea\n,\n\ndog,milk\n,\n,\n");
+    for job in ["classify", "encode", "reconstruct"] {
+        let [clean, padded] =
+            ["clean", "padded"].map(|name| folder.run(&format!("{job} m {name}.csv")));
+        let mut lines = Vec::from_iter(padded.lines());
+        lines.remove(2);
+        assert_eq!(lines, Vec::from_iter(clean.lines()), "{job}");
+    }
+}
+
+#[test]
 fn a_label_column_conditions_the_model_and_comes_back_in_samples() {
     let folder = Folder::new();
     folder

@@ -35,7 +35,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::csv::Lines;
+use self::csv::{Line, Lines};
 use archive::Archive;
 use blocks::for_each_block;
 pub(crate) use dialect::Splitter;
@@ -115,6 +115,8 @@ pub struct Columns<'a> {
     pub shares_types: bool,
     /// What marks a gap, in place of `?`, `NA` and the like. An empty cell always does.
     pub missing: &'a [String],
+    /// Whether a row of empty cells counts if another follows it, so that a result for each row lines up with the file.
+    pub keeps_empty_rows: bool,
     /// Which array of an `.npz` holds the rows, in place of `X` or `x_train`. Other files ignore it.
     pub array: Option<&'a str>,
     /// Which sheet of a workbook holds the rows, in place of the first that is visible and not empty. Other files ignore it.
@@ -324,15 +326,17 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data, Problem> {
     }
     let mut lines = match open(source, columns)? {
         Content::Array(data) => return Ok(columns.apply_to(*data)?),
-        Content::Text(text) => Lines::open(text, columns.like, false)?,
-        Content::Sheet(sheet) => Lines::of_sheet(sheet, columns.like, false)?,
+        Content::Text(text) => Lines::open(text, columns.like, columns.keeps_empty_rows)?,
+        Content::Sheet(sheet) => Lines::of_sheet(sheet, columns.like, columns.keeps_empty_rows)?,
         #[cfg(feature = "parquet")]
         Content::Batches(stock) => return Ok(columns.finish(stock.read(&source.name, columns)?)?),
     };
     let mut survey = Survey::new(lines.head(), columns)?;
     let (width, mut is_counted) = (survey.width().max(1), lines.sheet().is_some());
+    let mut last = None;
     for_each_block(&mut lines, |block| {
         survey.push(block)?;
+        last = block.iter().rfind(|line| line.len > 0).map(|line| line.number).or(last);
         if !is_counted && survey.rows() >= LONG_TABLE / width {
             check_length(decode_text(source.open()?.1), MAX_MAPPED_CELLS / width)?;
             is_counted = true;
@@ -342,10 +346,12 @@ fn read_whole(source: &Source, columns: Columns) -> Result<Data, Problem> {
     let (rows, plan) = (survey.rows(), survey.finish()?);
     let mut table = Table::new(&plan, rows)?;
     lines = match lines.sheet() {
-        Some(sheet) => Lines::of_sheet(sheet.clone(), columns.like, false)?,
-        None => Lines::open(decode_text(source.open()?.1), columns.like, false)?,
+        Some(sheet) => Lines::of_sheet(sheet.clone(), columns.like, columns.keeps_empty_rows)?,
+        None => Lines::open(decode_text(source.open()?.1), columns.like, columns.keeps_empty_rows)?,
     };
-    for_each_block(&mut lines, |block| table.push(block))?;
+    // Spreadsheets pad a table with empty rows.
+    let is_row = |line: &Line| last.is_none_or(|last| line.number <= last);
+    for_each_block(&mut lines, |block| table.push(&block[..block.partition_point(is_row)]))?;
     Ok(columns.finish(table.finish(&source.name)?)?)
 }
 

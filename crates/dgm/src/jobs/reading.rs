@@ -75,7 +75,7 @@ impl Reading {
         self.finish(data)
     }
 
-    /// Rows that are like those of a `schema`, such as validation rows or codes.
+    /// Rows that are like those of a `schema`, such as validation rows.
     pub fn like(
         &self,
         source: &Source,
@@ -87,6 +87,12 @@ impl Reading {
             source,
             Columns { framing, observer: Some(observer), ..self.columns(Some(schema)) },
         )?)
+    }
+
+    /// Likewise, for a job whose results must line up with the rows: one of empty cells counts.
+    pub fn row_by_row(&self, source: &Source, schema: &Schema, observer: Observer) -> Result<Data> {
+        let columns = Columns { observer: Some(observer), ..self.columns(Some(schema)) };
+        self.finish(Data::read_from(source, Columns { keeps_empty_rows: true, ..columns })?)
     }
 
     /// Rows for a model to judge, with any children.
