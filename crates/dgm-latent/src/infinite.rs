@@ -45,16 +45,18 @@ settings! {
         alpha: f64 = 50.0 => NOT_NEGATIVE,
         /// Whether a sample is the decoder's mean, without the independent noise of each feature, as is usual for images.
         sample_means: bool = false,
+        /// The weight of each expert's own term, which `smoothing` does not reach, beside the network that they share.
+        guidance: f64 = 1.0 => 0.0..=1.0,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64, anchor_bins: usize },
     }
 }
 
 /// A mixture of whole VAEs under a Dirichlet process, p(x) = Σ_c π_c p_c(x), each with an expert that classifies from its code
 /// and from a network f that all the experts share:
 ///
-/// p(y | x) = Σ_c p(c | x) softmax(f(x) + W_c·z + b_c).
+/// p(y | x) = Σ_c p(c | x) softmax(f(x) + `guidance` · (W_c·z + b_c)).
 ///
 /// Each step draws every row's component, with the odds π_c · e^(ELBO) of the Chinese restaurant process, and trains it on that row.
 /// A component is born as a copy of another, and takes half of its share. One that is left with too few rows dies.
@@ -107,15 +109,22 @@ impl Config for InfiniteVaeConfig {
         let components = (0..self.components).map(component).collect::<Result<_>>()?;
         let mut shares = init.state([self.components], 0.0)?;
         shares.0.values_mut()[0] = T::one();
-        let shared = (self.classes > 0)
-            .then(|| Mlp::new(self.width, &self.shared, self.classes, Activation::Relu, init));
+        let shared = (self.classes > 0).then(|| {
+            Mlp::new(
+                self.regularisation.read_width(self.width),
+                &self.shared,
+                self.classes,
+                Activation::Relu,
+                init,
+            )
+        });
         Ok(InfiniteVae {
             config: self.clone(),
             components,
             shares,
             output: Output::new(self.support, OutputKind::Mixture, 1)?,
             shared: shared.transpose()?,
-            regulariser: Regulariser::new(self.regularisation, self.width, self.classes, init)?,
+            regulariser: Regulariser::new(&self.regularisation, self.width, self.classes, init)?,
         })
     }
 }
@@ -157,7 +166,7 @@ impl<T: Real> InfiniteVae<T> {
             (bound + share.ln(), logits.reshape([x.rows(), 1, logits.columns()]))
         });
         let (log_joint, logits): (Vec<_>, Vec<_>) = each.into_iter().unzip();
-        (Var::column_stack(log_joint), Var::concat_all(logits, 1))
+        (Var::column_stack(log_joint), Var::concat_all(logits, 1) * self.config.guidance)
     }
 
     /// The loss of rows that have these `owners`, of which only those that are `typical` of the data train the VAEs.
@@ -178,9 +187,11 @@ impl<T: Real> InfiniteVae<T> {
         let mut loss = Var::concat_all(bounds, 0)
             * Var::from_fn([x.rows()], |place| -f64::from(typical[order[place]]));
         if let Some(shared) = &self.shared {
-            let (context, own) =
-                (&mut context.repeated(1).select(&order), Var::concat_all(logits, 0));
-            let x = x.select(0, &order.into());
+            let (context, own) = (
+                &mut context.repeated(1).select(&order),
+                Var::concat_all(logits, 0) * self.config.guidance,
+            );
+            let x = self.config.regularisation.read(&x.select(0, &order.into()));
             let (seen, classify) = (self.output.as_input(&x), |seen: &Var<T>| {
                 (shared.apply(seen) + &own).log_softmax(1)
             });
@@ -271,8 +282,8 @@ impl<T: Real> Classify<T> for InfiniteVae<T> {
         let mut context = context.clone();
         context.key_by_content(0, x);
         let (log_joint, own) = self.explain(x, &mut context);
-        let shared =
-            self.shared.as_ref().expect("a model with classes").apply(&self.output.as_input(x));
+        let seen = self.output.as_input(&self.config.regularisation.read(x));
+        let shared = self.shared.as_ref().expect("a model with classes").apply(&seen);
         let log_classes = (shared.reshape([x.rows(), 1, self.config.classes]) + own).log_softmax(2);
         (log_joint.log_softmax(1).reshape([x.rows(), log_joint.columns(), 1]) + log_classes)
             .log_sum_exp(1)

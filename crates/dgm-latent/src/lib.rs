@@ -13,6 +13,7 @@
 //! for sharper samples, and [`DcIgn`] for latents with names.
 
 mod aae;
+mod anchor;
 mod autoencoder;
 mod diagnosis;
 mod draw;
@@ -22,6 +23,7 @@ mod multi_stage;
 mod regulariser;
 mod semi;
 mod sentence;
+mod table_view;
 mod vae;
 mod vae_gan;
 mod vq;
@@ -36,6 +38,7 @@ pub use multi_stage::{MultiStageVae, MultiStageVaeConfig};
 pub use regulariser::Regularisation;
 pub use semi::{SemiSupervised, SemiSupervisedConfig};
 pub use sentence::{SentenceVae, SentenceVaeConfig};
+pub use table_view::TableView;
 pub use vae::{Objective, Posterior, Vae, VaeConfig};
 pub use vae_gan::{VaeGan, VaeGanConfig};
 pub use vq::{CodePrior, Codebook, VqVae, VqVae2, VqVae2Config, VqVaeConfig};

@@ -1,24 +1,24 @@
 //! What rows with no labels can teach a classifier, besides what a generative model makes of them.
 
+use dgm_core::marginal::Marginal;
 use dgm_core::{
-    Adam, Buffer, Context, Dataset, Domain, Error, ImageShape, Init, Param, Pose, Real, Result,
-    Rng, Subset, Var, module, settings,
+    Buffer, Context, Dataset, Domain, Error, ImageShape, Init, Pose, Real, Result, Var, module,
+    settings,
 };
+
+use crate::TableView;
+use crate::anchor::Anchor;
 
 /// The worst direction is sought from this fraction of the radius away, as the divergence has no slope at the row itself.
 const PROBE: f64 = 0.1;
-/// The anchor is fitted to at most so many labelled rows, in so many steps.
-const ANCHOR_ROWS: usize = 2000;
-const ANCHOR_STEPS: usize = 200;
-/// Added to each feature's variance before the anchor standardises it, so that one that is nearly constant stays small.
-const LEAST_VARIANCE: f64 = 0.02;
 
 settings! {
     /// Losses of a classifier that need no labels. None is in the papers of the models that take them.
-    #[derive(Copy)]
     pub struct Regularisation(;
         /// The shape of a row as the classifier sees it, if that is an image.
         image: Option<ImageShape>,
+        /// The columns that the classifier reads a row back into, if it is of a table's scores.
+        table: Option<TableView>,
     ) {
         /// The weight of the virtual adversarial loss, which keeps a row's class or cluster the same nearby; 0 for none.
         smoothing: f64 = 0.0 => NOT_NEGATIVE,
@@ -30,6 +30,8 @@ settings! {
         confidence: f64 = 0.0 => NOT_NEGATIVE,
         /// The weight of staying near a logistic regression on the labelled rows; 0 for none.
         anchor: f64 = 0.0 => NOT_NEGATIVE,
+        /// That regression also reads each number's rank among so many equal bins, which tames skew; 0 for none.
+        anchor_bins: usize = 0 => 0..=1024,
     }
 }
 
@@ -39,34 +41,60 @@ impl Regularisation {
     pub fn on_images(self, shape: ImageShape) -> Self {
         Self { image: Some(shape), ..self }
     }
+
+    /// The same losses, for a classifier that reads rows of scores back into a [table's `columns`](TableView).
+    #[must_use]
+    pub fn on_table(self, columns: Vec<Marginal>) -> Self {
+        Self { table: Some(TableView::new(columns)), ..self }
+    }
+
+    /// How many features a classifier reads of a row of this `width`.
+    pub(crate) fn read_width(&self, width: usize) -> usize {
+        self.table.as_ref().map_or(width, TableView::width)
+    }
+
+    /// Those features of the rows `x`.
+    pub(crate) fn read<T: Real>(&self, x: &Var<T>) -> Var<T> {
+        self.table.as_ref().map_or_else(|| x.clone(), |table| table.read(x))
+    }
 }
 
 /// Those losses, and the logistic regression of the anchor.
 #[derive(Clone, Debug)]
 pub(crate) struct Regulariser<T: Real> {
     settings: Regularisation,
-    /// `[width + 1, classes]`, whose last row is the bias.
-    anchor: Option<Buffer<T>>,
+    anchor: Option<Anchor<T>>,
     /// The logarithm of each class's share of the labels, if `confidence` needs it.
     log_shares: Option<Buffer<T>>,
 }
-module!(Regulariser { anchor: "anchor", log_shares: "log_shares" });
+module!(Regulariser { anchor: "", log_shares: "log_shares" });
 
 impl<T: Real> Regulariser<T> {
     pub fn new(
-        settings: Regularisation,
+        settings: &Regularisation,
         width: usize,
         classes: usize,
         init: &mut Init,
     ) -> Result<Self> {
-        let Regularisation { consistency, image, .. } = settings;
+        let Regularisation { consistency, image, .. } = *settings;
         let suits = consistency == 0.0 || image.is_some_and(|shape| shape.cells() == width);
         Error::require(suits, "consistency", consistency, "0, unless the classifier sees images")?;
-        let anchor =
-            (settings.anchor > 0.0 && classes > 0).then(|| init.state([width + 1, classes], 0.0));
+        let suits = settings.table.as_ref().is_none_or(|table| table.suits(width));
+        Error::require(
+            suits,
+            "width",
+            width,
+            "a score for each column of the table, and for its gaps",
+        )?;
+        let anchor = (settings.anchor > 0.0 && classes > 0)
+            .then(|| Anchor::new(settings.read_width(width), settings.anchor_bins, classes, init));
         let log_shares =
             (settings.confidence > 0.0 && classes > 0).then(|| init.state([classes], 0.0));
-        Ok(Self { settings, anchor: anchor.transpose()?, log_shares: log_shares.transpose()? })
+        Ok(Self {
+            settings: settings.clone(),
+            anchor: anchor.transpose()?,
+            log_shares: log_shares.transpose()?,
+        })
     }
 
     /// Whether a row's loss depends on the rest of its batch.
@@ -74,7 +102,7 @@ impl<T: Real> Regulariser<T> {
         self.settings.confidence > 0.0
     }
 
-    /// Counts the labels, and fits the anchor to their rows, with a standard normal prior on its weights for standardised features.
+    /// Counts the labels, and fits the anchor to their rows.
     pub fn prepare(&mut self, domain: Domain, data: &dyn Dataset<T>, seed: u64) -> Result<()> {
         if let Some(log_shares) = &mut self.log_shares {
             let count = |class| {
@@ -82,30 +110,11 @@ impl<T: Real> Regulariser<T> {
             };
             log_shares.0 = Var::from_fn(log_shares.shape(), count).ln().log_softmax(0);
         }
-        let Some(anchor) = &mut self.anchor else { return Ok(()) };
-        let mean = domain.column_means(data, seed, |x, _| x.clone())?;
-        let variance = domain.column_means(data, seed, |x, _| (x - &mean).square())?;
-        let deviation = (&variance + variance.mean() * LEAST_VARIANCE + 1e-12).sqrt();
-        let labelled = Subset { of: data, indices: &data.labelled_rows() };
-        let rows = Rng::seeded(seed).choose(ANCHOR_ROWS, labelled.rows());
-        let context = &mut Context::at(seed, 0..rows.len());
-        let x = (labelled.batch(&rows, context) - &mean) / &deviation;
-        let (classes, mut adam) = (anchor.columns(), Adam::new(0.05));
-        let labels = context.one_hot_labels(classes);
-        let mut line =
-            vec![Param(Var::zeros([domain.width, classes])), Param(Var::zeros([1, classes]))];
-        for _ in 0..ANCHOR_STEPS {
-            adam.step(&mut line, |line| {
-                line[0].square().sum() * 0.5
-                    - ((x.matmul(&line[0]) + &*line[1]).log_softmax(1) * &labels).sum()
-            })?;
-        }
-        let weight = &*line[0] / deviation.reshape([domain.width, 1]);
-        anchor.0 = Var::concat(&[&weight, &(&*line[1] - mean.matmul(&weight))], 0);
-        Ok(())
+        let settings = &self.settings;
+        self.anchor.iter_mut().try_for_each(|anchor| anchor.fit(settings, domain, data, seed))
     }
 
-    /// The weighted losses for each of the rows `x`. The classifier `log_class` has given `log_q` for what it `seen` of them, and
+    /// The weighted losses for each of the rows `x`, as they are [read](Regularisation::read). The classifier `log_class` has given `log_q` for what it `seen` of them, and
     /// must use the same noise on each call.
     pub fn loss(
         &self,
@@ -115,7 +124,7 @@ impl<T: Real> Regulariser<T> {
         log_class: impl Fn(&Var<T>) -> Var<T>,
         context: &mut Context<T>,
     ) -> Var<T> {
-        let Regularisation { image, smoothing, radius, consistency, confidence, anchor } =
+        let Regularisation { image, smoothing, radius, consistency, confidence, .. } =
             self.settings;
         let (mut loss, here) = (Var::zeros([x.rows()]), log_q.detach());
         let divergence = |there: &Var<T>| (here.exp() * (&here - log_class(there))).sum_each_row();
@@ -132,12 +141,14 @@ impl<T: Real> Regulariser<T> {
             let log_ratio = self.log_shares.iter().fold(log_mean, |mean, shares| mean - &**shares);
             loss = loss - (log_q.exp() * (log_q - log_ratio)).sum_each_row() * confidence;
         }
-        if let Some(line) = &self.anchor {
-            let [weight, bias] =
-                [0..x.columns(), x.columns()..line.rows()].map(|rows| line.slice(0, rows));
-            loss = loss - ((x.matmul(&weight) + bias).softmax(1) * log_q).sum_each_row() * anchor;
-        }
-        loss
+        loss + self.anchor_loss(x, log_q)
+    }
+
+    /// The weighted KL divergence of `log_q` from the anchor, for each of the rows `x` as they are read.
+    pub fn anchor_loss(&self, x: &Var<T>, log_q: &Var<T>) -> Var<T> {
+        let Some(anchor) = &self.anchor else { return Var::zeros([x.rows()]) };
+        let log_p = anchor.log_probabilities(x);
+        (log_p.exp() * (&log_p - log_q)).sum_each_row() * self.settings.anchor
     }
 }
 

@@ -51,6 +51,11 @@ impl Ranks {
         self.modelled.places()
     }
 
+    /// The distribution of each of those columns, unless ranks become bits.
+    pub fn scored(&self) -> &[Marginal] {
+        if self.as_bits { &[] } else { &self.marginals }
+    }
+
     /// How many ranks a row has.
     pub fn count(&self) -> usize {
         self.marginals.len() + self.marginals.iter().filter(|marginal| marginal.gaps > 0.0).count()

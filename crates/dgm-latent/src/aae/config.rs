@@ -85,7 +85,7 @@ settings! {
         margin: f64 = 8.0 => POSITIVE,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64, anchor_bins: usize },
     }
 }
 
@@ -135,6 +135,9 @@ impl Config for AaeConfig {
 
     fn assemble<T: Real>(&self, init: &mut Init) -> Result<Aae<T>> {
         self.check_mode()?;
+        let anchored = if self.infers_class() { self.labelled_classes() } else { 0 };
+        let regulariser =
+            Regulariser::new(&self.regularisation, self.layout.width, anchored, init)?;
         let (latents, inferred) =
             (self.latents, if self.infers_class() { self.categories() } else { 0 });
         let Self { layout, activation, .. } = *self;
@@ -145,7 +148,8 @@ impl Config for AaeConfig {
             AaePosterior::Gaussian => (0, 2 * latents),
             AaePosterior::Universal => (latents, latents),
         };
-        let beside_noise = Tower { layout: layout.given(noise), ..tower };
+        let read = Layout { width: self.regularisation.read_width(layout.width), ..layout };
+        let beside_noise = Tower { layout: read.given(noise), ..tower };
         let autoencoder = Autoencoder {
             encoder: Encoder::new(beside_noise, inferred + statistics, init)?,
             decoder: Decoder::new(tower, self.code_width(), 1, init)?,
@@ -163,8 +167,6 @@ impl Config for AaeConfig {
         };
         let regions = if is_regularised { self.classes } else { 10 };
         let prior = Box::new(Regions { shape: self.prior, width: latents, regions });
-        let anchored = if self.infers_class() { self.labelled_classes() } else { 0 };
-        let regulariser = Regulariser::new(self.regularisation, layout.width, anchored, init)?;
         Ok(Aae {
             regulariser,
             config: self.clone(),

@@ -75,7 +75,14 @@ impl<T: Real> Aae<T> {
                 + (-critic.apply(&inferred.class)).softplus().sum_each_row() * config.categorical;
             let (noiseless, unchanged) = (Var::zeros([x.rows(), config.latents]), context.clone());
             let classify = |x: &Var<T>| self.encoded(x, &noiseless, &unchanged).0.log_softmax(1);
-            loss = loss + self.regulariser.loss(x, &inferred.seen, &log_class, classify, context);
+            loss = loss
+                + self.regulariser.loss(
+                    &inferred.read,
+                    &inferred.seen,
+                    &log_class,
+                    classify,
+                    context,
+                );
             if config.is_clustering() {
                 // KL(uniform ‖ the batch's mean class). The discriminator's gradient cannot reach a cluster that has died.
                 let log_means = log_class.log_sum_exp(0) - (x.rows() as f64).ln();

@@ -48,7 +48,9 @@ module!(Discriminators { of_styles: "styles", of_classes: "classes" });
 
 /// What the encoder makes of some rows.
 struct Inferred<T: Real> {
-    /// The rows with their noise. Smoothing must use these, or the encoder could satisfy it on clean rows alone.
+    /// The rows as the encoder reads them.
+    read: Var<T>,
+    /// Those with their noise. Smoothing must use these, or the encoder could satisfy it on clean rows alone.
     seen: Var<T>,
     style: Var<T>,
     /// ln q(y | x), if the encoder gives a class.
@@ -71,10 +73,11 @@ impl<T: Real> Aae<T> {
     /// With `noisy`, the style is a draw from the posterior; otherwise it has no noise.
     fn infer(&self, x: &Var<T>, noisy: bool, context: &mut Context<T>) -> Inferred<T> {
         let config = &self.config;
+        let read = config.regularisation.read(x);
         let x = if context.is_training() && config.noise > 0.0 {
-            x + context.normal(x.columns()) * config.noise
+            &read + context.normal(read.columns()) * config.noise
         } else {
-            x.clone()
+            read.clone()
         };
         let noise = context.normal(config.latents) * f64::from(noisy);
         let (logits, mut style) = self.encoded(&x, &noise, context);
@@ -85,7 +88,7 @@ impl<T: Real> Aae<T> {
         let log_class = config.infers_class().then(|| logits.log_softmax(1));
         let given = || context.one_hot_labels(config.categories());
         let class = log_class.as_ref().map_or_else(given, Var::exp);
-        Inferred { seen: x, style, log_class, class }
+        Inferred { read, seen: x, style, log_class, class }
     }
 
     /// The logits of the classes, and the style or its statistics. Only a universal posterior reads `noise`.

@@ -13,6 +13,7 @@ use crate::regulariser::guided;
 pub(super) struct Shared<T: Real> {
     x: Var<T>,
     input: Var<T>,
+    read: Var<T>,
     class: Classified<T>,
     noise: Var<T>,
 }
@@ -95,7 +96,23 @@ impl<T: Real> SemiSupervised<T> {
     ) -> Var<T> {
         let class = &shared.class;
         let classify = |input: &Var<T>| self.infer_class(input, &mut class.context.clone()).log_q_y;
-        self.regulariser.loss(x, &class.input, &class.log_q_y, classify, context)
+        let read = self.anchored(x, shared);
+        self.regulariser.loss(&read, &class.input, &class.log_q_y, classify, context)
+    }
+
+    /// The anchor's alone.
+    pub(super) fn anchor_loss(&self, x: &Var<T>, shared: &Shared<T>) -> Var<T> {
+        self.regulariser.anchor_loss(&self.anchored(x, shared), &shared.class.log_q_y)
+    }
+
+    /// The anchor reads the rows `x`, even if the classifier reads M1's code.
+    fn anchored(&self, x: &Var<T>, shared: &Shared<T>) -> Var<T> {
+        if self.first.is_some() { self.config.regularisation.read(x) } else { shared.read.clone() }
+    }
+
+    /// What the classifier reads of rows as the model sees them. M1's code is read as it is.
+    pub(super) fn read(&self, seen: &Var<T>) -> Var<T> {
+        if self.first.is_some() { seen.clone() } else { self.config.regularisation.read(seen) }
     }
 
     pub(super) fn infer_class(&self, input: &Var<T>, context: &mut Context<T>) -> Classified<T> {
@@ -111,16 +128,20 @@ impl<T: Real> SemiSupervised<T> {
     }
 
     pub(super) fn infer_shared(&self, x: &Var<T>, context: &mut Context<T>) -> Shared<T> {
-        let input = self.output.as_input(x);
-        let class = self.infer_class(&context.dropout(&input, self.config.dropout), context);
-        Shared { x: x.clone(), input, class, noise: context.normal(self.config.latents) }
+        let (input, read) = (self.output.as_input(x), self.read(x));
+        let dropped = context.dropout(&self.output.as_input(&read), self.config.dropout);
+        let class = self.infer_class(&dropped, context);
+        Shared { x: x.clone(), input, read, class, noise: context.normal(self.config.latents) }
     }
 
     /// Where `tried` is 1, −ln p(x | …) and the rest of ln q − ln p with that class given; elsewhere 0. All are
     /// `[n, classes]`.
     fn terms(&self, shared: &Shared<T>, tried: &Var<T>, closed_kl: bool) -> [Var<T>; 2] {
-        let (Shared { x, input, class: Classified { a, log_q_a, .. }, noise }, categories, skip) =
-            (shared, self.categories(), self.config.skip);
+        let (
+            Shared { x, input, class: Classified { a, log_q_a, .. }, noise, .. },
+            categories,
+            skip,
+        ) = (shared, self.categories(), self.config.skip);
         let places = Vec::from_iter(
             (0..tried.shape().size()).filter(|&place| !tried.values()[place].is_zero()),
         );

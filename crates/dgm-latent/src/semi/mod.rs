@@ -40,6 +40,8 @@ settings! {
         skip: bool = false,
         /// Dimensions of the code of a first VAE, M1, that stands in for the row; 0 for none.
         features: usize = 0 => COUNT_OR_ZERO,
+        /// The weight of M1's KL divergence in its training. Below 1 its code keeps more of the row.
+        features_beta: f64 = 1.0 => POSITIVE,
         /// Epochs of M1's pretraining, before the rest of the model is trained.
         pretrain: u64 = 30,
         /// Units in each hidden layer of each network.
@@ -66,7 +68,7 @@ settings! {
         guidance: f64 = 1.0 => 0.0..=1.0,
     } with {
         /// The classifier's losses that need no labels.
-        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64 },
+        regularisation: Regularisation { smoothing: f64, radius: f64, consistency: f64, confidence: f64, anchor: f64, anchor_bins: usize },
     }
 }
 
@@ -122,6 +124,7 @@ impl Config for SemiSupervisedConfig {
         )?;
         let first = VaeConfig::new(self.width, self.support)
             .latents(vec![features])
+            .beta(self.features_beta)
             .hidden(self.hidden.clone())
             .output(self.output);
         let first = (features > 0).then(|| first.build_with(init)).transpose()?;
@@ -130,7 +133,8 @@ impl Config for SemiSupervisedConfig {
         } else {
             Output::new(self.support, self.output, 1)?
         };
-        let regulariser = Regulariser::new(self.regularisation, self.width, self.classes, init)?;
+        let regulariser = Regulariser::new(&self.regularisation, self.width, self.classes, init)?;
+        let read = if features > 0 { x } else { self.regularisation.read_width(x) };
         let mut network = |inputs: &[usize], outputs| {
             Joined::new(inputs, &self.hidden, outputs, self.activation, self.normalise, init)
         };
@@ -140,8 +144,8 @@ impl Config for SemiSupervisedConfig {
             output,
             regulariser,
             initialised: Initialised::default(),
-            q_a: (a > 0).then(|| network(&[x], 2 * a)).transpose()?,
-            q_y: network(&[x, a], y)?,
+            q_a: (a > 0).then(|| network(&[read], 2 * a)).transpose()?,
+            q_y: network(&[read, a], y)?,
             q_z: network(&[x, a, y], 2 * z)?,
             p_a: (a > 0).then(|| network(&[if skip { 0 } else { x }, y, z], 2 * a)).transpose()?,
             p_x: network(&[if skip { a } else { 0 }, y, z], x.saturating_mul(output.parameters()))?,
@@ -240,7 +244,8 @@ impl<T: Real> Classify<T> for SemiSupervised<T> {
         let mut context = context.clone();
         context.key_by_content(0, x);
         let context = &mut context.repeated(draws);
-        let seen = self.output.as_input(&self.observe(&x.repeat_rows(draws), context).0);
+        let seen =
+            self.output.as_input(&self.read(&self.observe(&x.repeat_rows(draws), context).0));
         let each = self.infer_class(&seen, context).log_q_y;
         each.reshape([x.rows(), draws, self.categories()]).log_sum_exp(1) - (draws as f64).ln()
     }
@@ -250,9 +255,9 @@ impl<T: Real> Encode<T> for SemiSupervised<T> {
     fn encode_batch(&self, x: &Var<T>, context: &mut Context<T>) -> Var<T> {
         let y = self.log_posterior(x, context).exp();
         let seen = self.first.iter().fold(x.clone(), |x, first| first.encode_batch(&x, context));
-        let seen = self.output.as_input(&seen);
+        let [read, seen] = [self.read(&seen), seen].map(|rows| self.output.as_input(&rows));
         let a = self.q_a.as_ref().map_or(Var::zeros([x.rows(), 0]), |q_a| {
-            DiagonalNormal::from_halves(&q_a.apply(&[&seen])).mean
+            DiagonalNormal::from_halves(&q_a.apply(&[&read])).mean
         });
         let z = DiagonalNormal::from_halves(&self.q_z.apply(&[&seen, &a, &y])).mean;
         Var::concat(&[&z, &y.slice(1, 0..self.config.classes)], 1)
@@ -286,12 +291,21 @@ impl<T: Real> Trainable<T> for SemiSupervised<T> {
         step.minimise(phase, self, |all| all, loss)
     }
 
-    /// The bound, and α times the classification loss of any labelled rows.
+    /// The bound, α times the classification loss of any labelled rows, and the anchor's loss.
+    ///
+    /// Where the decoder has little use for the class, the bound is best while the classifier knows nothing. So it counts only by
+    /// `guidance`, and the rest is the bound that sums over the classes without the classifier.
     fn validation_loss(&self, data: &dyn Dataset<T>, seed: u64) -> Result<f64> {
-        let weights = Var::from_fn([3], |part| if part == 2 { self.config.alpha } else { 1.0 });
+        let SemiSupervisedConfig { alpha, guidance, .. } = self.config;
+        let weights = Var::from_fn([3], |part| if part == 2 { alpha } else { guidance });
         self.domain().mean_over(data, self.batch_rows(), seed, |x, context| {
             let (seen, log_weight) = self.observe(x, context);
-            (self.objective(&seen, context) * &weights).sum_each_row() - log_weight()
+            let shared = self.infer_shared(&seen, context);
+            let mut loss = (self.objective_of(&shared, context) * &weights).sum_each_row();
+            if guidance < 1.0 {
+                loss = loss - self.class_bounds(&seen, context).0.log_sum_exp(1) * (1.0 - guidance);
+            }
+            loss - log_weight() + self.anchor_loss(x, &shared)
         })
     }
 

@@ -200,15 +200,22 @@ fn regularisation(data: &DataStatistics, features: usize, deviation: f64) -> Reg
     let radius = (20.0 * deviation * (features as f64).sqrt()).round() / 100.0;
     let none = Regularisation::new();
     let none = if features == data.shape.cells() { none.on_images(data.shape) } else { none };
-    let usual = none.smoothing(10.0).radius(radius).confidence(3.0);
-    match data.classes {
-        0 => none,
-        _ if data.is_large_image() && none.image.is_some() => {
-            usual.consistency(20.0).confidence(10.0)
-        }
-        _ if data.is_large_image() => usual,
-        // A table's classes are seldom its clusters, and a few labels then say more than all the other rows.
-        _ => usual.anchor(4.0),
+    if data.classes == 0 {
+        return none;
+    }
+    let smooth = none.smoothing(10.0).radius(radius);
+    if data.is_large_image() {
+        return match smooth.image {
+            Some(_) => smooth.consistency(20.0).confidence(10.0),
+            None => smooth.confidence(3.0),
+        };
+    }
+    // A table's classes are seldom its clusters, or as even as its labels. A few labels then say more than all the other rows.
+    let anchored = smooth.anchor(4.0);
+    match data.support {
+        Support::Real if data.marginals.is_empty() => anchored.anchor_bins(32),
+        Support::Real => anchored.on_table(data.marginals.clone()),
+        _ => anchored,
     }
 }
 
@@ -242,6 +249,8 @@ fn m1_m2(data: &DataStatistics) -> SemiSupervisedConfig {
         .hidden(vec![data.units(2, 128, 400)])
         .activation(Activation::Softplus)
         .features(latents(data))
+        // A table's classes may differ only in what an ordinary VAE takes for noise.
+        .features_beta(if data.classes > 0 && !data.is_large_image() { 0.1 } else { 1.0 })
         .pretrain((2_000_000 / data.rows).clamp(1, 300) as u64)
         .regularisation(regularisation(data, latents(data), 0.5))
 }
@@ -255,6 +264,7 @@ fn infinite_vae(data: &DataStatistics) -> InfiniteVaeConfig {
         .shared(vec![data.units(4, 64, 256), data.units(2, 64, 128)])
         .sample_means(has_shades(data))
         .regularisation(regularisation(data, data.width, deviation(data)))
+        .guidance(guidance(data))
 }
 
 fn autoencoder(data: &DataStatistics) -> AutoencoderConfig {
@@ -303,7 +313,8 @@ fn aae(data: &DataStatistics) -> AaeConfig {
         .categorical(if data.classes > 0 && data.is_large_image() { 0.02 } else { weight })
         .guidance(guidance(data))
         // The discriminator of classes hardens early mistakes, so the anchor must pull harder.
-        .regularisation(usual.anchor(5.0 * usual.anchor))
+        .regularisation(usual.clone())
+        .anchor(5.0 * usual.anchor)
         .critic_rate(if data.support == Support::Unit { 1.0 } else { 5.0 })
 }
 

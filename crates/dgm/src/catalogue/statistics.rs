@@ -46,7 +46,7 @@ pub struct DataStatistics {
     pub longest_line: Option<usize>,
     /// The time budget, if there is one.
     pub seconds: Option<f64>,
-    /// Each column's distribution, for a model that takes a table as it is.
+    /// Each column's distribution, for a model that takes a table as it is, or as scores.
     pub marginals: Vec<Marginal>,
     /// Which of those columns have gaps that depend on the others.
     pub linked_gaps: Vec<usize>,
@@ -77,7 +77,7 @@ impl DataStatistics {
             characters: data.text().map_or(0, Text::characters),
             longest_line: longest_line(data),
             seconds: time.map(|time| time.as_secs_f64()),
-            marginals: Vec::new(),
+            marginals: codec.scored().to_vec(),
             linked_gaps: Vec::new(),
             links: Vec::new(),
             are_series: false,

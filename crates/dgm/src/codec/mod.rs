@@ -30,6 +30,7 @@ mod verbatim;
 
 use std::time::Instant;
 
+use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::train::History;
 use dgm_core::{Context, Dataset, Domain, Effort, Likelihood, Measure, Rng, Support, Var};
@@ -108,6 +109,11 @@ pub(crate) trait Codec: Sync {
 
     /// Whether it can be the codec of `width` columns. It can, unless its file was damaged.
     fn is_consistent(&self, width: usize) -> bool;
+
+    /// A table's columns, if the model's rows are their dequantised scores.
+    fn scored(&self) -> &[Marginal] {
+        &[]
+    }
 
     /// What a row is, if it is of text.
     fn text_mode(&self) -> Option<TextMode> {

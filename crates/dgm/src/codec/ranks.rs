@@ -1,5 +1,6 @@
 //! Tables with text or gaps, for models that take only real numbers or only bits.
 
+use dgm_core::marginal::Marginal;
 use dgm_core::ndarray::{Array1, Array2, ArrayView1, Axis};
 use dgm_core::{Context, Var, map_ranges};
 use dgm_data::Schema;
@@ -38,6 +39,10 @@ impl Codec for &Ranks {
 
     fn is_consistent(&self, width: usize) -> bool {
         Ranks::is_consistent(self, width)
+    }
+
+    fn scored(&self) -> &[Marginal] {
+        Ranks::scored(self)
     }
 
     fn mask(&self, _: &Encoded, _: usize, missing: ArrayView1<bool>, features: &mut [f32]) {

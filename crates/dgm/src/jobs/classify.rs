@@ -48,10 +48,10 @@ impl Fitted {
     fn class_probabilities(&self, data: &Data) -> Result<Array2<f64>> {
         let classes = &self.manifest.pipeline.classes;
         let unlabelled = data.clone().without_labels();
-        let mut encoded = self.for_scoring(&unlabelled)?;
         if let Some(model) = self.model.classifier() {
-            return Ok(model.classify(&encoded)?.mapv(f64::from));
+            return Ok(model.classify(&self.for_encoding(&unlabelled)?)?.mapv(f64::from));
         }
+        let mut encoded = self.for_scoring(&unlabelled)?;
         let mut joint = Array2::zeros((data.rows(), classes.len()));
         for (class, mut column) in joint.columns_mut().into_iter().enumerate() {
             encoded.assumed_class = class;

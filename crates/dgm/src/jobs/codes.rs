@@ -4,17 +4,21 @@ use dgm_core::ndarray::{Axis, concatenate};
 use dgm_core::{Dataset, Given};
 use dgm_data::{Data, Decimals, LabelColumn, Notation, Schema};
 
-use crate::codec::Purpose;
-use crate::codec::check_count;
+use crate::codec::{Encoded, Purpose, check_count};
 use crate::{Fitted, Remedy, Result};
 
 impl Fitted {
+    /// The rows with no dequantisation noise, which would move a code or a class at random.
+    pub(super) fn for_encoding<'a>(&'a self, data: &'a Data) -> Result<Encoded<'a>> {
+        self.manifest.pipeline.encode(data, Purpose::Encoding { seed: self.manifest.seed })
+    }
+
     /// The most typical code of each row, in the columns `z1`, `z2` and so on. Whatever the model is
     /// conditioned on follows them, so that [`decode`](Self::decode) needs nothing more.
     pub fn encode(&self, data: &Data) -> Result<Data> {
-        let (pipeline, seed) = (&self.manifest.pipeline, self.manifest.seed);
+        let pipeline = &self.manifest.pipeline;
         let model = self.model.encoder().ok_or_else(|| self.cannot("encode", "encode rows"))?;
-        let encoded = pipeline.encode(data, Purpose::Encoding { seed })?;
+        let encoded = self.for_encoding(data)?;
         encoded.require_labels(Remedy::Labels)?;
         let codes = model.encode(&encoded)?.mapv(f64::from);
         let (schema, rows) =

@@ -62,12 +62,14 @@ impl Fitted {
     /// whatever else the model can be judged by.
     pub fn evaluate(&self, data: &Data, samples: Option<usize>) -> Result<Evaluation> {
         let encoded = self.for_scoring(data)?;
-        let error_rate = self.error_rate(data, &encoded)?;
+        let error_rate = self.error_rate(data)?;
         let own =
             self.model.own_metrics().map(|model| model.figures(&encoded, self.effort(samples)));
         let OwnFigures { perplexity, codebook_use } = own.transpose()?.unwrap_or_default();
-        let residuals =
-            self.model.regressor().map(|model| model.residuals(&encoded)).transpose()?;
+        let residuals = match self.model.regressor() {
+            Some(model) => Some(model.residuals(&self.for_encoding(data)?)?),
+            None => None,
+        };
         let mean = |term: fn(&[f64; 2]) -> f64| {
             residuals
                 .as_ref()
@@ -115,7 +117,7 @@ impl Fitted {
         })
     }
 
-    fn error_rate(&self, data: &Data, rows: &dyn Dataset<f32>) -> Result<Option<f64>> {
+    fn error_rate(&self, data: &Data) -> Result<Option<f64>> {
         let labels = data.labels().unwrap_or_default().iter().enumerate();
         let (indices, labels): (Vec<_>, Vec<_>) =
             labels.filter(|(_, label)| !label.is_empty()).unzip();
@@ -124,6 +126,7 @@ impl Fitted {
         else {
             return Ok(None);
         };
+        let rows = &self.for_encoding(data)?;
         Ok(Some(match model.is_clustering() {
             true => {
                 1.0 - dgm_eval::clustering_accuracy(

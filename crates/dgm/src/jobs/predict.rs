@@ -33,7 +33,7 @@ impl Fitted {
 
     /// The prediction of a model whose labels are numbers.
     fn predict_label(&self, model: &dyn Regress<f32>, rows: &Data) -> Result<Data> {
-        let moments = model.regress(&self.for_scoring(&rows.clone().without_labels())?)?;
+        let moments = model.regress(&self.for_encoding(&rows.clone().without_labels())?)?;
         let reach = [0.0, -NORMAL_REACH, NORMAL_REACH].map(|deviations| deviations as f32);
         let values = Array2::from_shape_fn((rows.rows(), 3), |(row, end)| {
             // As text, so that no digits appear that the model's precision does not have.

@@ -92,7 +92,7 @@ fn every_model_with_codes_has_paths_between_its_reconstructions() {
             (fitted.reconstruct(&rows).unwrap(), fitted.interpolate(&rows, 4).unwrap());
         assert_eq!(path.rows(), 8, "{name}");
         // A table's identifiers, and the places of its cells within their bins, go by the row's number.
-        let count = if case.rows == Rows::Mixed { 1 } else { 4 };
+        let count = if matches!(case.rows, Rows::Mixed | Rows::LabelledMixed) { 1 } else { 4 };
         let found = path.select_rows(&[0, 3, 4, 7][..count]);
         let ends = ends.select_rows(&[0, 1, 1, 2][..count]);
         let is_near = |(a, b): (&f64, &f64)| (a - b).abs() < 1e-3 || a.is_nan() && b.is_nan();

@@ -28,6 +28,45 @@ fn a_few_labels_outweigh_clusters_that_are_not_the_classes() {
     }
 }
 
+/// Every other town is of class 1, as is any row with no age. The other cells say nothing.
+fn towns(rows: usize, seed: u64) -> Data {
+    let draws = laws::normal::<f64>([rows, 2], &mut Rng::seeded(seed)).to_matrix();
+    let has_age = |row: usize| !row.is_multiple_of(5);
+    let line = |row: usize| {
+        let town = ["Ayr", "Bath", "Cork", "Deal", "Ely", "Fife", "Gort", "Hull"][row % 8];
+        let age =
+            if has_age(row) { format!("{:.0}", 40.0 + 9.0 * draws[[row, 0]]) } else { "".into() };
+        format!("{town},{age},{}\n", if draws[[row, 1]] > 0.0 { "cat" } else { "dog" })
+    };
+    let text = format!("town,age,pet\n{}", String::from_iter((0..rows).map(line)));
+    let labels = (0..rows).map(|row| u8::from(row % 2 == 1 || !has_age(row)).to_string());
+    Data::from_reader("towns", text.as_bytes()).unwrap().with_labels(labels.collect()).unwrap()
+}
+
+#[test]
+fn a_few_labels_teach_categories_in_any_order_and_gaps() {
+    let (rows, test) = (towns(800, 0), towns(400, 1));
+    for model in ["m2", "sdgm", "aae", "infinite-vae"] {
+        let fitted = Fit::new(&rows).model(model).labelled(100).epochs(60).seed(1).run().unwrap().0;
+        let error = fitted.evaluate(&test, Some(1)).unwrap().error_rate.unwrap();
+        assert!(error < 0.02, "{model}: {error}");
+    }
+}
+
+#[test]
+fn classify_encode_and_evaluate_agree_on_a_table_of_categories() {
+    let (rows, test) = (towns(800, 0), towns(400, 1));
+    let fitted = Fit::new(&rows).model("m1-m2").labelled(100).epochs(5).seed(1).run().unwrap().0;
+    let (classes, codes) = (fitted.classify(&test).unwrap(), fitted.encode(&test).unwrap());
+    for (sure, code) in classes.to_array().iter().zip(codes.to_array().outer_iter()) {
+        let of_last = code[code.len() - 1];
+        assert!((sure - of_last.max(1.0 - of_last)).abs() < 1e-5, "{sure}, {code}");
+    }
+    let pairs = classes.labels().unwrap().iter().zip(test.labels().unwrap());
+    let wrong = pairs.filter(|(guess, label)| guess != label).count();
+    assert_eq!(fitted.evaluate(&test, Some(1)).unwrap().error_rate, Some(wrong as f64 / 400.0));
+}
+
 #[test]
 fn an_aae_of_two_columns_samples_the_label_asked_for_with_any_seed() {
     let places = Array2::from_shape_fn((600, 1), |(row, _)| (row % 2) as f64 * 4.0);

@@ -30,6 +30,8 @@ pub enum Rows {
     /// The last column is a condition.
     Conditioned,
     Mixed,
+    /// That table, with a label for each row.
+    LabelledMixed,
     /// A table with a rule of each kind.
     Ruled,
     Sequences,
@@ -70,6 +72,10 @@ const VARIANTS: &[(&str, &str, Rows, &str)] = &[
     ("adgm", "regularised", Rows::Bits, "normalise=true"),
     ("m2", "consistent", Rows::Bits, "consistency=1"),
     ("aae", "regularised", Rows::Bits, ""),
+    ("m1-m2", "binned", Rows::Bits, "anchor_bins=4"),
+    ("adgm", "mixed", Rows::LabelledMixed, ""),
+    ("aae", "mixed", Rows::LabelledMixed, ""),
+    ("infinite-vae", "mixed", Rows::LabelledMixed, ""),
     ("nade", "untied", Rows::Bits, "weights=untied"),
     ("made", "masks", Rows::Reals, "masks=2 shuffle=true direct=true"),
     ("table", "mixed", Rows::Mixed, ""),
@@ -165,6 +171,7 @@ impl Rows {
                 let text = format!("id;pet;price;day\n{}", String::from_iter((0..24).map(line)));
                 Data::from_reader("rows", text.as_bytes()).unwrap()
             }
+            Self::LabelledMixed => labelled(Self::Mixed.data(), |row| row % 2),
             Self::Ruled => {
                 let line = |row: usize| {
                     let (price, count, day) =
